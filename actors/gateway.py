@@ -1,21 +1,20 @@
 """The gateway checks commands and routes them to their shards. It answers queries itself, from the store."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import msgspec
 
 from ..broker import topology
 from ..broker.transport import BrokerError
+from ..messages.alike_definitions import AlikeDefinitions
 from ..messages.commands import Backfill, Change, Command, PutSchedule, Query, Selection, Trigger
 from ..messages.definition import Definition
-from ..messages.definition_reader import read_definition
 from ..messages.errors import Refusal
 from ..messages.internal import Marker
 from ..messages.names import schedule_key
 from ..messages.replies import success
 from ..messages.requests import NotUnderstood, read_command
-from ..rules.ordering import Access, phases_of
+from ..rules.ordering import phases_of
 from ..rules.times import check_times
 from ..store.database import StoreError
 from . import mail
@@ -26,10 +25,11 @@ from .reception import Gathering, Reception
 AnswerQuery = Callable[[Query, float], object]
 
 
-class _Planned(NamedTuple):
+class _Planned(msgspec.Struct, frozen=True, gc=False):
     command: Change | Query
     key: str | None
-    definition: Definition | None
+    definition: Definition | None = None
+    is_query: bool = False
 
 
 class Gateway(Reception):
@@ -49,16 +49,17 @@ class Gateway(Reception):
     def _plan(self, gathering: Gathering, now: float) -> None:
         accepted: list[tuple[int, _Planned]] = []
         declared: dict[str | None, Refusal | None] = {}
+        definitions, has_reply_to = AlikeDefinitions(), bool(gathering.delivery.reply_to)
         for position, item in enumerate(gathering.items):
             try:
-                planned = _check(item, has_reply_to=bool(gathering.delivery.reply_to))
+                planned = _check(item, definitions, has_reply_to)
                 if planned.definition is not None and planned.definition.protocol != "watch":
                     self._declare(planned.definition, declared)
                 accepted.append((position, planned))
             except Refusal as refusal:
                 self._refuse(gathering, position, refusal, keep=isinstance(refusal, NotUnderstood))
-        accesses = [Access(planned.key, isinstance(planned.command, Query)) for _, planned in accepted]
-        gathering.phases.extend([accepted[index] for index in phase] for phase in phases_of(accesses))
+        phases = phases_of([(planned.key, planned.is_query) for _, planned in accepted])
+        gathering.phases.extend([accepted[index] for index in phase] for phase in phases)
 
     def _declare(self, definition: Definition, declared: dict[str | None, Refusal | None]) -> None:
         queue = None if definition.protocol == "celery" else definition.queue
@@ -83,8 +84,8 @@ class Gateway(Reception):
         return None
 
     def _perform(self, gathering: Gathering, position: int, planned: _Planned, now: float) -> None:
-        command, key, definition = planned
-        if isinstance(command, Query):
+        command = planned.command
+        if planned.definition is None and isinstance(command, Query):
             try:
                 gathering.replies[position] = success(self._answer_query(command, now))
             except Refusal as refusal:
@@ -100,26 +101,33 @@ class Gateway(Reception):
         original = (
             None if gathering.delivery.reply_to else (gathering.encoding, self._body_of(gathering, position))
         )
-        self._forward(gathering, position, key or "", command, definition=definition, original=original)
+        self._forward(gathering, position, planned.key or "", command, planned.definition, original)
 
     def _pass_marker(self, shard: int, marker: Marker) -> None:
         self._messages.append(mail.batch(topology.CALLBACK_QUEUE, shard, [marker]))
 
 
-def _check(item: object, *, has_reply_to: bool) -> _Planned:
+def _check(item: object, definitions: AlikeDefinitions, has_reply_to: bool) -> _Planned:
     command = read_command(item)
+    if isinstance(command, PutSchedule):
+        return _Planned(
+            command, schedule_key(command.namespace, command.schedule), _read(command, definitions)
+        )
     key = None
     if isinstance(command, Command | Selection) and command.schedule is not None:
         key = schedule_key(command.namespace, command.schedule)
-    if isinstance(command, Query) and not has_reply_to:
+    is_query = isinstance(command, Query)
+    if is_query and not has_reply_to:
         raise Refusal(f"reply_to: a query needs this AMQP property, for example {topology.REPLIES_QUEUE}")
-    if not isinstance(command, PutSchedule):
-        return _Planned(command, key, None)
+    return _Planned(command, key, is_query=is_query)
+
+
+def _read(command: PutSchedule, definitions: AlikeDefinitions) -> Definition:
     try:
-        definition = read_definition(command.definition)
+        definition = definitions.read(command.definition)
         check_times(definition.times)
     except Refusal as refusal:
         raise Refusal(
             *(f"{command.schedule}: {problem}" for problem in refusal.problems), code=refusal.code
         ) from None
-    return _Planned(command, key, definition)
+    return definition

@@ -10,6 +10,7 @@ from typing import Any
 from ..broker import topology
 from ..broker.transport import Delivery, Outgoing
 from ..messages.codec import CONTENT_TYPES, Encoding, decode_request, encode, encode_again, encoding_of
+from ..messages.definition import Definition
 from ..messages.errors import Refusal
 from ..messages.internal import BATCH_TYPE, Answer, Item, Marker, Requested, Ticket
 from ..messages.names import shard_of
@@ -90,12 +91,20 @@ class Reception(ABC):
         self._forwards, self._messages, self._acks = {}, [], []
         return [send] if send.messages or send.acks else []
 
-    def _forward(self, gathering: Gathering, position: int, key: str, request: Any, **more: Any) -> None:
+    def _forward(
+        self,
+        gathering: Gathering,
+        position: int,
+        key: str,
+        request: Any,
+        definition: Definition | None = None,
+        original: tuple[Encoding, bytes] | None = None,
+    ) -> None:
         ticket = None
         if gathering.delivery.reply_to:
             ticket = Ticket(self._answers_queue, gathering.name, position)
             gathering.awaited.add(position)
-        requested = Requested(key, request, ticket, **more)
+        requested = Requested(key, request, ticket, definition, original)
         self._forwards.setdefault(shard_of(key, self._shard_count), []).append(requested)
 
     def _refuse(self, gathering: Gathering, position: int, refusal: Refusal, *, keep: bool = False) -> None:
@@ -141,15 +150,16 @@ class Reception(ABC):
         if batch is None or not 0 <= batch.shard < self._shard_count:
             return
         for item in batch.items:
-            if isinstance(item, Marker):
+            if type(item) is Marker:
                 self._pass_marker(batch.shard, item)
             # Outsiders can send a batch to the shared queue, but not to this one.
-            elif isinstance(item, Answer) and delivery.queue == self._answers_queue:
+            elif type(item) is Answer and delivery.queue == self._answers_queue:
                 gathering = self._gatherings.get(item.gathering)
                 if gathering and item.position in gathering.awaited:
                     gathering.awaited.remove(item.position)
                     gathering.replies[item.position] = gathering.replies[item.position] or item.reply
-                    self._go_on(gathering, now)
+                    if not gathering.awaited:
+                        self._go_on(gathering, now)
 
     def _go_on(self, gathering: Gathering, now: float) -> None:
         while gathering.phases and not gathering.awaited:

@@ -50,7 +50,7 @@ def read_definition(table: object) -> Definition:
         problems += definition_problems(values, table)
         values.setdefault("queue", DEFAULT_CELERY_QUEUE)
     try:
-        packed_input = pack_value(_sorted_maps(table.get("input")), "input")
+        packed_input = read_input(table.get("input"))
     except Refusal as refusal:
         problems += refusal.problems
         code = refusal.code
@@ -66,6 +66,10 @@ def write_definition(definition: Definition) -> dict[str, Any]:
     if definition.input is not None:
         table["input"] = unpack_value(definition.input)
     return table
+
+
+def read_input(value: object) -> bytes | None:
+    return pack_value(_sorted_maps(value), "input")
 
 
 def read_overlap(value: object) -> Overlap:

@@ -4,7 +4,17 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
-from .commands import CancelRun, Change, Command, ListViolations, Query, Selection, SlaReport, Why
+from .commands import (
+    CancelRun,
+    Change,
+    Command,
+    ListViolations,
+    PutSchedule,
+    Query,
+    Selection,
+    SlaReport,
+    Why,
+)
 from .errors import Refusal, quoted, unknown
 from .events import Event
 from .limits import MAX_PROGRESS_BYTES, MAX_VALUE_BYTES
@@ -29,6 +39,10 @@ def read_command(item: object) -> Change | Query:
     kind, fields = _typed_fields(item, _COMMANDS)
     readers = SLA_QUERY_FIELDS if kind in (ListViolations, SlaReport) else COMMAND_FIELDS
     command: Change | Query = _convert(kind, fields, readers)
+    if isinstance(command, PutSchedule):  # first, since they come by the thousand
+        check_namespace(command.namespace)
+        check_name(command.schedule)
+        return command
     if isinstance(command, Why) and command.time is not None and command.run_id is not None:
         raise Refusal("time: cannot be given together with run_id")
     if isinstance(command, CancelRun | Why) and command.run_id is not None:
@@ -68,7 +82,7 @@ def read_event(item: object, now: float) -> ReadEvent:
 
 def _by_tag(union: Any) -> dict[str, tuple[Any, frozenset[str]]]:
     return {
-        kind.__struct_config__.tag: (kind, frozenset(kind.__struct_encode_fields__))
+        kind.__struct_config__.tag: (kind, frozenset(("type", *kind.__struct_encode_fields__)))
         for kind in get_args(union)
     }
 
@@ -86,12 +100,15 @@ def _typed_fields(item: object, kinds: dict[str, tuple[Any, frozenset[str]]]) ->
     if not isinstance(tag, str) or tag not in kinds:
         raise NotUnderstood(f"type: {unknown(tag, kinds)}")
     kind, known = kinds[tag]
+    if known.issuperset(item) and None not in item.values():
+        return kind, item.copy()
     return kind, {key: value for key, value in item.items() if value is not None and key in known}
 
 
 def _convert(kind: Any, fields: dict[str, Any], readers: dict[str, FieldReader]) -> Any:
-    for key in fields.keys() & readers.keys():
-        fields[key] = readers[key](fields[key], key)
+    for key, value in fields.items():
+        if key in readers:
+            fields[key] = readers[key](value, key)
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

@@ -95,7 +95,7 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
 
     if definition.remaining_actions != previous.remaining_actions or (is_new and not record.retired):
         record.actions_used = 0
-    if is_new:
+    if is_new and record.revision:
         _forget_past_life(draft)
     status: ScheduleStatus
     if record.paused and definition.paused is not False:

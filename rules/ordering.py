@@ -1,12 +1,9 @@
 """Keeps a list's order for each schedule, although its changes and its queries take different paths."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-
-class Access(NamedTuple):
-    key: str | None  # None reads every schedule
-    is_query: bool
+# A schedule's key, or None for all schedules, and whether it is only read.
+Access = tuple[str | None, bool]
 
 
 def phases_of(accesses: Sequence[Access]) -> list[list[int]]:

@@ -63,10 +63,11 @@ class AsyncClient:
         self, definitions: Mapping[str, Mapping[str, Any]], *, namespace: str | None = None
     ) -> dict[str, int | DuelineError]:
         """Puts many schedules in few messages. Each stands alone: it maps to its token, or to its error."""
-        shared = {"type": "put_schedule", "namespace": namespace}
+        shared, call_id = {"type": "put_schedule", "namespace": namespace}, uuid.uuid4().hex
+        # A request id counts within one schedule, so they can all have the same.
         results = await self._sender.send_in_any_order(
             [
-                {**shared, "schedule": name, "definition": definition, "request_id": uuid.uuid4().hex}
+                {**shared, "schedule": name, "definition": definition, "request_id": call_id}
                 for name, definition in definitions.items()
             ]
         )

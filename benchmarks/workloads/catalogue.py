@@ -10,6 +10,7 @@ from .bursts import big_burst, burst
 from .deferred import deferred
 from .ledger import ledger
 from .million import million
+from .puts import varied_puts
 from .steady import every_second, idle, soak
 
 
@@ -43,6 +44,9 @@ WORKLOADS = {
         "The burst, ten times as large.",
         {"dueline": 3, "dueline-postgres": 5, "baseline": 1.5},
         ("dueline-postgres", "baseline"),
+    ),
+    "varied-puts": Workload(
+        varied_puts, "Puts in lists, each with a cron expression and an input of its own.", {"dueline": 0.5}
     ),
     "every-second": Workload(
         every_second,
