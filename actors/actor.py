@@ -1,5 +1,6 @@
 """The pykka actor that runs a handler on a thread of its own."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -18,6 +19,8 @@ class Turn(NamedTuple):
     arrivals: Sequence[Arrival]
     # Not pykka's own future, which cannot be awaited without blocking the event loop.
     outcome: Future[TurnOutcome]
+    # The handler is told no earlier time than this.
+    time: float = -math.inf
 
 
 class HandlerActor(pykka.ThreadingActor):
@@ -33,7 +36,7 @@ class HandlerActor(pykka.ThreadingActor):
         if not message.outcome.set_running_or_notify_cancel():
             return
         try:
-            effects = self._handler.take_turn(message.arrivals, self._clock())
+            effects = self._handler.take_turn(message.arrivals, max(self._clock(), message.time))
             message.outcome.set_result(TurnOutcome(effects, self._handler.wake_time()))
         except BaseException as error:
             # Its memory may be ahead of the store, so it ends here. Left to pykka, a BaseException

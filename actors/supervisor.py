@@ -1,6 +1,7 @@
 """Feeds one actor its turns, carries out their effects, and restarts it from the store when it fails."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Collection
@@ -39,8 +40,15 @@ class Supervisor:
         courier: Courier,
         metrics: Metrics,
         on_deposed: Callable[[Fence], None],
+        head_start_seconds: float = 0.0,
     ) -> None:
+        """A turn that only a timer calls for begins `head_start_seconds` early, as of the timer's time.
+
+        Its effects wait for that time, and so does all that arrives meanwhile. Nobody can therefore be
+        answered before the time and then find that the answer did not count.
+        """
         self.role = role
+        self._head_start_seconds = head_start_seconds
         self._last_failure: tuple[float, str | None] = (0.0, None)
         self._turn_began: float | None = None
         self._make_handler = make_handler
@@ -109,14 +117,20 @@ class Supervisor:
         actor = HandlerActor.start(self._make_handler(), time.time)
         arrivals: list[Arrival] = [ShardGained(fence) for fence in self._fences.values()]
         born = self._tick_time = time.time()
+        turn_time = -math.inf
         try:
             while True:
-                outcome = await self._take_turn(actor, arrivals)
+                outcome = await self._take_turn(actor, arrivals, turn_time)
+                # A longer wait would mean that the clock has been stepped back.
+                while 0 < (seconds := turn_time - time.time()) <= 2 * self._head_start_seconds:
+                    await asyncio.sleep(seconds)
                 self._carry_out(outcome)
                 while self._turn_waiters:
                     if not (waiter := self._turn_waiters.pop()).done():
                         waiter.set_result(None)
-                arrivals = await self._next_arrivals(outcome.wake_time)
+                arrivals = await self._next_arrivals(outcome.wake_time - self._head_start_seconds)
+                is_early = not arrivals and outcome.wake_time - self._head_start_seconds <= self._tick_time
+                turn_time = outcome.wake_time if is_early else -math.inf
         except Exception as error:
             self._recent_failures = self._recent_failures + 1 if time.time() - born < _BREAK_SECONDS else 0
             self._after_failure(error, arrivals)
@@ -124,9 +138,11 @@ class Supervisor:
         finally:
             actor.stop(block=False)
 
-    async def _take_turn(self, actor: pykka.ActorRef[HandlerActor], arrivals: list[Arrival]) -> TurnOutcome:
+    async def _take_turn(
+        self, actor: pykka.ActorRef[HandlerActor], arrivals: list[Arrival], turn_time: float
+    ) -> TurnOutcome:
         outcome: Future[TurnOutcome] = Future()
-        actor.tell(Turn(arrivals, outcome))
+        actor.tell(Turn(arrivals, outcome, turn_time))
         self._turn_began = time.monotonic()
         try:
             return await asyncio.wrap_future(outcome)

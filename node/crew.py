@@ -32,6 +32,8 @@ _INTAKE = (
 )
 _ANSWERS_PREFETCH = 256
 _SHARD_PREFETCH = 128
+# Time enough to decide and commit a few starts, so that they can leave at their instant.
+_HEAD_START_SECONDS = {"invoker": 0.005}
 
 
 class Crew:
@@ -47,7 +49,9 @@ class Crew:
         work_queues = BrokerWorkQueues(session, asyncio.get_running_loop())
         factories = handler_factories(self._session_id, store, settings, metrics, work_queues, observer)
         self._supervisors = {
-            role: Supervisor(role, make, self._courier, metrics, self._on_deposed)
+            role: Supervisor(
+                role, make, self._courier, metrics, self._on_deposed, _HEAD_START_SECONDS.get(role, 0.0)
+            )
             for role, make in factories.items()
         }
         self._tasks: set[asyncio.Task[None]] = set()

@@ -5,6 +5,8 @@ import contextlib
 import functools
 import math
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -191,3 +193,47 @@ async def test_inbox_depth_shows_what_waits_for_a_busy_actor():
         release.set()
         await rig.supervisor.caught_up()
         assert (depth, rig.metric("inbox_depth")) == (2, 0)
+
+
+class Alarm:
+    """Rings once. It notes the time that each turn was told, and what the clock really read."""
+
+    def __init__(self, clock, on_ring):
+        self._clock, self._on_ring = clock, on_ring
+        self.time = clock.now + 1
+        self.turns = []
+
+    def wake_time(self):
+        return self.time
+
+    def take_turn(self, arrivals, now):
+        self.turns.append((now, self._clock.now, list(arrivals)))
+        if now < self.time:
+            return []
+        self.time = math.inf
+        self._on_ring()
+        return [Deposed(Fence(0, 1))]
+
+
+@in_a_loop
+async def test_a_head_start_lets_nothing_out_or_in_before_the_timer_s_time(monkeypatch):
+    clock, loop, effect_times = SimpleNamespace(now=100.0), asyncio.get_running_loop(), asyncio.Queue()
+
+    async def sleep(seconds):
+        clock.now += seconds
+
+    monkeypatch.setattr(
+        "dueline.actors.supervisor.time", SimpleNamespace(time=lambda: clock.now, monotonic=time.monotonic)
+    )
+    monkeypatch.setattr("dueline.actors.supervisor.asyncio.sleep", sleep)
+    late = ShardGained(Fence(1, 1))
+    alarm = Alarm(clock, lambda: loop.call_soon_threadsafe(supervisor.receive, late))
+    courier = Courier(await MemoryTransport().connect("test"))
+    supervisor = Supervisor(
+        "alarm", lambda: alarm, courier, Metrics(), lambda _: effect_times.put_nowait(clock.now), 2
+    )
+    task = asyncio.create_task(supervisor.run())
+    assert await effect_times.get() == 101
+    await supervisor.caught_up()
+    task.cancel()
+    assert alarm.turns[:3] == [(100, 100, []), (101, 100, []), (101, 101, [late])]
