@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ..messages.states import State
 from ..rules.backlog import ShardMetadata, count_after
-from ..rules.transition import Transition
 from ..store.store import Store
 from ..store.writes import ShardWrite
 from .metrics import Metrics
@@ -24,8 +24,8 @@ class BacklogSync:
         self._pending: ShardMetadata | None = None
         self.sync_time = now
 
-    def add_to(self, write: ShardWrite, transitions: Sequence[Transition], now: float) -> None:
-        if moves := [move for transition in transitions for move in transition.moves]:
+    def add_to(self, write: ShardWrite, moves: Sequence[tuple[State | None, State]], now: float) -> None:
+        if moves:
             self._open_runs = count_after(self._open_runs, moves)
         if now >= self.sync_time:
             self.sync_time = now + (self._sync_seconds or DEFAULT_SYNC_SECONDS)

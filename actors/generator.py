@@ -1,6 +1,5 @@
 """The generator turns the passing of time, and backfills' ranges, into starts. It writes nothing."""
 
-import heapq
 import math
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +14,7 @@ from ..store.schedules import Cursor
 from ..store.store import Store
 from . import mail
 from .metrics import Metrics
+from .timeline import Timeline
 from .turns import Arrival, Effect, Send, ShardGained, ShardLost
 
 SWEEP_SECONDS = 5.0
@@ -25,6 +25,7 @@ _MAX_SWEEP_ROWS = 20_000
 # until then, and drops those that a pause or an edit has overtaken.
 _LEAD_SECONDS = 8.0
 _MAX_STARTS_A_TURN = 2_000
+_SCHEDULES_AT_A_TIME = 16
 # A generous guess at the invoker's pace, so that the tail of a large burst is not taken for lost.
 _SECONDS_A_START = 0.0002
 _MAX_BURST_SECONDS = 60.0
@@ -59,13 +60,13 @@ class Generator:
         self._store = store
         self._metrics = metrics
         self._shards: dict[int, _Shard] = {}
-        # When to send, shard, schedule and due time. One that is out of date is dropped when its time comes.
-        self._heap: list[tuple[float, int, str, float]] = []
+        # Shard, schedule and due time, by when to send. One that is out of date is dropped then.
+        self._sendings: Timeline[tuple[int, str, float]] = Timeline()
         self._invoker_busy_until = -math.inf
 
     def wake_time(self) -> float:
         sweep_time = min((shard.sweep_time for shard in self._shards.values()), default=math.inf)
-        return min(sweep_time, self._heap[0][0]) if self._heap else sweep_time
+        return min(sweep_time, self._sendings.first_time())
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         messages: list[Outgoing] = []
@@ -90,14 +91,14 @@ class Generator:
         return [Send(messages, acks)] if messages or acks else []
 
     def _read(self, number: int, items: Sequence[Item], now: float) -> Iterable[Outgoing]:
-        changed = {item.key for item in items if isinstance(item, Changed)}
+        changed = {item.key for item in items if type(item) is Changed}
         if None in changed:
             self._shards[number] = _Shard(now)
         elif keys := sorted(key for key in changed if key is not None):
             for key in keys:
                 self._shards[number].timers.pop(key, None)
-            self._load(number, self._store.schedules.cursors(keys))
-        answers = (self._backfill(item) for item in items if isinstance(item, BackfillWanted))
+            self._load(number, keys)
+        answers = (self._backfill(item) for item in items if type(item) is BackfillWanted)
         return mail.to_invoker(number, [answer for answer in answers if answer])
 
     def _sweep(self, number: int, now: float) -> None:
@@ -111,41 +112,41 @@ class Generator:
             if timer and timer.continues(cursor, now):
                 kept[cursor.key] = timer
             else:
-                to_load.append(cursor)
+                to_load.append(cursor.key)
         shard.timers = kept
         self._load(number, to_load)
 
-    def _load(self, number: int, cursors: Sequence[Cursor]) -> None:
-        definitions = self._store.schedules.definitions((c.key, c.definition_revision) for c in cursors)
-        for cursor in cursors:
-            if definition := definitions.get((cursor.key, cursor.definition_revision)):
-                timer = _Timer(cursor.revision, definition, cursor.cursor, cursor.next_time)
-                self._shards[number].timers[cursor.key] = timer
-                heapq.heappush(
-                    self._heap, (cursor.next_time - _LEAD_SECONDS, number, cursor.key, cursor.next_time)
-                )
+    def _load(self, number: int, keys: Sequence[str]) -> None:
+        timers = self._shards[number].timers
+        for stored, definition in self._store.schedules.cursors(keys):
+            timers[stored.key] = _Timer(stored.revision, definition, stored.cursor, stored.next_time)
+            self._sendings.add(stored.next_time - _LEAD_SECONDS, (number, stored.key, stored.next_time))
 
     def _fire(self, now: float) -> dict[int, list[Item]]:
         due: dict[int, list[Item]] = {}
-        heap, budget = self._heap, _MAX_STARTS_A_TURN
-        while heap and heap[0][0] <= now and budget > 0:
-            _, number, key, time = heapq.heappop(heap)
-            shard = self._shards.get(number)
-            timer = shard.timers.get(key) if shard else None
-            if timer is None or timer.next_time != time:
-                continue
-            batch = generate(key, timer.revision, timer.definition, timer.cursor, max(now, time))
-            due.setdefault(number, []).append(batch)
-            budget -= len(batch.starts) or 1
-            timer.cursor, timer.next_time = batch.cursor, batch.next_time
-            timer.stored_by = self._expect_stored(batch)
-            if batch.next_time is not None and batch.next_time <= now + HORIZON_SECONDS:
-                # Not before this one has fallen due, so that a schedule is never more than one batch ahead.
-                send_time = max(batch.next_time - _LEAD_SECONDS, (batch.time + batch.next_time) / 2)
-                heapq.heappush(heap, (send_time, number, key, batch.next_time))
-            else:
-                timer.next_time = None  # a sweep will load it when it is near
+        budget = _MAX_STARTS_A_TURN
+        while self._sendings.first_time() <= now and budget > 0:
+            for number, key, time in self._sendings.take_first(_SCHEDULES_AT_A_TIME):
+                shard = self._shards.get(number)
+                timer = shard.timers.get(key) if shard else None
+                if timer is not None and timer.next_time == time:
+                    batch = self._advance(number, key, timer, now if now > time else time, now)
+                    due.setdefault(number, []).append(batch)
+                    budget -= len(batch.starts) or 1
         return due
+
+    def _advance(self, number: int, key: str, timer: _Timer, until: float, now: float) -> Due:
+        batch = generate(key, timer.revision, timer.definition, timer.cursor, until)
+        next_time = batch.next_time
+        timer.cursor, timer.next_time = batch.cursor, next_time
+        timer.stored_by = self._expect_stored(batch)
+        if next_time is not None and next_time <= now + HORIZON_SECONDS:
+            # Not before this one has fallen due, so that a schedule is never more than one batch ahead.
+            send_time = max(next_time - _LEAD_SECONDS, (batch.time + next_time) / 2)
+            self._sendings.add(send_time, (number, key, next_time))
+        else:
+            timer.next_time = None  # a sweep will load it when it is near
+        return batch
 
     def _expect_stored(self, batch: Due) -> float:
         done_time = max(self._invoker_busy_until, batch.time) + _SECONDS_A_START * len(batch.starts)

@@ -9,16 +9,14 @@ import structlog
 from ..broker import topology
 from ..broker.transport import Outgoing
 from ..messages.codec import CONTENT_TYPES
-from ..messages.internal import Answer, Changed, Item, Marker, Requested
-from ..messages.names import split_key
+from ..messages.internal import Answer, Changed, Item, Requested
 from ..messages.states import OpenState
-from ..rules.transition import Input, Transition
+from ..rules.transition import Input, Reply, Transition
 from ..store.store import Store
 from ..store.writes import Fence, ShardWrite
 from . import mail
 from .agenda import Agenda
 from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
-from .generator import HORIZON_SECONDS
 from .invoker_shard import InvokerShard
 from .metrics import Metrics
 from .sharded import Parcel, ShardedWriter, ShardTurn
@@ -63,7 +61,8 @@ class Invoker(ShardedWriter[InvokerShard]):
     def _choose(self, delivered: list[Parcel], now: float) -> list[Parcel]:
         # Shards take turns, so that a commit covers neighbouring names, whose rows share their pages.
         rounds = zip_longest(*(shard.fallen_due(now) for shard in self._shards.values()))
-        self._agenda.add(delivered, (parcel for parcels in rounds for parcel in parcels if parcel), now)
+        fallen_due = (parcel for parcels in rounds for parcel in parcels if parcel)
+        self._agenda.add(delivered, fallen_due, now, lambda p: self._shards[p.shard].is_contended(p, now))
         return self._agenda.take(now)
 
     def _open(self, fence: Fence, now: float) -> InvokerShard:
@@ -77,6 +76,7 @@ class Invoker(ShardedWriter[InvokerShard]):
             self._on_fault,
             now,
             has_clock_stepped_back=now < self._latest_time,
+            keeps_transitions=self._observer is not None,
         )
 
     def _close(self, lost: ShardLost, now: float) -> None:
@@ -93,19 +93,17 @@ class Invoker(ShardedWriter[InvokerShard]):
 
     def _follow_up(self, turns: Sequence[tuple[InvokerShard, ShardTurn]], now: float) -> list[Outgoing]:
         # Any executor serves any shard, so all their orders travel together.
-        orders = [order for shard, _ in turns for each in shard.transitions for order in each.orders]
+        orders = [order for shard, _ in turns for order in shard.harvest.orders]
         messages = list(mail.batches(topology.EXECUTOR_QUEUE, 0, orders))
         answers: dict[str, list[Item]] = {}
-        for shard, turn in turns:
-            messages += _onward(shard, turn, now)
-            for transition in shard.transitions:
-                schedule = transition.schedule
-                namespace = split_key(schedule.record.key)[0]
-                self._metrics.record(namespace, schedule.definition.backend, transition.measures)
-                if self._observer:
+        for shard, _ in turns:
+            messages += _onward(shard)
+            messages += self._answer(shard.harvest.replies, answers)
+            for (namespace, backend), measures in shard.harvest.measures.items():
+                self._metrics.record(namespace, backend, measures)
+            if self._observer:
+                for transition in shard.transitions:
                     self._observer(transition)
-                if transition.replies:
-                    messages += self._answer(transition, answers)
         for queue, items in answers.items():
             messages += mail.batches(queue, 0, items, mandatory=False)
         return messages
@@ -123,9 +121,11 @@ class Invoker(ShardedWriter[InvokerShard]):
             )
             turn.messages.append(dead)
 
-    def _answer(self, transition: Transition, answers: dict[str, list[Item]]) -> Iterator[Outgoing]:
+    def _answer(
+        self, replies: Sequence[tuple[Requested, Reply]], answers: dict[str, list[Item]]
+    ) -> Iterator[Outgoing]:
         """Adds to `answers`, and yields a dead letter for each refusal that nobody waits to hear."""
-        for requested, reply in transition.replies:
+        for requested, reply in replies:
             if ticket := requested.ticket:
                 answers.setdefault(ticket.queue, []).append(Answer(ticket.gathering, ticket.position, reply))
             elif requested.original:
@@ -134,19 +134,10 @@ class Invoker(ShardedWriter[InvokerShard]):
                 yield mail.dead_letter(body, CONTENT_TYPES[encoding], topology.COMMANDS, error, self._metrics)
 
 
-def _onward(shard: InvokerShard, turn: ShardTurn, now: float) -> Iterator[Outgoing]:
+def _onward(shard: InvokerShard) -> Iterator[Outgoing]:
     """What the shard's generator and monitor need to hear."""
-    for_generator: list[Item] = [Changed()] if shard.has_just_settled else []
-    for transition in shard.transitions:
-        for_generator += transition.backfills_wanted
-        # A later time is left to the generator's sweep, and a timer that is out of date does no harm.
-        record = transition.schedule.record
-        if transition.generator_is_stale and (record.next_time or math.inf) < now + 2 * HORIZON_SECONDS:
-            for_generator.append(Changed(record.key))
-    for_monitor: list[Item] = [item for item in turn.items if isinstance(item, Marker) and item.for_monitor]
-    if any(transition.touched for transition in shard.transitions):
-        for_monitor.append(Changed())
-
-    number = shard.fence.shard
-    yield from mail.batches(topology.shard_queue("generator", number), number, for_generator)
-    yield from mail.batches(topology.shard_queue("monitor", number), number, for_monitor)
+    number, harvest = shard.fence.shard, shard.harvest
+    if harvest.for_generator:
+        yield from mail.batches(topology.shard_queue("generator", number), number, harvest.for_generator)
+    if for_monitor := shard.markers_for_monitor + [Changed()] * harvest.touches_deadlines:
+        yield from mail.batches(topology.shard_queue("monitor", number), number, for_monitor)

@@ -3,26 +3,29 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from ..messages.internal import BackfillTimes, Due, Marker, Published, Requested, Retire
+from ..messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
 from ..messages.names import format_run_id
 from ..messages.states import OpenState
 from ..rules.step import step
 from ..rules.transition import Input, Moment, Resend, Rewind, Transition, Wake
 from ..store.store import Store
 from ..store.writes import Fence
-from .agenda import Upcoming
+from .agenda import fallen_due
 from .announcer import Announcer
 from .backlog_sync import BacklogSync
 from .generator import HORIZON_SECONDS
+from .harvest import Harvest
 from .hearing import Hearing
 from .shard_cache import ShardCache
 from .sharded import Parcel, ShardTurn
+from .timeline import Timeline
 
 _MAX_TIMERS_A_TURN = 1_000
 # After a takeover, orders that were already on their way get this long to be answered.
 _RESEND_AFTER_SECONDS = 1.0
 _PAUSE_AFTER_FAULT_SECONDS = 1.0
 _TIMED_STATES: tuple[OpenState, ...] = ("dispatching", "queued", "running", "retrying")
+_OTHER_INPUTS = (Requested, Published, BackfillTimes, Retire)
 
 OnFault = Callable[[str, Sequence[Input], ShardTurn, Exception], None]
 
@@ -38,12 +41,14 @@ class InvokerShard:
         now: float,
         *,
         has_clock_stepped_back: bool = False,
+        keeps_transitions: bool = False,
     ) -> None:
         self._store = store
         self.fence = fence
         self.backlog = backlog
         self.announcer = Announcer(store, fence.shard, "invoker")
-        self.upcoming = Upcoming()
+        # Due times that the generator has sent ahead. They are not stored: the cursor brings them back.
+        self.upcoming: Timeline[Due] = Timeline()
         self._cache = ShardCache(store)
         self._hearing = Hearing(fence.shard, now)
         self._resent_states = resent_states
@@ -54,41 +59,53 @@ class InvokerShard:
         self._resend_time = math.inf
         # No stored timer is earlier than this. It may be earlier than any, which costs one read.
         self._timer_time = now
+        self._keeps_transitions = keeps_transitions
         # Of the latest turn.
+        self.harvest = Harvest(now)
         self.transitions: list[Transition] = []
-        self.has_just_settled = False
+        self.markers_for_monitor: list[Item] = []
 
     def wake_time(self) -> float:
         timers = self._hearing.wake_time(min(self._timer_time, self._resend_time))
         return min(timers, self.backlog.sync_time, self.announcer.wake_time())
 
     def fallen_due(self, now: float) -> Iterator[Parcel]:
-        return self.upcoming.take(self.fence.shard, now, self._cache.is_slot_free)
+        return fallen_due(self.upcoming, self.fence.shard, now, self._cache.is_slot_free)
+
+    def is_contended(self, parcel: Parcel, now: float) -> bool:
+        return any(
+            type(item) is Due and item.time <= now and self._cache.is_slot_taken(item.key)
+            for item in parcel.items
+        )
 
     def decide(self, turn: ShardTurn, now: float) -> None:
         hearing = self._hearing
         was_settled = hearing.heard_until is not None
         inputs: dict[str, list[Input]] = {}
         due_soon: list[str] = []
+        self.harvest = Harvest(generator_horizon=now + 2 * HORIZON_SECONDS)
+        self.transitions, self.markers_for_monitor = [], []
         for item in turn.items:
-            if isinstance(item, Marker):
-                if not item.for_monitor:
-                    hearing.on_marker(item, now)
-            elif isinstance(item, Due):
+            if type(item) is Due:
                 if not was_settled or item.time < hearing.listening_since:
                     continue  # the generator starts again from the store once the shard has settled
                 if item.time > now:
-                    self.upcoming.add(item)
+                    self.upcoming.add(item.time, item)
                     due_soon.append(item.key)
                 else:
                     inputs.setdefault(item.key, []).append(item)
-            elif isinstance(item, Requested | Published | BackfillTimes | Retire):
+            elif isinstance(item, _OTHER_INPUTS):
                 inputs.setdefault(item.key, []).append(item)
+            elif isinstance(item, Marker):
+                if item.for_monitor:
+                    self.markers_for_monitor.append(item)
+                else:
+                    hearing.on_marker(item, now)
         hearing.give_up_waiting(now)
-        self.transitions, self.has_just_settled = [], False
         if hearing.heard_until is not None:
             if not was_settled:
-                self.has_just_settled, self._resend_time = True, now + _RESEND_AFTER_SECONDS
+                self._resend_time = now + _RESEND_AFTER_SECONDS
+                self.harvest.for_generator.append(Changed())
             for timer in self._due_timers(hearing.heard_until):
                 inputs.setdefault(timer.key, []).append(timer)
 
@@ -96,20 +113,13 @@ class InvokerShard:
             self._cache.warm(due_soon)
         if inputs:
             self._step_all(inputs, turn, now)
-        self.backlog.add_to(turn.write, self.transitions, now)
+        self.backlog.add_to(turn.write, self.harvest.moves, now)
 
     def committed(self, turn: ShardTurn, now: float) -> None:
         self.backlog.committed()
-        self._cache.keep(self.transitions, soon=now + 4 * HORIZON_SECONDS)
-        for transition in self.transitions:
-            wake_time = transition.schedule.record.wake_time
-            if wake_time is not None and wake_time < self._timer_time:
-                self._timer_time = wake_time
-            for run in transition.runs.values():
-                if run.wake_time is not None and run.wake_time < self._timer_time:
-                    self._timer_time = run.wake_time
-            if transition.notices:
-                self.announcer.note_new()
+        self._timer_time = min(self._timer_time, self.harvest.wake_time)
+        if self.harvest.has_notices:
+            self.announcer.note_new()
         if self._timer_time <= now:
             # The timer of a schedule that fails is still due, and must not spin the shard.
             if self._had_fault:
@@ -142,11 +152,12 @@ class InvokerShard:
         return timers
 
     def _step_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
-        schedules, known = self._cache.load(inputs, now)
+        schedules, known = self._cache.take(inputs, now)
         moment = Moment(now, self._hearing.listening_since, self._hearing.heard_until)
+        soon = now + 4 * HORIZON_SECONDS
         for key, items in inputs.items():
             try:
-                transition = step(schedules[key], items, known, moment)
+                transition = step(schedules.pop(key), items, known, moment)
             except Exception as error:
                 if self._on_fault is None:
                     raise
@@ -154,4 +165,8 @@ class InvokerShard:
                 self._had_fault = True
                 continue
             turn.write.add_transition(transition)
-            self.transitions.append(transition)
+            self.harvest.add(transition)
+            self._cache.keep(transition, soon)
+            if self._keeps_transitions:
+                self.transitions.append(transition)
+        self._cache.trim()

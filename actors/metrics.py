@@ -1,12 +1,14 @@
 """A node's Prometheus metrics."""
 
+import collections
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from ..messages.states import OPEN_STATES
 from ..rules.transition import Measure, Quantity
+from .histograms import WeightedHistogram
 
 _SECONDS = (
     *(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
@@ -43,16 +45,15 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         common = ("namespace", "scheduler_backend")
         self._timers = {
-            quantity: Histogram(
-                f"schedule_{quantity}", text, common + labels, registry=registry, buckets=_SECONDS
-            )
+            quantity: WeightedHistogram(f"schedule_{quantity}", text, common + labels, _SECONDS)
             for quantity, (text, labels) in _TIMERS.items()
         }
+        for timer in self._timers.values():
+            registry.register(timer)
         self._counters = {
             quantity: Counter(f"schedule_{quantity}", text, common + labels, registry=registry)
             for quantity, (text, labels) in _COUNTERS.items()
         }
-        self._recorders: dict[tuple[str, str, Quantity, tuple[str, ...]], Callable[[float], None]] = {}
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"dueline_{name}", text, labels, registry=registry)
@@ -94,16 +95,12 @@ class Metrics:
 
     def record(self, namespace: str, backend: str, measures: Iterable[Measure]) -> None:
         """To be called once the transaction that they belong to has committed."""
-        for quantity, amount, labels in measures:
-            series = (namespace, backend, quantity, labels)
-            recorder = self._recorders.get(series)
-            if recorder is None:
-                if quantity in self._timers:
-                    recorder = self._timers[quantity].labels(namespace, backend, *labels).observe
-                else:
-                    recorder = self._counters[quantity].labels(namespace, backend, *labels).inc
-                self._recorders[series] = recorder
-            recorder(amount)
+        # The runs of a burst share their times, so most of their measures are equal.
+        for (quantity, amount, labels), times in collections.Counter(measures).items():
+            if timer := self._timers.get(quantity):
+                timer.observe((namespace, backend, *labels), amount, times)
+            else:
+                self._counters[quantity].labels(namespace, backend, *labels).inc(amount * times)
 
     def show_backlog(
         self, shard: int, counts: dict[str, int], oldest_queued_time: float | None, now: float

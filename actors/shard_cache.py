@@ -1,4 +1,7 @@
-"""The committed state that an invoker keeps of one shard, and the loading of the rest."""
+"""The state that an invoker keeps of one shard, and the loading of the rest.
+
+It is changed just before the commit. A commit that fails or is refused discards it with the shard.
+"""
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -16,12 +19,14 @@ _MAX_RUNS_BESIDE_LINES = 60_000
 class ShardCache:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._max_schedules = _MAX_SCHEDULES // store.shard_count
+        self._max_runs = _MAX_RUNS_BESIDE_LINES // store.shard_count
         self._schedules: OrderedDict[str, Schedule] = OrderedDict()
         self._runs: OrderedDict[str, Run] = OrderedDict()
 
     def warm(self, keys: Sequence[str]) -> None:
         """Loads schedules ahead of their step, as far as there is room."""
-        room = _MAX_SCHEDULES // self._store.shard_count - len(self._schedules)
+        room = self._max_schedules - len(self._schedules)
         absent = [key for key in keys if key not in self._schedules]
         self._schedules.update(self._store.schedules.load(absent[:room]))
 
@@ -30,52 +35,53 @@ class ShardCache:
         schedule = self._schedules.get(key)
         return schedule is not None and schedule.record.holder is None
 
-    def load(self, inputs: Mapping[str, Sequence[Input]], now: float) -> tuple[dict[str, Schedule], Known]:
-        """All that the steps of these schedules will read."""
-        store = self._store
-        loaded = store.schedules.load([key for key in inputs if key not in self._schedules])
-        schedules = {
-            key: self._schedules.get(key) or loaded.get(key) or absent_schedule(key) for key in inputs
-        }
+    def is_slot_taken(self, key: str) -> bool:
+        """False also for a schedule that is not loaded."""
+        schedule = self._schedules.get(key)
+        return schedule is not None and schedule.record.holder is not None
 
-        named = {key: list(lookups.run_ids_named(schedules[key], items)) for key, items in inputs.items()}
-        runs: dict[str, Run] = {}
-        missing = set()
-        for key, run_ids in named.items():
-            for run_id in run_ids:
-                if run := schedules[key].line.get(run_id) or self._runs.get(run_id):
-                    runs[run_id] = run
-                else:
-                    missing.add(run_id)
-        runs |= store.ledger.load(missing)
+    def take(self, inputs: Mapping[str, Sequence[Input]], now: float) -> tuple[dict[str, Schedule], Known]:
+        """All that the steps of these schedules will read. They leave the cache until `keep`."""
+        store, cached = self._store, self._schedules
+        schedules = store.schedules.load([key for key in inputs if key not in cached])
+        for key in inputs:
+            if key not in schedules:
+                schedules[key] = cached.pop(key) if key in cached else absent_schedule(key)
 
-        revisions, requests = [], []
+        named = lookups.named_by(inputs, schedules)
+        runs = {run_id: run for _, run_id in named.runs if (run := self._runs.get(run_id))}
+        runs |= store.ledger.load({run_id for _, run_id in named.runs if run_id not in runs})
+        beside_lines: dict[str, dict[str, Run]] = {}
+        for key, run_id in named.runs:
+            if run_id in runs:
+                beside_lines.setdefault(key, {})[run_id] = runs[run_id]
+
+        revisions = []
         blocked: dict[str, list[Run]] = {}
-        for key, items in inputs.items():
-            its_runs = [runs[run_id] for run_id in named[key] if run_id in runs]
-            revisions += [(key, revision) for revision in lookups.earlier_revisions(schedules[key], its_runs)]
-            requests += [(key, request_id) for request_id in lookups.request_ids_named(items)]
-            for run, close_time in lookups.late_completions(items, runs):
-                blocked.setdefault(run.run_id, []).extend(store.ledger.dropped_behind(key, run, close_time))
-        known = Known(
-            runs, blocked, store.schedules.definitions(revisions), store.schedules.replies(requests, now)
-        )
-        return schedules, known
+        for key, schedule in schedules.items():
+            its_runs = beside_lines[key] | schedule.line if key in beside_lines else schedule.line
+            if its_runs and lookups.has_a_past(schedule, its_runs.values()):
+                revisions += [(key, each) for each in lookups.earlier_revisions(schedule, its_runs.values())]
+                for run, close_time in lookups.late_completions(inputs[key], its_runs):
+                    dropped = store.ledger.dropped_behind(key, run, close_time)
+                    blocked.setdefault(run.run_id, []).extend(dropped)
+        replies = store.schedules.replies(named.requests, now)
+        return schedules, Known(runs, blocked, store.schedules.definitions(revisions), replies)
 
-    def keep(self, transitions: Sequence[Transition], soon: float) -> None:
-        """To be called once they have committed. Schedules with nothing to do before `soon` are let go."""
-        schedules, runs = self._schedules, self._runs
-        for transition in transitions:
-            schedule = transition.schedule
-            record = schedule.record
-            schedules.pop(record.key, None)
-            if record.line_size or record.unslotted or (record.next_time or soon) < soon:
-                schedules[record.key] = schedule
-            for run_id, run in transition.runs.items():
+    def keep(self, transition: Transition, soon: float) -> None:
+        """A schedule with nothing to do before `soon` is let go."""
+        schedule, runs = transition.schedule, self._runs
+        record = schedule.record
+        if record.line_size or record.unslotted or (record.next_time or soon) < soon:
+            self._schedules[record.key] = schedule
+        for run_id, run in transition.runs.items():
+            if runs:
                 runs.pop(run_id, None)
-                if run.close_time is None and run_id not in schedule.line:
-                    runs[run_id] = run
-        while len(schedules) > _MAX_SCHEDULES // self._store.shard_count:
-            schedules.popitem(last=False)
-        while len(runs) > _MAX_RUNS_BESIDE_LINES // self._store.shard_count:
-            runs.popitem(last=False)
+            if run.close_time is None and run_id not in schedule.line:
+                runs[run_id] = run
+
+    def trim(self) -> None:
+        while len(self._schedules) > self._max_schedules:
+            self._schedules.popitem(last=False)
+        while len(self._runs) > self._max_runs:
+            self._runs.popitem(last=False)

@@ -6,6 +6,7 @@ lets through. These functions do neither.
 
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import pamqp.decode
@@ -113,11 +114,15 @@ def _short(text: str) -> bytes:
     return _LENGTHS[len(encoded)] + encoded
 
 
+# For the few texts that are in every message.
+_name = lru_cache(maxsize=256)(_short)
+
+
 def _encode_properties(message: Outgoing) -> tuple[int, bytes]:
     flags, encoded = _DELIVERY_MODE, b""
     if message.content_type is not None:
         flags |= _CONTENT_TYPE
-        encoded = _short(message.content_type)
+        encoded = _name(message.content_type)
     if message.headers:
         flags |= _HEADERS
         encoded += _encode_table(message.headers)
@@ -136,7 +141,7 @@ def _encode_properties(message: Outgoing) -> tuple[int, bytes]:
         encoded += _short(message.message_id)
     if message.type is not None:
         flags |= _TYPE
-        encoded += _short(message.type)
+        encoded += _name(message.type)
     return flags, encoded
 
 
@@ -145,11 +150,11 @@ def _encode_table(table: Mapping[str, str | int]) -> bytes:
     for key, value in table.items():
         if isinstance(value, str):
             text = value.encode()
-            parts += (_short(key), b"S", _UINT32.pack(len(text)), text)
+            parts += (_name(key), b"S", _UINT32.pack(len(text)), text)
         elif isinstance(value, bool):
-            parts += (_short(key), b"t", _LENGTHS[value])
+            parts += (_name(key), b"t", _LENGTHS[value])
         else:
-            parts += (_short(key), b"l", _INT64.pack(value))
+            parts += (_name(key), b"l", _INT64.pack(value))
     encoded = b"".join(parts)
     return _UINT32.pack(len(encoded)) + encoded
 

@@ -17,7 +17,7 @@ class BrokerRefusal(BrokerError):
     """The broker answered no: wrong credentials, no permission, no such queue, or a locked one."""
 
 
-class Outgoing(Struct, frozen=True):
+class Outgoing(Struct, frozen=True, gc=False):
     """A message to publish. It is always persistent."""
 
     exchange: str

@@ -48,7 +48,7 @@ class Holidays(Struct, frozen=True, omit_defaults=True):
 NO_HOLIDAYS = Holidays()
 
 
-class TimeSpec(Struct, frozen=True, omit_defaults=True):
+class TimeSpec(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """All that decides nominal times. It is hashable, so schedules that share one share its searches."""
 
     cron: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """What workers send to `dueline.events`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, final
 
 from msgspec import Meta, Struct
 
@@ -31,6 +31,7 @@ class Heartbeat(RunEvent, frozen=True, kw_only=True, tag="heartbeat"):
     progress: Value | None = None
 
 
+@final
 class Step(RunEvent, frozen=True, kw_only=True, tag="step"):
     """A named part of the run has begun or ended."""
 

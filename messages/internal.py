@@ -1,7 +1,7 @@
 """What actors send each other. Queues keep these across an upgrade, so fields are only ever appended."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, final
 
 import msgspec
 from msgspec import Struct
@@ -19,7 +19,7 @@ VERSION = 1
 BATCH_TYPE = "dueline.batch"
 
 
-class Ticket(Struct, frozen=True, array_like=True):
+class Ticket(Struct, frozen=True, array_like=True, gc=False):
     """Where the answer to one item of a request goes."""
 
     queue: str
@@ -27,11 +27,12 @@ class Ticket(Struct, frozen=True, array_like=True):
     position: int
 
 
+@final
 class Expired(RunEvent, frozen=True, kw_only=True, tag="expired"):
     """A Celery worker has discarded the try unrun, because it came too late."""
 
 
-class Requested(Struct, frozen=True, array_like=True, tag="requested"):
+class Requested(Struct, frozen=True, array_like=True, tag="requested", gc=False):
     """A checked command or event. Nobody waits for the answer unless it has a ticket."""
 
     key: str
@@ -42,13 +43,13 @@ class Requested(Struct, frozen=True, array_like=True, tag="requested"):
     original: tuple[Encoding, bytes] | None = None
 
 
-class Answer(Struct, frozen=True, array_like=True, tag="answer"):
+class Answer(Struct, frozen=True, array_like=True, tag="answer", gc=False):
     gathering: str
     position: int
     reply: dict[str, Any]
 
 
-class DueTime(Struct, frozen=True, array_like=True):
+class DueTime(Struct, frozen=True, array_like=True, gc=False):
     nominal_time: int
     actual_time: float
     previous_nominal_time: int | None
@@ -63,7 +64,7 @@ class DroppedTimes(Struct, frozen=True, array_like=True):
     count: int
 
 
-class Due(Struct, frozen=True, array_like=True, tag="due"):
+class Due(Struct, frozen=True, array_like=True, tag="due", gc=False):
     """The due times after `from_cursor`, up to `cursor`, as seen at `time`."""
 
     key: str
@@ -95,7 +96,7 @@ class BackfillTimes(Struct, frozen=True, array_like=True, tag="backfill_times"):
     starts: list[DueTime]
 
 
-class Changed(Struct, frozen=True, array_like=True, tag="changed"):
+class Changed(Struct, frozen=True, array_like=True, tag="changed", gc=False):
     """Tells the generator or the SLA monitor to read one schedule again, or with no key the whole shard."""
 
     key: str | None = None
@@ -107,7 +108,7 @@ class Retire(Struct, frozen=True, array_like=True, tag="retire"):
     key: str
 
 
-class StartOrder(Struct, frozen=True, array_like=True, tag="start_order"):
+class StartOrder(Struct, frozen=True, array_like=True, tag="start_order", gc=False):
     key: str
     run_id: str
     try_number: int
@@ -131,7 +132,7 @@ class ControlOrder(Struct, frozen=True, array_like=True, tag="control_order"):
     to_celery: bool = False
 
 
-class Published(Struct, frozen=True, array_like=True, tag="published"):
+class Published(Struct, frozen=True, array_like=True, tag="published", gc=False):
     """The broker's answer to a start order: confirmed, unless there is an error."""
 
     key: str

@@ -1,5 +1,6 @@
 """A shard's backlog figures. They are for people: nothing's correctness depends on them."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -15,8 +16,8 @@ class ShardMetadata(Struct, frozen=True):
 
 def count_after(open_runs: dict[str, int], moves: Iterable[tuple[State | None, State]]) -> dict[str, int]:
     counts = dict(open_runs)
-    for before, after in moves:
+    for (before, after), times in Counter(moves).items():
         if before is not None:
-            counts[before] = counts.get(before, 0) - 1
-        counts[after] = counts.get(after, 0) + 1
+            counts[before] = counts.get(before, 0) - times
+        counts[after] = counts.get(after, 0) + times
     return {state: count for state, count in counts.items() if count and state in OPEN_STATES}

@@ -18,7 +18,8 @@ _MAX_QUEUE_CHECK_SECONDS = 600.0
 
 
 def doubled(first_seconds: float, times: int, max_seconds: float = MAX_BACKOFF_SECONDS) -> float:
-    return min(max_seconds, first_seconds * 2.0 ** min(times, 64))
+    seconds = first_seconds * 2.0 ** min(times, 64) if times else first_seconds
+    return seconds if seconds < max_seconds else max_seconds
 
 
 def deadline_of(draft: Draft, run: Run) -> float | None:

@@ -25,7 +25,7 @@ class Draft:
         self.moment = moment
         self.now = moment.now
         # Until the step ends, `out.schedule` is the schedule as it was.
-        self.out = Transition(schedule)
+        self.out = Transition(schedule, schedule.record)
         self.to_send: dict[str, Run] = {}
 
     @property

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Container
+from functools import lru_cache
 from itertools import pairwise
 
 from ..messages.definition import Definition
 from ..messages.internal import BackfillTimes, BackfillWanted, DroppedTimes, Due, DueTime
 from ..messages.states import Reason
 from .model import MAX_WAITING_STARTS
-from .times import actual_time, timetable
+from .times import Timetable, actual_time, timetable
 
 # A backfill of only the unsuccessful times may pass over many that need nothing.
 _MAX_BACKFILL_CANDIDATES = 2_000
@@ -33,6 +34,17 @@ class _Times:
     def next_actual(self, cursor: int) -> float | None:
         following = self.table.next_after(cursor)
         return None if following is None else self.actual(following)
+
+    def only_one(self, cursor: int, window_start: float, now: float) -> tuple[DueTime, float] | None:
+        """The usual case, with the next actual time: one time is due, and it is within its window."""
+        neighbours = _neighbours(self.table, cursor)
+        if neighbours is None:
+            return None
+        previous, first, following = neighbours
+        actual = self.actual(first)
+        if window_start < actual <= now < following:
+            return DueTime(first, actual, previous), self.actual(following)
+        return None
 
     def last_reached(self, cursor: int, instant: float, jittered: bool) -> int:
         """The last nominal time that `instant` has reached, or the cursor if none is past it."""
@@ -62,6 +74,14 @@ class _Times:
         ]
 
 
+@lru_cache(maxsize=4_096)
+def _neighbours(table: Timetable, cursor: int) -> tuple[int | None, int, int] | None:
+    """The first time past the cursor, between those before and after it. Equal specs ask this together."""
+    first = table.next_after(cursor)
+    following = None if first is None else table.next_after(first)
+    return None if first is None or following is None else (table.previous_before(first), first, following)
+
+
 def next_due_time(key: str, definition: Definition, cursor: int) -> float | None:
     """The actual time of the first due time past the cursor."""
     return _Times(key, definition).next_actual(cursor)
@@ -75,6 +95,9 @@ def generate(
     `ignore_jitter` takes every nominal time up to now, even one whose actual time is still to come.
     """
     times = _Times(key, definition)
+    if lone := times.only_one(cursor, now - definition.catchup_window_seconds, now):
+        start, next_time = lone
+        return Due(key, revision, cursor, start.nominal_time, next_time, now, [start], [])
     last = times.last_reached(cursor, now, jittered=not ignore_jitter)
     dropped: list[DroppedTimes] = []
 

@@ -18,10 +18,11 @@ def on_due(draft: Draft, due: Due) -> None:
         is_repeat = due.revision == record.revision and due.cursor <= record.cursor
         draft.out.generator_is_stale |= not is_repeat
         return
-    actual_times = [start.actual_time for start in due.starts[:1]]
-    actual_times += [dropped.first.actual_time for dropped in due.dropped]
-    if actual_times:
-        draft.measure("generate_latency", due.time - min(actual_times))
+    if due.dropped:
+        firsts = [*due.starts[:1], *(dropped.first for dropped in due.dropped)]
+        draft.measure("generate_latency", due.time - min(first.actual_time for first in firsts))
+    elif due.starts:
+        draft.measure("generate_latency", due.time - due.starts[0].actual_time)
     if draft.definition.catchup == "latest" and due.next_time is not None and due.next_time <= draft.now:
         # A newer time has fallen due since the batch was made, and that is the one to run.
         due = generate(draft.key, due.revision, draft.definition, due.from_cursor, draft.now)

@@ -1,40 +1,65 @@
 """What must be read from the store before a step, so that the step itself reads nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from ..messages.commands import CancelRun, Command
-from ..messages.events import Completed, RunEvent
-from ..messages.internal import Expired, Published, Requested
+from ..messages.commands import CancelRun, Change
+from ..messages.definition import Definition
+from ..messages.events import Completed, Event, RunEvent
+from ..messages.internal import Due, Expired, Published, Requested
 from ..messages.names import format_run_id
 from .model import Run, Schedule
 from .transition import Input, Resend, Rewind, Wake
 from .watching import candidate_times
 
 
-def run_ids_named(schedule: Schedule, inputs: Iterable[Input]) -> Iterator[str]:
-    for item in inputs:
-        if isinstance(item, Published | Resend | Rewind | Wake):
-            if item.run_id is not None:
-                yield item.run_id
-        elif isinstance(item, Requested):
-            if isinstance(item.request, RunEvent | CancelRun):
-                if item.request.run_id is not None:
-                    yield item.request.run_id
-                elif not isinstance(item.request, CancelRun | Expired):
-                    times = candidate_times(schedule.definition, item.request)
-                    yield from (format_run_id(item.key, time) for time in times if time is not None)
-            elif item.definition is not None:
-                # All of them: after the clock has stepped back, times ahead of it have run too.
-                yield from (format_run_id(item.key, at) for at in item.definition.times.at)
+class Named(NamedTuple):
+    """Each with its schedule's key. Runs that are in a line are left out, since they are at hand."""
+
+    runs: list[tuple[str, str]]
+    requests: list[tuple[str, str]]
 
 
-def request_ids_named(inputs: Iterable[Input]) -> Iterator[str]:
-    for item in inputs:
-        if isinstance(item, Requested) and isinstance(item.request, Command) and item.request.request_id:
-            yield item.request.request_id
+def named_by(inputs: Mapping[str, Sequence[Input]], schedules: Mapping[str, Schedule]) -> Named:
+    runs: list[tuple[str, str]] = []
+    requests: list[tuple[str, str]] = []
+    for key, items in inputs.items():
+        schedule = schedules[key]
+        for item in items:
+            run_id = None
+            if type(item) is Requested:
+                request = item.request
+                if isinstance(request, RunEvent):
+                    if (run_id := request.run_id) is None:
+                        runs += [(key, each) for each in _watched_runs(key, schedule.definition, request)]
+                else:
+                    runs += _runs_of_command(key, request, item.definition)
+                    # Only a success is remembered, and a name that was never put has had none.
+                    if request.request_id and schedule.record.revision:
+                        requests.append((key, request.request_id))
+            elif type(item) is not Due and isinstance(item, _NAMING_A_RUN):
+                run_id = item.run_id
+            if run_id is not None and run_id not in schedule.line:
+                runs.append((key, run_id))
+    return Named(runs, requests)
 
 
-def late_completions(inputs: Iterable[Input], runs: dict[str, Run]) -> Iterator[tuple[Run, float]]:
+_NAMING_A_RUN = (Published, Resend, Rewind, Wake)
+
+
+def _watched_runs(key: str, definition: Definition, event: Event | Expired) -> list[str]:
+    times = () if isinstance(event, Expired) else candidate_times(definition, event)
+    return [format_run_id(key, time) for time in times if time is not None]
+
+
+def _runs_of_command(key: str, command: Change, definition: Definition | None) -> Sequence[tuple[str, str]]:
+    if definition is None:
+        return [(key, command.run_id)] if isinstance(command, CancelRun) else ()
+    # All of them: after the clock has stepped back, times ahead of it have run too.
+    return [(key, format_run_id(key, at)) for at in definition.times.at]
+
+
+def late_completions(inputs: Iterable[Input], runs: Mapping[str, Run]) -> Iterator[tuple[Run, float]]:
     """Runs that had finished before the last start was dropped behind them, each with its close time."""
     for item in inputs:
         if isinstance(item, Requested) and isinstance(item.request, Completed):
@@ -48,3 +73,12 @@ def earlier_revisions(schedule: Schedule, named: Iterable[Run]) -> set[int]:
     current = schedule.record.definition_revision
     revisions = (run.definition_revision for runs in (schedule.line.values(), named) for run in runs)
     return {revision for revision in revisions if revision is not None and revision != current}
+
+
+def has_a_past(schedule: Schedule, runs: Iterable[Run]) -> bool:
+    """Whether `late_completions` or `earlier_revisions` could find anything. For most schedules, not."""
+    current = schedule.record.definition_revision
+    for run in runs:
+        if run.blocked_until is not None or (run.definition_revision or current) != current:
+            return True
+    return False

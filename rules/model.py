@@ -139,7 +139,7 @@ class BackfillRecord(Struct, array_like=True):
     asked_time: float = 0.0
 
 
-class ScheduleRecord(Struct, array_like=True, omit_defaults=True):
+class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     """What changes about a schedule. Its size does not grow with its buffer or its history."""
 
     key: str
@@ -178,7 +178,7 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True):
         return self.status in ("paused", "paused_on_failure")
 
 
-class Era(Struct, frozen=True, array_like=True):
+class Era(Struct, frozen=True, array_like=True, gc=False):
     """A span with one definition and one status. Its nominal times run from `after` to the next era's."""
 
     revision: int
@@ -195,7 +195,7 @@ class Era(Struct, frozen=True, array_like=True):
     catches_up: bool = False  # it ends a pause, and the times of that pause are due
 
 
-class Schedule(Struct, frozen=True):
+class Schedule(Struct, frozen=True, gc=False):
     record: ScheduleRecord
     definition: Definition
     line: dict[str, Run]

@@ -20,6 +20,9 @@ def resolve(draft: Draft) -> None:
     ready = _ready_starts(draft)
     if not ready:
         return
+    if len(draft.line) == 1 and not drops.at_running_cap(draft):
+        dispatch(draft, ready[0])  # the usual case: it has the schedule to itself
+        return
     _let_newest_replace(draft, [run for run in ready if run.policy in _REPLACING])
 
     # Under v1 a deferred start is judged again, so it cannot count as waiting until its turn comes.
@@ -56,14 +59,16 @@ def resolve(draft: Draft) -> None:
 def next_wake_time(draft: Draft) -> float | None:
     """When a waiting start next needs a decision, if nothing else happens."""
     times = []
-    for run in draft.waiting():
+    for run in draft.line.values():
+        if run.attempt >= 1:
+            continue
         if run.actual_time > draft.now and not run.manual:
             times.append(run.actual_time)
         elif run.probe_time is not None and run.probe_time + _PROBE_SECONDS > draft.now:
             times.append(run.probe_time + _PROBE_SECONDS)
         elif (deadline := deadline_of(draft, run)) is not None:
             times.append(deadline)
-    return min(times, default=None)
+    return min(times) if times else None
 
 
 def place_in_line(run: Run) -> tuple[bool, float, str]:
@@ -75,8 +80,10 @@ def place_in_line(run: Run) -> tuple[bool, float, str]:
 
 def _ready_starts(draft: Draft) -> list[Run]:
     """Expiry comes first, so that an expired start displaces nothing and uses no action."""
-    ready = []
-    for run in sorted(draft.waiting(), key=place_in_line):
+    ready, waiting = [], draft.waiting()
+    if len(waiting) > 1:
+        waiting.sort(key=place_in_line)
+    for run in waiting:
         deadline = deadline_of(draft, run)
         if deadline is not None and deadline <= draft.now:
             drops.miss_expired(draft, run, deadline)

@@ -20,15 +20,15 @@ from .watching import run_of
 
 def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
     """`awaited` says that the worker waits for the reply before it goes on."""
-    if isinstance(event, Expired):
+    if type(event) is Expired:
         _on_expired(draft, event)
         return success({})
     run = run_of(draft, event) if event.run_id is None else draft.find(event.run_id)
-    time = min(draft.now, draft.now if event.time is None else event.time)
+    time = draft.now if event.time is None or event.time > draft.now else event.time
     proceed = False
     if run is None or not _was_sent(run, event.try_number):
         draft.measure("callback_ignored", 1, "unknown")
-    elif isinstance(event, Step):
+    elif type(event) is Step:
         _on_step(draft, run, event, time)
     elif event.try_number < run.try_number:
         on_earlier_try(draft, run, event, time)
@@ -38,7 +38,7 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
         proceed = _on_started(draft, run, event, time, awaited)
     else:
         proceed = _on_heartbeat(draft, run, event, time)
-    result: dict[str, object] = {"proceed": proceed} if isinstance(event, Started | Heartbeat) else {}
+    result: dict[str, object] = {"proceed": proceed} if type(event) in (Started, Heartbeat) else {}
     if event.run_id is None:
         result["run_id"] = run.run_id if run else None
     return success(result)

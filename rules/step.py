@@ -15,7 +15,7 @@ from .retirement import idle_since, retire
 from .run_events import on_event
 from .start_orders import start_order
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
-from .transition import Input, Known, Moment, Resend, Rewind, Transition
+from .transition import Input, Known, Moment, Resend, Rewind, Transition, Wake
 
 
 def step(schedule: Schedule, inputs: Iterable[Input], known: Known, moment: Moment) -> Transition:
@@ -28,11 +28,11 @@ def step(schedule: Schedule, inputs: Iterable[Input], known: Known, moment: Mome
 
 
 def _apply(draft: Draft, item: Input) -> None:
-    if isinstance(item, Due):
+    if type(item) is Due:
         on_due(draft, item)
-    elif isinstance(item, Published):
+    elif type(item) is Published:
         on_published(draft, item)
-    elif isinstance(item, Requested):
+    elif type(item) is Requested:
         if isinstance(item.request, RunEvent):
             reply = on_event(draft, item.request, awaited=item.ticket is not None)
         else:
@@ -47,21 +47,22 @@ def _apply(draft: Draft, item: Input) -> None:
         on_resend(draft, item.run_id)
     elif isinstance(item, Rewind):
         on_rewind(draft, item.run_id)
-    elif item.run_id is not None:
+    elif isinstance(item, Wake) and item.run_id is not None:
         on_wake(draft, item.run_id)
 
 
 def _advance(draft: Draft) -> None:
     record = draft.record
-    if not (record.backfills or any(run.attempt < 1 for run in draft.line.values())):
+    if not (record.backfills or (draft.line and draft.waiting())):
         record.wake_time = None
     elif draft.moment.heard_until is None:
         # Completions may still be on their way from before the outage. Decide once they are in.
         record.wake_time = draft.moment.listening_since
     elif not _line_stands_still(draft):
         resolve(draft)
-        wake_times = (next_wake_time(draft), ask_for_more(draft) if record.backfills else None)
-        record.wake_time = min((time for time in wake_times if time is not None), default=None)
+        record.wake_time = next_wake_time(draft)
+        if record.backfills and (ask_time := ask_for_more(draft)) is not None:
+            record.wake_time = ask_time if record.wake_time is None else min(record.wake_time, ask_time)
 
 
 def _line_stands_still(draft: Draft) -> bool:
@@ -87,7 +88,6 @@ def finish(draft: Draft) -> Transition:
     if record.deadlines_until is not None:
         out.touched.update(_changed_for_deadlines(draft, record.deadlines_until))
     record.line_size, record.idle_since = len(draft.line), idle_since(draft)
-    out.record_changed = record != out.schedule.record
     out.schedule = Schedule(record, draft.definition, draft.line)
     return out
 

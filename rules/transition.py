@@ -17,7 +17,7 @@ from ..messages.internal import (
 )
 from ..messages.notices import Notice
 from ..messages.states import State
-from .model import Era, Run, Schedule
+from .model import Era, Run, Schedule, ScheduleRecord
 
 Reply = dict[str, Any]
 
@@ -82,11 +82,12 @@ class Known(Struct, frozen=True):
     replies: dict[tuple[str, str], Reply] = {}  # by schedule and request id
 
 
-class Transition(Struct):
+class Transition(Struct, gc=False):
     """A schedule's next state, and what is to be done once that is durable."""
 
     schedule: Schedule
-    record_changed: bool = False
+    # As it is stored.
+    earlier_record: ScheduleRecord
     runs: dict[str, Run] = {}
     eras: list[Era] = []
     forgets_eras: bool = False  # those before this step's

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 Row = tuple[Any, ...]
 Parameters = Sequence[object]
 
-# An INSERT's one row of placeholders, which a database may repeat to write many rows at once.
+# A statement's one row of placeholders, which a database may repeat to write many rows at once.
 VALUES = re.compile(r"VALUES (\([?, ]+\))")
 # Quoted text is matched too, so that a `--` inside it is not taken for a comment.
 _QUOTED_OR_COMMENT = re.compile(r"""('[^']*'|"[^"]*")|--.*""")
@@ -34,7 +34,8 @@ class Database(Protocol):
     def rows(self, name: str, parameters: Parameters = (), **parts: str) -> list[Row]:
         """`parts` fill a statement's `{names}`. They hold placeholders, never values."""
 
-    def rows_for_each(self, name: str, parameters: Sequence[Parameters]) -> list[Row]: ...
+    def rows_for_each(self, name: str, parameters: Sequence[Parameters]) -> list[Row]:
+        """In no fixed order. If its only placeholder is in `IN (?)`, many may be asked for at once."""
 
     def write_each(self, name: str, parameters: Sequence[Parameters]) -> None: ...
 

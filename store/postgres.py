@@ -168,9 +168,9 @@ def _numbered(statement: str, prefix: str = "$") -> str:
 
 
 def _for_each(statement: str, count: int) -> str:
-    """Rewrites an INSERT, DELETE or SELECT for one set of parameters into one for `count` sets."""
+    """Rewrites an statement for one set of parameters into one for `count` sets."""
     values = _values(statement.count("?"), count)
-    if statement.startswith("INSERT"):
+    if VALUES.search(statement):
         return VALUES.sub(values, statement)
     joined = _numbered(statement, "given.column")
     if statement.startswith("DELETE"):

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from .database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
@@ -15,12 +16,20 @@ _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "cache_size = -32000",
+    "temp_store = MEMORY",
     "wal_autocheckpoint = 8000",
     "journal_size_limit = 67108864",
 )
 _BUSY_TIMEOUT_SECONDS = 10
 # SQLite gives up the GIL for each statement, so many rows in one statement run beside the other threads.
-_ROWS_PER_INSERT = (256, 32, 4, 1)
+# A few fixed sizes, so that the statements stay prepared.
+_ROWS_A_STATEMENT = (256, 64, 16, 8, 4, 2, 1)
+_ONE_OF = "IN (?)"
+
+# Before it binds a blob or a null, the module looks for ways to adapt it, which takes several times as long
+# as the binding. These two change nothing, and end that search at once.
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(type(None), dict[None, None]().get)
 
 
 class SqliteDatabase:
@@ -45,22 +54,20 @@ class SqliteDatabase:
             return []
         statement = self._statements[name]
         with self._connected() as connection:
-            return [row for each in parameters for row in connection.execute(statement, each)]
+            if _ONE_OF not in statement:
+                return [row for each in parameters for row in connection.execute(statement, each)]
+            return [row for part in _in_parts(statement, parameters) for row in connection.execute(*part)]
 
     def write_each(self, name: str, parameters: Sequence[Parameters]) -> None:
         if not parameters:
             return
         statement = self._statements[name]
         with self._connected() as connection:
-            if not statement.startswith("INSERT"):
+            if "VALUES" not in statement:
                 connection.executemany(statement, parameters)
                 return
-            done = 0
-            for size in _ROWS_PER_INSERT:
-                while len(parameters) - done >= size:
-                    values = [value for row in parameters[done : done + size] for value in row]
-                    connection.execute(_with_rows(statement, size), values)
-                    done += size
+            for part in _in_parts(statement, parameters):
+                connection.execute(*part)
 
     def run_script(self, script: str) -> None:
         # Not `executescript`, which would commit the open transaction first.
@@ -101,7 +108,11 @@ class SqliteDatabase:
             connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
             if connection is None:
                 connection = sqlite3.connect(
-                    self._path, _BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+                    self._path,
+                    _BUSY_TIMEOUT_SECONDS,
+                    isolation_level=None,
+                    check_same_thread=False,
+                    cached_statements=256,
                 )
                 for pragma in _PRAGMAS:
                     connection.execute(f"PRAGMA {pragma}")
@@ -113,8 +124,17 @@ class SqliteDatabase:
             raise StoreError(f"SQLite store {self._path}: {error}") from error
 
 
+def _in_parts(statement: str, parameters: Sequence[Parameters]) -> Iterator[tuple[str, list[object]]]:
+    done = 0
+    for size in _ROWS_A_STATEMENT:
+        while len(parameters) - done >= size:
+            yield _with_rows(statement, size), list(chain.from_iterable(parameters[done : done + size]))
+            done += size
+
+
 @cache
 def _with_rows(statement: str, count: int) -> str:
+    statement = statement.replace(_ONE_OF, f"IN ({', '.join('?' * count)})")
     return VALUES.sub(lambda match: "VALUES " + ", ".join([match[1]] * count), statement)
 
 

@@ -4,10 +4,11 @@ import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 from ..messages.notices import Notice
 from .browsing import Browsing
-from .database import Database, Parameters, StoreRefusal
+from .database import Database, StoreRefusal
 from .deadlines import Deadlines
 from .inspection import Inspection
 from .leases import Leases
@@ -18,6 +19,8 @@ from .schedules import Schedules
 from .writes import Fence, Sender, ShardWrite, StoredNotice
 
 DEFAULT_SHARD_COUNT = 16
+# Their rows begin with the primary key. In its order, each lands on the page of the one before.
+_BY_KEY = {"put_schedule", "advance_schedule", "set_schedule_record", "put_run", "add_era", "put_reply"}
 
 
 class Store:
@@ -50,14 +53,14 @@ class Store:
         shards = sorted((write.fence.shard,) for write in writes)
         with database.writing():
             current = {Fence(*row) for row in database.rows_for_each("range_id", shards)}
-            rows: defaultdict[str, list[Parameters]] = defaultdict(list)
+            rows: defaultdict[str, list[Any]] = defaultdict(list)
             for write in writes:
                 if write.fence in current:
                     for name, parameters in write.rows.items():
                         rows[name] += parameters
             # Clearing comes first, since what replaces it may have the same key.
             for name in sorted(rows, key=lambda name: not name.startswith("clear_")):
-                database.write_each(name, rows[name])
+                database.write_each(name, sorted(rows[name]) if name in _BY_KEY else rows[name])
         return [write.fence for write in writes if write.fence not in current]
 
     def unsent_notices(self, shard: int, sender: Sender, limit: int) -> list[StoredNotice]:

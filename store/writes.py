@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ..messages.notices import Notice
 from ..rules.backlog import ShardMetadata
+from ..rules.model import ScheduleRecord
 from ..rules.sla.model import Judgement, merged
 from ..rules.transition import Transition
 from .database import Parameters
@@ -46,21 +47,8 @@ class ShardWrite:
     def add_transition(self, transition: Transition) -> None:
         record, shard, rows = transition.schedule.record, self._shard, self.rows
         key = record.key
-        if transition.record_changed:
-            rows["put_schedule"].append(
-                (
-                    key,
-                    shard,
-                    record.status,
-                    record.revision,
-                    record.definition_revision,
-                    record.cursor,
-                    record.next_time,
-                    record.wake_time,
-                    record.idle_since,
-                    pack(record),
-                )
-            )
+        if record != transition.earlier_record:
+            self._add_record(record, transition.earlier_record)
         for run in transition.runs.values():
             times = run.wake_time, run.sent_time, run.close_time
             rows["put_run"].append(
@@ -128,17 +116,38 @@ class ShardWrite:
     def put_metadata(self, metadata: ShardMetadata) -> None:
         self.rows["put_metadata"].append((self._shard, pack(metadata)))
 
+    def _add_record(self, record: ScheduleRecord, earlier: ScheduleRecord) -> None:
+        """Naming a column rewrites its index entry even if its value is the same, so few are named."""
+        key, cursor, next_time = record.key, record.cursor, record.next_time
+        # The definition does not change within a revision, and revision 0 has no row.
+        if (
+            record.revision == earlier.revision > 0
+            and record.status == earlier.status
+            and record.wake_time == earlier.wake_time
+            and record.idle_since == earlier.idle_since
+        ):
+            if cursor == earlier.cursor and next_time == earlier.next_time:
+                self.rows["set_schedule_record"].append((key, pack(record)))
+                return
+            if next_time is not None:
+                self.rows["advance_schedule"].append((key, cursor, next_time, pack(record)))
+                return
+        era = record.status, record.revision, record.definition_revision
+        times = cursor, next_time, record.wake_time, record.idle_since
+        self.rows["put_schedule"].append((key, self._shard, *era, *times, pack(record)))
+
     def _add_eras(self, transition: Transition) -> None:
         key = transition.schedule.record.key
         if transition.forgets_eras:
             self.rows["clear_eras"].append((key,))
+        has_new_definition = False
         for era in transition.eras:
+            has_new_definition |= era.definition is not None
             definition = None if era.definition is None else pack(era.definition)
             record = pack(replace(era, definition=None))
             self.rows["add_era"].append((key, era.revision, era.after, record, definition))
-        if any(era.definition is not None for era in transition.eras):
+        if has_new_definition:
             if transition.eras[0].revision > 1:
                 self.rows["clear_labels"].append((key,))
-            self.rows["add_label"] += [
-                (key, *label) for label in transition.schedule.definition.labels.items()
-            ]
+            for label in transition.schedule.definition.labels.items():
+                self.rows["add_label"].append((key, *label))

@@ -97,7 +97,7 @@ def _write_history(directory: Path, times: range) -> None:
                 )
                 runs = {run.run_id: run for run in (_succeeded(key, time) for time in some)}
                 transition = Transition(
-                    Schedule(record, definition, {}), record_changed=True, runs=runs, eras=[] if at else [era]
+                    Schedule(record, definition, {}), ScheduleRecord(key), runs=runs, eras=[] if at else [era]
                 )
                 writes[shard_of(key, store.shard_count)].add_transition(transition)
             if store.commit(writes):

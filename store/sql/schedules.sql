@@ -1,7 +1,7 @@
 -- name: schedule
 SELECT schedules.record, definition
 FROM schedules JOIN eras ON eras.key = schedules.key AND eras.revision = schedules.definition_revision
-WHERE schedules.key = ?
+WHERE schedules.key IN (?)
 
 -- name: put_schedule
 INSERT INTO schedules (key, shard, status, revision, definition_revision, cursor, next_time, wake_time, idle_since, record)
@@ -10,6 +10,13 @@ ON CONFLICT (key) DO UPDATE SET
     status = excluded.status, revision = excluded.revision, definition_revision = excluded.definition_revision,
     cursor = excluded.cursor, next_time = excluded.next_time, wake_time = excluded.wake_time,
     idle_since = excluded.idle_since, record = excluded.record
+
+-- name: advance_schedule
+UPDATE schedules SET cursor = given.column2, next_time = given.column3, record = given.column4
+FROM (VALUES (?, ?, ?, ?)) AS given WHERE key = given.column1
+
+-- name: set_schedule_record
+UPDATE schedules SET record = given.column2 FROM (VALUES (?, ?)) AS given WHERE key = given.column1
 
 -- name: definition
 SELECT key, revision, definition FROM eras WHERE key = ? AND revision = ? AND definition IS NOT NULL
@@ -24,12 +31,13 @@ DELETE FROM labels WHERE key = ?
 INSERT INTO labels (key, name, value) VALUES (?, ?, ?)
 
 -- name: cursors_due
-SELECT key, revision, definition_revision, cursor, next_time FROM schedules
+SELECT key, revision, cursor, next_time FROM schedules
 WHERE shard = ? AND next_time <= ? ORDER BY next_time LIMIT ?
 
 -- name: cursor
-SELECT key, revision, definition_revision, cursor, next_time FROM schedules
-WHERE key = ? AND next_time IS NOT NULL
+SELECT schedules.key, schedules.revision, cursor, next_time, definition
+FROM schedules JOIN eras ON eras.key = schedules.key AND eras.revision = schedules.definition_revision
+WHERE schedules.key IN (?) AND next_time IS NOT NULL AND definition IS NOT NULL
 
 -- name: schedules_to_wake
 SELECT key FROM schedules WHERE shard = ? AND wake_time <= ? ORDER BY wake_time LIMIT ?

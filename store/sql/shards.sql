@@ -20,7 +20,7 @@ UPDATE shards SET owner = NULL WHERE shard = ? AND range_id = ?
 UPDATE shards SET owner = NULL WHERE owner = ?
 
 -- name: range_id
-SELECT shard, range_id FROM shards WHERE shard = ?
+SELECT shard, range_id FROM shards WHERE shard IN (?)
 
 -- name: renew_lease
 INSERT INTO nodes (name, expires) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires

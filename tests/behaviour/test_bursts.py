@@ -90,7 +90,7 @@ def work_slowly(world, seconds):
 def test_an_event_that_waits_behind_a_long_burst_still_prevents_a_verdict(
     world, monkeypatch, limit, event, state
 ):
-    monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
     monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_PARCEL", 1)
     for number in range(25):
         world.put(f"other{number}", every=60, queue="others", protocol="send")
@@ -159,6 +159,31 @@ def test_the_last_starts_of_a_burst_do_not_share_a_turn_with_its_bookkeeping():
     agenda.add([*confirms, CONFIRM], [], 60)
     turns = [agenda.take(60) for _ in range(3)]
     assert turns == [[due_times(0, size=10)], [confirms[0], CONFIRM], [confirms[1]]]
+
+
+def test_due_times_that_contend_for_a_slot_share_a_turn_with_a_completion_that_came_after_them():
+    contended, completion = due_times(0), Parcel(0, [Requested("default/0", COMPLETED)] * 1_000)
+    agenda = Agenda()
+    agenda.add([contended], [], 60, lambda parcel: parcel is contended)
+    agenda.add([completion], [], 60)
+    assert agenda.take(60) == [contended, completion]
+
+
+def test_a_completion_that_reaches_a_busy_invoker_after_the_next_due_time_still_frees_the_slot(
+    world, monkeypatch
+):
+    monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
+    world.put(every=60)
+    world.advance_to(119)
+    run_id = world.last_start().run_id
+    world.queue("invoker").hold()
+    world.advance_to(120)
+    world.send(topology.EVENTS, {"type": "completed", "run_id": run_id, "status": "succeeded"}, reply=False)
+    world.node.freeze("invoker")
+    world.heal()
+    world.node.thaw()
+    world.settle()
+    assert world.outcomes() == [(60, "succeeded"), (120, "queued")]
 
 
 def test_a_confirm_does_not_wait_out_an_endless_burst():

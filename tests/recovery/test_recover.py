@@ -30,7 +30,7 @@ def test_the_gap_is_one_row_and_only_later_times_run(world):
     world.put(**EVERY_100)
     restore(world)
     assert recover(world, 500) == Summary(schedules=1, due_times_in_gap=3)
-    assert world.store.schedules.cursors(["default/job"])[0].cursor == ORIGIN + 500
+    assert world.store.schedules.cursors(["default/job"])[0][0].cursor == ORIGIN + 500
     world.start()
     world.advance_to(800, stride=50)
 

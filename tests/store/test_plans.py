@@ -18,6 +18,12 @@ def test_a_hot_statement_uses_an_index(place, statement):
     assert place.unindexed_steps(statement) == []
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("statement", ["advance_schedule", "set_schedule_record"])
+def test_an_update_of_many_schedules_finds_each_by_its_key(place, statement):
+    assert "SEARCH schedules USING PRIMARY KEY (key=?)" in place.plan(statement)
+
+
 # PostgreSQL chooses between the two indexes by its statistics, and an empty table has none.
 @pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("statement", ["runs_dropped_since", "times_not_to_repeat"])

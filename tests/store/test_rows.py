@@ -5,6 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dueline.messages.commands import ListRuns, ListSchedules
+from dueline.messages.events import Completed
+from dueline.messages.internal import Requested
+from dueline.rules.generation import generate
+from dueline.rules.step import step
+from dueline.rules.transition import Known, Moment
 from tests.store.helpers import KEY, NOW, put_and_trigger, save, write_of
 
 
@@ -33,6 +38,49 @@ def test_timers_are_found_by_shard_and_time(store):
         None,
         [],
     )
+
+
+def test_every_column_follows_a_schedule_through_its_runs(place, store):
+    """Most steps write only some of the columns."""
+    transition = put_and_trigger(triggers=0, every=60, end=NOW + 120, jitter=0)
+    fence, statements = save(store, transition), set()
+
+    def apply(item, now):
+        nonlocal transition
+        transition = step(transition.schedule, [item], Known(), Moment(now, NOW, now))
+        write, record = write_of(fence, transition), transition.schedule.record
+        statements.update(write.rows)
+        assert store.commit([write]) == []
+        columns = (
+            "status",
+            "revision",
+            "definition_revision",
+            "cursor",
+            "next_time",
+            "wake_time",
+            "idle_since",
+        )
+        stored = place.execute(f"SELECT {', '.join(columns)} FROM schedules")
+        assert stored == [tuple(getattr(record, column) for column in columns)]
+        assert store.schedules.load([KEY]) == {KEY: transition.schedule}
+
+    for now in (NOW + 60, NOW + 120):
+        record = transition.schedule.record
+        apply(generate(KEY, record.revision, transition.schedule.definition, record.cursor, now), now)
+        apply(Requested(KEY, Completed(run_id=transition.orders[0].run_id, status="succeeded")), now + 1)
+    assert transition.schedule.record.idle_since == NOW + 121
+    assert statements >= {"advance_schedule", "set_schedule_record", "put_schedule"}
+
+
+@pytest.mark.parametrize("count", [1, 3, 351])
+def test_any_number_of_schedules_is_read_at_once(opened, count):
+    store = opened(1)
+    transitions = [put_and_trigger(f"default/{n}", triggers=0, every=60 + n % 2) for n in range(count)]
+    store.commit([write_of(store.take_shard(0, "test"), *transitions)])
+    schedules = {each.schedule.record.key: each.schedule for each in transitions}
+    assert store.schedules.load([*schedules, "default/absent"]) == schedules
+    found = {cursor.key: definition for cursor, definition in store.schedules.cursors(schedules)}
+    assert found == {key: schedule.definition for key, schedule in schedules.items()}
 
 
 def test_open_runs_are_counted_by_state(store):

@@ -89,7 +89,7 @@ def write_history(folder):
         later(29 * DAY, world.command, "pause", "weekly-digest", note="Until the new template is approved")
         later(30 * DAY - 10 * MINUTE, world.trigger, "resize-images")
         while world.now < end - 1:
-            due = [c.next_time for c in world.store.schedules.cursors(f"default/{n}" for n in _SCHEDULES)]
+            due = [c.next_time for c, _ in world.store.schedules.cursors(f"default/{n}" for n in _SCHEDULES)]
             tables = (world.store.deadlines, world.store.schedules)
             timers = [table.first_wake_time(shard) for table in tables for shard in range(SHARD_COUNT)]
             wakes = [moment - ORIGIN for moment in due + timers if moment]

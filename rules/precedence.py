@@ -1,0 +1,48 @@
+"""Which of the invoker's waiting work goes into its next turn."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# A burst leaves in parts, so that the executor and the broker work on one while the next is decided.
+_DUE_TIMES_A_TURN = 800
+_OTHER_ITEMS_A_TURN = 2_000
+
+
+class Waiting(NamedTuple):
+    shard: int
+    size: int
+    are_starts: bool
+    # From then on it goes ahead of due times.
+    hurry_time: float
+
+
+def choose(line: Sequence[Waiting], now: float) -> list[bool]:
+    """A shard's other messages stay in order and go together, so a run's confirm and its completion often
+    share one write.
+    """
+    served = set()
+    others: Counter[int] = Counter()
+    for shard, size, are_starts, hurry_time in line:
+        if not are_starts:
+            others[shard] += size
+            if hurry_time <= now:
+                served.add(shard)
+    # A few may share a turn with the due times ahead of them. Many would hold up those starts.
+    are_many = others.total() > _DUE_TIMES_A_TURN
+    chosen = []
+    room, has_starts = 1.0, False
+    for shard, size, are_starts, _ in line:
+        if are_starts:
+            is_taken = room > 0
+            room -= size / _DUE_TIMES_A_TURN
+            has_starts = True
+        elif shard in served:
+            is_taken = True
+        elif is_taken := room > 0 and not (has_starts and are_many):
+            served.add(shard)
+            room -= others[shard] / _OTHER_ITEMS_A_TURN
+        if not is_taken:
+            room = 0
+        chosen.append(is_taken)
+    return chosen
