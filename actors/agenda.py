@@ -15,7 +15,7 @@ from .hearing import MAX_WAIT_SECONDS
 from .sharded import Parcel
 from .timeline import Timeline
 
-_DUE_TIMES_A_PARCEL = 200
+_DUE_TIMES_A_PARCEL = 50
 # Less than it takes for a start whose confirm is waiting here to be ordered again.
 _MAX_WAIT_SECONDS = 15.0
 # A marker, and the events before it, are applied before the shard gives up on it and judges without them.
