@@ -168,7 +168,7 @@ def _numbered(statement: str, prefix: str = "$") -> str:
 
 
 def _for_each(statement: str, count: int) -> str:
-    """Rewrites an statement for one set of parameters into one for `count` sets."""
+    """Rewrites a statement for one set of parameters into one for `count` sets."""
     values = _values(statement.count("?"), count)
     if VALUES.search(statement):
         return VALUES.sub(values, statement)

@@ -1,7 +1,6 @@
 """Reading schedules."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 import msgspec
 
@@ -15,7 +14,6 @@ from .filters import Filter
 from .records import unpack_definition, unpack_era, unpack_run, unpack_schedule
 
 REQUEST_MEMORY_SECONDS = 86_400.0
-_MAX_SHARED_BYTES = 2_048
 
 STATE_CONDITIONS = {
     "active": "schedules.status = 'active' AND next_time IS NOT NULL",
@@ -72,7 +70,7 @@ class Schedules:
     def cursors(self, keys: Iterable[str]) -> list[tuple[Cursor, Definition]]:
         """Those of the schedules that have a next time."""
         rows = self._database.rows_for_each("cursor", [(key,) for key in keys])
-        return [(Cursor(*row[:-1]), _definition(row[-1])) for row in rows]
+        return [(Cursor(*row[:-1]), unpack_definition(row[-1])) for row in rows]
 
     def keys_after(self, key: str, limit: int) -> list[str]:
         """Those of deleted schedules too."""
@@ -103,13 +101,5 @@ class Schedules:
         return [_without_line(row) for row in rows]
 
 
-_shared_definition = lru_cache(maxsize=1_024)(unpack_definition)
-
-
-def _definition(record: bytes) -> Definition:
-    """Schedules with equal definitions, as for one job and many tenants, share one object."""
-    return _shared_definition(record) if len(record) <= _MAX_SHARED_BYTES else unpack_definition(record)
-
-
 def _without_line(row: Row) -> Schedule:
-    return Schedule(unpack_schedule(row[0]), _definition(row[1]), {})
+    return Schedule(unpack_schedule(row[0]), unpack_definition(row[1]), {})

@@ -27,9 +27,9 @@ _ROWS_A_STATEMENT = (256, 64, 16, 8, 4, 2, 1)
 _ONE_OF = "IN (?)"
 
 # Before it binds a blob or a null, the module looks for ways to adapt it, which takes several times as long
-# as the binding. These two change nothing, and end that search at once.
+# as the binding. These hold for the whole process, but change no value, and end that search at once.
 sqlite3.register_adapter(bytes, bytes)
-sqlite3.register_adapter(type(None), dict[None, None]().get)
+sqlite3.register_adapter(type(None), lambda _: None)
 
 
 class SqliteDatabase:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from dueline.store.database import VALUES, statements
+
 pytestmark = pytest.mark.usefixtures("store")
 
 
@@ -22,6 +24,19 @@ def test_a_hot_statement_uses_an_index(place, statement):
 @pytest.mark.parametrize("statement", ["advance_schedule", "set_schedule_record"])
 def test_an_update_of_many_schedules_finds_each_by_its_key(place, statement):
     assert "SEARCH schedules USING PRIMARY KEY (key=?)" in place.plan(statement)
+
+
+@pytest.mark.parametrize("place", ["postgres"], indirect=True)
+@pytest.mark.parametrize("statement", ["advance_schedule", "set_schedule_record"])
+def test_an_update_of_many_schedules_does_not_read_all_the_others(place, statement):
+    place.execute(
+        "INSERT INTO schedules SELECT 'default/' || n, 0, 'active', 1, 1, 1, n, NULL, NULL, '' "
+        "FROM generate_series(1, 10000) AS n; ANALYZE schedules"
+    )
+    others = "1, 1.0, " * (statement == "advance_schedule")
+    rows = ", ".join(f"('default/{n}', {others}''::bytea)" for n in range(800))
+    plan = str(place.execute("EXPLAIN " + VALUES.sub(f"VALUES {rows}", statements("postgres")[statement])))
+    assert "Index Cond" in plan and "Seq Scan" not in plan
 
 
 # PostgreSQL chooses between the two indexes by its statistics, and an empty table has none.

@@ -11,6 +11,15 @@ SELECT CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)
 -- The lock makes a takeover wait until this transaction has ended.
 SELECT shard, range_id FROM shards WHERE shard = ? FOR SHARE
 
+-- name: advance_schedule
+-- With a plain `=`, the planner hashes the whole table when a batch is more than about 0.5% of it.
+UPDATE schedules SET cursor = given.column2, next_time = given.column3, record = given.column4
+FROM (VALUES (?, ?, ?, ?)) AS given WHERE key = ANY (ARRAY[given.column1])
+
+-- name: set_schedule_record
+UPDATE schedules SET record = given.column2
+FROM (VALUES (?, ?)) AS given WHERE key = ANY (ARRAY[given.column1])
+
 -- name: end_transactions_of
 -- A node frozen in the middle of sending a statement is not idle, so no time-out would free its locks.
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
