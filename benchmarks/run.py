@@ -49,7 +49,7 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--lead",
         type=positive,
-        default=2,
+        default=3.0,
         metavar="S",
         help="seconds between the puts and the first due time",
     )

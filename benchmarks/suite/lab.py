@@ -24,7 +24,7 @@ class Lab(contextlib.ExitStack):
     size: int | None = None
     seconds: int | None = None
     hint: int | None = None
-    lead_seconds: float = 2.0
+    lead_seconds: float = 3.0
     py_spy: str | None = None
     broker_urls: tuple[str, str] | None = None
     put_rates: dict[str, float] = field(default_factory=dict)

@@ -59,7 +59,8 @@ def start(
             times = {"every": plan.period, "offset": plan.first % plan.period, "start": plan.first}
             claims = {"claims": True} if worker == "sdk" else {}
             definition = {**times, "task": _TASK, **claims}
-            put_all(client, dict.fromkeys(plan.names, definition))
+            # Each has an argument of its own, as the peers' jobs have.
+            put_all(client, {name: {**definition, "input": name} for name in plan.names})
 
         with receiver:
             if worker == "sdk":

@@ -62,7 +62,7 @@ WORKLOADS = {
         dict.fromkeys(
             ("dueline", "dueline-postgres", "dueline-sdk", "apscheduler", "redbeat", "temporal"), 0.9
         ),
-        ("dueline-postgres", "dueline-sdk"),
+        ("dueline-sdk",),
     ),
     "deferred": Workload(
         deferred,

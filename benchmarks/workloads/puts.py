@@ -1,4 +1,4 @@
-"""Puts that share nothing. Those of a burst share their definition, which a node reads only once a list."""
+"""Puts that share nothing. Those of a burst share their times, which a node reads only once a list."""
 
 import time
 from collections.abc import Iterator
