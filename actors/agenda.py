@@ -28,9 +28,8 @@ def fallen_due(
     """One whose slot is taken goes round through the queue, where the holder's completion may be."""
     free: list[Item] = []
     contended: list[Item] = []
-    while upcoming.first_time() <= now:
-        for due in upcoming.take_first():
-            (free if is_slot_free(due.key) else contended).append(due)
+    for due in upcoming.take(now):
+        (free if is_slot_free(due.key) else contended).append(due)
     if contended:
         yield Parcel(shard, (), messages=list(mail.to_invoker(shard, contended)))
     for first in range(0, len(free), _DUE_TIMES_A_PARCEL):

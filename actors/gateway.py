@@ -85,7 +85,8 @@ class Gateway(Reception):
 
     def _perform(self, gathering: Gathering, position: int, planned: _Planned, now: float) -> None:
         command = planned.command
-        if planned.definition is None and isinstance(command, Query):
+        if planned.is_query:
+            assert isinstance(command, Query)
             try:
                 gathering.replies[position] = success(self._answer_query(command, now))
             except Refusal as refusal:

@@ -25,7 +25,6 @@ _MAX_SWEEP_ROWS = 20_000
 # until then, and drops those that a pause or an edit has overtaken.
 _LEAD_SECONDS = 8.0
 _MAX_STARTS_A_TURN = 2_000
-_SCHEDULES_AT_A_TIME = 16
 # A generous guess at the invoker's pace, so that the tail of a large burst is not taken for lost.
 _SECONDS_A_START = 0.0002
 _MAX_BURST_SECONDS = 60.0
@@ -125,14 +124,14 @@ class Generator:
     def _fire(self, now: float) -> dict[int, list[Item]]:
         due: dict[int, list[Item]] = {}
         budget = _MAX_STARTS_A_TURN
-        while self._sendings.first_time() <= now and budget > 0:
-            for number, key, time in self._sendings.take_first(_SCHEDULES_AT_A_TIME):
-                shard = self._shards.get(number)
-                timer = shard.timers.get(key) if shard else None
-                if timer is not None and timer.next_time == time:
-                    batch = self._advance(number, key, timer, now if now > time else time, now)
-                    due.setdefault(number, []).append(batch)
-                    budget -= len(batch.starts) or 1
+        for number, key, time in self._sendings.take(now):
+            shard = self._shards.get(number)
+            timer = shard.timers.get(key) if shard else None
+            if timer is not None and timer.next_time == time:
+                batch = self._advance(number, key, timer, now if now > time else time, now)
+                due.setdefault(number, []).append(batch)
+                if (budget := budget - (len(batch.starts) or 1)) <= 0:
+                    break
         return due
 
     def _advance(self, number: int, key: str, timer: _Timer, until: float, now: float) -> Due:

@@ -139,5 +139,5 @@ def _onward(shard: InvokerShard) -> Iterator[Outgoing]:
     number, harvest = shard.fence.shard, shard.harvest
     if harvest.for_generator:
         yield from mail.batches(topology.shard_queue("generator", number), number, harvest.for_generator)
-    if for_monitor := shard.markers_for_monitor + [Changed()] * harvest.touches_deadlines:
+    if for_monitor := shard.markers_for_monitor + ([Changed()] if harvest.touches_deadlines else []):
         yield from mail.batches(topology.shard_queue("monitor", number), number, for_monitor)

@@ -2,6 +2,8 @@
 
 import heapq
 import math
+from collections import deque
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 Waiting = TypeVar("Waiting")
@@ -10,23 +12,22 @@ Waiting = TypeVar("Waiting")
 class Timeline(Generic[Waiting]):
     def __init__(self) -> None:
         self._times: list[float] = []
-        self._waiting: dict[float, list[Waiting]] = {}
+        self._waiting: dict[float, deque[Waiting]] = {}
 
     def add(self, time: float, waiting: Waiting) -> None:
         if others := self._waiting.get(time):
             others.append(waiting)
         else:
-            self._waiting[time] = [waiting]
+            self._waiting[time] = deque([waiting])
             heapq.heappush(self._times, time)
 
     def first_time(self) -> float:
         return self._times[0] if self._times else math.inf
 
-    def take_first(self, most: int | None = None) -> list[Waiting]:
-        """Those of the first time, in the order that they came."""
-        waiting = self._waiting[self._times[0]]
-        if most is None or len(waiting) <= most:
-            return self._waiting.pop(heapq.heappop(self._times))
-        taken = waiting[:most]
-        del waiting[:most]
-        return taken
+    def take(self, now: float) -> Iterator[Waiting]:
+        """Those of one time leave in the order that they came. What is not asked for stays."""
+        while self._times and self._times[0] <= now:
+            others = self._waiting[self._times[0]]
+            if len(others) == 1:
+                del self._waiting[heapq.heappop(self._times)]
+            yield others.popleft()

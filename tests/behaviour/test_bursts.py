@@ -169,21 +169,22 @@ def test_due_times_that_contend_for_a_slot_share_a_turn_with_a_completion_that_c
     assert agenda.take(60) == [contended, completion]
 
 
-def test_a_completion_that_reaches_a_busy_invoker_after_the_next_due_time_still_frees_the_slot(
-    world, monkeypatch
-):
+def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees_the_slot(world, monkeypatch):
     monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_PARCEL", 1)
+    for number in range(12):
+        world.put(f"other{number}", every=60, queue="others", protocol="send")
     world.put(every=60)
-    world.advance_to(119)
-    run_id = world.last_start().run_id
-    world.queue("invoker").hold()
-    world.advance_to(120)
-    world.send(topology.EVENTS, {"type": "completed", "run_id": run_id, "status": "succeeded"}, reply=False)
+    run_id = world.trigger()
+    world.advance_to(59)
+    world.work_queue("others").confirm_after(20)
     world.node.freeze("invoker")
-    world.heal()
+    work_slowly(world, 8)
+    world.send(topology.EVENTS, {"type": "completed", "run_id": run_id, "status": "succeeded"}, reply=False)
+    work_slowly(world, 8)
     world.node.thaw()
     world.settle()
-    assert world.outcomes() == [(60, "succeeded"), (120, "queued")]
+    assert world.outcomes() == [(0, "succeeded"), (60, "queued")]
 
 
 def test_a_confirm_does_not_wait_out_an_endless_burst():

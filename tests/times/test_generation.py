@@ -30,7 +30,7 @@ def test_one_due_time_is_generated_as_it_would_be_among_many(times, monkeypatch)
             for each, cursor, halves, ignore in cases
         ]
 
-    short = batches()
-    monkeypatch.setattr(generation._Times, "only_one", lambda *_: None)
+    short, only_one, found = batches(), generation._Times.only_one, []
+    monkeypatch.setattr(generation._Times, "only_one", lambda *given: found.append(only_one(*given)))
     assert short == batches()
-    assert {len(batch.starts) for batch in short} >= {0, 1}
+    assert any(found) and not all(found)
