@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ...messages.cron_text import normal_expression, normal_fields
 from ...messages.definition import CALENDAR_TEXT_FIELDS, CalendarFields, Dialect
@@ -92,11 +92,11 @@ def _split(text: str, dialect: Dialect) -> CalendarFields:
         raise Refusal(f"expected 5 fields (minute, hour, day, month, weekday), or 6 or 7, got {len(parts)}")
     if len(parts) == 5 or (len(parts) == 6 and dialect == "temporal"):
         parts.insert(0, "0")
-    return replace(CalendarFields(), **dict(zip(CALENDAR_TEXT_FIELDS, parts, strict=False)))
+    return CalendarFields(*parts)  # type: ignore[arg-type]
 
 
 def _texts(table: CalendarFields) -> dict[str, str]:
-    return {name: getattr(table, name) for name in CALENDAR_TEXT_FIELDS}
+    return dict(zip(CALENDAR_TEXT_FIELDS, astuple(table), strict=False))
 
 
 def _resolve_question_marks(table: CalendarFields, dialect: Dialect) -> CalendarFields:

@@ -67,7 +67,8 @@ class Interval(NamedTuple):
     offset: int
 
 
-@lru_cache(maxsize=256)
+# Room for every minute of the day, at 12 kB each at most.
+@lru_cache(maxsize=2_048)
 def seconds_of(clock: ClockPattern) -> int:
     """The matching seconds of a day, counted from midnight."""
     in_an_hour = sum(clock.seconds << 60 * minute for minute in bits.members(clock.minutes))
