@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..messages.events import RunEvent
 from ..messages.internal import Due, Item, Marker, Requested
-from ..rules.precedence import Waiting, choose
+from ..rules.precedence import Waiting, burst_seconds, choose
 from . import mail
 from .hearing import MAX_WAIT_SECONDS
 from .sharded import Parcel
@@ -17,6 +17,7 @@ from .timeline import Timeline
 
 _DUE_TIMES_A_PARCEL = 50
 # Less than it takes for a start whose confirm is waiting here to be ordered again.
+# In a burst that lasts longer, both are put off until its end.
 _MAX_WAIT_SECONDS = 15.0
 # A marker, and the events before it, are applied before the shard gives up on it and judges without them.
 _MAX_MARKER_AGE_SECONDS = MAX_WAIT_SECONDS - 2.0
@@ -39,6 +40,8 @@ def fallen_due(
 class Agenda:
     def __init__(self) -> None:
         self._line: list[tuple[Parcel, Waiting]] = []
+        # As of the latest turn.
+        self.burst_seconds = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._line)
@@ -53,7 +56,9 @@ class Agenda:
         """Due times that contend for a slot go with their shard's other messages, which may free it."""
         for parcel in delivered:
             if not _has_due_times(parcel):
-                self._join(parcel, False, _hurry_time(parcel, now))
+                self._join(
+                    parcel, False, _hurry_time(parcel, now, max(_MAX_WAIT_SECONDS, self.burst_seconds))
+                )
         for parcel in fallen_due:
             self._join(parcel, _has_due_times(parcel), math.inf)
         # Due times that were just delivered may continue from those that have just fallen due.
@@ -71,6 +76,7 @@ class Agenda:
         line = self._line
         chosen = choose([waiting for _, waiting in line], now)
         self._line = [entry for entry, is_taken in zip(line, chosen, strict=True) if not is_taken]
+        self.burst_seconds = burst_seconds(waiting for _, waiting in self._line)
         return [parcel for (parcel, _), is_taken in zip(line, chosen, strict=True) if is_taken]
 
     def _join(self, parcel: Parcel, are_starts: bool, hurry_time: float) -> None:
@@ -82,9 +88,9 @@ def _has_due_times(parcel: Parcel) -> bool:
     return bool(parcel.items) and type(parcel.items[0]) is Due
 
 
-def _hurry_time(parcel: Parcel, now: float) -> float:
+def _hurry_time(parcel: Parcel, now: float, max_wait_seconds: float) -> float:
     """At once if someone is waiting for it."""
-    time = now + _MAX_WAIT_SECONDS
+    time = now + max_wait_seconds
     for item in parcel.items:
         if type(item) is Requested:
             if item.ticket is not None or not isinstance(item.request, RunEvent):

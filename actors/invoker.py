@@ -63,7 +63,10 @@ class Invoker(ShardedWriter[InvokerShard]):
         rounds = zip_longest(*(shard.fallen_due(now) for shard in self._shards.values()))
         fallen_due = (parcel for parcels in rounds for parcel in parcels if parcel)
         self._agenda.add(delivered, fallen_due, now, lambda p: self._shards[p.shard].is_contended(p, now))
-        return self._agenda.take(now)
+        parcels = self._agenda.take(now)
+        for shard in self._shards.values():
+            shard.burst_seconds = self._agenda.burst_seconds
+        return parcels
 
     def _open(self, fence: Fence, now: float) -> InvokerShard:
         self._agenda.forget(fence.shard, keep_deliveries=True)

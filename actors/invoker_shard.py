@@ -61,6 +61,7 @@ class InvokerShard:
         self._timer_time = now
         self._keeps_transitions = keeps_transitions
         # Of the latest turn.
+        self.burst_seconds = 0.0
         self.harvest = Harvest(now)
         self.transitions: list[Transition] = []
         self.markers_for_monitor: list[Item] = []
@@ -153,7 +154,7 @@ class InvokerShard:
 
     def _step_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
         schedules, known = self._cache.take(inputs, now)
-        moment = Moment(now, self._hearing.listening_since, self._hearing.heard_until)
+        moment = Moment(now, self._hearing.listening_since, self._hearing.heard_until, self.burst_seconds)
         soon = now + 4 * HORIZON_SECONDS
         for key, items in inputs.items():
             try:

@@ -31,7 +31,8 @@ _INTAKE = (
     ("executor", topology.EXECUTOR_QUEUE, 32),
 )
 _ANSWERS_PREFETCH = 256
-_SHARD_PREFETCH = 128
+# Enough to see a command that is queued behind the confirms and completions of 100,000 starts.
+_SHARD_PREFETCH = 512
 # Time enough to decide and commit a few starts, so that they can leave at their instant.
 _HEAD_START_SECONDS = {"invoker": 0.005}
 

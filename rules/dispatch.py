@@ -50,8 +50,13 @@ def attempt(draft: Draft, run: Run, number: int) -> None:
     run = draft.move(run, "dispatching")
     run.first_dispatch_time = run.first_dispatch_time or run.dispatch_time
     run.attempt, run.dispatch_time, run.backing_off = number, draft.now, False
-    run.resend_time = draft.now + doubled(ANSWER_SECONDS, number - 1)
+    run.resend_time = answer_time(draft, number)
     draft.to_send[run.run_id] = run
+
+
+def answer_time(draft: Draft, attempt: int) -> float:
+    """When an order that is made now is taken to be lost."""
+    return draft.now + max(doubled(ANSWER_SECONDS, attempt - 1), draft.moment.burst_seconds)
 
 
 def longest_wait_to_resend(draft: Draft, run: Run) -> float:

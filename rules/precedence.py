@@ -1,12 +1,15 @@
 """Which of the invoker's waiting work goes into its next turn."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 # A burst leaves in parts, so that the executor and the broker work on one while the next is decided.
 _DUE_TIMES_A_TURN = 800
 _OTHER_ITEMS_A_TURN = 2_000
+# A generous guess at the pace of a burst.
+_SECONDS_A_START = 0.0003
+_MAX_BURST_SECONDS = 30.0
 
 
 class Waiting(NamedTuple):
@@ -15,6 +18,12 @@ class Waiting(NamedTuple):
     are_starts: bool
     # From then on it goes ahead of due times.
     hurry_time: float
+
+
+def burst_seconds(line: Iterable[Waiting]) -> float:
+    """How long confirms and completions may have to wait for the starts that are ahead of them."""
+    starts = sum(waiting.size for waiting in line if waiting.are_starts)
+    return min(_MAX_BURST_SECONDS, starts * _SECONDS_A_START)
 
 
 def choose(line: Sequence[Waiting], now: float) -> list[bool]:

@@ -11,7 +11,7 @@ from ..messages.internal import StartOrder
 from ..messages.names import split_key
 from ..messages.starts import Start
 from ..messages.values import unpack_value
-from .dispatch import ANSWER_SECONDS, doubled
+from .dispatch import answer_time
 from .draft import Draft
 from .model import Run
 
@@ -25,7 +25,7 @@ def start_order(draft: Draft, run: Run) -> StartOrder:
         headers, body = _celery_task(draft, run, definition)
     else:
         headers, body = None, encode(_start(draft, run, definition), definition.encoding)
-    not_after = draft.now + doubled(ANSWER_SECONDS, run.attempt - 1)
+    not_after = answer_time(draft, run.attempt)
     return StartOrder(
         key=draft.key,
         run_id=run.run_id,

@@ -108,6 +108,23 @@ def test_an_event_that_waits_behind_a_long_burst_still_prevents_a_verdict(
     assert (run.state, run.try_number, world.controls()) == (state, 1, [])
 
 
+def test_a_long_burst_neither_stops_for_its_own_confirms_nor_orders_a_start_twice(world, monkeypatch):
+    monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.rules.precedence._SECONDS_A_START", 1.2)
+    monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_PARCEL", 1)
+    names = [f"job{number}" for number in range(24)]
+    for name in names:
+        world.put(name, every=600)
+    world.advance_to(599)
+    world.node.freeze("invoker")
+    work_slowly(world, 23)
+    assert (len(world.starts()), world.metric("schedule_action_success_total")) == (23, 0)
+    world.node.thaw()
+    world.advance_to(660)
+    assert sorted(start.schedule for start in world.starts()) == sorted(names)
+    assert world.metric("schedule_action_success_total") == 24
+
+
 def test_a_lost_batch_is_found_as_soon_after_the_clock_has_stepped_back(world):
     world.put("before", every=3_600)
     world.advance_to(3_600, stride=5)
