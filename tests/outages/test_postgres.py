@@ -3,6 +3,7 @@
 import psycopg
 
 from dueline.broker.topology import SHARDED_ROLES
+from dueline.messages.internal import encode_batch
 from tests.outages.helpers import SHARES_THE_SITE, await_no_shards, frozen, killed
 from tests.support.node import NodeProcess
 from tests.support.plain_client import EVENTS, PlainClient
@@ -10,7 +11,7 @@ from tests.support.plain_client import EVENTS, PlainClient
 pytestmark = SHARES_THE_SITE
 
 # With one shard. Beside deliveries, an inbox holds a few notes from the node itself.
-PREFETCH = {"gateway": 64, "callback": 1_000, "executor": 16} | dict.fromkeys(SHARDED_ROLES, 128)
+PREFETCH = {"gateway": 64, "callback": 1_000, "executor": 16} | dict.fromkeys(SHARDED_ROLES, 512)
 NOTES = 5
 
 
@@ -58,6 +59,8 @@ def test_a_flood_waits_in_the_broker_while_the_store_hangs(site, broker_url, tmp
             for _ in range(100):
                 client.send(heartbeat, exchange=EVENTS)
                 client.send(query, reply_to="dueline.replies")
+                # The callback actor packs many events into each message, so it fills this queue slowly.
+                client.send(encode_batch(0, []), exchange="", routing_key="dueline.invoker.0")
             for actor, prefetch in PREFETCH.items():
                 assert node.metric("dueline_inbox_depth", actor=actor) <= prefetch + NOTES
             queues = (
