@@ -45,8 +45,9 @@ class WrappedCommand:
             status = _NOT_FOUND if is_missing else _NOT_RUNNABLE
             self.failure = Ending(status, f"{quoted(command[0])}: {cause}", time.time())
             return
+        # The command may have been running by then, and have had the keyboard's signals itself.
         for early in self._early_signals:
-            self._process.send_signal(early)
+            self._pass_on(early, None)
 
     def wait(self) -> Ending:
         if self._process is None:

@@ -114,7 +114,34 @@ def test_ignored_signals_and_open_files_are_inherited():
     assert Path("extra").read_text() == "alive"
 
 
-def test_the_command_has_the_terminal_and_ctrl_c_is_not_passed_on_as_well():
+# On a busy machine, the command can be well under way before the wrapper learns that it has started.
+SLOW_TO_LEARN = """
+import os, signal, subprocess, sys
+from dueline.cli.wrapping.wrapped_command import WrappedCommand
+
+class SlowPopen(subprocess.Popen):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        os.write(1, b"slow")
+        signal.sigwait([signal.SIGTERM])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+        signal.raise_signal(signal.SIGTERM)
+
+subprocess.Popen = SlowPopen
+sys.exit(WrappedCommand(sys.argv[1:], os.environ).wait().status)
+"""
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "awaited"),
+    [
+        ([*DUELINE, "ping", "x", "--"], [b"got it"]),
+        ([sys.executable, "-c", SLOW_TO_LEARN], [b"got it", b"slow"]),
+    ],
+    ids=["running", "starting"],
+)
+def test_the_command_has_the_terminal_and_ctrl_c_is_not_passed_on_as_well(wrapper, awaited):
     # The terminal's own SIGINT would hide a second one, so only the wrapper is sent it here.
     script = "trap 'exit 1' INT; trap 'exit 9' TERM; read word; echo got $word; while :; do sleep 0.05; done"
     keyboard, terminal = pty.openpty()
@@ -123,11 +150,11 @@ def test_the_command_has_the_terminal_and_ctrl_c_is_not_passed_on_as_well():
         os.login_tty(terminal)
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with subprocess.Popen([*DUELINE, "ping", "x", "--", "sh", "-c", script], preexec_fn=log_in) as process:
+    with subprocess.Popen([*wrapper, "sh", "-c", script], preexec_fn=log_in) as process:
         try:
             os.write(keyboard, b"it\n")
             shown = b""
-            while b"got it" not in shown:
+            while not all(sign in shown for sign in awaited):
                 shown += os.read(keyboard, 100)
             process.send_signal(signal.SIGINT)
             process.terminate()
