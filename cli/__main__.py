@@ -1,19 +1,17 @@
-"""The entry point. `ping` and `step` hold up a job while they load, so they skip the other commands."""
+"""The entry point."""
 
+import gc
 import sys
 
-import typer
+from .app import load_app
 
 
 def main() -> None:
-    if sys.argv[1:2] in (["ping"], ["step"]):
-        from .wrapping import wrappers
-
-        app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None, add_completion=False)
-        app.command()(wrappers.ping)
-        app.command()(wrappers.step)
-    else:
-        from .app import app
+    # What is imported stays for good, so looking for garbage in it is a fifth of the start wasted.
+    gc.disable()
+    app = load_app(sys.argv[1] if sys.argv[1:] else None)
+    gc.freeze()
+    gc.enable()
     app()
 
 

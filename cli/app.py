@@ -1,67 +1,70 @@
-"""The `dueline` command."""
+"""The `dueline` command, and where each of its commands is."""
 
-from importlib.metadata import version
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from .alarms import notify
-from .files import offline
-from .importers.app import app as import_app
-from .inspecting import dead, doctor, listings, shards, sla, why
-from .managing import apply, backfill, changes, export, manual_runs
-from .nodes import dev, recover, serve
-from .tasks import worker
 from .usage_errors import DiscreetGroup
-from .what_if import simulate
-from .wrapping import wrappers
 
-app = typer.Typer(
-    cls=DiscreetGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+# In the order of --help.
+_COMMANDS = {
+    "dev": ".nodes.dev:dev",
+    "serve": ".nodes.serve:serve",
+    "worker": ".tasks.worker:worker",
+    "preview": ".files.offline:preview",
+    "check": ".files.offline:check",
+    "simulate": ".what_if.simulate:simulate",
+    "apply": ".managing.apply:apply",
+    "export": ".managing.export:export",
+    "import": ".importers.app:app",
+    "list": ".inspecting.listings:list_schedules",
+    "describe": ".inspecting.listings:describe",
+    "runs": ".inspecting.listings:runs",
+    "why": ".inspecting.why:why",
+    "doctor": ".inspecting.doctor:doctor",
+    "pause": ".managing.changes:pause",
+    "resume": ".managing.changes:resume",
+    "delete": ".managing.changes:delete",
+    "trigger": ".managing.manual_runs:trigger",
+    "backfill": ".managing.backfill:backfill",
+    "cancel": ".managing.manual_runs:cancel",
+    "ping": ".wrapping.wrappers:ping",
+    "step": ".wrapping.wrappers:step",
+    "notify": ".alarms.notify:notify",
+    "sla": ".inspecting.sla:app",
+    "shards": ".inspecting.shards:shards",
+    "recover": ".nodes.recover:recover",
+    "dead": ".inspecting.dead:app",
+}
+
+
+def load_app(wanted: str | None = None) -> typer.Typer:
+    """With only the wanted command, if there is one of that name: all of them take a second to load."""
+    app = typer.Typer(
+        cls=DiscreetGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback()(_dueline)
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        module, _, attribute = _COMMANDS[name].partition(":")
+        command = getattr(import_module(module, __package__), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        # Slow to import, and `ping` holds up a job while it loads.
+        from importlib.metadata import version
+
         print(f"dueline {version('dueline')}")
         raise typer.Exit
 
 
-@app.callback()
 def _dueline(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """A durable scheduler for RabbitMQ: every due time runs or has a recorded reason."""
-
-
-app.command()(dev.dev)
-app.command()(serve.serve)
-app.command()(worker.worker)
-app.command()(offline.preview)
-app.command()(offline.check)
-app.command()(simulate.simulate)
-app.command()(apply.apply)
-app.command()(export.export)
-app.add_typer(import_app, name="import")
-app.command("list")(listings.list_schedules)
-app.command()(listings.describe)
-app.command()(listings.runs)
-app.command()(why.why)
-app.command()(doctor.doctor)
-app.command()(changes.pause)
-app.command()(changes.resume)
-app.command()(changes.delete)
-app.command()(manual_runs.trigger)
-app.command()(backfill.backfill)
-app.command()(manual_runs.cancel)
-app.command()(wrappers.ping)
-app.command()(wrappers.step)
-app.command()(notify.notify)
-app.add_typer(sla.app, name="sla")
-app.command()(shards.shards)
-app.command()(recover.recover)
-app.add_typer(dead.app, name="dead")
-
-
-def main() -> None:
-    app()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from dueline.cli.app import app
+from dueline.cli.app import load_app
 
 DOCS = Path(__file__).parents[2] / "docs"
 # They read it themselves, since Typer would not start the job if its value were bad.
@@ -20,7 +20,7 @@ def commands(group, prefix=""):
             yield prefix + name, {p.opts[0]: p for p in command.params if p.param_type_name == "option"}
 
 
-COMMANDS = dict(commands(typer.main.get_command(app)))
+COMMANDS = dict(commands(typer.main.get_command(load_app())))
 
 
 def section(page, heading):

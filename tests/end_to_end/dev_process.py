@@ -13,7 +13,7 @@ from tests.support.waiting import until
 # The environment steers the search for RabbitMQ everywhere but in the system's own folders.
 _WITHOUT_SYSTEM_FOLDERS = """
 from dueline.broker import installation
-from dueline.cli.app import main
+from dueline.cli.__main__ import main
 installation._SYSTEM_HOMES = ()
 main()
 """

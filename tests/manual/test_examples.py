@@ -10,11 +10,11 @@ import jsonschema
 import pytest
 import typer
 
-from dueline.cli.app import app
+from dueline.cli.app import load_app
 from tests.manual.pages import PAGES, ROOT, anchors, blocks, prose
 from tests.support.command_line import dueline
 
-DUELINE = typer.main.get_command(app)
+DUELINE = typer.main.get_command(load_app())
 # First in its line, or after a prompt, a pipe, a crontab's times or a container's name.
 COMMAND_LINE = re.compile(r"(?:^|\$ |\| |\*  |exec \S+ )dueline (.*)", re.MULTILINE)
 # Required, and given to the examples in variables, since they hold passwords.

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 import typer
 
-from dueline.cli.app import app
+from dueline.cli.app import load_app
 from dueline.store.database import StoreRefusal
 from dueline.store.opening import open_store
 from tests.support.command_line import dueline
@@ -85,7 +85,7 @@ def test_help_shows_no_value_of_the_environment():
     variables = dict.fromkeys(
         ("DUELINE_BROKER", "DUELINE_STORE", "DUELINE_NOTIFY"), f"amqp://guest:{SECRET}@127.0.0.1:1"
     )
-    paths = list(command_paths(typer.main.get_command(app)))
+    paths = list(command_paths(typer.main.get_command(load_app())))
     assert {("serve",), ("dead", "replay")} <= set(paths)
     for path in paths:
         done = dueline(*path, "--help", env=variables)

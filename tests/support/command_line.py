@@ -2,8 +2,9 @@
 
 from typer.testing import CliRunner
 
-from dueline.cli.app import app
+from dueline.cli.app import load_app
 
 
 def dueline(*arguments, **options):
-    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False, **options)
+    words = [str(each) for each in arguments]
+    return CliRunner().invoke(load_app(*words[:1]), words, catch_exceptions=False, **options)
