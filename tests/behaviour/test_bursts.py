@@ -1,5 +1,7 @@
 """Due times are prepared ahead of their instant, and a burst's starts go before its bookkeeping."""
 
+import itertools
+
 import pytest
 
 from dueline.actors.agenda import Agenda
@@ -186,13 +188,20 @@ def test_due_times_that_contend_for_a_slot_share_a_turn_with_a_completion_that_c
     assert agenda.take(60) == [contended, completion]
 
 
-def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees_the_slot(world, monkeypatch):
+@pytest.mark.parametrize("room_in_memory", [13, 12])
+def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees_the_slot(
+    world, monkeypatch, room_in_memory
+):
+    monkeypatch.setattr("dueline.actors.shard_cache._MAX_SCHEDULES", room_in_memory * world.store.shard_count)
+    world.restart()
     monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
     monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_PARCEL", 1)
-    for number in range(12):
-        world.put(f"other{number}", every=60, queue="others", protocol="send")
     world.put(every=60)
     run_id = world.trigger()
+    world.advance_to(1)
+    neighbours = (name for n in itertools.count() if world.shard_of(name := f"other{n}") == world.shard_of())
+    for name in itertools.islice(neighbours, 12):
+        world.put(name, every=60, queue="others", protocol="send")
     world.advance_to(59)
     world.work_queue("others").confirm_after(20)
     world.node.freeze("invoker")
