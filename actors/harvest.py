@@ -3,6 +3,7 @@
 import math
 
 from ..messages.internal import Changed, Item, Requested
+from ..messages.names import split_key
 from ..messages.states import State
 from ..rules.transition import Measure, Reply, Transition
 
@@ -31,7 +32,7 @@ class Harvest:
         if transition.generator_is_stale and (record.next_time or math.inf) < self._generator_horizon:
             self.for_generator.append(Changed(record.key))
         if transition.measures:
-            labels = record.key.partition("/")[0], transition.schedule.definition.backend
+            labels = split_key(record.key)[0], transition.schedule.definition.backend
             self.measures.setdefault(labels, []).extend(transition.measures)
         if record.wake_time is not None and record.wake_time < self.wake_time:
             self.wake_time = record.wake_time

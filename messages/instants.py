@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, date, datetime, tzinfo
+from functools import lru_cache
 
 import msgpack
 
@@ -38,12 +39,13 @@ def _seconds(value: object, zone: tzinfo) -> float | None:
     return None
 
 
+@lru_cache(maxsize=256)  # the starts of a burst share their times
 def to_datetime(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
 def optional_datetime(seconds: float | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return None if seconds is None else to_datetime(seconds)
 
 
 def format_instant(seconds: float) -> str:

@@ -9,7 +9,6 @@ from .commands import (
     Change,
     Command,
     ListViolations,
-    PutSchedule,
     Query,
     Selection,
     SlaReport,
@@ -39,10 +38,6 @@ def read_command(item: object) -> Change | Query:
     kind, fields = _typed_fields(item, _COMMANDS)
     readers = SLA_QUERY_FIELDS if kind in (ListViolations, SlaReport) else COMMAND_FIELDS
     command: Change | Query = _convert(kind, fields, readers)
-    if isinstance(command, PutSchedule):  # first, since they come by the thousand
-        check_namespace(command.namespace)
-        check_name(command.schedule)
-        return command
     if isinstance(command, Why) and command.time is not None and command.run_id is not None:
         raise Refusal("time: cannot be given together with run_id")
     if isinstance(command, CancelRun | Why) and command.run_id is not None:

@@ -59,9 +59,7 @@ def resolve(draft: Draft) -> None:
 def next_wake_time(draft: Draft) -> float | None:
     """When a waiting start next needs a decision, if nothing else happens."""
     times = []
-    for run in draft.line.values():
-        if run.attempt >= 1:
-            continue
+    for run in draft.waiting():
         if run.actual_time > draft.now and not run.manual:
             times.append(run.actual_time)
         elif run.probe_time is not None and run.probe_time + _PROBE_SECONDS > draft.now:

@@ -1,12 +1,11 @@
 """What goes to the broker for one attempt: a start, or a Celery task."""
 
 import math
-from functools import lru_cache
 
 from ..messages.celery_tasks import CeleryTask, celery_task, format_task_id
 from ..messages.codec import encode
 from ..messages.definition import Definition
-from ..messages.instants import LATEST_INSTANT, to_datetime
+from ..messages.instants import LATEST_INSTANT, optional_datetime, to_datetime
 from ..messages.internal import StartOrder
 from ..messages.names import split_key
 from ..messages.starts import Start
@@ -14,9 +13,6 @@ from ..messages.values import unpack_value
 from .dispatch import answer_time
 from .draft import Draft
 from .model import Run
-
-# The starts of a burst share their times.
-_datetime = lru_cache(maxsize=256)(to_datetime)
 
 
 def start_order(draft: Draft, run: Run) -> StartOrder:
@@ -53,7 +49,7 @@ def _celery_task(draft: Draft, run: Run, definition: Definition) -> CeleryTask:
 
 
 def _start(draft: Draft, run: Run, definition: Definition) -> Start:
-    record, previous = draft.record, run.previous_nominal_time
+    record = draft.record
     namespace, name = split_key(draft.key)
     return Start(
         run_id=run.run_id,
@@ -62,14 +58,14 @@ def _start(draft: Draft, run: Run, definition: Definition) -> Start:
         schedule=name,
         task=definition.task or name,
         input=unpack_value(run.input or definition.input),
-        nominal_time=_datetime(run.nominal_time),
-        previous_nominal_time=None if previous is None else _datetime(previous),
+        nominal_time=to_datetime(run.nominal_time),
+        previous_nominal_time=optional_datetime(run.previous_nominal_time),
         timezone=definition.times.timezone,
-        actual_time=_datetime(run.actual_time),
-        desired_time=_datetime(run.desired_time),
+        actual_time=to_datetime(run.actual_time),
+        desired_time=to_datetime(run.desired_time),
         attempt=run.attempt,
         manual=run.manual,
-        expires_at=None if run.expires_at is None else _datetime(min(run.expires_at, LATEST_INSTANT)),
+        expires_at=None if run.expires_at is None else to_datetime(min(run.expires_at, LATEST_INSTANT)),
         timeout=definition.timeout_seconds,
         heartbeat_timeout=definition.heartbeat_timeout_seconds,
         last_result=unpack_value(record.last_result),

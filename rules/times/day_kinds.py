@@ -7,12 +7,11 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from ...messages.definition import Holidays
 from ...messages.errors import Refusal
 from . import bits
 from .counted_days import matching_days
 from .days_off import holiday_days
-from .patterns import ALL_DAYS, ALL_SECONDS, DAY_SECONDS, ClockPattern, Interval, Pattern, seconds_of
+from .patterns import ALL_DAYS, ALL_SECONDS, DAY_SECONDS, ClockPattern, Interval, seconds_of
 from .recurrence import Recurrence
 
 MAX_DAY_KINDS = 512
@@ -55,8 +54,6 @@ class _Draft(NamedTuple):
 def sort_days(recurrence: Recurrence) -> tuple[DayKind, ...]:
     """A holiday belongs to no kind, nor does a day that is skipped whole."""
     holidays = recurrence.holidays
-    if len(recurrence.patterns) == 1 and not (recurrence.intervals or recurrence.excludes_times):
-        return _sort_by_one(recurrence.patterns[0], holidays)
     drafts = [_Draft(ALL_DAYS & ~holiday_days(holidays) if holidays else ALL_DAYS)]
     steps = 0
     # What applies to all days splits nothing, so it is cheapest while there is still one kind.
@@ -84,14 +81,6 @@ def sort_days(recurrence: Recurrence) -> tuple[DayKind, ...]:
             )
         drafts = split
     return tuple(_finish(draft, recurrence.intervals) for draft in drafts)
-
-
-def _sort_by_one(pattern: Pattern, holidays: Holidays) -> tuple[DayKind, ...]:
-    """The usual spec is one expression, whose days are of one kind. The other days have no times."""
-    days, seconds = matching_days(pattern, holidays), seconds_of(pattern.clock)
-    fixed, rhythm = (seconds, 0) if pattern.fixed else (0, seconds)
-    kinds = DayKind(ALL_DAYS ^ days, ALL_SECONDS, 0, 0, ()), DayKind(days, ALL_SECONDS, fixed, rhythm, ())
-    return tuple(kind for kind in kinds if kind.days)
 
 
 def _days_by_effect(recurrence: Recurrence) -> dict[tuple[str, ClockPattern], int]:
