@@ -12,13 +12,14 @@ Waiting = TypeVar("Waiting")
 class Timeline(Generic[Waiting]):
     def __init__(self) -> None:
         self._times: list[float] = []
-        self._waiting: dict[float, deque[Waiting]] = {}
+        # A list until its time comes: under jitter most hold one thing, and a deque is many times the size.
+        self._waiting: dict[float, list[Waiting] | deque[Waiting]] = {}
 
     def add(self, time: float, waiting: Waiting) -> None:
         if others := self._waiting.get(time):
             others.append(waiting)
         else:
-            self._waiting[time] = deque([waiting])
+            self._waiting[time] = [waiting]
             heapq.heappush(self._times, time)
 
     def first_time(self) -> float:
@@ -28,6 +29,8 @@ class Timeline(Generic[Waiting]):
         """Those of one time leave in the order that they came. What is not asked for stays."""
         while self._times and self._times[0] <= now:
             others = self._waiting[self._times[0]]
+            if isinstance(others, list):
+                others = self._waiting[self._times[0]] = deque(others)
             if len(others) == 1:
                 del self._waiting[heapq.heappop(self._times)]
             yield others.popleft()
