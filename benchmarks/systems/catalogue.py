@@ -69,8 +69,8 @@ SYSTEMS = {
     ),
     "temporal": System(
         _start("temporal"),
-        100,
         50,
+        20,
         "The development server on SQLite (WAL), which is not a production cluster: v2 scheduler, rate "
         "limits lifted. A run arrives when its workflow begins in one Python worker, without the sandbox",
     ),

@@ -35,7 +35,7 @@ WORKLOADS = {
             "baseline": 0.4,
             "apscheduler": 1.2,
             "redbeat": 1.3,
-            "temporal": 15,
+            "temporal": 50,
         },
         ("temporal",),
     ),
