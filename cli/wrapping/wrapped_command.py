@@ -45,7 +45,8 @@ class WrappedCommand:
             status = _NOT_FOUND if is_missing else _NOT_RUNNABLE
             self.failure = Ending(status, f"{quoted(command[0])}: {cause}", time.time())
             return
-        # The command may have been running by then, and have had the keyboard's signals itself.
+        # The command may have been running by then, and have had the keyboard's signals itself. One from
+        # the instant before the fork is lost this way, which is safer than one that comes twice.
         for early in self._early_signals:
             self._pass_on(early, None)
 

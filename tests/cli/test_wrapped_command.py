@@ -165,6 +165,12 @@ def test_the_command_has_the_terminal_and_ctrl_c_is_not_passed_on_as_well(wrappe
 
 
 def test_nothing_heavy_is_imported_before_the_command_starts():
-    script = "import sys, dueline.cli.__main__ as entry; entry.load_app('ping'); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    script = """
+import atexit, sys, dueline.cli.__main__ as entry
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+entry.main()
+"""
+    command = [sys.executable, "-c", script, "ping", "--help"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "dueline.cli.wrapping.wrappers" in loaded.split()
     assert {"dueline.sdk", "aio_pika", "rich", "structlog", "uvicorn"} & set(loaded.split()) == set()
