@@ -6,9 +6,10 @@ own confirms and completions wait until its starts are out.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from ..messages.events import RunEvent
-from ..messages.internal import Due, Item, Marker, Requested
+from ..messages.internal import Due, Item, Marker, Published, Requested
 from ..rules.precedence import Waiting, burst_seconds, choose
 from . import mail
 from .hearing import MAX_WAIT_SECONDS
@@ -21,6 +22,7 @@ _DUE_TIMES_A_PARCEL = 50
 _MAX_WAIT_SECONDS = 15.0
 # A marker, and the events before it, are applied before the shard gives up on it and judges without them.
 _MAX_MARKER_AGE_SECONDS = MAX_WAIT_SECONDS - 2.0
+_MAY_FREE_A_SLOT = (Requested, Published)
 
 
 def fallen_due(
@@ -40,30 +42,23 @@ def fallen_due(
 class Agenda:
     def __init__(self) -> None:
         self._line: list[tuple[Parcel, Waiting]] = []
+        # By shard: the schedules that the line holds a request or a confirm for.
+        self._with_news: dict[int, set[str]] = {}
         # As of the latest turn.
         self.burst_seconds = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._line)
 
-    def add(
-        self,
-        delivered: list[Parcel],
-        fallen_due: Iterable[Parcel],
-        now: float,
-        is_contended: Callable[[Parcel], bool] = lambda _: False,
-    ) -> None:
-        """Due times that contend for a slot go with their shard's other messages, which may free it."""
+    def add(self, delivered: list[Parcel], fallen_due: Iterable[Parcel], now: float) -> None:
         for parcel in delivered:
             if not _has_due_times(parcel):
-                self._join(
-                    parcel, False, _hurry_time(parcel, now, max(_MAX_WAIT_SECONDS, self.burst_seconds))
-                )
-        for parcel in fallen_due:
-            self._join(parcel, _has_due_times(parcel), math.inf)
+                self._join(parcel, _hurry_time(parcel, now, max(_MAX_WAIT_SECONDS, self.burst_seconds)))
+                keys = [item.key for item in parcel.items if isinstance(item, _MAY_FREE_A_SLOT)]
+                self._with_news.setdefault(parcel.shard, set()).update(keys)
         # Due times that were just delivered may continue from those that have just fallen due.
-        for parcel in filter(_has_due_times, delivered):
-            self._join(parcel, not is_contended(parcel), math.inf)
+        for parcel in chain(fallen_due, filter(_has_due_times, delivered)):
+            self._join(parcel, math.inf)
 
     def forget(self, shard: int, *, keep_deliveries: bool) -> None:
         self._line = [
@@ -74,13 +69,30 @@ class Agenda:
 
     def take(self, now: float) -> list[Parcel]:
         line = self._line
-        chosen = choose([waiting for _, waiting in line], now)
-        self._line = [entry for entry, is_taken in zip(line, chosen, strict=True) if not is_taken]
+        chosen = choose(
+            [waiting for _, waiting in line], now, lambda place: self._has_news(line[place][0], now)
+        )
+        self._line, taken = [], []
+        for (parcel, waiting), is_taken in zip(line, chosen, strict=True):
+            if not is_taken:
+                self._line.append((parcel, waiting))
+                continue
+            taken.append(parcel)
+            if not waiting.are_starts:
+                self._with_news.pop(parcel.shard, None)
         self.burst_seconds = burst_seconds(waiting for _, waiting in self._line)
-        return [parcel for (parcel, _), is_taken in zip(line, chosen, strict=True) if is_taken]
+        return taken
 
-    def _join(self, parcel: Parcel, are_starts: bool, hurry_time: float) -> None:
-        self._line.append((parcel, Waiting(parcel.shard, len(parcel.items), are_starts, hurry_time)))
+    def _join(self, parcel: Parcel, hurry_time: float) -> None:
+        self._line.append(
+            (parcel, Waiting(parcel.shard, len(parcel.items), _has_due_times(parcel), hurry_time))
+        )
+
+    def _has_news(self, due_times: Parcel, now: float) -> bool:
+        keys = self._with_news.get(due_times.shard)
+        return keys is not None and any(
+            type(due) is Due and due.key in keys and due.time <= now for due in due_times.items
+        )
 
 
 def _has_due_times(parcel: Parcel) -> bool:

@@ -62,7 +62,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         # Shards take turns, so that a commit covers neighbouring names, whose rows share their pages.
         rounds = zip_longest(*(shard.fallen_due(now) for shard in self._shards.values()))
         fallen_due = (parcel for parcels in rounds for parcel in parcels if parcel)
-        self._agenda.add(delivered, fallen_due, now, lambda p: self._shards[p.shard].is_contended(p, now))
+        self._agenda.add(delivered, fallen_due, now)
         parcels = self._agenda.take(now)
         for shard in self._shards.values():
             shard.burst_seconds = self._agenda.burst_seconds

@@ -73,12 +73,6 @@ class InvokerShard:
     def fallen_due(self, now: float) -> Iterator[Parcel]:
         return fallen_due(self.upcoming, self.fence.shard, now, self._cache.is_slot_free)
 
-    def is_contended(self, parcel: Parcel, now: float) -> bool:
-        """A schedule that there is no room to load may have its slot taken, so it counts."""
-        keys = [item.key for item in parcel.items if type(item) is Due and item.time <= now]
-        self._cache.warm(keys)
-        return not all(map(self._cache.is_slot_free, keys))
-
     def decide(self, turn: ShardTurn, now: float) -> None:
         hearing = self._hearing
         was_settled = hearing.heard_until is not None

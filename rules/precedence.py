@@ -1,7 +1,7 @@
 """Which of the invoker's waiting work goes into its next turn."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 # A burst leaves in parts, so that the executor and the broker work on one while the next is decided.
@@ -26,7 +26,23 @@ def burst_seconds(line: Iterable[Waiting]) -> float:
     return min(_MAX_BURST_SECONDS, starts * _SECONDS_A_START)
 
 
-def choose(line: Sequence[Waiting], now: float) -> list[bool]:
+def choose(line: Sequence[Waiting], now: float, has_news: Callable[[int], bool]) -> list[bool]:
+    """`has_news` says whether the line holds anything that may free a slot for the due times at that place.
+    If so they take their shard's other messages along, or they would be skipped for a run that has ended.
+    """
+    chosen = _in_order(line, now)
+    needed = {
+        line[place].shard
+        for place, is_taken in enumerate(chosen)
+        if is_taken and line[place].are_starts and has_news(place)
+    }
+    return [
+        is_taken or (waiting.shard in needed and not waiting.are_starts)
+        for waiting, is_taken in zip(line, chosen, strict=True)
+    ]
+
+
+def _in_order(line: Sequence[Waiting], now: float) -> list[bool]:
     """A shard's other messages stay in order and go together, so a run's confirm and its completion often
     share one write.
     """

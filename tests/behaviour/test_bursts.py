@@ -127,6 +127,21 @@ def test_a_long_burst_neither_stops_for_its_own_confirms_nor_orders_a_start_twic
     assert world.metric("schedule_action_success_total") == 24
 
 
+def test_the_orders_of_a_long_burst_stay_good_while_they_wait_for_the_executor(world, monkeypatch):
+    monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.rules.precedence._SECONDS_A_START", 1.2)
+    monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_PARCEL", 1)
+    for number in range(24):
+        world.put(f"job{number}", every=600)
+    world.advance_to(599)
+    world.node.freeze("invoker")
+    world.node.freeze("executor")
+    work_slowly(world, 13)
+    world.node.take_turn("executor")
+    world.settle()
+    assert len(world.starts()) == 13
+
+
 def test_a_lost_batch_is_found_as_soon_after_the_clock_has_stepped_back(world):
     world.put("before", every=3_600)
     world.advance_to(3_600, stride=5)
@@ -144,7 +159,7 @@ def due_times(shard, size=800):
     return Parcel(shard, [Due(f"default/{n}", 1, 0, 60, None, 60, [], []) for n in range(size)])
 
 
-CONFIRM = Parcel(0, [Published("default/0", "id", 1, 1, 60)], "a delivery")
+CONFIRM = Parcel(0, [Published("default/started", "id", 1, 1, 60)], "a delivery")
 COMPLETED = Completed(run_id="id", status="succeeded")
 
 
@@ -180,12 +195,28 @@ def test_the_last_starts_of_a_burst_do_not_share_a_turn_with_its_bookkeeping():
     assert turns == [[due_times(0, size=10)], [confirms[0], CONFIRM], [confirms[1]]]
 
 
-def test_due_times_that_contend_for_a_slot_share_a_turn_with_a_completion_that_came_after_them():
-    contended, completion = due_times(0), Parcel(0, [Requested("default/0", COMPLETED)] * 1_000)
+@pytest.mark.parametrize("news", [Requested("default/0", COMPLETED), Published("default/0", "id", 1, 1, 60)])
+def test_due_times_take_along_what_may_free_their_slots_and_no_more_due_times(news):
+    agenda, later = Agenda(), Parcel(0, [news] * 1_000)
+    agenda.add([due_times(1), due_times(0), due_times(0, size=900)], [], 60)
+    agenda.add([later], [], 60)
+    turns = [agenda.take(60) for _ in range(3)]
+    assert turns == [[due_times(1)], [due_times(0), later], [due_times(0, size=900)]]
+
+
+@pytest.mark.parametrize(("key", "now"), [("default/other", 60), ("default/0", 59)])
+def test_nothing_is_taken_along_for_another_schedule_or_a_time_still_to_come(key, now):
     agenda = Agenda()
-    agenda.add([contended], [], 60, lambda parcel: parcel is contended)
-    agenda.add([completion], [], 60)
-    assert agenda.take(60) == [contended, completion]
+    agenda.add([due_times(0)], [], now)
+    agenda.add([Parcel(0, [Requested(key, COMPLETED)])], [], now)
+    assert agenda.take(now) == [due_times(0)]
+
+
+def put_neighbours(world, count):
+    """Schedules on the shard of `job`, which are due with it and whose names put them first."""
+    names = (name for n in itertools.count() if world.shard_of(name := f"ahead{n}") == world.shard_of())
+    for name in itertools.islice(names, count):
+        world.put(name, every=60, queue="others", protocol="send")
 
 
 @pytest.mark.parametrize("room_in_memory", [13, 12])
@@ -199,9 +230,7 @@ def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees
     world.put(every=60)
     run_id = world.trigger()
     world.advance_to(1)
-    neighbours = (name for n in itertools.count() if world.shard_of(name := f"other{n}") == world.shard_of())
-    for name in itertools.islice(neighbours, 12):
-        world.put(name, every=60, queue="others", protocol="send")
+    put_neighbours(world, 12)
     world.advance_to(59)
     world.work_queue("others").confirm_after(20)
     world.node.freeze("invoker")
@@ -211,6 +240,27 @@ def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees
     world.node.thaw()
     world.settle()
     assert world.outcomes() == [(0, "succeeded"), (60, "queued")]
+
+
+def test_a_slot_that_is_taken_and_freed_while_a_due_time_waits_causes_no_skip(world, monkeypatch):
+    monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_PARCEL", 1)
+    put_neighbours(world, 12)
+    world.advance_to(1)
+    world.put(every=60)
+    world.advance_to(59)
+    world.work_queue("others").confirm_after(20)
+    world.node.freeze("invoker")
+    work_slowly(world, 2)
+    world.send(topology.COMMANDS, {"type": "trigger", "schedule": "job"}, reply=False)
+    work_slowly(world, 2)
+    [triggered] = world.starts("job")
+    completed = {"type": "completed", "run_id": triggered.run_id, "status": "succeeded"}
+    world.send(topology.EVENTS, completed, reply=False)
+    work_slowly(world, 14)
+    world.node.thaw()
+    world.settle()
+    assert world.outcomes() == [(60, "queued"), (62, "succeeded")]
 
 
 def test_a_confirm_does_not_wait_out_an_endless_burst():
