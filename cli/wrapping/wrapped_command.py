@@ -30,12 +30,16 @@ class WrappedCommand:
         self._process: subprocess.Popen[bytes] | None = None
         self._early_signals: list[int] = []
         self.failure: Ending | None = None  # set if it could not be started
+        # A signal may land on any thread, but only this one runs the handlers, so each must wake it.
+        self._signalled, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in _PASSED_ON:
             # What is ignored, as under nohup, must stay ignored for the command.
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._pass_on)
-        # Were this one ignored, the kernel would discard the exit status.
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # This one ends the wait. Were it ignored, the kernel would also discard the exit status.
+        signal.signal(signal.SIGCHLD, lambda *_: None)
         self.start_time = time.time()
         try:
             self._process = _spawn(command, environment)
@@ -54,7 +58,9 @@ class WrappedCommand:
         if self._process is None:
             assert self.failure is not None
             return self.failure
-        code = self._process.wait()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+        while (code := self._process.poll()) is None:
+            os.read(self._signalled, 1)
         return Ending(shell_status(code), described_exit(code) if code else None, time.time())
 
     def _pass_on(self, number: int, _: object) -> None:

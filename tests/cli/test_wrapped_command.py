@@ -102,6 +102,38 @@ def test_a_signal_is_passed_on_and_the_command_decides(number):
         assert finish(process)[0] == 9
 
 
+# The kernel may give a signal to any thread, such as the one that reports.
+SIGNALLED_ELSEWHERE = """
+import os, signal, sys, threading
+from dueline.cli.wrapping.wrapped_command import WrappedCommand
+
+def take_the_signal():
+    sys.stdin.readline()
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+command = WrappedCommand(sys.argv[1:], os.environ)
+threading.Thread(target=take_the_signal).start()
+sys.exit(command.wait().status)
+"""
+
+
+def test_a_signal_that_another_thread_receives_is_passed_on():
+    script = "trap 'exit 9' TERM; echo ready; while kill -0 $PPID; do sleep 0.05; done"
+    command = [sys.executable, "-c", SIGNALLED_ELSEWHERE, "sh", "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            process.stdin.close()
+            assert process.wait(PATIENCE_SECONDS) == 9
+        finally:
+            process.kill()
+
+
+def test_the_end_of_the_command_is_noticed_when_its_signal_was_blocked():
+    blocked = {"preexec_fn": lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])}
+    assert run("ping", "x", "--", sys.executable, "-c", "exit(4)", **blocked)[0] == 4
+
+
 def test_ignored_signals_and_open_files_are_inherited():
     def as_under_nohup():
         for number in (signal.SIGHUP, signal.SIGCHLD):
