@@ -6,7 +6,7 @@ own confirms and completions wait until its starts are out.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, compress
 
 from ..messages.events import RunEvent
 from ..messages.internal import Due, Item, Marker, Published, Requested
@@ -72,20 +72,28 @@ class Agenda:
         chosen = choose(
             [waiting for _, waiting in line], now, lambda place: self._has_news(line[place][0], now)
         )
+        commanded = {} if all(chosen) else _commanded(compress(line, chosen))
         self._line, taken = [], []
         for (parcel, waiting), is_taken in zip(line, chosen, strict=True):
-            if not is_taken:
+            if is_taken:
+                taken.append(parcel)
+                if not waiting.are_starts:
+                    self._with_news.pop(parcel.shard, None)
+            elif waiting.are_starts and parcel.shard in commanded:
+                # Or a trigger would take the slot from a time that was due before it.
+                along, rest = _split(parcel, commanded[parcel.shard])
+                if along:
+                    taken.append(Parcel(parcel.shard, along))
+                self._line.append((parcel._replace(items=rest), waiting._replace(size=len(rest))))
+            else:
                 self._line.append((parcel, waiting))
-                continue
-            taken.append(parcel)
-            if not waiting.are_starts:
-                self._with_news.pop(parcel.shard, None)
         self.burst_seconds = burst_seconds(waiting for _, waiting in self._line)
         return taken
 
     def _join(self, parcel: Parcel, hurry_time: float) -> None:
+        are_starts, is_delivery = _has_due_times(parcel), parcel.delivery is not None
         self._line.append(
-            (parcel, Waiting(parcel.shard, len(parcel.items), _has_due_times(parcel), hurry_time))
+            (parcel, Waiting(parcel.shard, len(parcel.items), are_starts, is_delivery, hurry_time))
         )
 
     def _has_news(self, due_times: Parcel, now: float) -> bool:
@@ -98,6 +106,24 @@ class Agenda:
 def _has_due_times(parcel: Parcel) -> bool:
     """The generator mixes them with nothing else."""
     return bool(parcel.items) and type(parcel.items[0]) is Due
+
+
+def _commanded(entries: Iterable[tuple[Parcel, Waiting]]) -> dict[int, set[str]]:
+    """By shard: the schedules that these hold a command for."""
+    keys: dict[int, set[str]] = {}
+    for parcel, waiting in entries:
+        for item in () if waiting.are_starts else parcel.items:
+            if type(item) is Requested and not isinstance(item.request, RunEvent):
+                keys.setdefault(parcel.shard, set()).add(item.key)
+    return keys
+
+
+def _split(due_times: Parcel, keys: set[str]) -> tuple[list[Item], list[Item]]:
+    theirs: list[Item] = []
+    rest: list[Item] = []
+    for due in due_times.items:
+        (theirs if type(due) is Due and due.key in keys else rest).append(due)
+    return theirs, rest
 
 
 def _hurry_time(parcel: Parcel, now: float, max_wait_seconds: float) -> float:

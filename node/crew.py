@@ -15,6 +15,7 @@ from ..actors.turns import ShardLost
 from ..actors.work_queues import BrokerWorkQueues
 from ..broker import topology
 from ..broker.transport import Session, Subscription
+from ..rules.precedence import SHARD_PREFETCH
 from ..store.store import Store
 from ..store.writes import Fence
 from .broker_watch import BrokerWatch
@@ -31,8 +32,6 @@ _INTAKE = (
     ("executor", topology.EXECUTOR_QUEUE, 32),
 )
 _ANSWERS_PREFETCH = 256
-# Enough to see a command that is queued behind the confirms and completions of 100,000 starts.
-_SHARD_PREFETCH = 512
 # Time enough to decide and commit a few starts, so that they can leave at their instant.
 _HEAD_START_SECONDS = {"invoker": 0.005}
 
@@ -139,7 +138,7 @@ class Crew:
             self._supervisors[role].gain(fence)
         for role in topology.SHARDED_ROLES:
             queue, receive = topology.shard_queue(role, fence.shard), self._supervisors[role].receive
-            subscriptions.append(await self._session.subscribe(queue, receive, _SHARD_PREFETCH))
+            subscriptions.append(await self._session.subscribe(queue, receive, SHARD_PREFETCH))
 
     def _stop_serving(self, fences: Sequence[Fence], *, handing_over: bool) -> list[int]:
         shards = [fence.shard for fence in fences if self.fences.get(fence.shard) == fence]

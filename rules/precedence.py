@@ -10,12 +10,15 @@ _OTHER_ITEMS_A_TURN = 2_000
 # A generous guess at the pace of a burst.
 _SECONDS_A_START = 0.0003
 _MAX_BURST_SECONDS = 30.0
+# Enough to see a command that is queued behind the confirms and completions of 100,000 starts.
+SHARD_PREFETCH = 512
 
 
 class Waiting(NamedTuple):
     shard: int
     size: int
     are_starts: bool
+    is_delivery: bool
     # From then on it goes ahead of due times.
     hurry_time: float
 
@@ -46,9 +49,11 @@ def _in_order(line: Sequence[Waiting], now: float) -> list[bool]:
     """A shard's other messages stay in order and go together, so a run's confirm and its completion often
     share one write.
     """
-    served = set()
+    # With its window full, a shard could not see a marker or a command that should hurry it.
+    held = Counter(waiting.shard for waiting in line if waiting.is_delivery)
+    served = {shard for shard, count in held.items() if count >= SHARD_PREFETCH}
     others: Counter[int] = Counter()
-    for shard, size, are_starts, hurry_time in line:
+    for shard, size, are_starts, _, hurry_time in line:
         if not are_starts:
             others[shard] += size
             if hurry_time <= now:
@@ -57,7 +62,7 @@ def _in_order(line: Sequence[Waiting], now: float) -> list[bool]:
     are_many = others.total() > _DUE_TIMES_A_TURN
     chosen = []
     room, has_starts = 1.0, False
-    for shard, size, are_starts, _ in line:
+    for shard, size, are_starts, _, _ in line:
         if are_starts:
             is_taken = room > 0
             room -= size / _DUE_TIMES_A_TURN

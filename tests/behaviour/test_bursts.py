@@ -10,6 +10,7 @@ from dueline.broker import topology
 from dueline.messages.commands import Pause
 from dueline.messages.events import Completed
 from dueline.messages.internal import Due, Marker, Published, Requested, Ticket
+from dueline.rules.precedence import SHARD_PREFETCH
 from tests.behaviour.helpers import nominal_times
 
 
@@ -242,25 +243,49 @@ def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees
     assert world.outcomes() == [(0, "succeeded"), (60, "queued")]
 
 
-def test_a_slot_that_is_taken_and_freed_while_a_due_time_waits_causes_no_skip(world, monkeypatch):
+@pytest.mark.parametrize(
+    ("overlap", "outcomes"),
+    [
+        ("skip", [(60, "queued"), (62, "skipped: overlap")]),
+        ("buffer_all", [(60, "queued"), (62, "deferred")]),
+    ],
+)
+def test_a_trigger_does_not_take_the_slot_from_a_time_that_waits_in_a_burst(
+    world, monkeypatch, overlap, outcomes
+):
     monkeypatch.setattr("dueline.rules.precedence._DUE_TIMES_A_TURN", 1)
     monkeypatch.setattr("dueline.actors.agenda._DUE_TIMES_A_PARCEL", 1)
     put_neighbours(world, 12)
     world.advance_to(1)
-    world.put(every=60)
+    world.put(every=60, overlap=overlap)
     world.advance_to(59)
     world.work_queue("others").confirm_after(20)
     world.node.freeze("invoker")
     work_slowly(world, 2)
+    assert world.starts("job") == []
     world.send(topology.COMMANDS, {"type": "trigger", "schedule": "job"}, reply=False)
-    work_slowly(world, 2)
-    [triggered] = world.starts("job")
-    completed = {"type": "completed", "run_id": triggered.run_id, "status": "succeeded"}
-    world.send(topology.EVENTS, completed, reply=False)
     work_slowly(world, 14)
     world.node.thaw()
     world.settle()
-    assert world.outcomes() == [(60, "queued"), (62, "succeeded")]
+    assert world.outcomes() == outcomes
+
+
+def test_a_command_takes_along_its_own_schedule_s_due_times_and_leaves_their_delivery():
+    agenda, delivered = Agenda(), due_times(0)._replace(delivery="a delivery")
+    pause = Parcel(0, [Requested("default/0", Pause(schedule="0"))])
+    agenda.add([due_times(1), delivered], [], 60)
+    agenda.add([pause], [], 60)
+    assert agenda.take(60) == [due_times(1), Parcel(0, delivered.items[:1]), pause]
+    assert agenda.take(60) == [delivered._replace(items=delivered.items[1:])]
+
+
+def test_a_shard_s_messages_pass_a_burst_once_they_fill_its_prefetch_window():
+    agenda, confirms = Agenda(), [CONFIRM] * (SHARD_PREFETCH - 1)
+    agenda.add([], [due_times(0), due_times(1), due_times(2)], 60)
+    agenda.add(confirms, [], 60)
+    assert agenda.take(60) == [due_times(0)]
+    agenda.add([CONFIRM], [], 60)
+    assert agenda.take(60) == [due_times(1), *confirms, CONFIRM]
 
 
 def test_a_confirm_does_not_wait_out_an_endless_burst():
