@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..messages.features import LEVEL
 from ..rules.backlog import ShardMetadata
 from ..rules.balancing import ShardRow
 from .database import Database
@@ -18,10 +19,15 @@ class Leases:
         self.clock: Callable[[], float] = lambda: float(database.rows("now")[0][0])
 
     def renew(self, node: str, seconds: float) -> None:
-        self._write("renew_lease", node, self.clock() + seconds)
+        expires = self.clock() + seconds
+        self._write("renew_lease", node, expires, LEVEL, expires)
 
     def live_nodes(self) -> list[str]:
         return [name for (name,) in self._database.rows("live_nodes", (self.clock(),))]
+
+    def live_levels(self) -> dict[str, int]:
+        """Returns the feature level of each node that has a lease."""
+        return dict(self._database.rows("live_levels", (self.clock(),)))
 
     def shards(self) -> list[ShardRow]:
         return [ShardRow(*row) for row in self._database.rows("shards")]

@@ -13,7 +13,10 @@ class Migration(NamedTuple):
     oldest_reader: int
 
 
-MIGRATIONS = (Migration(1, "001_initial.sql", oldest_reader=1),)
+MIGRATIONS = (
+    Migration(1, "001_initial.sql", oldest_reader=1),
+    Migration(2, "002_levels.sql", oldest_reader=1),
+)
 SCHEMA_VERSION = MIGRATIONS[-1].version
 
 

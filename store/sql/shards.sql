@@ -23,10 +23,15 @@ UPDATE shards SET owner = NULL WHERE owner = ?
 SELECT shard, range_id FROM shards WHERE shard IN (?)
 
 -- name: renew_lease
-INSERT INTO nodes (name, expires) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires
+INSERT INTO nodes (name, expires, level, level_expires) VALUES (?, ?, ?, ?)
+ON CONFLICT (name) DO UPDATE
+SET expires = excluded.expires, level = excluded.level, level_expires = excluded.level_expires
 
 -- name: live_nodes
 SELECT name FROM nodes WHERE expires > ?
+
+-- name: live_levels
+SELECT name, CASE WHEN level_expires = expires THEN level ELSE 1 END FROM nodes WHERE expires > ?
 
 -- name: remove_node
 DELETE FROM nodes WHERE name = ? OR expires < ?
