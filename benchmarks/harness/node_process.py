@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 _START_SECONDS = 60
 _STOP_SECONDS = 30
@@ -22,10 +23,15 @@ class Scrape(NamedTuple):
 
     time: float
     totals: dict[str, float]
+    samples: list[Sample]
 
     def total(self, name: str) -> float:
         """A metric has no samples until it first moves."""
         return self.totals.get(name, 0.0)
+
+    def total_where(self, name: str, **labels: str) -> float:
+        """Returns the sum of the metric's samples that have these labels."""
+        return sum(s.value for s in self.samples if s.name == name and labels.items() <= s.labels.items())
 
     @property
     def rss_mebibytes(self) -> float:
@@ -85,8 +91,9 @@ class NodeProcess:
     def scrape(self) -> Scrape:
         with _opener.open(f"{self._http}/metrics", timeout=30) as response:
             text = response.read().decode()
-        scrape = Scrape(time.time(), {})
+        scrape = Scrape(time.time(), {}, [])
         for family in text_string_to_metric_families(text):
+            scrape.samples.extend(family.samples)
             for sample in family.samples:
                 scrape.totals[sample.name] = scrape.total(sample.name) + sample.value
         return scrape
