@@ -9,7 +9,7 @@ from .codec import Encoding
 Dialect = Literal["cron", "temporal", "quartz"]
 Overlap = Literal["skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"]
 Protocol = Literal["dueline", "celery", "send", "watch"]
-Catchup = Literal["all", "latest"]
+Catchup = Literal["all", "latest", "each"]
 Backend = Literal["v1", "v2"]
 
 MIN_CATCHUP_WINDOW_SECONDS = 10.0

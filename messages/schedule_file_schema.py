@@ -87,7 +87,11 @@ def _policy_keys() -> dict[str, tuple[str, Schema]]:
         "overlap": ("What a start does while another run is open. Default: skip.", overlap),
         "max_running": ("With allow_all, starts beyond this many are deferred.", _count(1)),
         "catchup_window": ("How late a run may still start. Default: 365d.", _DURATION),
-        "catchup": ("Which due times run after an outage. Default: all.", _word(get_args(Catchup))),
+        "catchup": (
+            "After an outage: all late times meet `overlap`, only the latest does, or each one runs in turn. "
+            "Default: all.",
+            _word(get_args(Catchup)),
+        ),
         "timeout": ("The longest try.", _DURATION),
         "heartbeat_timeout": ("The longest silence of a worker that has claimed. Default: 60s.", _DURATION),
         "claims": ("Every worker of the queue claims its starts.", _switch()),

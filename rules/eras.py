@@ -5,10 +5,11 @@ import math
 from ..messages.definition import Definition
 from . import drops
 from .announcements import announce_pause
+from .catch_up import begin_catch_up, end_catch_up
 from .draft import Draft
 from .expectations import expect
 from .generation import generate, next_due_time
-from .intake import take_due
+from .intake import add_dropped, add_range, buffer_due, take_due
 from .model import Era, ScheduleStatus
 
 
@@ -22,11 +23,12 @@ def begin_era(
 ) -> None:
     record, second = draft.record, math.floor(draft.now)
     was_paused = record.paused
+    same_times = definition is None or definition.times == draft.definition.times
+    is_watched = (definition or draft.definition).protocol == "watch"
     if record.status == "active":
-        due = generate(
-            draft.key, record.revision, draft.definition, record.cursor, draft.now, ignore_jitter=True
-        )
-        take_due(draft, due)
+        _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
+    if status != "active" or is_watched:
+        end_catch_up(draft)
     if draft.definition.protocol == "watch":
         # The job has been started for these times already, so the change must not drop or send them.
         for run in draft.waiting():
@@ -34,9 +36,8 @@ def begin_era(
             if definition is None and not run.manual:
                 record.actions_used += 1
     # A paused schedule keeps its place, in case the resume asks to catch up on the same times.
-    same_times = definition is None or definition.times == draft.definition.times
     keeps_place = was_paused and same_times and (catch_up or status in ("paused", "paused_on_failure"))
-    if not keeps_place:
+    if not (keeps_place or record.catch_up_overflows):
         record.cursor = max(record.cursor, second)
 
     record.revision += 1
@@ -62,6 +63,8 @@ def begin_era(
             catches_up=keeps_place and status == "active",
         )
     )
+    if keeps_place and record.next_time is not None and record.next_time <= draft.now:
+        begin_catch_up(draft, after)
     draft.out.generator_is_stale = True
     if draft.definition.sla is not None or record.deadlines_until == math.inf:
         record.deadlines_until = after if draft.definition.sla is None else math.inf
@@ -70,6 +73,21 @@ def begin_era(
     if record.paused and not was_paused:
         announce_pause(draft)
     skip_while_inactive(draft)
+
+
+def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> None:
+    """Gives each time that is due a row, unless a catch-up can go on with it in the next era."""
+    record = draft.record
+    due = generate(draft.key, record.revision, draft.definition, record.cursor, draft.now, ignore_jitter=True)
+    if status == "active" and may_hold_back:
+        take_due(draft, due)
+        return
+    for overrun in buffer_due(draft, due):
+        if status != "active" and record.catch_up_until is not None:
+            add_range(draft, overrun)  # skipped with the waiting starts, once the status has changed
+        else:
+            add_dropped(draft, overrun)
+    record.catch_up_overflows = False
 
 
 def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:

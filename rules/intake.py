@@ -1,12 +1,15 @@
 """Due times enter the buffer."""
 
+from collections.abc import Mapping
+
 from ..messages.definition import Overlap
 from ..messages.internal import DroppedTimes, Due, DueTime
 from ..messages.names import format_run_id
 from . import drops
+from .catch_up import automatic_policy, review_catch_up
 from .draft import Draft
 from .generation import generate
-from .model import MAX_WAITING_STARTS, Run
+from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
 
 _NOTABLE_TRANSIT_SECONDS = 1.0
 
@@ -16,13 +19,10 @@ def on_due(draft: Draft, due: Due) -> None:
     record = draft.record
     if due.revision != record.revision or due.from_cursor != record.cursor:
         is_repeat = due.revision == record.revision and due.cursor <= record.cursor
-        draft.out.generator_is_stale |= not is_repeat
+        draft.out.generator_is_stale |= not is_repeat and wants_due_times(record, draft.line)
         return
-    if due.dropped:
-        firsts = [*due.starts[:1], *(dropped.first for dropped in due.dropped)]
-        draft.measure("generate_latency", due.time - min(first.actual_time for first in firsts))
-    elif due.starts:
-        draft.measure("generate_latency", due.time - due.starts[0].actual_time)
+    if not record.catch_up_overflows:
+        _measure_lateness(draft, due)
     if draft.definition.catchup == "latest" and due.next_time is not None and due.next_time <= draft.now:
         # A newer time has fallen due since the batch was made, and that is the one to run.
         due = generate(draft.key, due.revision, draft.definition, due.from_cursor, draft.now)
@@ -34,12 +34,39 @@ def on_due(draft: Draft, due: Due) -> None:
 
 
 def take_due(draft: Draft, due: Due) -> None:
+    """Buffers what fits. The rest overruns the buffer, or in a catch-up stays past the cursor for later."""
+    record = draft.record
+    overruns = buffer_due(draft, due)
+    record.catch_up_overflows = bool(overruns) and record.catch_up_until is not None
+    if record.catch_up_overflows:
+        record.cursor, record.next_time = overruns[0].first.nominal_time - 1, overruns[0].first.actual_time
+    else:
+        for overrun in overruns:
+            add_dropped(draft, overrun)
+
+
+def buffer_due(draft: Draft, due: Due) -> list[DroppedTimes]:
+    """Moves the cursor past a batch, and returns the times that did not fit, which have no row yet."""
+    review_catch_up(draft, due)
     draft.record.cursor, draft.record.next_time = due.cursor, due.next_time
-    room = room_in_buffer(draft)
+    room, policy = room_in_buffer(draft), automatic_policy(draft)
     for start in due.starts[:room]:
-        add_start(draft, start)
+        add_start(draft, start, policy=policy)
+    overruns = []
     for dropped in _with_overrun(due, room) if len(due.starts) > room else due.dropped:
-        add_dropped(draft, dropped)
+        if dropped.reason == "buffer_overrun":
+            overruns.append(dropped)
+        else:
+            add_dropped(draft, dropped)
+    return overruns
+
+
+def wants_due_times(record: ScheduleRecord, line: Mapping[str, Run]) -> bool:
+    """Says whether a batch is worth making. Times that are held back wait until half the buffer is free."""
+    return (
+        not record.catch_up_overflows
+        or sum(run.attempt < 1 for run in line.values()) <= MAX_WAITING_STARTS // 2
+    )
 
 
 def room_in_buffer(draft: Draft) -> int:
@@ -60,16 +87,30 @@ def add_start(draft: Draft, due: DueTime, suffix: str = "", policy: Overlap | No
     return draft.add(run)
 
 
+def add_range(draft: Draft, times: DroppedTimes) -> Run:
+    """Adds one row for all the times. The caller must close it in the same step."""
+    run = add_start(draft, times.first)
+    if times.count > 1:
+        run.count, run.last_nominal_time = times.count, times.last_nominal_time
+    return run
+
+
 def add_dropped(draft: Draft, dropped: DroppedTimes) -> None:
-    run = add_start(draft, dropped.first)
-    if dropped.count > 1:
-        run.count, run.last_nominal_time = dropped.count, dropped.last_nominal_time
+    run = add_range(draft, dropped)
     if dropped.reason == "coalesced":
         drops.skip(draft, run, "coalesced", "scheduler_delay")
     elif dropped.reason == "buffer_overrun":
         drops.miss_overrun(draft, run)
     else:
         drops.miss(draft, run, "not_buffered", "scheduler_delay")
+
+
+def _measure_lateness(draft: Draft, due: Due) -> None:
+    if due.dropped:
+        firsts = [*due.starts[:1], *(dropped.first for dropped in due.dropped)]
+        draft.measure("generate_latency", due.time - min(first.actual_time for first in firsts))
+    elif due.starts:
+        draft.measure("generate_latency", due.time - due.starts[0].actual_time)
 
 
 def _with_overrun(due: Due, room: int) -> list[DroppedTimes]:

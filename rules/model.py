@@ -172,6 +172,8 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     deadlines_until: float | None = None
     idle_since: float | None = None  # set while it is finished and has no work
     retired: bool = False  # deleted for being finished, rather than by a person
+    catch_up_until: int | None = None  # set during a catch-up: nominal times up to this one are late
+    catch_up_overflows: bool = False  # it has filled the buffer, and more due times wait past the cursor
 
     @property
     def paused(self) -> bool:

@@ -1,6 +1,7 @@
 """Which waiting starts go now, which wait on, and which are dropped."""
 
 from . import drops
+from .catch_up import automatic_policy
 from .dispatch import deadline_of, dispatch
 from .draft import Draft
 from .eras import skip_while_inactive
@@ -88,9 +89,9 @@ def _ready_starts(draft: Draft) -> list[Run]:
         elif run.manual:
             ready.append(run)
         elif run.actual_time <= draft.now:
-            if draft.definition.backend == "v1" and run.policy != draft.definition.overlap:
+            if draft.definition.backend == "v1" and run.policy != automatic_policy(draft):
                 run = draft.edit(run)
-                run.policy = draft.definition.overlap
+                run.policy = automatic_policy(draft)
             ready.append(run)
     return ready
 

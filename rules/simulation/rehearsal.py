@@ -10,6 +10,7 @@ from ...messages.definition import Definition
 from ...messages.internal import Published, Requested, StartOrder
 from ...messages.names import split_key
 from ..generation import generate
+from ..intake import wants_due_times
 from ..lookups import late_completions
 from ..model import Run, absent_schedule
 from ..step import step
@@ -68,18 +69,22 @@ class Rehearsal:
         while timers and self._runs[timers[0][1]].wake_time != timers[0][0]:
             heapq.heappop(timers)
         return min(
-            record.next_time or math.inf,
+            self._next_due_time(),
             record.wake_time or math.inf,
             timers[0][0] if timers else math.inf,
             self._workers.next_arrival_time(),
             self._monitor.wake_time,
         )
 
+    def _next_due_time(self) -> float:
+        record = self._schedule.record
+        return (record.next_time or math.inf) if wants_due_times(record, self._schedule.line) else math.inf
+
     def _inputs(self, now: float) -> Iterator[Input]:
         """Events come first, as they do after a real outage."""
         key, record = self._key, self._schedule.record
         yield from (Requested(key, event) for event in self._workers.completions(now))
-        if (record.next_time or math.inf) <= now:
+        if self._next_due_time() <= now:
             yield generate(key, record.revision, self._definition, record.cursor, now)
         if (record.wake_time or math.inf) <= now:
             yield Wake(key)

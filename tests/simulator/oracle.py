@@ -20,6 +20,7 @@ _PAUSED = ("paused", "paused_on_failure")
 _START, _END = "START_TIME_BREACH", "END_TIME_BREACH"
 # A watched job's event may move the cursor this far ahead of the clock.
 _WATCH_LEAD_SECONDS = 3
+_SURELY_LATE_SECONDS = 5
 
 
 class Oracle:
@@ -31,7 +32,7 @@ class Oracle:
         self._runs = runs
 
     def check_due_times(self) -> None:
-        plan, due, paused_since = self._plan, [], None
+        plan, due, paused_since, caught_up = self._plan, [], None, set()
         for (era, definition, latest), until in zip(self._eras, self._ends, strict=True):
             if (
                 not math.floor(era.time)
@@ -42,6 +43,8 @@ class Oracle:
             if era.status == "active":
                 after = paused_since if plan.catches_up and paused_since else era.after
                 due += [(time, definition) for time in plan.times(definition, after, until)]
+                # Jitter may hold the last one back until it is on time.
+                caught_up.update(plan.times(definition, after, era.time - definition.get("jitter", 0)))
             paused_since = (paused_since or era.after) if era.status in _PAUSED else None
 
         recorded = []
@@ -55,6 +58,16 @@ class Oracle:
         if sorted(recorded) != (times := sorted({time for time, _ in due})):
             detail = f"{plan.name}: due {_short(times)}, recorded {_short(sorted(recorded))}"
             raise BrokenPromise("each due time has one outcome", detail)
+        self._check_catching_up(dict(due), caught_up)
+
+    def _check_catching_up(self, due: dict[int, dict], caught_up: set[int]) -> None:
+        for run in self._runs:
+            if not run.manual and run.reason in ("overlap", "replaced"):
+                is_late = run.buffered_time - run.actual_time > _SURELY_LATE_SECONDS
+                # A time that a full buffer held back is late through the catch-up, and may meet `overlap`.
+                is_each = due[run.nominal_time].get("catchup") == "each" and not self._plan.has_tiny_buffer
+                if run.nominal_time in caught_up or (is_late and is_each):
+                    raise BrokenPromise("a catch-up skips no late time", f"{run.run_id}: {run.reason}")
 
     def check_manual_runs(self) -> None:
         plan = self._plan

@@ -25,6 +25,7 @@ class Plan:
     # Whether its resumes ask to catch up. If so, its edits leave the times alone.
     catches_up: bool
     end: int
+    has_tiny_buffer: bool = False
     # Each definition that was sent. Its `description` is its place in this list.
     definitions: list[dict] = field(default_factory=list)
     triggers_sent: int = 0
@@ -58,7 +59,8 @@ class Producers:
         for name in chance.sample("abcdefgh", chance.choice((2, 3, 3))):
             protocol = chance.choice(("dueline",) * 6 + ("send", "dueline" if has_tiny_buffer else "watch"))
             claims = protocol == "dueline" and stage.chance(0.5)
-            plan = Plan(name, protocol, claims, stage.chance(0.3), storm_seconds + _ENCORE_SECONDS)
+            end = storm_seconds + _ENCORE_SECONDS
+            plan = Plan(name, protocol, claims, stage.chance(0.3), end, has_tiny_buffer)
             self.plans.append(plan)
             stage.after(0, self._edit, plan)
         for _ in range(chance.randint(1, 6)):
@@ -139,7 +141,7 @@ def _definition(chance: random.Random, plan: Plan) -> dict:
     sometimes(0.3, jitter=chance.randint(1, 6))
     # The last time of a watched job is awaited for the whole window.
     sometimes(1 if plan.protocol == "watch" else 0.5, catchup_window=chance.choice((10, 14)))
-    sometimes(0.15, catchup="latest")
+    sometimes(0.35, catchup=chance.choice(("latest", "each")))
     sometimes(0.1, remaining_actions=chance.randint(1, 4))
     sometimes(0.08, pause_on_failure=True)
     if definition["overlap"] == "allow_all":

@@ -1,0 +1,139 @@
+"""`resume` with `catch_up`, and `catchup = "each"`: late times run one after another."""
+
+import pytest
+
+from dueline.rules import generation, intake
+from tests.behaviour.helpers import assert_each_time_has_one_outcome, first_start, nominal_times, work_off
+
+SERIAL_POLICIES = ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other")
+
+
+def after_a_pause(world, until, **definition):
+    world.put(**{"every": 60, "paused": True, **definition})
+    world.advance_to(until)
+    world.command("resume", catch_up=True)
+
+
+def after_an_outage(world, until, **definition):
+    world.put(**{"every": 60, "catchup": "each", **definition})
+    world.restart(down_for=until)
+
+
+def work_until(world, end, job_seconds):
+    """Plays one worker, which takes `job_seconds` over each start."""
+    while world.now < end:
+        starts = world.take_starts()
+        assert len(starts) <= 1
+        world.advance(job_seconds if starts else 1)
+        for start in starts:
+            world.complete(start)
+
+
+@pytest.fixture(params=[after_a_pause, after_an_outage])
+def fall_behind(request):
+    return request.param
+
+
+@pytest.fixture
+def buffer_of_four(monkeypatch):
+    for module in (generation, intake):
+        monkeypatch.setattr(module, "MAX_WAITING_STARTS", 4)
+
+
+@pytest.mark.parametrize("backend", ["v1", "v2"])
+@pytest.mark.parametrize("overlap", SERIAL_POLICIES)
+def test_each_late_time_runs_in_order_and_so_do_those_that_fall_due_meanwhile(
+    world, fall_behind, overlap, backend
+):
+    fall_behind(world, 310, overlap=overlap, backend=backend)
+    work_until(world, 1_000, job_seconds=35)
+    assert world.outcomes()[:16] == [(time, "succeeded") for time in range(60, 961, 60)]
+    assert nominal_times(world.starts())[:16] == list(range(60, 961, 60))
+    assert not world.controls()
+
+
+def test_under_allow_all_the_late_times_start_together(world, fall_behind):
+    fall_behind(world, 190, overlap="allow_all")
+    assert nominal_times(world.starts()) == [60, 120, 180]
+
+
+def test_overlap_applies_again_once_the_line_is_empty(world, fall_behind):
+    fall_behind(world, 130)
+    work_off(world)
+    world.advance_to(250)
+    assert world.outcomes()[2:] == [(180, "queued"), (240, "skipped: overlap")]
+
+
+@pytest.mark.parametrize("overlap", ["skip", "cancel_other"])
+def test_a_job_that_outlasts_its_interval_does_not_stay_behind_for_ever(world, fall_behind, overlap):
+    fall_behind(world, 190, overlap=overlap)
+    work_until(world, 1_500, job_seconds=100)
+    assert world.outcomes()[:3] == [(60, "succeeded"), (120, "succeeded"), (180, "succeeded")]
+    assert world.last_start().nominal_time >= world.now - 160
+    assert not world.runs(state="deferred")
+
+
+def test_each_leaves_times_that_are_not_late_to_overlap(world):
+    first_start(world, catchup="each")
+    world.advance_to(130)
+    assert world.outcomes() == [(60, "queued"), (120, "skipped: overlap")]
+
+
+def test_one_late_night_waits_for_the_run_before_it(world):
+    world.put(every="24h", catchup="each", timeout="3d")
+    world.advance_to(86_400)
+    world.restart(down_for=90_000)
+    assert nominal_times(work_off(world)) == [86_400, 172_800]
+
+
+def test_by_default_an_outage_runs_the_oldest_time_and_skips_the_rest(world):
+    after_an_outage(world, 190, catchup="all")
+    assert nominal_times(work_off(world)) == [60]
+    assert sum(run.count for run in world.runs() if run.reason == "overlap") == 2
+
+
+def test_latest_still_runs_only_the_newest_time_of_a_pause(world):
+    after_a_pause(world, 190, catchup="latest")
+    assert nominal_times(work_off(world)) == [180]
+
+
+def test_the_catchup_window_still_applies(world, fall_behind):
+    fall_behind(world, 250, catchup_window=150)
+    assert nominal_times(work_off(world)) == [120, 180, 240]
+
+
+def test_a_catch_up_outlives_a_restart(world, fall_behind):
+    fall_behind(world, 190)
+    world.restart(down_for=120)
+    work_off(world)
+    assert world.outcomes() == [(time, "succeeded") for time in range(60, 301, 60)]
+
+
+@pytest.mark.parametrize("every", [2, 60])
+@pytest.mark.parametrize("edits", [False, True])
+def test_more_late_times_than_the_buffer_holds_all_run(world, fall_behind, buffer_of_four, every, edits):
+    fall_behind(world, 20.5 * every, every=every)
+    if edits:
+        world.put(every=every, input="new")
+    for _ in range(120):
+        assert len(world.runs(state="deferred")) <= 4
+        work_off(world)
+        world.advance(1)
+    work_off(world)
+    due = list(range(every, int(world.now) + 1, every))
+    assert nominal_times(world.starts()) == due
+    assert world.outcomes() == [(time, "succeeded") for time in due]
+
+
+def test_a_pause_skips_the_times_that_were_held_back(world, fall_behind, buffer_of_four):
+    fall_behind(world, 1_210)
+    world.command("pause")
+    assert {run.reason for run in world.runs()[1:]} == {"paused"}
+    assert_each_time_has_one_outcome(world.runs(), 60, 1_200, 60)
+
+
+def test_new_times_leave_a_record_of_those_that_were_held_back(world, fall_behind, buffer_of_four):
+    fall_behind(world, 1_210)
+    world.put(every=3_600)
+    assert world.runs()[-1].reason == "buffer_overrun"
+    assert_each_time_has_one_outcome(world.runs(), 60, 1_200, 60)
