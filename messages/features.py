@@ -1,4 +1,38 @@
-"""Feature levels, which say what a release's nodes can read."""
+"""Feature levels, which keep what one release adds away from nodes that cannot read it.
+
+A feature is refused while a node of a lower level is live. Once it has been used, the store refuses such
+nodes. So whatever would make an older node fail or decide wrongly needs a line in `FEATURES`: a key or a
+value of a definition, a command, or an option of one.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .commands import Change
+from .definition import Definition
 
 # The first release knows nothing of levels, and counts as 1.
 LEVEL = 2
+
+
+class Feature(NamedTuple):
+    level: int
+    # As a user writes it. Refusals quote it.
+    name: str
+    # Takes a command and its definition, which is the default one unless the command is a put.
+    is_used: Callable[[Change, Definition], bool]
+    # The new states, reasons and tags that are stored or sent only once the feature has been used.
+    brings: tuple[str, ...] = ()
+
+
+FEATURES = (
+    Feature(2, 'catchup = "each"', lambda _, definition: str(definition.catchup) == "each"),
+)  # fmt: skip
+
+_NO_DEFINITION = Definition()
+
+
+def newest_feature(command: Change, definition: Definition | None) -> Feature | None:
+    """Returns the feature of the highest level that a command uses, if it uses any."""
+    used = [feature for feature in FEATURES if feature.is_used(command, definition or _NO_DEFINITION)]
+    return max(used, key=lambda feature: feature.level, default=None)

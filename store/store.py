@@ -13,6 +13,7 @@ from .deadlines import Deadlines
 from .inspection import Inspection
 from .leases import Leases
 from .ledger import Ledger
+from .levels import Levels
 from .migrations import migrate
 from .retention import Retention
 from .schedules import Schedules
@@ -38,6 +39,7 @@ class Store:
         self.retention = Retention(database)
         self.browsing = Browsing(database)
         self.leases = Leases(database)
+        self.levels = Levels(database, self.leases)
         if database.is_exclusive:
             self.leases.end_all()  # whoever held them cannot be running
 
