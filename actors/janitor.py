@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..messages.instants import to_datetime
 from ..messages.internal import Retire
+from ..rules.clock_history import pruning_time
 from ..rules.retirement import IDLE_SECONDS
 from ..rules.sla.stretches import judged_until
 from ..store.retention import OldRun, Prunable
@@ -58,12 +59,13 @@ class Janitor:
         writes = {shard: ShardWrite(fence, now) for shard, fence in self._fences.items()}
         effects: list[Effect] = []
         self._step_time = now + _STEP_SECONDS
+        trusted_time = pruning_time(self._store.leases.clocks.history(), now)
         if self._shards_to_do:
-            effects += self._prune_shard(writes, now)
-        elif not self._prune_ledger(writes, now):
+            effects += self._prune_shard(writes, trusted_time)
+        elif not self._prune_ledger(writes, trusted_time):
             self._shards_to_do, self._step_time = list(self._fences), now + _ROUND_SECONDS
             # `why` explains runs and violations by their eras, so those outlast both.
-            self._eras.prune(writes, now - max(self._policy))
+            self._eras.prune(writes, trusted_time - max(self._policy))
             self._survey(now)
         if needed := [write for write in writes.values() if write.size]:
             stale = self._store.commit(needed)

@@ -65,6 +65,8 @@ class Metrics:
             "skipped_for_backfill", "Automatic starts skipped because a backfill held the slot", *common
         )
         self.ready = gauge("ready", "1 while /readyz answers 200")
+        self.clock_skew = gauge("clock_skew_seconds", "How far this node's clock is ahead of the store's")
+        self.clock_trusted = gauge("clock_trusted", "0 while this node takes no shards because of a clock")
         self.shards = gauge("shards", "Shards that the store has")
         self.cursor_ahead = gauge("cursor_ahead_seconds", "How far the furthest cursor is ahead of the clock")
         self.oldest_running_age = gauge(

@@ -44,6 +44,7 @@ FindingCode = Literal[
     "failing_runs",
     "deadlines_breached",
     "dead_letters",
+    "wrong_clock",
 ]
 # An "info" may well be harmless, and does not make a system unhealthy.
 Severity = Literal["critical", "warning", "info"]

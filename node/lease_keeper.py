@@ -13,8 +13,10 @@ import structlog
 
 from ..store.database import StoreError
 from ..store.store import Store
+from ..store.writes import Fence
+from .clock import NodeClock
 from .crew import Crew
-from .leaseholder import TICK_SECONDS, Leaseholder
+from .leaseholder import TICK_SECONDS, Leaseholder, Moves
 
 Result = TypeVar("Result")
 
@@ -22,6 +24,10 @@ log = structlog.get_logger()
 
 _SILENCE_SECONDS = 2.0
 _HAND_OVER_SECONDS = 0.4
+
+
+class ClockChanged(Exception):
+    """The clock has fallen into doubt, or come out of it, so the node needs another kind of session."""
 
 
 class _StoreThread(pykka.ThreadingActor):
@@ -40,8 +46,8 @@ class _StoreThread(pykka.ThreadingActor):
 
 class LeaseKeeper:
     def __init__(self, store: Store, node_name: str, lease_seconds: float) -> None:
-        self._store = store
         self._holder = Leaseholder(store, node_name, lease_seconds)
+        self.clock = NodeClock(store, lease_seconds)
         self._lease_seconds = lease_seconds
         self._thread = _StoreThread.start()
         # Of the oldest call since the last answer. While the broker is away, the store is asked little.
@@ -56,20 +62,23 @@ class LeaseKeeper:
 
     async def await_store(self) -> None:
         """A node that cannot reach the store must not take messages that another node could handle."""
-        while await self._try(self._store.leases.clock) is None:
+        while await self._try(lambda: self.clock.check() or "") is None:
             await asyncio.sleep(TICK_SECONDS)
 
-    async def keep(self, crew: Crew, on_tick: Callable[[], None]) -> str:
-        """Returns, with the reason, once the lease has run out."""
+    async def join(self) -> bool:
+        """Lists the node as live, which it must be before it takes any message. Says whether that worked."""
         began = time.monotonic()
-        while (
-            seconds_left := max(began, self._holder.renewed_time) + self._lease_seconds - time.monotonic()
-        ) > 0:
+        await self._try_for(self._lease_seconds, partial(self._holder.stand_by, began, self.clock.fault))
+        return self._holder.renewed_time == began
+
+    async def keep(self, crew: Crew, on_tick: Callable[[], None], *, stands_by: bool) -> str:
+        """Returns, with the reason, once the lease has run out. Raises ClockChanged."""
+        while (seconds_left := self.seconds_left()) > 0:
             held = dict(crew.fences)
             try:
                 # If it ends later all the same, the next tick finds whatever shards it took.
                 async with asyncio.timeout(seconds_left):
-                    moves = await self._try(partial(self._holder.tick, held, time.monotonic()))
+                    moves = await self._try(partial(self._tick, held, stands_by))
             except TimeoutError:
                 continue
             if moves is not None:
@@ -82,12 +91,31 @@ class LeaseKeeper:
             await asyncio.sleep(TICK_SECONDS)
         return f"this node's lease ran out; the store: {self.trouble() or 'was slow'}"
 
+    def seconds_left(self) -> float:
+        """Returns for how much longer the node is sure to be listed as live."""
+        return self._holder.renewed_time + self._lease_seconds - time.monotonic()
+
+    async def free_shards(self) -> None:
+        """Lets other nodes take the shards at once, while this one is still listed."""
+        await self._try_for(
+            _SILENCE_SECONDS, partial(self._holder.stand_by, time.monotonic(), self.clock.fault)
+        )
+
     async def leave(self) -> None:
         """If the store does not answer, the lease runs out by itself."""
         await self._try_for(_SILENCE_SECONDS, self._holder.leave)
 
     def close(self) -> None:
         self._thread.stop(block=False)
+
+    def _tick(self, held: dict[int, Fence], stands_by: bool) -> Moves:
+        fault = self.clock.check()
+        if (fault is not None) != stands_by:
+            raise ClockChanged
+        if fault is None:
+            return self._holder.tick(held, time.monotonic())
+        self._holder.keep_standing_by(time.monotonic(), fault)
+        return Moves([], [], [])
 
     async def _try_for(self, seconds: float, call: Callable[[], object]) -> None:
         with contextlib.suppress(TimeoutError):

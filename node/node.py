@@ -11,7 +11,7 @@ from ..broker.topology import ForeignVirtualHost
 from ..broker.transport import BrokerError, BrokerRefusal, Transport
 from ..store.store import Store
 from .crew import Crew
-from .lease_keeper import LeaseKeeper
+from .lease_keeper import ClockChanged, LeaseKeeper
 from .settings import Settings
 
 log = structlog.get_logger()
@@ -30,15 +30,20 @@ class Node:
         self.metrics = Metrics()
         self.ready = asyncio.Event()
         self._has_been_ready = False
+        self._doubts_clock = False
         self._keeper = LeaseKeeper(store, settings.name, settings.lease_seconds)
         self._crew: Crew | None = None
         self._trouble = "starting"
         self.metrics.shards.set(store.shard_count)
         self.metrics.ready.set_function(lambda: self.why_not_ready() is None)
+        self.metrics.clock_skew.set_function(lambda: self._keeper.clock.skew_seconds)
+        self.metrics.clock_trusted.set_function(lambda: self._keeper.clock.fault is None)
 
     def why_not_ready(self) -> str | None:
         if trouble := self._keeper.trouble():
             return f"store: {trouble}"
+        if fault := self._keeper.clock.fault:
+            return f"clock: {fault}"
         if self._crew is None or not self.ready.is_set():
             return self._trouble
         return self._crew.trouble()
@@ -52,7 +57,8 @@ class Node:
                 reraise=True,
             ):
                 with attempt:
-                    await self._serve_one_session()
+                    while True:
+                        await self._serve_one_session()
         finally:
             self._keeper.close()
 
@@ -70,26 +76,35 @@ class Node:
             log.warning(event, error=reason)
 
     async def _serve_one_session(self) -> None:
-        await self._keeper.await_store()
+        """Returns if the clock has fallen into doubt or come out of it. Otherwise it ends only by raising."""
+        keeper = self._keeper
+        await keeper.await_store()
+        stands_by = self._note_clock()
         session = await self.transport.connect(f"dueline node {self._settings.name}")
         crew = self._crew = Crew(session, self._store, self._settings, self.metrics, self._observer)
         watchers: list[asyncio.Task[str]] = []
-        is_stopping = False
+        has_joined = is_orderly = False
         try:
+            has_joined = True
+            await self._join()
             await crew.start()
+            await self._join()
             broken = asyncio.create_task(crew.broken())
-            lapsed = asyncio.create_task(self._keeper.keep(crew, self._on_tick))
+            lapsed = asyncio.create_task(keeper.keep(crew, self._on_tick, stands_by=stands_by))
             watchers = [broken, lapsed]
             await asyncio.wait(watchers, return_when=asyncio.FIRST_COMPLETED)
-            self.metrics.reconnects.inc()
             # At once, since letting go of a broker or a store that hangs takes seconds.
             if broken.done():
                 self._note_trouble(broken.result())
             else:
                 self._note_trouble(lapsed.result(), "lease_lost")
+            self.metrics.reconnects.inc()
             raise BrokerError(self._trouble)
+        except ClockChanged:
+            is_orderly = True
+            self._note_clock()
         except asyncio.CancelledError:
-            is_stopping, self._trouble = True, "stopping"
+            is_orderly, self._trouble = True, "stopping"
             raise
         finally:
             self.ready.clear()
@@ -97,19 +112,38 @@ class Node:
                 watcher.cancel()
             await asyncio.gather(*watchers, return_exceptions=True)
             try:
-                if is_stopping:
+                if is_orderly:
                     await crew.stop_taking_work(_WIND_DOWN_SECONDS)
                 else:
                     await crew.stop()
-                await self._keeper.leave()
-                if is_stopping:
+                if has_joined:
+                    await keeper.free_shards()
+                if is_orderly:
                     await crew.finish_sending(_WIND_DOWN_SECONDS)
             finally:
                 await crew.stop()
                 await session.close()
+                # Last, since other nodes wait for whatever a live node may still hold.
+                if has_joined:
+                    await keeper.leave()
+
+    async def _join(self) -> None:
+        if not await self._keeper.join():
+            self._note_trouble(f"this node got no lease; the store: {self._keeper.trouble()}", "lease_lost")
+            raise BrokerError(self._trouble)
+
+    def _note_clock(self) -> bool:
+        """Logs a change, and says whether the clock is in doubt."""
+        fault = self._keeper.clock.fault
+        if fault and not self._doubts_clock:
+            log.warning("clock_wrong", error=fault)
+        elif self._doubts_clock and not fault:
+            log.info("clock_trusted")
+        self._doubts_clock = fault is not None
+        return self._doubts_clock
 
     def _on_tick(self) -> None:
-        if not self.ready.is_set():
+        if not (self.ready.is_set() or self._doubts_clock):
             self.ready.set()
             self._has_been_ready, self._trouble = True, "reconnecting"
             log.info("node_ready", node=self._settings.name)

@@ -7,8 +7,9 @@ from ..messages.errors import Refusal
 from ..messages.instants import format_instant
 from ..messages.names import shard_of
 from ..rules import lookups
-from ..rules.model import Schedule
-from ..rules.recovery import Recovered, is_in_the_future, recover
+from ..rules.model import Run, Schedule
+from ..rules.recovery import Recovered, is_in_the_future, recover, rewind
+from ..rules.sla.stretches import furthest_judged
 from ..rules.transition import Known
 from ..store.database import StoreError
 from ..store.store import Store
@@ -16,7 +17,7 @@ from ..store.writes import ShardWrite
 
 NODE_NAME = "recover"
 _LEASE_SECONDS = 60.0
-_SCHEDULES_A_COMMIT = 500
+SCHEDULES_A_COMMIT = 500
 # Nodes of the history that was lost may hold fences higher than any that the backup knows.
 _RANGE_ID_JUMP = 1_000_000
 
@@ -43,17 +44,16 @@ def recover_store(
             store.take_shard(shard, NODE_NAME, raise_by=_RANGE_ID_JUMP) for shard in range(store.shard_count)
         ]
         summary, after = Summary(), ""
-        while keys := store.schedules.keys_after(after, _SCHEDULES_A_COMMIT):
+        while keys := store.schedules.keys_after(after, SCHEDULES_A_COMMIT):
             writes = [ShardWrite(fence, now) for fence in fences]
+            judged = {record.key: furthest_judged(record) for record in store.deadlines.records(keys)}
             for key, schedule in store.schedules.load(keys).items():
                 is_restored = not cursors_only and schedule.record.status != "deleted"
-                if not is_restored and not is_in_the_future(schedule.record.cursor, now):
+                is_reset = is_in_the_future(max(schedule.record.cursor, judged.get(key, 0)), now)
+                if not is_restored and not is_reset:
                     continue
-                done = _recover_one(store, schedule, from_time, now)
                 write = writes[shard_of(key, store.shard_count)]
-                write.add_transition(done.transition)
-                if done.forget_after is not None:
-                    write.forget_after(key, done.forget_after)
+                done = add_recovery(store, write, schedule, from_time, now, is_reset=is_reset)
                 counts = (
                     1,
                     done.gap_count,
@@ -71,13 +71,34 @@ def recover_store(
         store.leases.leave(NODE_NAME)
 
 
-def _recover_one(store: Store, schedule: Schedule, from_time: float, now: float) -> Recovered:
-    record = schedule.record
-    others = store.ledger.beside_line(record.key, record.unslotted) if record.unslotted else []
-    if is_in_the_future(record.cursor, now):
-        others += [run for run in store.ledger.last_automatic_by(record.key, int(now)) if not run.is_open]
+def add_recovery(
+    store: Store, write: ShardWrite, schedule: Schedule, from_time: float, now: float, *, is_reset: bool
+) -> Recovered:
+    """Adds one schedule's recovery to a write. `is_reset` brings it back from the future."""
+    key, others = schedule.record.key, _runs_beside_line(store, schedule)
+    if is_reset:
+        others += [run for run in store.ledger.last_automatic_by(key, int(now)) if not run.is_open]
         if schedule.definition.remaining_actions is not None:
-            others += store.ledger.closed_automatic_after(record.key, int(now))
-    revisions = [(record.key, revision) for revision in lookups.earlier_revisions(schedule, others)]
-    known = Known({run.run_id: run for run in others}, definitions=store.schedules.definitions(revisions))
-    return recover(schedule, others, known, from_time, now)
+            others += store.ledger.closed_automatic_after(key, int(now))
+    done = recover(schedule, others, _known(store, schedule, others), from_time, now, is_reset=is_reset)
+    write.add_transition(done.transition)
+    if done.forget_after is not None:
+        write.forget_after(key, done.forget_after)
+    return done
+
+
+def add_rewind(store: Store, write: ShardWrite, schedule: Schedule, now: float) -> None:
+    """Adds to a write what starts the timers of one schedule's open runs again."""
+    others = _runs_beside_line(store, schedule)
+    if others or schedule.line:
+        write.add_transition(rewind(schedule, others, _known(store, schedule, others), now))
+
+
+def _runs_beside_line(store: Store, schedule: Schedule) -> list[Run]:
+    record = schedule.record
+    return store.ledger.beside_line(record.key, record.unslotted) if record.unslotted else []
+
+
+def _known(store: Store, schedule: Schedule, others: list[Run]) -> Known:
+    revisions = [(schedule.record.key, revision) for revision in lookups.earlier_revisions(schedule, others)]
+    return Known({run.run_id: run for run in others}, definitions=store.schedules.definitions(revisions))

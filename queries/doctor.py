@@ -29,7 +29,7 @@ _MAX_RUNNING_RUNS = 2_000
 def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagnosis:
     since = max(0.0, now - _DEFAULT_SPAN_SECONDS) if query.since is None else query.since
     with store.snapshot():
-        unowned = unowned_shards(store)
+        unowned, clock_faults = unowned_shards(store), store.leases.clock_faults()
         keys, sampled = suspects(store, query, since, now)
         reader = CaseReader(store, unowned, since, now)
         cases = reader.read(keys)
@@ -66,7 +66,7 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
             invoker_backlog=backlog(topology.shard_queue("invoker", case.shard)) if is_overdue else 0,
         )
 
-    findings = findings_of(cases, unowned, dead_letters)
+    findings = findings_of(cases, unowned, dead_letters, clock_faults)
     return Diagnosis(
         time=to_datetime(now),
         since=to_datetime(since),

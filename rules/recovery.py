@@ -34,14 +34,13 @@ def is_in_the_future(cursor: int, now: float) -> bool:
 
 
 def recover(
-    schedule: Schedule, others: Sequence[Run], known: Known, from_time: float, now: float
+    schedule: Schedule, others: Sequence[Run], known: Known, from_time: float, now: float, *, is_reset: bool
 ) -> Recovered:
-    """`others` are its open runs beside the line. For a cursor in the future they include the last row before
-    now and, if its actions are limited, the closed rows after.
+    """`others` are its open runs beside the line. `is_reset` brings the schedule back from the future.
+    Then they include the last row before now and, if its actions are limited, the closed rows after.
     """
     draft = Draft(schedule, known, Moment(now, now, None))
     record, table = draft.record, timetable(schedule.definition.times)
-    is_reset = is_in_the_future(record.cursor, now)
     target = math.floor(now) if is_reset else max(record.cursor, math.floor(from_time))
 
     # What was open at the backup has probably finished since. A run with heartbeats will show which.
@@ -75,9 +74,11 @@ def recover(
         record.actions_used += gap_count
         record.status = unpaused_status(draft.definition, record.actions_used)
 
-    record.cursor, record.revision = target, record.revision + 1
+    # If only the monitor was in the future, the due times past the cursor are still to be generated.
+    record.cursor = min(record.cursor, target) if is_reset else target
+    record.revision += 1
     record.next_time = (
-        next_due_time(draft.key, draft.definition, target) if record.status == "active" else None
+        next_due_time(draft.key, draft.definition, record.cursor) if record.status == "active" else None
     )
     record.wake_time = now if draft.waiting() or record.backfills else None
     era = Era(
@@ -94,6 +95,15 @@ def recover(
     if record.deadlines_until is not None:
         draft.out.touched.add(None)
     return Recovered(finish(draft), gap_count, len(stale), backfill_count, target if is_reset else None)
+
+
+def rewind(schedule: Schedule, others: Sequence[Run], known: Known, now: float) -> Transition:
+    """Starts the timers of the open runs again, after a clock has stepped back."""
+    draft = Draft(schedule, known, Moment(now, now, None))
+    for run in (*schedule.line.values(), *others):
+        if run.attempt >= 1:
+            on_rewind(draft, run.run_id)
+    return finish(draft)
 
 
 def _forget_the_future(draft: Draft, rows: Sequence[Run], target: int) -> None:

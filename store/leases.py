@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ..messages.features import LEVEL
 from ..rules.backlog import ShardMetadata
 from ..rules.balancing import ShardRow
+from .clocks import Clocks
 from .database import Database
 from .records import unpack_metadata
 from .writes import Fence
@@ -17,13 +18,30 @@ class Leases:
         self._database = database
         # The store's own clock, so that nodes need not agree on the time.
         self.clock: Callable[[], float] = lambda: float(database.rows("now")[0][0])
+        self.clocks = Clocks(database)
 
     def renew(self, node: str, seconds: float) -> None:
         expires = self.clock() + seconds
-        self._write("renew_lease", node, expires, LEVEL, expires)
+        self._write("renew_lease", node, expires, LEVEL, expires, None, None)
+
+    def stand_by(self, node: str, seconds: float, clock_fault: str | None = None) -> None:
+        """Lists the node as live, but as one that takes no shards. Frees any that it has."""
+        now = self.clock()
+        with self._database.writing():
+            self._database.rows("renew_lease", (node, now, LEVEL, now, now + seconds, clock_fault))
+            self._database.rows("release_shards_of", (node,))
 
     def live_nodes(self) -> list[str]:
+        """Returns all that may hold messages from the shared queues, whether they serve or stand by."""
         return [name for (name,) in self._database.rows("live_nodes", (self.clock(),))]
+
+    def serving_nodes(self) -> list[str]:
+        """Returns the live nodes among which the shards are shared."""
+        return [name for (name,) in self._database.rows("serving_nodes", (self.clock(),))]
+
+    def clock_faults(self) -> dict[str, str]:
+        """Returns what is wrong with the time on each node that stands by because of it."""
+        return dict(self._database.rows("clock_faults", (self.clock(),)))
 
     def live_levels(self) -> dict[str, int]:
         """Returns the feature level of each node that has a lease."""
@@ -39,8 +57,12 @@ class Leases:
         """None if another node has taken the shard since `row` was read."""
         if row.owner not in (None, node):
             self._database.rows("end_transactions_of", (row.owner,))
-        taken = self._write("take_shard", node, raise_by, row.shard, row.range_id)
-        return None if taken is None else Fence(row.shard, taken)
+        fence = Fence(row.shard, row.range_id + raise_by)
+        with self._database.writing():
+            if not self._database.rows("lock_shard", (row.shard, row.range_id)):
+                return None
+            self._database.rows("take_shard", (node, fence.range_id, fence.shard))
+        return fence
 
     def release(self, fence: Fence) -> None:
         self._write("release_shard", *fence)
@@ -54,7 +76,10 @@ class Leases:
     def end_all(self) -> None:
         self._write("remove_all_nodes")
 
-    def _write(self, name: str, *parameters: object) -> int | None:
+    def end_those_past(self, time: float) -> None:
+        """Ends the leases that last past a time."""
+        self._write("remove_nodes_past", time)
+
+    def _write(self, name: str, *parameters: object) -> None:
         with self._database.writing():
-            rows = self._database.rows(name, parameters)
-        return rows[0][0] if rows else None
+            self._database.rows(name, parameters)

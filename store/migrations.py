@@ -16,6 +16,7 @@ class Migration(NamedTuple):
 MIGRATIONS = (
     Migration(1, "001_initial.sql", oldest_reader=1),
     Migration(2, "002_levels.sql", oldest_reader=1),
+    Migration(3, "003_clocks.sql", oldest_reader=1),
 )
 SCHEMA_VERSION = MIGRATIONS[-1].version
 

@@ -80,6 +80,15 @@ tests:
       - { expr: *firing, eval_time: 6m, exp_samples: [{ labels: '{code="actor_restarts"}', value: 1 }] }
       - { expr: *firing, eval_time: 16m, exp_samples: [] }
 
+  - name: a clock that stays in doubt, though not one that settles
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'dueline_clock_trusted{job="dueline"}', values: 1 1 0 1x5 0x10 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 2m, exp_samples: [] }
+      - { expr: *firing, eval_time: 14m, exp_samples: [{ labels: '{code="wrong_clock"}', value: 1 }] }
+
   - name: a cursor in the future
     interval: 1m
     input_series:

@@ -26,6 +26,14 @@ groups:
           summary: The {{ $labels.actor }} actor failed and was restarted
           runbook_url: docs/runbook.md#actor_restarts
 
+      - alert: DuelineWrongClock
+        expr: dueline_clock_trusted < 1
+        for: 2m
+        labels: { severity: critical, code: wrong_clock }
+        annotations:
+          summary: The node {{ $labels.instance }} cannot trust the time, so it serves no shards
+          runbook_url: docs/runbook.md#wrong_clock
+
       - alert: DuelineUnownedShard
         expr: max(dueline_shards) - sum(dueline_shards_owned) > 0
         for: 1m

@@ -1,6 +1,6 @@
 """Puts the answer of `doctor` together: one finding for each kind of symptom, worst first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import get_args
 
@@ -23,8 +23,13 @@ _TOLD_BY_DELAYS = ("generator_late", "publish_late", "slow_completions", "job_ou
 _Found = tuple[Case, Symptom]
 
 
-def findings_of(cases: Iterable[Case], unowned_shards: Sequence[int], dead_letters: int) -> list[Finding]:
+def findings_of(
+    cases: Iterable[Case], unowned_shards: Sequence[int], dead_letters: int, clock_faults: Mapping[str, str]
+) -> list[Finding]:
     general: dict[FindingCode, tuple[Severity, str]] = {}
+    if clock_faults:
+        faults = " ".join(f"On {node}, {fault}." for node, fault in clock_faults.items())
+        general["wrong_clock"] = "critical" if unowned_shards else "warning", faults
     if unowned_shards:
         shards = ", ".join(map(str, unowned_shards))
         general["unowned_shard"] = "critical", f"{counted(len(unowned_shards), 'shard')} unowned: {shards}."

@@ -14,6 +14,12 @@ class Remedy(NamedTuple):
 
 
 REMEDIES: dict[FindingCode, Remedy] = {
+    "wrong_clock": Remedy(
+        "system",
+        "Some nodes cannot trust the time, so they serve no shards and read no events.",
+        "Set the clocks of the nodes and of the store's machine right, for example with NTP. "
+        "The nodes then go on by themselves.",
+    ),
     "unowned_shard": Remedy(
         "system",
         "No live node owns some shards, so their schedules stand still.",

@@ -46,6 +46,8 @@ def _cursor(case: Case) -> Iterator[Symptom]:
 
 
 def _is_catching_up(case: Case) -> bool:
+    if case.record.catch_up_overflows:
+        return True
     return bool(case.eras) and case.eras[-1].catches_up and case.now - case.eras[-1].time < LATE_SECONDS
 
 

@@ -41,6 +41,11 @@ def judged_until(record: DeadlineRecord) -> float:
     return min((cursor for stretch in record.stretches for cursor in stretch.cursors), default=math.inf)
 
 
+def furthest_judged(record: DeadlineRecord) -> int:
+    """No nominal time past this one has had a deadline judged, or been passed over."""
+    return max((cursor for stretch in record.stretches for cursor in stretch.cursors), default=0)
+
+
 def next_time(stretch: Stretch, table: Timetable, cursor: int) -> int | None:
     time = table.next_after(cursor)
     return time if time is not None and (stretch.until is None or time <= stretch.until) else None

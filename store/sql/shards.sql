@@ -10,8 +10,11 @@ INSERT INTO shards (shard, range_id) VALUES (?, ?)
 -- name: shards
 SELECT shard, owner, range_id FROM shards ORDER BY shard
 
+-- name: lock_shard
+SELECT 1 FROM shards WHERE shard = ? AND range_id = ?
+
 -- name: take_shard
-UPDATE shards SET owner = ?, range_id = range_id + ? WHERE shard = ? AND range_id = ? RETURNING range_id
+UPDATE shards SET owner = ?, range_id = ? WHERE shard = ?
 
 -- name: release_shard
 UPDATE shards SET owner = NULL WHERE shard = ? AND range_id = ?
@@ -23,18 +26,29 @@ UPDATE shards SET owner = NULL WHERE owner = ?
 SELECT shard, range_id FROM shards WHERE shard IN (?)
 
 -- name: renew_lease
-INSERT INTO nodes (name, expires, level, level_expires) VALUES (?, ?, ?, ?)
+INSERT INTO nodes (name, expires, level, level_expires, standby_until, clock_fault) VALUES (?, ?, ?, ?, ?, ?)
 ON CONFLICT (name) DO UPDATE
-SET expires = excluded.expires, level = excluded.level, level_expires = excluded.level_expires
+SET expires = excluded.expires, level = excluded.level, level_expires = excluded.level_expires,
+    standby_until = excluded.standby_until, clock_fault = excluded.clock_fault
 
 -- name: live_nodes
-SELECT name FROM nodes WHERE expires > ?
+SELECT name FROM nodes WHERE coalesce(standby_until, expires) > ?
+
+-- name: serving_nodes
+SELECT name FROM nodes WHERE expires > ? AND standby_until IS NULL
+
+-- name: clock_faults
+SELECT name, clock_fault FROM nodes WHERE standby_until > ? AND clock_fault IS NOT NULL ORDER BY name
 
 -- name: live_levels
-SELECT name, CASE WHEN level_expires = expires THEN level ELSE 1 END FROM nodes WHERE expires > ?
+SELECT name, CASE WHEN level_expires = expires THEN level ELSE 1 END FROM nodes
+WHERE coalesce(standby_until, expires) > ?
 
 -- name: remove_node
 DELETE FROM nodes WHERE name = ? OR expires < ?
+
+-- name: remove_nodes_past
+DELETE FROM nodes WHERE coalesce(standby_until, expires) > ?
 
 -- name: remove_all_nodes
 DELETE FROM nodes

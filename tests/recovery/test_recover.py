@@ -60,7 +60,7 @@ def test_no_fence_of_the_lost_history_ever_holds_again(world):
 
 
 def test_every_kind_of_schedule_goes_on_from_its_place(monkeypatch, world):
-    monkeypatch.setattr(recovery, "_SCHEDULES_A_COMMIT", 2)
+    monkeypatch.setattr(recovery, "SCHEDULES_A_COMMIT", 2)
     world.put("limited", **EVERY_100, remaining_actions=6)
     world.put("used up", **EVERY_100, remaining_actions=3)
     world.put("once", at=at(400), protocol="send")

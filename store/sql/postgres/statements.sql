@@ -11,6 +11,9 @@ SELECT CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)
 -- The lock makes a takeover wait until this transaction has ended.
 SELECT shard, range_id FROM shards WHERE shard = ? FOR SHARE
 
+-- name: lock_shard
+SELECT 1 FROM shards WHERE shard = ? AND range_id = ? FOR UPDATE
+
 -- name: advance_schedule
 -- With a plain `=`, the planner hashes the whole table when a batch is more than about 0.5% of it.
 UPDATE schedules SET cursor = given.column2, next_time = given.column3, record = given.column4
