@@ -117,7 +117,7 @@ class Worker:
         elif all(message.get(key) == self.start[key] for key in ("run_id", "try_number")):
             if message["type"] == "probe":
                 self.next_beat = 0
-            else:
+            elif message["type"] in ("cancel", "terminate"):
                 self.stop.set()
 
     def on_verdict(self, proceed):

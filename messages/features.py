@@ -21,13 +21,13 @@ class Feature(NamedTuple):
     name: str
     # Takes a command and its definition, which is the default one unless the command is a put.
     is_used: Callable[[Change, Definition], bool]
-    # The new states, reasons and tags that are stored or sent only once the feature has been used.
+    # The new keys, values, reasons and tags that are stored or sent only once the feature has been used.
     brings: tuple[str, ...] = ()
 
 
 FEATURES = (
-    Feature(2, 'catchup = "each"', lambda _, definition: str(definition.catchup) == "each"),
-)  # fmt: skip
+    Feature(2, 'catchup = "each"', lambda _, definition: definition.catchup == "each", brings=("each",)),
+)
 
 _NO_DEFINITION = Definition()
 

@@ -116,6 +116,22 @@ class ShardStatus(Struct, frozen=True, kw_only=True):
     oldest_queued_time: datetime | None
 
 
+class NodeStatus(Struct, frozen=True):
+    name: str
+    level: int
+
+
+class Cluster(Struct, frozen=True, kw_only=True):
+    """The shards, and the live nodes' feature levels. A node of level 1 answers with the shards alone."""
+
+    items: list[ShardStatus]
+    next_page: str | None = None
+    nodes: list[NodeStatus] = []
+    # The lowest level that a node must have, and the feature whose use raised it.
+    required_level: int | None = None
+    required_by: str | None = None
+
+
 class Page(Struct, Generic[Item], frozen=True):
     items: list[Item]
     next_page: str | None = None

@@ -17,7 +17,7 @@ from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode
 from .events import Event
 from .limits import MAX_LIST_ITEMS
-from .replies import Description, Page, RunRecord, ScheduleSummary, ShardStatus
+from .replies import Cluster, Description, Page, RunRecord, ScheduleSummary
 from .schedule_file_schema import schedule_file_schema
 from .starts import Control, Start
 from .states import Cause, State
@@ -129,7 +129,7 @@ _RESULTS = (
     Description,
     Page[ScheduleSummary],
     Page[RunRecord],
-    Page[ShardStatus],
+    Cluster,
     Page[Violation],
     ComplianceReport,
     Explanation,

@@ -1,12 +1,12 @@
-"""Who serves each shard, and how much it holds."""
+"""Who serves each shard, how much it holds, and which nodes are live."""
 
 from ..messages.instants import optional_datetime
-from ..messages.replies import Page, ShardStatus
+from ..messages.replies import Cluster, NodeStatus, ShardStatus
 from ..store.store import Store
 
 
-def list_shards(store: Store, now: float) -> Page[ShardStatus]:
-    live, metadata = set(store.leases.live_nodes()), store.leases.metadata()
+def list_shards(store: Store, now: float) -> Cluster:
+    live, metadata = store.leases.live_levels(), store.leases.metadata()
     statuses = []
     for shard, owner, range_id in store.leases.shards():
         figures = metadata.get(shard)
@@ -21,4 +21,10 @@ def list_shards(store: Store, now: float) -> Page[ShardStatus]:
                 oldest_queued_time=optional_datetime(figures.oldest_queued_time if figures else None),
             )
         )
-    return Page(statuses)
+    required = store.levels.required()
+    return Cluster(
+        items=statuses,
+        nodes=[NodeStatus(*node) for node in sorted(live.items())],
+        required_level=required.level,
+        required_by=required.feature,
+    )

@@ -2,7 +2,7 @@
 
 from ..broker.transport import BrokerError
 from ..messages.diagnoses import Diagnosis, Explanation, Finding
-from ..messages.replies import Description, Page, RunRecord, ScheduleSummary
+from ..messages.replies import Cluster, Description, Page, RunRecord, ScheduleSummary
 from ..messages.violations import ComplianceReport, Violation
 from .async_client import AsyncClient
 from .client import Client
@@ -15,6 +15,7 @@ __all__ = [
     "BrokerError",
     "Cancelled",
     "Client",
+    "Cluster",
     "ComplianceReport",
     "Conflict",
     "Context",

@@ -4,17 +4,16 @@ import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-import msgspec
-
 from ..broker.transport import Transport
 from ..messages.definition import Overlap
 from ..messages.diagnoses import Diagnosis, Explanation
 from ..messages.names import DEFAULT_NAMESPACE
-from ..messages.replies import Description, Page, RunRecord, ScheduleSummary, ShardStatus
+from ..messages.replies import Cluster, Description, Page, RunRecord, ScheduleSummary, ShardStatus
 from ..messages.states import BackfillScope
 from ..messages.violations import ComplianceReport, Violation
 from .connection import client_transport
 from .errors import DuelineError
+from .replies import read_result
 from .requester import Requester
 from .sender import ChangeOptions, Filters, Moment, Sender
 
@@ -147,7 +146,7 @@ class AsyncClient:
     async def describe(self, schedule: str, *, namespace: str | None = None) -> Description:
         """Reads a schedule's definition and present state."""
         result = await self._sender.send({"type": "describe", "namespace": namespace, "schedule": schedule})
-        return msgspec.convert(result, Description)
+        return read_result(result, Description)
 
     async def list_schedules(
         self, *, page: str | None = None, **filters: Unpack[Filters]
@@ -169,7 +168,11 @@ class AsyncClient:
 
     async def shards(self) -> list[ShardStatus]:
         """Each shard's owner and backlog."""
-        return msgspec.convert(await self._sender.send({"type": "shards"}), Page[ShardStatus]).items
+        return (await self.cluster()).items
+
+    async def cluster(self) -> Cluster:
+        """Reads the shards, each live node's feature level, and the level that the store requires."""
+        return read_result(await self._sender.send({"type": "shards"}), Cluster)
 
     async def list_violations(
         self, *, page: str | None = None, **filters: Unpack[Filters]
@@ -199,7 +202,7 @@ class AsyncClient:
         result = await self._sender.send(
             {"type": "sla_report", "by": by, "since": since, "until": until, **filters}
         )
-        return msgspec.convert(result, ComplianceReport)
+        return read_result(result, ComplianceReport)
 
     async def why(
         self,
@@ -214,7 +217,7 @@ class AsyncClient:
         A time without a zone is in the schedule's, and a time of day such as "02:00" is the latest such.
         """
         subject = {"namespace": namespace, "schedule": schedule, "time": time, "run_id": run_id}
-        return msgspec.convert(await self._sender.send({"type": "why", **subject}), Explanation)
+        return read_result(await self._sender.send({"type": "why", **subject}), Explanation)
 
     async def doctor(
         self,
@@ -226,4 +229,4 @@ class AsyncClient:
     ) -> Diagnosis:
         """Looks for what is wrong, and ranks what it finds. The namespace "*" covers all."""
         filters = {"namespace": namespace, "schedule": schedule, "labels": labels, "since": since}
-        return msgspec.convert(await self._sender.send({"type": "doctor", **filters}), Diagnosis)
+        return read_result(await self._sender.send({"type": "doctor", **filters}), Diagnosis)

@@ -97,6 +97,7 @@ class Client:
     why = _blocking(AsyncClient.why)
     doctor = _blocking(AsyncClient.doctor)
     shards = _blocking(AsyncClient.shards)
+    cluster = _blocking(AsyncClient.cluster)
 
     def __enter__(self) -> Self:
         return self

@@ -7,13 +7,12 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import date
 from typing import Any, TypedDict, TypeVar
 
-import msgspec
-
 from ..messages.errors import Refusal
 from ..messages.replies import Page
 from .batches import MAX_ITEMS
 from .command_bodies import command_body
 from .errors import DuelineError, error_for
+from .replies import read_result
 from .requester import Requester
 
 Item = TypeVar("Item")
@@ -64,7 +63,7 @@ class Sender:
         # A node ignores a field that it does not know, and would answer with everything.
         if unknown := filters.keys() - Filters.__optional_keys__:
             raise TypeError(f"{kind}() got an unexpected keyword argument {min(unknown)!r}")
-        return msgspec.convert(await self.send({"type": kind, **filters, "page": page}), shape)
+        return read_result(await self.send({"type": kind, **filters, "page": page}), shape)
 
     async def items(self, kind: str, shape: type[Page[Item]], filters: Filters) -> AsyncIterator[Item]:
         next_page = None

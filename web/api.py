@@ -103,7 +103,7 @@ def _dead_letter_request(body: bytes, encoding: Encoding) -> DeadLetterRequest:
 def _status_of(reply: bytes, encoding: Encoding) -> int:
     read = msgspec.json.decode if encoding == "json" else msgspec.msgpack.decode
     outcome = read(reply, type=_Outcome | list[msgspec.Raw])
-    return STATUSES[outcome.error.code] if isinstance(outcome, _Outcome) and outcome.error else 200
+    return STATUSES.get(outcome.error.code, 500) if isinstance(outcome, _Outcome) and outcome.error else 200
 
 
 def _denied(denial: Denied, encoding: Encoding) -> Response:

@@ -139,8 +139,8 @@ class Pages:
         )
 
     async def _shards(self, request: Request) -> Response:
-        shards = await self._site.read(list_shards, self._site.reader.clock())
-        return await self._site.render(request, "shards.html", shards=shards.items)
+        cluster = await self._site.read(list_shards, self._site.reader.clock())
+        return await self._site.render(request, "shards.html", shards=cluster.items, cluster=cluster)
 
     async def _count(self, query: ListSchedules, words: list[str]) -> Counter[str]:
         key = (query.namespace, *query.labels.items(), *words)

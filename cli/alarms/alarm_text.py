@@ -15,6 +15,7 @@ _KINDS: dict[str, tuple[Severity, str]] = {
     "SLA_AT_RISK": ("warning", "At risk: {subject} may not {verb} in time"),
     "SLA_RETRACTED": ("success", "All clear: {subject} did {verb} in time"),
 }
+_VERBS = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "finish", "": "finish"}
 
 
 class Alarm(NamedTuple):
@@ -40,7 +41,7 @@ def read_alarm(delivery: Delivery) -> Alarm:
         subject = f"{field('namespace')}/{subject}"
     if field("step"):
         subject = f'step "{field("step")}" of {subject}'
-    verb = "start" if field("violation_type") == "START_TIME_BREACH" else "finish"
+    verb = _VERBS.get(field("violation_type"), "meet a deadline")
     severity, title = _KINDS.get(field("type"), ("info", "Notice from Dueline"))
     body, ending = field("message"), f" Next: {field('next_command')}"
     if body.endswith(ending):

@@ -13,7 +13,7 @@ _SUSPECT_GAP_SECONDS = 20 * 3_600
 
 
 def deadline_name(step: str | None, violation_type: str) -> str:
-    verb = "start" if violation_type == "START_TIME_BREACH" else "finish"
+    verb = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "finish"}.get(violation_type, violation_type)
     return f'{verb} "{step}"' if step else verb
 
 

@@ -62,8 +62,8 @@ def _print_finding(finding: Finding) -> None:
     def indented(line: str, columns: int = 2) -> None:
         screen.print(Padding(text(line), (0, 0, 0, columns), expand=False))
 
-    heading = text(f"{finding.severity.upper()} {finding.code}", _STYLES[finding.severity])
-    screen.print(Text.assemble(heading, f" ({_FAULTS[finding.fault]})"))
+    heading = text(f"{finding.severity.upper()} {finding.code}", _STYLES.get(finding.severity, "bold"))
+    screen.print(Text.assemble(heading, text(f" ({_FAULTS.get(finding.fault, finding.fault)})")))
     indented(finding.summary)
     shown = finding.schedules[:_SCHEDULES_SHOWN]
     details = [f"{name_of(schedule_key(each.namespace, each.schedule))}: {each.detail}" for each in shown]

@@ -20,7 +20,8 @@ _TIME_FORMS = (
     'In the schedule\'s zone unless it has an offset: "02:00", "yesterday 2pm", "2030-01-31", "3h ago". '
     "Without it, the latest due time."
 )
-_STATUS_STYLES = {"met": "green", "breached": "red", "pending": ""}
+_STATUS_STYLES = {"met": "green", "breached": "red"}
+_DEADLINES = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "end"}
 
 
 @online
@@ -61,11 +62,11 @@ def _print(found: Explanation) -> None:
         print()
         deadlines = (
             (
-                ("start" if each.violation_type == "START_TIME_BREACH" else "end")
+                _DEADLINES.get(each.violation_type, each.violation_type)
                 + (f" of {each.step}" if each.step else ""),
                 when(each.expected_time),
                 when(each.happened_time),
-                text(each.status, _STATUS_STYLES[each.status]),
+                text(each.status, _STATUS_STYLES.get(each.status, "")),
             )
             for each in found.deadlines
         )

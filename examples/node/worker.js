@@ -67,8 +67,8 @@ function onReplyOrControl(message) {
   if (message.properties.correlationId === current.claim) {
     if (body.ok || body.error.code !== "unavailable") current.onVerdict(body.ok && body.result.proceed);
   } else if (body.run_id === current.start.run_id && body.try_number === current.start.try_number) {
-    if (body.type !== "probe") current.stop.abort();
-    else if (current.granted) send(current, "heartbeat");
+    if (body.type === "cancel" || body.type === "terminate") current.stop.abort();
+    else if (body.type === "probe" && current.granted) send(current, "heartbeat");
   }
 }
 

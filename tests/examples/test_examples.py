@@ -1,5 +1,6 @@
 """The example workers, run as their users would, against a real node."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -31,6 +32,9 @@ def test_a_worker_without_the_sdk_follows_the_protocol(node, client, command, ca
         assert take(channel, "dueline.dead")[1] == b"not a start"
 
         outlasting_silence = client.trigger("greet", input={"name": "Ada", "seconds": 2.5})
+        run_in_state(client, outlasting_silence, "running", "succeeded")
+        unknown = json.dumps({"type": "suspend", "run_id": outlasting_silence, "try_number": 1})
+        channel.basic_publish("dueline.control", "greetings", unknown, properties)
         run = run_in_state(client, outlasting_silence, "succeeded", "cancelled", "lost")
         assert (run.state, run.result) == ("succeeded", {"greeting": "Hello, Ada"})
 

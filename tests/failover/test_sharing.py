@@ -22,7 +22,9 @@ def test_nodes_that_start_at_once_on_an_empty_database_share_one_store(fleet):
     items = json.loads(shards_command(fleet, "--json"))["items"]
     assert {item["shard"]: (item["owner"], item["range_id"]) for item in items} == owners
     assert all(item["backlog"] == 0 and item["backlog_age_seconds"] >= 0 for item in items)
-    heading, *lines = shards_command(fleet).splitlines()
+    shards, levels = shards_command(fleet).split("\n\n")
+    assert all(owner in levels for owner in {item["owner"] for item in items})
+    heading, *lines = shards.splitlines()
     assert heading.split()[:5] == ["Shard", "Owner", "range_id", "Backlog", "Age"]
     assert sum(line.split()[0].isdigit() for line in lines) == SHARDS
 
