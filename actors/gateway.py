@@ -1,28 +1,52 @@
-"""The gateway checks commands and routes them to their shards. It answers queries itself, from the store."""
+"""The gateway checks commands and routes them to their shards.
 
-from collections.abc import Callable
+Queries and declarations run in the background, so that no command waits for them.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
 from ..broker import topology
-from ..broker.transport import BrokerError
+from ..broker.transport import Delivery
 from ..messages.alike_definitions import AlikeDefinitions
+from ..messages.codec import Encoding
 from ..messages.commands import Backfill, Change, Command, PutSchedule, Query, Selection, Trigger
 from ..messages.definition import Definition
 from ..messages.errors import Refusal
 from ..messages.internal import Marker
 from ..messages.names import schedule_key
-from ..messages.replies import success
+from ..messages.replies import failure
 from ..messages.requests import NotUnderstood, read_command
 from ..rules.ordering import phases_of
 from ..rules.times import check_times
-from ..store.database import StoreError
 from . import mail
-from .executor import WorkQueues
+from .awaited_queues import AwaitedQueues
+from .declarer import Declarer
 from .metrics import Metrics
-from .reception import Gathering, Reception
+from .query_runner import QueryRunner
+from .reception import GATHER_SECONDS, Gathering, Reception
+from .turns import Arrival, Confirmed, Effect, Send
 
-AnswerQuery = Callable[[Query, float], object]
+# Unacknowledged messages take places in the prefetch of 64, which commands need. This many may be changes
+# that wait for the queries before them. More wait only briefly, and so does a marker behind them.
+_MAX_UNFORWARDED = 32
+_BRIEF_WAIT_SECONDS = 1.0
+# And this many may be small messages of queries alone, which another node answers should this one die.
+_MAX_UNACKNOWLEDGED_QUERIES = 16
+_SMALL_MESSAGE_BYTES = 16 * 1024
+
+# A message's deadline moves on while its queries get on, but not past this.
+_MAX_QUERY_SECONDS = 120.0
+# Work that has just begun is looked in on often, since most takes about a millisecond.
+_MIN_POLL_SECONDS = 0.001
+_MAX_POLL_SECONDS = 0.01
+
+_BUSY = failure("unavailable", "too many queries are waiting at this node; send this one again")
 
 
 class _Planned(msgspec.Struct, frozen=True, gc=False):
@@ -32,6 +56,19 @@ class _Planned(msgspec.Struct, frozen=True, gc=False):
     is_query: bool = False
 
 
+class _WithQueries(NamedTuple):
+    gathering: Gathering
+    arrival_time: float
+    # When no more phases than this are left, every change has been forwarded.
+    last_query_phases: int
+
+
+class _WaitingMarkers(NamedTuple):
+    delivery: Delivery
+    behind: list[str]
+    until: float
+
+
 class Gateway(Reception):
     def __init__(
         self,
@@ -39,70 +76,172 @@ class Gateway(Reception):
         name: str,
         shard_count: int,
         metrics: Metrics,
-        work_queues: WorkQueues,
-        answer_query: AnswerQuery,
+        declarer: Declarer,
+        queries: QueryRunner,
     ) -> None:
         super().__init__(topology.COMMANDS, answers_queue, name, shard_count, metrics)
-        self._work_queues = work_queues
-        self._answer_query = answer_query
+        self._awaited_queues = AwaitedQueues(declarer)
+        self._queries = queries
+        self._with_queries: dict[str, _WithQueries] = {}
+        self._unforwarded: dict[str, _WithQueries] = {}  # oldest first
+        self._unacknowledged_queries: set[str] = set()
+        self._waiting_markers: deque[_WaitingMarkers] = deque()
+        self._large_replies: list[Effect] = []
+        self._activity_time = -math.inf
+        self._poll_time = math.inf
+
+    def wake_time(self) -> float:
+        markers_time = self._waiting_markers[0].until if self._waiting_markers else math.inf
+        return min(super().wake_time(), self._poll_time, self._shedding_time(), markers_time)
+
+    def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
+        for arrival in arrivals:
+            if isinstance(arrival, Confirmed) and isinstance(arrival.token, int):
+                self._queries.unsent_bytes -= arrival.token
+        if arrivals:
+            self._activity_time = now
+        effects = super().take_turn(arrivals, now) + self._large_replies
+        self._large_replies = []
+        self._poll_time = math.inf
+        if self._queries.is_running or self._awaited_queues:
+            seconds = (now - self._activity_time) / 4
+            self._poll_time = now + min(max(seconds, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
+        return effects
 
     def _plan(self, gathering: Gathering, now: float) -> None:
-        accepted: list[tuple[int, _Planned]] = []
-        declared: dict[str | None, Refusal | None] = {}
+        checked: list[tuple[int, _Planned]] = []
         definitions, has_reply_to = AlikeDefinitions(), bool(gathering.delivery.reply_to)
         for position, item in enumerate(gathering.items):
             try:
-                planned = _check(item, definitions, has_reply_to)
-                if planned.definition is not None and planned.definition.protocol != "watch":
-                    self._declare(planned.definition, declared)
-                accepted.append((position, planned))
+                checked.append((position, _check(item, definitions, has_reply_to)))
             except Refusal as refusal:
                 self._refuse(gathering, position, refusal, keep=isinstance(refusal, NotUnderstood))
+        puts = {position: planned.definition for position, planned in checked if planned.definition}
+        for position, undeclared in self._awaited_queues.declare(gathering, puts).items():
+            self._refuse(gathering, position, undeclared)
+        queries = [position for position, planned in checked if planned.is_query]
+        is_admitted = bool(queries) and self._queries.admit(gathering, len(queries))
+        if not is_admitted:
+            for position in queries:
+                gathering.replies[position] = _BUSY
+
+        accepted = [(position, planned) for position, planned in checked if not gathering.replies[position]]
         phases = phases_of([(planned.key, planned.is_query) for _, planned in accepted])
         gathering.phases.extend([accepted[index] for index in phase] for phase in phases)
+        if is_admitted:
+            self._note_queries(gathering, now)
 
-    def _declare(self, definition: Definition, declared: dict[str | None, Refusal | None]) -> None:
-        queue = None if definition.protocol == "celery" else definition.queue
-        if queue not in declared:
-            declared[queue] = self._link_celery() if queue is None else self._declare_work_queue(queue)
-        if refusal := declared[queue]:
-            raise refusal
-
-    def _declare_work_queue(self, queue: str) -> Refusal | None:
-        try:
-            self._work_queues.declare(queue)
-        except BrokerError as error:
-            problem = f"queue: {topology.work_queue(queue)} could not be declared: {error}"
-            return Refusal(problem, code="unavailable")
-        return None
-
-    def _link_celery(self) -> Refusal | None:
-        try:
-            self._work_queues.link_celery()
-        except BrokerError as error:
-            return Refusal(f"protocol: Celery's exchanges could not be bound: {error}", code="unavailable")
-        return None
+    def _note_queries(self, gathering: Gathering, now: float) -> None:
+        gathering.items = []  # kept only for dead letters, and this message has a reply_to
+        has_changes = [any(not planned.is_query for _, planned in phase) for phase in gathering.phases]
+        last_query_phases = has_changes[::-1].index(True) if any(has_changes) else len(has_changes)
+        noted = self._with_queries[gathering.name] = _WithQueries(gathering, now, last_query_phases)
+        if any(has_changes):
+            self._unforwarded[gathering.name] = noted
+        elif (
+            len(self._unacknowledged_queries) < _MAX_UNACKNOWLEDGED_QUERIES
+            and len(gathering.delivery.body) <= _SMALL_MESSAGE_BYTES
+        ):
+            self._unacknowledged_queries.add(gathering.name)
 
     def _perform(self, gathering: Gathering, position: int, planned: _Planned, now: float) -> None:
         command = planned.command
         if planned.is_query:
             assert isinstance(command, Query)
-            try:
-                gathering.replies[position] = success(self._answer_query(command, now))
-            except Refusal as refusal:
-                self._refuse(gathering, position, refusal)
-            except StoreError as error:
-                self._refuse(gathering, position, Refusal(str(error), code="unavailable"))
+            self._queries.ask(gathering, position, command)
             return
-        if isinstance(command, PutSchedule):
-            command = msgspec.structs.replace(command, definition={})
-        elif isinstance(command, Trigger | Backfill) and command.request_id is None:
+        if isinstance(command, Trigger | Backfill) and command.request_id is None:
             # So that a repeat between our own actors does not run it twice.
             command = msgspec.structs.replace(command, request_id=f"{gathering.name}.{position}")
         original = (
             None if gathering.delivery.reply_to else (gathering.encoding, self._body_of(gathering, position))
         )
         self._forward(gathering, position, planned.key or "", command, planned.definition, original)
+
+    def _catch_up(self, now: float) -> None:
+        while self._shedding_time() <= now:
+            self._shed_queries(next(reversed(self._unforwarded.values())).gathering, now)
+        self._take_results(now)
+        super()._catch_up(now)
+        self._take_results(now)  # what expired has made room for other queries
+        while self._waiting_markers:
+            delivery, behind, until = self._waiting_markers[0]
+            if now < until and not self._unforwarded.keys().isdisjoint(behind):
+                break
+            self._waiting_markers.popleft()
+            super()._read_batch(delivery, now)
+
+    def _take_results(self, now: float) -> None:
+        for gathering in self._awaited_queues.finished():
+            self._go_on(gathering, now)
+        for gathering in self._queries.advance(now):
+            self._activity_time = now
+            self._extend_deadline(gathering, now)
+            self._go_on(gathering, now)
+
+    def _shedding_time(self) -> float:
+        if len(self._unforwarded) <= _MAX_UNFORWARDED:
+            return math.inf
+        last_allowed = next(islice(self._unforwarded.values(), _MAX_UNFORWARDED - 1, None))
+        return last_allowed.arrival_time + _BRIEF_WAIT_SECONDS
+
+    def _shed_queries(self, gathering: Gathering, now: float) -> None:
+        """Gives up a list's queries, so that its changes go on and its place in the prefetch is freed."""
+        self._queries.abandon(gathering, _BUSY)
+        while gathering.phases:
+            for position, planned in gathering.phases.popleft():
+                if planned.is_query:
+                    gathering.replies[position] = _BUSY
+                else:
+                    self._perform(gathering, position, planned, now)
+        self._conclude(gathering)
+
+    def _extend_deadline(self, gathering: Gathering, now: float) -> bool:
+        if now >= self._with_queries[gathering.name].arrival_time + _MAX_QUERY_SECONDS:
+            return False
+        gathering.deadline = now + GATHER_SECONDS
+        self._gatherings[gathering.name] = self._gatherings.pop(gathering.name)
+        return True
+
+    def _expire(self, gathering: Gathering, now: float) -> None:
+        is_getting_on = now < self._queries.progress_time(gathering) + GATHER_SECONDS
+        if not (is_getting_on and self._extend_deadline(gathering, now)):
+            self._finish(gathering)
+
+    def _conclude(self, gathering: Gathering) -> None:
+        if not gathering.awaited and not self._awaited_queues.awaits(gathering):
+            self._finish(gathering)
+        elif gathering.name not in self._unacknowledged_queries:
+            noted = self._with_queries.get(gathering.name)
+            if len(gathering.phases) <= (noted.last_query_phases if noted else 0):
+                self._acknowledge(gathering)
+
+    def _acknowledge(self, gathering: Gathering) -> None:
+        self._unforwarded.pop(gathering.name, None)
+        self._unacknowledged_queries.discard(gathering.name)
+        super()._acknowledge(gathering)
+
+    def _finish(self, gathering: Gathering) -> None:
+        self._with_queries.pop(gathering.name, None)
+        self._queries.forget(gathering)
+        self._awaited_queues.report_failures(gathering)
+        super()._finish(gathering)
+        gathering.replies = []  # a slice that is still running refers to the gathering
+
+    def _reply(self, delivery: Delivery, body: bytes, encoding: Encoding) -> None:
+        """Counts a large reply until the broker has it, so that replies do not pile up in memory."""
+        super()._reply(delivery, body, encoding)
+        if len(body) > _SMALL_MESSAGE_BYTES and self._messages and self._messages[-1].body is body:
+            self._large_replies.append(Send([self._messages.pop()], token=len(body)))
+            self._queries.unsent_bytes += len(body)
+
+    def _read_batch(self, delivery: Delivery, now: float) -> None:
+        """Keeps markers behind the changes that came before them, and in their own order."""
+        if delivery.queue == topology.GATEWAY_QUEUE and (self._unforwarded or self._waiting_markers):
+            until = now + _BRIEF_WAIT_SECONDS
+            self._waiting_markers.append(_WaitingMarkers(delivery, list(self._unforwarded), until))
+        else:
+            super()._read_batch(delivery, now)
 
     def _pass_marker(self, shard: int, marker: Marker) -> None:
         self._messages.append(mail.batch(topology.CALLBACK_QUEUE, shard, [marker]))
@@ -111,9 +250,8 @@ class Gateway(Reception):
 def _check(item: object, definitions: AlikeDefinitions, has_reply_to: bool) -> _Planned:
     command = read_command(item)
     if isinstance(command, PutSchedule):
-        return _Planned(
-            command, schedule_key(command.namespace, command.schedule), _read(command, definitions)
-        )
+        put = msgspec.structs.replace(command, definition={})
+        return _Planned(put, schedule_key(command.namespace, command.schedule), _read(command, definitions))
     key = None
     if isinstance(command, Command | Selection) and command.schedule is not None:
         key = schedule_key(command.namespace, command.schedule)

@@ -7,6 +7,9 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import Raw
+from msgspec.structs import replace
+
 from ..broker import topology
 from ..broker.transport import Delivery, Outgoing
 from ..messages.codec import CONTENT_TYPES, Encoding, decode_request, encode, encode_again, encoding_of
@@ -22,7 +25,8 @@ from .turns import Arrival, Effect, Send
 
 GATHER_SECONDS = 15.0
 # Under the broker's cap of 16 MiB on a message.
-_MAX_REPLY_BYTES = 15 * 1024 * 1024
+MAX_REPLY_BYTES = 15 * 1024 * 1024
+TOO_LARGE = failure("too_large", "the reply would be over 15 MiB; ask for less at a time")
 
 
 class Gathering:
@@ -36,12 +40,20 @@ class Gathering:
         self.encoding = encoding
         self.is_list = isinstance(body, list)
         self.items: list[Any] = body if isinstance(body, list) else [body]
-        self.replies: list[Reply | None] = [None] * len(self.items)
+        # A query's is kept encoded, which takes a fraction of the memory.
+        self.replies: list[Reply | Raw | None] = [None] * len(self.items)
         self.awaited: set[int] = set()
         # Items that must wait for the answers to those before them, each with its position.
         self.phases: deque[list[tuple[int, Any]]] = deque()
         self.deadline = deadline
         self.acknowledged = False
+
+    def drop_large_replies(self) -> None:
+        """Makes the whole reply fit, by giving up the items that are over an equal share of it."""
+        share = MAX_REPLY_BYTES // len(self.replies)
+        for position, reply in enumerate(self.replies):
+            if reply and len(reply if isinstance(reply, Raw) else encode(reply, self.encoding)) >= share:
+                self.replies[position] = TOO_LARGE
 
 
 class Reception(ABC):
@@ -54,7 +66,7 @@ class Reception(ABC):
         self._names = (f"{name}.{number}" for number in itertools.count())
         self._shard_count = shard_count
         self._metrics = metrics
-        self._gatherings: dict[str, Gathering] = {}  # oldest first
+        self._gatherings: dict[str, Gathering] = {}  # by deadline
         self._forwards: dict[int, list[Item]] = {}
         self._messages: list[Outgoing] = []
         self._acks: list[Delivery] = []
@@ -73,6 +85,9 @@ class Reception(ABC):
         return decode_request(body, encoding)
 
     def wake_time(self) -> float:
+        return self._first_deadline()
+
+    def _first_deadline(self) -> float:
         return next((gathering.deadline for gathering in self._gatherings.values()), math.inf)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
@@ -83,13 +98,20 @@ class Reception(ABC):
                 self._read_batch(arrival, now)
             else:
                 self._receive(arrival, now)
-        while self.wake_time() <= now:
-            self._finish(next(iter(self._gatherings.values())))
+        self._catch_up(now)
 
         forwards = [out for shard, items in self._forwards.items() for out in mail.to_invoker(shard, items)]
         send = Send(forwards + self._messages, self._acks)
         self._forwards, self._messages, self._acks = {}, [], []
         return [send] if send.messages or send.acks else []
+
+    def _catch_up(self, now: float) -> None:
+        """Does what is due once a turn's arrivals have been read."""
+        while self._first_deadline() <= now:
+            self._expire(next(iter(self._gatherings.values())), now)
+
+    def _expire(self, gathering: Gathering, now: float) -> None:
+        self._finish(gathering)
 
     def _forward(
         self,
@@ -165,6 +187,10 @@ class Reception(ABC):
         while gathering.phases and not gathering.awaited:
             for position, planned in gathering.phases.popleft():
                 self._perform(gathering, position, planned, now)
+        self._conclude(gathering)
+
+    def _conclude(self, gathering: Gathering) -> None:
+        """Acknowledges a message that has been forwarded whole, and replies to one that has been answered."""
         if not gathering.awaited:
             self._finish(gathering)
         elif not gathering.phases:
@@ -176,12 +202,10 @@ class Reception(ABC):
         if not gathering.delivery.reply_to:
             return
         unanswered = failure("unavailable", f"no answer came within {GATHER_SECONDS:g} s; send it again")
-        replies = [reply or unanswered for reply in gathering.replies]
+        replies = gathering.replies = [reply or unanswered for reply in gathering.replies]
         body = encode(replies if gathering.is_list else replies[0], gathering.encoding)
-        if len(body) > _MAX_REPLY_BYTES:
-            too_large = failure("too_large", "the reply would be over 15 MiB; ask for less at a time")
-            share = _MAX_REPLY_BYTES // len(replies)
-            replies = [r if len(encode(r, gathering.encoding)) < share else too_large for r in replies]
+        if len(body) > MAX_REPLY_BYTES:
+            gathering.drop_large_replies()
             body = encode(replies if gathering.is_list else replies[0], gathering.encoding)
         self._reply(gathering.delivery, body, gathering.encoding)
 
@@ -190,6 +214,7 @@ class Reception(ABC):
             gathering.acknowledged = True
             gathering.items = []
             self._acks.append(gathering.delivery)
+            gathering.delivery = replace(gathering.delivery, body=b"")
 
     def _reply(self, delivery: Delivery, body: bytes, encoding: Encoding) -> None:
         if delivery.reply_to and topology.takes_replies(delivery.reply_to):

@@ -4,14 +4,17 @@ import functools
 import uuid
 from collections.abc import Callable
 
+from ..actors.background import BackgroundThreads, RunInBackground
 from ..actors.callback import Callback
-from ..actors.diagnosing_gateway import DiagnosingGateway
+from ..actors.declarer import Declarer, PromptWorkQueues
 from ..actors.executor import Executor
+from ..actors.gateway import Gateway
 from ..actors.generator import Generator
 from ..actors.invoker import Invoker, Observer
 from ..actors.janitor import Janitor
 from ..actors.metrics import Metrics
 from ..actors.monitor import Monitor
+from ..actors.query_runner import QueryRunner
 from ..actors.turns import Handler
 from ..actors.work_queues import BrokerWorkQueues
 from ..broker.topology import SHARDED_ROLES, answers_queue
@@ -30,15 +33,23 @@ def handler_factories(
     metrics: Metrics,
     work_queues: BrokerWorkQueues,
     observer: Observer | None,
+    run_in_background: RunInBackground | None = None,
 ) -> dict[str, Callable[[], Handler]]:
+    run_in_background = run_in_background or BackgroundThreads().run
+    declarer = Declarer(work_queues, run_in_background)
     shard_count, answer_query = (
         store.shard_count,
         functools.partial(answer, store, work_queues.depth),
     )
     gateway_answers, callback_answers = (answers_queue(role, session_id) for role in ("gateway", "callback"))
     return {
-        "gateway": lambda: DiagnosingGateway(
-            gateway_answers, uuid.uuid4().hex, shard_count, metrics, work_queues, answer_query
+        "gateway": lambda: Gateway(
+            gateway_answers,
+            uuid.uuid4().hex,
+            shard_count,
+            metrics,
+            declarer,
+            QueryRunner(answer_query, run_in_background),
         ),
         "callback": lambda: Callback(callback_answers, uuid.uuid4().hex[:8], shard_count, metrics),
         "generator": lambda: Generator(store, metrics),
@@ -50,7 +61,7 @@ def handler_factories(
             observer=observer,
             contains_faults=True,
         ),
-        "executor": lambda: Executor(work_queues, shard_count, metrics),
+        "executor": lambda: Executor(PromptWorkQueues(work_queues, declarer), shard_count, metrics),
         "monitor": lambda: Monitor(store, metrics),
         "janitor": lambda: Janitor(store, settings.retention, metrics),
     }

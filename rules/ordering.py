@@ -7,17 +7,23 @@ Access = tuple[str | None, bool]
 
 
 def phases_of(accesses: Sequence[Access]) -> list[list[int]]:
-    """Groups of indexes. Each group is begun in order, once the one before has been answered.
+    """Groups the indexes into phases, each of which is begun once the one before has been answered.
 
-    Queries are answered on the spot, so only one that follows a change has to wait.
+    A query sees the changes that come before it in the list, and none that come after it. The changes of one
+    schedule share a queue, which keeps their order within a phase.
     """
-    phases: list[list[int]] = [[]]
-    changed: set[str | None] = set()
+    phases: list[list[int]] = []
+    # The latest phase that changes, or reads, each key.
+    changed: dict[str | None, int] = {}
+    read: dict[str | None, int] = {}
+    latest_change = -1
     for index, (key, is_query) in enumerate(accesses):
-        if not is_query:
-            changed.add(key)
-        elif key in changed or (key is None and changed):
+        if is_query:
+            phase = read[key] = 1 + (latest_change if key is None else changed.get(key, -1))
+        else:
+            phase = changed[key] = 1 + max(read.get(key, -1), read.get(None, -1))
+            latest_change = max(latest_change, phase)
+        if phase == len(phases):
             phases.append([])
-            changed.clear()
-        phases[-1].append(index)
+        phases[phase].append(index)
     return phases

@@ -2,7 +2,6 @@
 
 import pytest
 
-from dueline.actors.diagnosing_gateway import DiagnosingGateway
 from dueline.broker import topology
 from dueline.broker.transport import BrokerError
 from dueline.queries import cases, suspects
@@ -10,7 +9,7 @@ from tests.diagnosis.helpers import doctor, why, work
 from tests.store.conftest import opened, place, store  # noqa: F401
 from tests.support.world import World
 from tests.support.world_clock import DAY
-from tests.support.world_node import HANDLERS, VirtualNode
+from tests.support.world_node import VirtualNode
 
 
 def steps_of(world, ask):
@@ -77,13 +76,9 @@ def test_among_many_schedules_the_troubled_few_are_found(request, tmp_path, monk
 
 
 @pytest.fixture
-def set_aside(world, monkeypatch):
+def set_aside(world):
     """The examinations that the gateway has begun. Each ends when it is called."""
-    examinations = []
-    gateway = type(HANDLERS["gateway"](world.node))
-    assert issubclass(gateway, DiagnosingGateway)
-    monkeypatch.setattr(gateway, "run_aside", lambda _, work: examinations.append(work))
-    return examinations
+    return world.node.background.hold("reports")
 
 
 def test_commands_go_on_while_doctor_works_and_those_who_wait_share_an_answer(world, set_aside):

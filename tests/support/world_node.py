@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Callable
 
 from dueline.actors.callback import Callback
-from dueline.actors.diagnosing_gateway import DiagnosingGateway
+from dueline.actors.declarer import Declarer, PromptWorkQueues
 from dueline.actors.executor import Executor
+from dueline.actors.gateway import Gateway
 from dueline.actors.generator import Generator
 from dueline.actors.invoker import Invoker
 from dueline.actors.janitor import Janitor
 from dueline.actors.metrics import Metrics
 from dueline.actors.monitor import Monitor
+from dueline.actors.query_runner import QueryRunner
 from dueline.actors.turns import Arrival, Confirmed, Deposed, Effect, Handler, Send, ShardGained, ShardLost
 from dueline.broker import topology
 from dueline.broker.transport import QueueDepth, Receipt, acknowledge
@@ -21,25 +23,21 @@ from dueline.node.settings import Settings
 from dueline.queries.answers import answer
 from dueline.store.store import Store
 from dueline.store.writes import Fence
+from tests.support.world_background import VirtualBackground
 from tests.support.world_broker import VirtualBroker, VirtualSubscription
 from tests.support.world_clock import Clock
 
 _CONFIRM_TIMEOUT_SECONDS = 8.0
 
 
-class _Gateway(DiagnosingGateway):
-    def run_aside(self, work: Callable[[], None]) -> None:
-        work()
-
-
 HANDLERS: dict[str, Callable[["VirtualNode"], Handler]] = {
-    "gateway": lambda node: _Gateway(
+    "gateway": lambda node: Gateway(
         node.answers_queue("gateway"),
         node.session_id,
         node.store.shard_count,
         node.metrics,
-        node.broker,
-        functools.partial(answer, node.store, node.depth),
+        node.declarer,
+        QueryRunner(functools.partial(answer, node.store, node.depth), node.background.run),
     ),
     "callback": lambda node: Callback(
         node.answers_queue("callback"), node.session_id, node.store.shard_count, node.metrics
@@ -53,7 +51,9 @@ HANDLERS: dict[str, Callable[["VirtualNode"], Handler]] = {
         broker_is_durable=node.settings.broker_is_durable,
     ),
     "janitor": lambda node: Janitor(node.store, node.settings.retention, node.metrics),
-    "executor": lambda node: Executor(node.broker, node.store.shard_count, node.metrics),
+    "executor": lambda node: Executor(
+        PromptWorkQueues(node.broker, node.declarer), node.store.shard_count, node.metrics
+    ),
 }
 
 
@@ -102,6 +102,8 @@ class VirtualNode:
         self.frozen: set[str] = set()
         # How many workers the broker says that each queue has.
         self.consumers: Counter[str] = Counter()
+        self.background = VirtualBackground()
+        self.declarer = Declarer(broker, self.background.run)
         self._clock = clock
         self._actors: dict[str, _Actor] = {}
         self._sessions = 0

@@ -1,0 +1,20 @@
+"""A node's background threads on the virtual clock: work is done on the spot, unless its pool is held."""
+
+
+class VirtualBackground:
+    def __init__(self) -> None:
+        self._held = {}
+
+    def run(self, pool, work) -> None:
+        if pool in self._held:
+            self._held[pool].append(work)
+        else:
+            work()
+
+    def hold(self, pool) -> list:
+        """Gives the list in which the pool's work gathers. Each piece is done when it is called."""
+        return self._held.setdefault(pool, [])
+
+    def release(self, pool) -> None:
+        for work in self._held.pop(pool):
+            work()
