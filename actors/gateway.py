@@ -24,9 +24,11 @@ from ..messages.replies import failure
 from ..messages.requests import NotUnderstood, read_command
 from ..rules.ordering import phases_of
 from ..rules.times import check_times
+from ..store.levels import Levels
 from . import mail
 from .awaited_queues import AwaitedQueues
 from .declarer import Declarer
+from .feature_gate import FeatureGate
 from .metrics import Metrics
 from .query_runner import QueryRunner
 from .reception import GATHER_SECONDS, Gathering, Reception
@@ -78,10 +80,12 @@ class Gateway(Reception):
         metrics: Metrics,
         declarer: Declarer,
         queries: QueryRunner,
+        levels: Levels,
     ) -> None:
         super().__init__(topology.COMMANDS, answers_queue, name, shard_count, metrics)
         self._awaited_queues = AwaitedQueues(declarer)
         self._queries = queries
+        self._levels = levels
         self._with_queries: dict[str, _WithQueries] = {}
         self._unforwarded: dict[str, _WithQueries] = {}  # oldest first
         self._unacknowledged_queries: set[str] = set()
@@ -111,9 +115,12 @@ class Gateway(Reception):
     def _plan(self, gathering: Gathering, now: float) -> None:
         checked: list[tuple[int, _Planned]] = []
         definitions, has_reply_to = AlikeDefinitions(), bool(gathering.delivery.reply_to)
+        gate = FeatureGate(self._levels)
         for position, item in enumerate(gathering.items):
             try:
-                checked.append((position, _check(item, definitions, has_reply_to)))
+                planned = _check(item, definitions, has_reply_to)
+                gate.admit(planned.command, planned.definition)
+                checked.append((position, planned))
             except Refusal as refusal:
                 self._refuse(gathering, position, refusal, keep=isinstance(refusal, NotUnderstood))
         puts = {position: planned.definition for position, planned in checked if planned.definition}

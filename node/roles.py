@@ -50,6 +50,7 @@ def handler_factories(
             metrics,
             declarer,
             QueryRunner(answer_query, run_in_background),
+            store.levels,
         ),
         "callback": lambda: Callback(callback_answers, uuid.uuid4().hex[:8], shard_count, metrics),
         "generator": lambda: Generator(store, metrics),

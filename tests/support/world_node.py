@@ -38,6 +38,7 @@ HANDLERS: dict[str, Callable[["VirtualNode"], Handler]] = {
         node.metrics,
         node.declarer,
         QueryRunner(functools.partial(answer, node.store, node.depth), node.background.run),
+        node.store.levels,
     ),
     "callback": lambda node: Callback(
         node.answers_queue("callback"), node.session_id, node.store.shard_count, node.metrics
