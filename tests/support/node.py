@@ -17,11 +17,12 @@ _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class NodeProcess:
-    def __init__(self, broker_url, directory, *flags, store=None, name="node"):
+    def __init__(self, broker_url, directory, *flags, store=None, name="node", environment=None):
         self.url = broker_url
         self.store = store or f"sqlite:///{directory}/dueline.db"
         self.log_path = directory / f"{name}.log"
         self.flags = flags or ("--shards", "2")
+        self.environment = environment or {}
         self.process = None
         self.http = None
         self._earlier_starts = 0
@@ -33,7 +34,7 @@ class NodeProcess:
             self.process = subprocess.Popen(
                 [*command, "--http", "127.0.0.1:0", *self.flags],
                 stderr=log,
-                env={**os.environ, "DUELINE_LOG_FORMAT": "json"},
+                env={**os.environ, "DUELINE_LOG_FORMAT": "json", **self.environment},
             )
         if wait:
             self.await_ready()
