@@ -2,8 +2,6 @@
 
 import itertools
 import re
-import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -14,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ..messages.errors import Refusal
 from .database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
+from .postgres_sessions import Sessions
 
 _ROWS_A_STATEMENT = 1_000
 # What the URL may override. Without these, a server that has vanished would be waited for for hours.
@@ -23,22 +22,12 @@ _CONNECTION_DEFAULTS = {
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
+    # A standby is never worth waiting on. Of several hosts, this finds the primary.
+    "target_session_attrs": "read-write",
 }
 _FINAL_REFUSAL = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|certificate|does not support SSL"
 )
-
-Connection = psycopg.Connection[Row]
-
-
-class _Slot:
-    """One thread's connection. It is closed when the thread ends."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self.close = weakref.finalize(self, connection.close)
-        # At exit another thread may still be waiting on it.
-        self.close.atexit = False
 
 
 class PostgresDatabase:
@@ -60,20 +49,21 @@ class PostgresDatabase:
             raise Refusal(
                 "store: the URL's host or port is malformed; percent-encode the password's special characters"
             )
-        self._options: dict[str, Any] = {
+        options: dict[str, Any] = {
             **_CONNECTION_DEFAULTS,
             **given,
             "application_name": f"dueline {node_name}",
+            "client_encoding": "UTF8",
         }
         self._secrets = [str(given[key]) for key in ("password", "sslpassword") if given.get(key)]
         # A frozen node must let go of its locks before its lease runs out.
-        self._session_settings = (
+        settings = (
             f"SET idle_in_transaction_session_timeout = {int(lease_seconds * 800)}; SET jit = off; "
             "SELECT set_config('synchronous_commit', 'on', false) "
             "WHERE current_setting('synchronous_commit') = 'off'"
         )
         self._statements = statements(self.dialect)
-        self._local = threading.local()
+        self._sessions = Sessions(options, settings)
 
     def rows(self, name: str, parameters: Parameters = (), **parts: str) -> list[Row]:
         return self._execute(_numbered(self._statements[name].format_map(parts)), parameters)
@@ -109,7 +99,7 @@ class PostgresDatabase:
             yield
 
     def close(self) -> None:
-        self._local = threading.local()
+        self._sessions.close()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
@@ -118,23 +108,18 @@ class PostgresDatabase:
         except StoreError:
             # The connection may have died while it was idle. Nothing has been done yet, so try a new one.
             self._execute(begin, ())
-        self._local.in_transaction = True
-        try:
-            yield
-            self._execute("COMMIT", ())
-        except BaseException:
-            with suppress(StoreError):
-                self._execute("ROLLBACK", ())
-            raise
-        finally:
-            self._local.in_transaction = False
+        with self._sessions.pinned():
+            try:
+                yield
+                self._execute("COMMIT", ())
+            except BaseException:
+                with suppress(StoreError):
+                    self._execute("ROLLBACK", ())
+                raise
 
     def _execute(self, statement: str, parameters: Parameters) -> list[Row]:
         try:
-            cursor = self._connection().execute(
-                statement.encode(), parameters or None, binary=bool(parameters)
-            )
-            return cursor.fetchall() if cursor.description else []
+            return self._sessions.execute(statement, parameters)
         except (psycopg.IntegrityError, psycopg.DataError):
             raise  # a fault of ours, which waiting will not mend
         except psycopg.Error as error:
@@ -143,18 +128,6 @@ class PostgresDatabase:
                 cause = cause.replace(secret, "***")
             is_final = isinstance(error, psycopg.errors.InsufficientPrivilege) or _FINAL_REFUSAL.search(cause)
             raise (StoreRefusal if is_final else StoreError)(f"PostgreSQL store: {cause}") from None
-
-    def _connection(self) -> Connection:
-        slot: _Slot | None = getattr(self._local, "slot", None)
-        # The rest of a transaction must never run on a new connection, where it would commit by itself.
-        if slot is None or (slot.connection.closed and not getattr(self._local, "in_transaction", False)):
-            connection = psycopg.connect(
-                autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **self._options
-            )
-            slot = _Slot(connection)
-            connection.execute(self._session_settings.encode())
-            self._local.slot = slot
-        return slot.connection
 
 
 def _is_ports(ports: object) -> bool:

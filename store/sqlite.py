@@ -12,9 +12,13 @@ from pathlib import Path
 
 from .database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
 
+# It brought UPDATE … FROM. The one before it raised the limit on a statement's parameters from 999.
+_OLDEST_VERSION = (3, 33, 0)
 _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
+    # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this changes nothing.
+    "fullfsync = ON",
     "cache_size = -32000",
     "temp_store = MEMORY",
     "wal_autocheckpoint = 8000",
@@ -37,6 +41,12 @@ class SqliteDatabase:
     is_exclusive = True
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            oldest = ".".join(map(str, _OLDEST_VERSION))
+            raise StoreRefusal(
+                f"SQLite store {path}: expected SQLite {oldest} or newer, but this Python has "
+                f"{sqlite3.sqlite_version}; use a Python built with a newer one, or PostgreSQL"
+            )
         self._path = path
         self._statements = statements(self.dialect)
         self._local = threading.local()

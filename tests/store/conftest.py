@@ -26,7 +26,8 @@ class SqlitePlace:
     def plan(self, name, conditions="", parameters=None):
         statement = statements(self.dialect)[name].replace("{conditions}", conditions)
         rows = self.execute(f"EXPLAIN QUERY PLAN {statement}", parameters or [1] * statement.count("?"))
-        return [row[-1] for row in rows]
+        # Before 3.36 a plan says "SEARCH TABLE runs".
+        return [row[-1].replace(" TABLE ", " ") for row in rows]
 
     def unindexed_steps(self, name, conditions="", parameters=None):
         steps = self.plan(name, conditions, parameters)

@@ -28,3 +28,16 @@ FROM (VALUES (?, ?)) AS given WHERE key = ANY (ARRAY[given.column1])
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE application_name = 'dueline ' || ? AND datname = current_database() AND usename = current_user
     AND xact_start IS NOT NULL
+
+-- name: session
+SELECT pg_backend_pid(), current_setting('server_encoding')
+
+-- name: is_backend_at_work
+-- One that waits for its client is not, unless it has only just answered. Null if this role may not see.
+SELECT CASE WHEN state IS NOT NULL THEN
+    wait_event_type IS DISTINCT FROM 'Client' OR coalesce(state_change > now() - interval '1 second', false) END
+FROM pg_stat_activity WHERE pid = ? AND application_name = current_setting('application_name')
+
+-- name: end_backends
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE pid = ANY (?) AND application_name = current_setting('application_name') AND datname = current_database()
