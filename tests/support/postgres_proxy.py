@@ -44,7 +44,8 @@ class PostgresProxy:
         self._writers |= {writer, server_writer}
         if self.silences_new_connections:
             self._silent |= {writer, server_writer}
-        await asyncio.gather(self._copy(reader, server_writer), self._copy(server_reader, writer))
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.gather(self._copy(reader, server_writer), self._copy(server_reader, writer))
 
     async def _copy(self, reader, writer):
         with contextlib.suppress(OSError):
