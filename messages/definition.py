@@ -48,8 +48,8 @@ class Holidays(Struct, frozen=True, omit_defaults=True):
 NO_HOLIDAYS = Holidays()
 
 
-class TimeSpec(Struct, frozen=True, omit_defaults=True, cache_hash=True):
-    """All that decides nominal times. It is hashable, so schedules that share one share its searches."""
+class TimeSpec(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=True):
+    """All that decides nominal times. Equal specs share their searches, and a large one holds its own."""
 
     cron: tuple[str, ...] = ()
     dialect: Dialect = "cron"

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Container
-from functools import lru_cache
 from itertools import pairwise
 
 from ..messages.definition import Definition
 from ..messages.internal import BackfillTimes, BackfillWanted, DroppedTimes, Due, DueTime
 from ..messages.states import Reason
 from .model import MAX_WAITING_STARTS
-from .times import Timetable, actual_time, timetable
+from .times import actual_time, timetable
 
 # A backfill of only the unsuccessful times may pass over many that need nothing.
 _MAX_BACKFILL_CANDIDATES = 2_000
@@ -37,7 +36,7 @@ class _Times:
 
     def only_one(self, cursor: int, window_start: float, now: float) -> tuple[DueTime, float] | None:
         """The usual case, with the next actual time: one time is due, and it is within its window."""
-        neighbours = _neighbours(self.table, cursor)
+        neighbours = self.table.neighbours_after(cursor)
         if neighbours is None:
             return None
         previous, first, following = neighbours
@@ -72,14 +71,6 @@ class _Times:
             DroppedTimes(reason, self.take(after, end, 1)[0], end, self.table.count_between(after, end))
             for after, end in pairwise(sorted({cursor, *ends, last}))
         ]
-
-
-@lru_cache(maxsize=4_096)
-def _neighbours(table: Timetable, cursor: int) -> tuple[int | None, int, int] | None:
-    """The first time past the cursor, between those before and after it. Equal specs ask this together."""
-    first = table.next_after(cursor)
-    following = None if first is None else table.next_after(first)
-    return None if first is None or following is None else (table.previous_before(first), first, following)
 
 
 def next_due_time(key: str, definition: Definition, cursor: int) -> float | None:

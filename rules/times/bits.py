@@ -26,6 +26,10 @@ def highest(bits: int) -> int:
     return bits.bit_length() - 1
 
 
+def size_bytes(bits: int) -> int:
+    return bits.__sizeof__()
+
+
 def members(bits: int, *, descending: bool = False) -> Iterator[int]:
     while bits:
         member = highest(bits) if descending else lowest(bits)

@@ -1,19 +1,31 @@
 """Whether a spec may be put."""
 
 from datetime import datetime
-from functools import lru_cache
 
 from msgspec.structs import replace
 
 from ...messages.definition import NO_HOLIDAYS, TimeSpec
 from ...messages.errors import Refusal, quoted
+from .caches import SizedCache
+from .day_kinds import check_day_kinds
 from .days_off import covered_years
+from .recurrence import parse_recurrence
+from .spec_sizes import digest
 from .timetables import timetable
 
+_PASSED: SizedCache[bytes, bool] = SizedCache(2**20)
 
-@lru_cache(maxsize=4096)
+
 def check_times(spec: TimeSpec) -> None:
     """Refuses text that cannot be read, and times that fall on no date, whatever `start` and `end` say."""
+    if _PASSED.get(key := digest(spec)):
+        return
+    check_day_kinds(parse_recurrence(spec))
+    _check_that_it_fires(spec)
+    _PASSED.put(key, True, len(key))
+
+
+def _check_that_it_fires(spec: TimeSpec) -> None:
     unbounded = replace(spec, start=None, end=None)
     if spec.holidays and _falls_only_on_holidays(unbounded):
         raise Refusal("holidays: every due time is on a holiday, so the schedule would never fire")

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import date, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ...messages.definition import Holidays
 from ...messages.holiday_codes import open_calendar
 from ...messages.written_times import FIRST_YEAR, LAST_YEAR
 from . import bits
-from .patterns import ALL_DAYS, day_number
+from .patterns import ALL_DAYS, ALL_YEARS, day_number
 
-_YEARS = range(FIRST_YEAR, LAST_YEAR + 1)
 _DAY_COUNT = ALL_DAYS.bit_length()
 # 1970 began on a Thursday, so its first weekend was the days 2 and 3.
 _SATURDAYS_AND_SUNDAYS = bits.multiples(7, _DAY_COUNT) * 0b1100
@@ -51,15 +50,16 @@ def covered_years(code: str) -> range:
     return range(max(calendar.start_year, FIRST_YEAR), min(calendar.end_year, LAST_YEAR) + 1)
 
 
-@lru_cache(maxsize=512)
+# A calendar takes long to read and 6 kB to keep, and the package has only so many.
+@cache
 def _holidays_of(code: str) -> int:
-    return _day_set(open_calendar(code, _YEARS))
+    return _day_set(open_calendar(code, ALL_YEARS))
 
 
-@lru_cache(maxsize=512)
+@cache
 def _weekends_of(code: str) -> int:
     """A country's weekend may have moved, and some make up for a holiday by working on a weekend day."""
-    calendar = open_calendar(code, _YEARS)
+    calendar = open_calendar(code, ALL_YEARS)
     weekends = _day_set(filter(calendar.is_weekend, map(date_of, range(_DAY_COUNT))))
     return weekends & ~_day_set(calendar.weekend_workdays)
 

@@ -18,6 +18,7 @@ def day_number(year: int, month: int, day: int) -> int:
     return (date(year, month, day) - date(FIRST_YEAR, 1, 1)).days
 
 
+ALL_YEARS = range(FIRST_YEAR, LAST_YEAR + 1)
 ALL_DAYS = bits.run(0, day_number(LAST_YEAR, 12, 31))
 ALL_SECONDS = bits.run(0, DAY_SECONDS - 1)
 

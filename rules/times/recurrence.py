@@ -1,6 +1,10 @@
 """The repeating part of a spec, parsed."""
 
+import zlib
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import msgpack
 
 from ...messages.definition import Holidays, TimeSpec
 from ...messages.errors import Refusal, quoted
@@ -21,6 +25,29 @@ class Recurrence(NamedTuple):
     @property
     def excludes_times(self) -> bool:
         return bool(self.skips or self.holidays)
+
+
+class KeptRecurrence:
+    """Keeps a recurrence for occasional use. A large one is kept compressed, and parsed again on demand."""
+
+    __slots__ = ("_kept", "intervals")
+
+    def __init__(self, recurrence: Recurrence, large_spec: TimeSpec | None) -> None:
+        self.intervals = recurrence.intervals
+        self._kept = zlib.compress(msgpack.encode(large_spec), 1) if large_spec else recurrence
+
+    @property
+    def compressed_bytes(self) -> int:
+        """Is 0 for a small recurrence."""
+        return len(self._kept) if isinstance(self._kept, bytes) else 0
+
+    def parsed(self) -> Recurrence:
+        return _parse_compressed(self._kept) if isinstance(self._kept, bytes) else self._kept
+
+
+@lru_cache(maxsize=4)  # a backfill asks again for each year
+def _parse_compressed(spec: bytes) -> Recurrence:
+    return parse_recurrence(msgpack.decode(zlib.decompress(spec), type=TimeSpec))
 
 
 def parse_recurrence(spec: TimeSpec) -> Recurrence:

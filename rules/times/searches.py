@@ -1,25 +1,34 @@
 """Finding and counting the times of a recurrence between two instants, both included."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Iterator
+import weakref
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from . import bits
+from .caches import SizedCache
 from .clock_changes import Span, spans, utc_offset
 from .day_kinds import DayKind, sort_days
+from .nearby_days import NearbyDays
 from .patterns import DAY_SECONDS, Interval
-from .recurrence import Recurrence
+from .recurrence import KeptRecurrence
 
-_MAX_CACHED_KINDS = 2_048
+# A search looks at days one by one until it has seen this many, or gone this far. Then it sorts all days.
+_MAX_NEARBY_DAYS = 64
+_MAX_NEARBY_SECONDS = 370 * DAY_SECONDS
+
+# Only long searches use these, so a spec with many kinds drops nothing that a coming due time needs.
+_SORTED_DAYS: SizedCache[object, tuple[tuple[int, DayKind], ...]] = SizedCache(32 * 2**20)
 
 
-class IntervalSearch(NamedTuple):
+class IntervalSearch:
     """One interval with nothing skipped needs only arithmetic."""
 
-    period: int
-    offset: int
+    __slots__ = ("__weakref__", "offset", "period")
+
+    def __init__(self, period: int, offset: int) -> None:
+        self.period = period
+        self.offset = offset
 
     def earliest(self, first: int, last: int) -> int | None:
         found = first + (self.offset - first) % self.period
@@ -44,11 +53,13 @@ class _Stretch(NamedTuple):
 class DaySearch:
     """Goes from one day that has times to the next, so its cost never depends on how many are skipped."""
 
-    __slots__ = ("_recurrence", "_zone")
+    __slots__ = ("__weakref__", "_nearby", "_recurrence", "_zone")
 
-    def __init__(self, recurrence: Recurrence, zone: ZoneInfo) -> None:
+    def __init__(self, recurrence: KeptRecurrence, zone: ZoneInfo, nearby: NearbyDays | None) -> None:
+        """Without `nearby` it sorts all days at once, which suits many questions about scattered days."""
         self._recurrence = recurrence
         self._zone = zone
+        self._nearby = nearby
 
     def earliest(self, first: int, last: int) -> int | None:
         for stretch in self._stretches(first, last):
@@ -66,7 +77,8 @@ class DaySearch:
 
     def total(self, first: int, last: int) -> int:
         periods = [interval.period for interval in self._recurrence.intervals]
-        by_likeness: dict[tuple[int, ...], int] = {}
+        # The kind is kept beside its count, so that no other can take its id.
+        by_likeness: dict[tuple[int, ...], tuple[int, DayKind]] = {}
         total = 0
         for stretch in self._stretches(first, last):
             span, kind, midnight = stretch
@@ -76,29 +88,67 @@ class DaySearch:
             # Whole days of one kind have the same times wherever their intervals are in step.
             likeness = (id(kind), *[midnight % period for period in periods])
             if likeness not in by_likeness:
-                by_likeness[likeness] = self._due(stretch)[1].bit_count()
-            total += by_likeness[likeness]
+                by_likeness[likeness] = self._due(stretch)[1].bit_count(), kind
+            total += by_likeness[likeness][0]
         return total
 
     def skips(self, instant: int) -> bool:
         day, second = divmod(instant + utc_offset(self._zone, instant), DAY_SECONDS)
-        return not any(kind.days >> day & 1 and kind.open_seconds >> second & 1 for kind in self._kinds())
+        kind = self._kind_of(day)
+        return kind is None or not kind.open_seconds >> second & 1
 
-    def _kinds(self) -> tuple[DayKind, ...]:
-        return _KINDS.get(self, self._recurrence)
+    def _kind_of(self, day: int) -> DayKind | None:
+        if self._nearby:
+            return self._nearby.kind_of(day)
+        return next((kind for days, kind in self._sorted_days() if day >= 0 and days >> day & 1), None)
+
+    def _sorted_days(self) -> tuple[tuple[int, DayKind], ...]:
+        kinds = _SORTED_DAYS.get(key := weakref.ref(self))
+        if kinds is None:
+            kinds = sort_days(self._recurrence.parsed())
+            size_bytes = sum(bits.size_bytes(days) + kind.size_bytes for days, kind in kinds)
+            _SORTED_DAYS.put(key, kinds, size_bytes)
+        return kinds
 
     def _stretches(self, first: int, last: int, descending: bool = False) -> Iterator[_Stretch]:
-        """Every stretch that may hold a time."""
-        kinds = self._kinds()
+        """Yields every stretch that may hold a time."""
+        if self._nearby:
+            first, last = yield from self._nearby_stretches(self._nearby, first, last, descending)
+        if first <= last:
+            yield from self._sorted_stretches(first, last, descending)
+
+    def _nearby_stretches(
+        self, nearby: NearbyDays, first: int, last: int, descending: bool
+    ) -> Generator[_Stretch, None, tuple[int, int]]:
+        """Yields the stretches of the nearest days, and returns the instants that are left to search."""
+        if descending:
+            near_first, near_last = max(first, last - _MAX_NEARBY_SECONDS), last
+        else:
+            near_first, near_last = first, min(last, first + _MAX_NEARBY_SECONDS)
+        seen = 0
+        for span in spans(self._zone, near_first, near_last, descending=descending):
+            first_day, last_day = _days_of(span)
+            for day, kind in nearby.kinds_between(first_day, last_day, span.jumped_seconds > 0, descending):
+                midnight = day * DAY_SECONDS - span.offset
+                if _is_certain(kind, span) or any(ticks.on_day(midnight) for ticks in kind.ticks):
+                    yield _Stretch(span, kind, midnight)
+                seen += 1
+                if seen == _MAX_NEARBY_DAYS:
+                    if descending:
+                        return first, max(midnight, span.first) - 1
+                    return min(midnight + DAY_SECONDS, span.last + 1), last
+        return (first, near_first - 1) if descending else (near_last + 1, last)
+
+    def _sorted_stretches(self, first: int, last: int, descending: bool) -> Iterator[_Stretch]:
+        kinds = self._sorted_days()
         for span in spans(self._zone, first, last, descending=descending):
-            first_day = (span.first + span.offset) // DAY_SECONDS
-            last_day = (span.last + span.offset) // DAY_SECONDS
+            first_day, last_day = _days_of(span)
             candidates = []
             days = 0
-            for kind in kinds:
-                certain = bool(kind.fixed_seconds or kind.rhythm_seconds or span.jumped_seconds)
+            for all_days, kind in kinds:
+                certain = _is_certain(kind, span)
                 possible = certain or any(ticks.on_any_day(span.offset) for ticks in kind.ticks)
-                if possible and (kind_days := bits.window(kind.days, first_day, last_day)):
+                if possible and (kind_days := bits.window(all_days, first_day, last_day)):
                     candidates.append((kind_days, kind, certain))
                     days |= kind_days
             for index in bits.members(days, descending=descending):
@@ -129,37 +179,20 @@ class DaySearch:
         first = last - jump.jumped_seconds + 1
         for day in range(first // DAY_SECONDS, last // DAY_SECONDS + 1):
             unseen = bits.run(max(first - day * DAY_SECONDS, 0), last - day * DAY_SECONDS)
-            if any(kind.fixed_seconds & unseen and kind.days >> day & 1 for kind in self._kinds()):
+            if (kind := self._kind_of(day)) and kind.fixed_seconds & unseen:
                 return True
         return False
+
+
+def _days_of(span: Span) -> tuple[int, int]:
+    return (span.first + span.offset) // DAY_SECONDS, (span.last + span.offset) // DAY_SECONDS
+
+
+def _is_certain(kind: DayKind, span: Span) -> bool:
+    """Returns whether a day of this kind is worth a look whatever its intervals do."""
+    return bool(kind.fixed_seconds or kind.rhythm_seconds or span.jumped_seconds)
 
 
 def _ticks(interval: Interval, midnight: int) -> int:
     phase = (interval.offset - midnight) % interval.period
     return bits.multiples(interval.period, DAY_SECONDS) << phase if phase < DAY_SECONDS else 0
-
-
-class _KindCache:
-    """A kind of day takes tens of kilobytes, so they are kept here, within a budget, and not by searches."""
-
-    def __init__(self) -> None:
-        self._kinds: OrderedDict[DaySearch, tuple[DayKind, ...]] = OrderedDict()
-        self._size = 0
-        self._lock = threading.Lock()
-
-    def get(self, search: DaySearch, recurrence: Recurrence) -> tuple[DayKind, ...]:
-        with self._lock:
-            if search in self._kinds:
-                self._kinds.move_to_end(search)
-                return self._kinds[search]
-        kinds = sort_days(recurrence)
-        with self._lock:
-            if search not in self._kinds:
-                self._kinds[search] = kinds
-                self._size += len(kinds) + 1
-            while self._size > _MAX_CACHED_KINDS:
-                self._size -= len(self._kinds.popitem(last=False)[1]) + 1
-        return kinds
-
-
-_KINDS = _KindCache()
