@@ -41,6 +41,7 @@ class Supervisor:
         metrics: Metrics,
         on_deposed: Callable[[Fence], None],
         head_start_seconds: float = 0.0,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         """A turn that only a timer calls for begins `head_start_seconds` early, as of the timer's time.
 
@@ -48,6 +49,7 @@ class Supervisor:
         answered before the time and then find that the answer did not count.
         """
         self.role = role
+        self._clock = clock
         self._head_start_seconds = head_start_seconds
         self._last_failure: tuple[float, str | None] = (0.0, None)
         self._turn_began: float | None = None
@@ -64,7 +66,7 @@ class Supervisor:
         self._suspects = 0
         self._accused: Delivery | None = None
         self._recent_failures = 0
-        self._tick_time = time.time()
+        self._tick_time = self._clock()
         self._life = 0
         self._turn_waiters: list[asyncio.Future[None]] = []
         metrics.inbox_depth.labels(role).set_function(lambda: len(self._inbox))
@@ -114,15 +116,15 @@ class Supervisor:
         return doubled(0.02, self._recent_failures, _MAX_RESTART_PAUSE_SECONDS)
 
     async def _live(self) -> None:
-        actor = HandlerActor.start(self._make_handler(), time.time)
+        actor = HandlerActor.start(self._make_handler(), self._clock)
         arrivals: list[Arrival] = [ShardGained(fence) for fence in self._fences.values()]
-        born = self._tick_time = time.time()
+        born = self._tick_time = self._clock()
         turn_time = -math.inf
         try:
             while True:
                 outcome = await self._take_turn(actor, arrivals, turn_time)
                 # A longer wait would mean that the clock has been stepped back.
-                while 0 < (seconds := turn_time - time.time()) <= 2 * self._head_start_seconds:
+                while 0 < (seconds := turn_time - self._clock()) <= 2 * self._head_start_seconds:
                     await asyncio.sleep(seconds)
                 self._carry_out(outcome)
                 while self._turn_waiters:
@@ -132,7 +134,7 @@ class Supervisor:
                 is_early = not arrivals and outcome.wake_time - self._head_start_seconds <= self._tick_time
                 turn_time = outcome.wake_time if is_early else -math.inf
         except Exception as error:
-            self._recent_failures = self._recent_failures + 1 if time.time() - born < _BREAK_SECONDS else 0
+            self._recent_failures = self._recent_failures + 1 if self._clock() - born < _BREAK_SECONDS else 0
             self._after_failure(error, arrivals)
             raise
         finally:
@@ -152,7 +154,7 @@ class Supervisor:
     async def _next_arrivals(self, wake_time: float) -> list[Arrival]:
         arrivals: list[Arrival] = []
         while True:
-            now = time.time()
+            now = self._clock()
             if abs(now - self._tick_time) > _BREAK_SECONDS:
                 arrivals += [ShardGained(fence) for fence in self._fences.values()]
             self._tick_time = now
@@ -183,11 +185,14 @@ class Supervisor:
         return arrivals
 
     def _carry_out(self, outcome: TurnOutcome) -> None:
-        life = self._life
+        life, began = self._life, self._clock()
 
         def confirm(confirmed: Confirmed) -> None:
             if life == self._life:
-                self.receive(confirmed)
+                # The publisher reads the machine's clock, which may have jumped.
+                now = self._clock()
+                receipts = [r if began <= r.time <= now else r._replace(time=now) for r in confirmed.receipts]
+                self.receive(Confirmed(confirmed.token, receipts))
 
         for effect in outcome.effects:
             if isinstance(effect, Deposed):

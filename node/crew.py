@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import structlog
 
@@ -38,7 +39,13 @@ _HEAD_START_SECONDS = {"invoker": 0.005}
 
 class Crew:
     def __init__(
-        self, session: Session, store: Store, settings: Settings, metrics: Metrics, observer: Observer | None
+        self,
+        session: Session,
+        store: Store,
+        settings: Settings,
+        metrics: Metrics,
+        observer: Observer | None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self._session = session
         self._store = store
@@ -50,7 +57,13 @@ class Crew:
         factories = handler_factories(self._session_id, store, settings, metrics, work_queues, observer)
         self._supervisors = {
             role: Supervisor(
-                role, make, self._courier, metrics, self._on_deposed, _HEAD_START_SECONDS.get(role, 0.0)
+                role,
+                make,
+                self._courier,
+                metrics,
+                self._on_deposed,
+                _HEAD_START_SECONDS.get(role, 0.0),
+                clock,
             )
             for role, make in factories.items()
         }
@@ -60,18 +73,24 @@ class Crew:
         self._changing_shards = asyncio.Lock()
         self.fences: dict[int, Fence] = {}
 
-    async def start(self) -> None:
+    async def prepare(self) -> None:
+        """Declares the queues, and checks that the broker takes messages."""
         session = self._session
         await topology.claim_virtual_host(session, self._store.store_id)
         await topology.declare_topology(session, self._store.shard_count)
         await self._watch.probe()
+
+    async def start(self, *, commands_only: bool = False) -> None:
+        """Starts the actors, and subscribes to the queues that all nodes share."""
+        session = self._session
         self._tasks |= {asyncio.create_task(supervisor.run()) for supervisor in self._supervisors.values()}
         for role in ("gateway", "callback"):
             queue = topology.answers_queue(role, self._session_id)
             await session.declare_exclusive_queue(queue)
             await session.subscribe(queue, self._supervisors[role].receive, _ANSWERS_PREFETCH)
         for role, queue, prefetch in _INTAKE:
-            self._intake.append(await session.subscribe(queue, self._supervisors[role].receive, prefetch))
+            if role == "gateway" or not commands_only:
+                self._intake.append(await session.subscribe(queue, self._supervisors[role].receive, prefetch))
 
     def trouble(self) -> str | None:
         failures = (

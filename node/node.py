@@ -85,6 +85,7 @@ class Node:
         watchers: list[asyncio.Task[str]] = []
         has_joined = is_orderly = False
         try:
+            await crew.prepare()
             has_joined = True
             await self._join()
             await crew.start()
