@@ -8,6 +8,9 @@ from .fields import Id, Time, Value
 from .names import DEFAULT_NAMESPACE
 from .states import Status
 
+# The `error` of a try that its own worker's shutdown stopped begins with this.
+WORKER_STOPPED = "the worker was stopped"
+
 
 class RunEvent(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     run_id: Id | None = None

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ..messages.events import Completed, Event, Started
+from ..messages.events import WORKER_STOPPED, Completed, Event, Started
 from ..messages.states import State
 from . import drops
 from .dispatch import count_action, measure_pickup
@@ -10,6 +10,16 @@ from .draft import Draft
 from .endings import end_run, end_try, keep_as_earlier_try, remember_outcome, take_back_retry
 from .model import Run
 from .timers import time_limit
+
+
+def with_status_of_shutdown(event: Completed, run: Run) -> Completed:
+    """Returns the completion, as a failure if its worker's shutdown stopped a run that was still wanted.
+
+    The worker cannot tell: a stop request may be on its way to it, and some workers say `cancelled` for both.
+    """
+    if event.status == "succeeded" or not (event.error or "").startswith(WORKER_STOPPED):
+        return event
+    return msgspec.structs.replace(event, status="failed" if run.stop is None else "cancelled")
 
 
 def on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None:
@@ -105,7 +115,7 @@ def _correct(draft: Draft, run: Run, event: Completed, time: float) -> None:
         began = event.start_time or run.start_time or run.sent_time or time
         corrects = time - began <= (time_limit(run, draft.definition_of(run)) or 0.0)
     else:
-        corrects = run.state in ("lost", "missed")
+        corrects = run.state in ("lost", "missed") or run.reason == "deleted"
     # A worker that stops after the verdict is only obeying the `terminate` that came with it.
     obeyed = event.status in ("cancelled", "terminated") and time >= (run.close_time or time)
     if corrects and not obeyed:

@@ -9,7 +9,7 @@ from ..messages.internal import Expired
 from ..messages.limits import MAX_STEPS
 from ..messages.replies import success
 from . import drops
-from .completions import note_alive, on_completed, on_earlier_try
+from .completions import note_alive, on_completed, on_earlier_try, with_status_of_shutdown
 from .dispatch import count_action, measure_pickup
 from .draft import Draft
 from .model import Run, StepTimes
@@ -26,6 +26,8 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
     run = run_of(draft, event) if event.run_id is None else draft.find(event.run_id)
     time = draft.now if event.time is None or event.time > draft.now else event.time
     proceed = False
+    if run is not None and type(event) is Completed:
+        event = with_status_of_shutdown(event, run)
     if run is None or not _was_sent(run, event.try_number):
         draft.measure("callback_ignored", 1, "unknown")
     elif type(event) is Step:
@@ -49,7 +51,10 @@ def _on_expired(draft: Draft, event: Expired) -> None:
     run = draft.find(event.run_id or "")
     is_waiting = run is not None and run.state in ("dispatching", "queued") and run.attempt >= 1
     if run and is_waiting and run.expires_at is not None and run.expires_at <= draft.now:
-        drops.miss(draft, run, "not_picked_up", "no_worker")
+        if draft.record.status == "deleted":
+            drops.skip_inactive(draft, run)
+        else:
+            drops.miss(draft, run, "not_picked_up", "no_worker")
 
 
 def _on_step(draft: Draft, run: Run, event: Step, time: float) -> None:

@@ -8,11 +8,12 @@ import uuid
 import msgspec
 
 from ..broker.transport import Delivery
+from ..messages.events import WORKER_STOPPED
 from ..messages.starts import Start
 from ..messages.states import StopKind
 from .connection import log
 from .context import StepStatus, Tether
-from .execution import Outcome, Task, launch, stopped_status
+from .execution import Outcome, Task, error_text, launch, stopped_status
 from .loops import nap, post
 from .outbox import Outbox
 
@@ -20,8 +21,6 @@ _SHORTEST_BEAT_SECONDS = 0.1
 _LONGEST_BEAT_SECONDS = 15.0
 _FIRST_CLAIM_REPEAT_SECONDS = 2.0
 _PROGRESS_SECONDS = 1.0
-
-_WORKER_STOPPED = "the worker was stopped"
 
 
 class Run:
@@ -128,8 +127,9 @@ class Run:
         if self._outcome is not None:
             return
         if self._stopped_by_worker and outcome.status != "succeeded":
-            error = f"{_WORKER_STOPPED}: {outcome.error}" if outcome.error else _WORKER_STOPPED
-            outcome = outcome._replace(status="cancelled", error=error)
+            # Nobody asked for this run to stop, so it is a failure, to be retried or announced.
+            error = f"{WORKER_STOPPED}: {outcome.error}" if outcome.error else WORKER_STOPPED
+            outcome = outcome._replace(status="failed", error=error_text(error))
         self._outcome = outcome
         self._outbox.withdraw(self.key)
         self._outbox.complete(self.key, completion(outcome, self._start_time))

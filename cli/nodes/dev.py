@@ -161,7 +161,7 @@ async def _develop(
             done, _ = await asyncio.wait([serving, working], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            # The worker goes first, so that the node is still there to record its runs as cancelled.
+            # The worker goes first, so that the node is still there to record how its runs ended.
             worker.stop(cancel=True)
             await asyncio.wait([working])
 

@@ -86,8 +86,8 @@ def test_with_a_private_rabbitmq(tmp_path, tour):
             assert close_times(greetings).items() > before.items()
             times = [time for run in greetings for time in due_times(run)]
             assert times == list(range(times[0], times[-1] + 1))
-            assert client.ledger("mirror")[0]["state"] == "cancelled"
-            client.until(lambda: client.run(deferred)["state"] in ("running", "cancelled"))
+            assert client.ledger("mirror")[0]["error"] == "the worker was stopped"
+            client.until(lambda: client.run(deferred)["state"] in ("running", "failed"))
         interrupt(dev)
 
 

@@ -93,7 +93,7 @@ def test_sigterm_lets_a_command_finish(scripted, start_worker, tmp_path):
     [("10m", [signal.SIGINT]), ("10m", [signal.SIGTERM, signal.SIGTERM]), ("0.1s", [signal.SIGTERM])],
     ids=["sigint", "second-signal", "drain-time-out"],
 )
-def test_a_stopped_worker_reports_its_runs_as_cancelled(scripted, start_worker, tmp_path, drain, signals):
+def test_a_stopped_worker_reports_its_runs_as_failed(scripted, start_worker, tmp_path, drain, signals):
     process = start_worker(FAMILY, DUELINE_DRAIN=drain)
     run_id = scripted.start()
     pids = pids_in(tmp_path / "pids", 2)
@@ -105,7 +105,7 @@ def test_a_stopped_worker_reports_its_runs_as_cancelled(scripted, start_worker, 
     assert process.wait(PATIENCE_SECONDS) == 0
     assert not any(map(is_alive, pids))
     done = scripted.completion(run_id)
-    assert (done["status"], done["error"]) == ("cancelled", "the worker was stopped")
+    assert (done["status"], done["error"]) == ("failed", "the worker was stopped")
 
 
 def test_flags_choose_the_queue_and_the_concurrency(scripted, start_worker, tmp_path):

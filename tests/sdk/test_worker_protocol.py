@@ -314,8 +314,8 @@ def test_the_drain_time_out_cancels_runs_even_one_that_will_not_stop(scripted, m
     jobs.release.set()
 
     assert [(done["status"], done["error"]) for done in map(scripted.completion, run_ids)] == [
-        ("cancelled", "the worker was stopped"),
-        ("cancelled", "the worker was stopped: the task did not end when it was asked to"),
+        ("failed", "the worker was stopped"),
+        ("failed", "the worker was stopped: the task did not end when it was asked to"),
     ]
 
 
@@ -331,7 +331,7 @@ def test_a_stopped_worker_gives_back_a_start_whose_claim_has_no_answer(scripted,
     assert scripted.seen("completed") == []
 
 
-def test_cancelling_serve_reports_a_task_that_shares_its_loop_as_cancelled(scripted):
+def test_cancelling_serve_reports_a_task_that_shares_its_loop_as_failed(scripted):
     worker = Worker(scripted.url)
     run_id = scripted.start()
 
@@ -350,7 +350,7 @@ def test_cancelling_serve_reports_a_task_that_shares_its_loop_as_cancelled(scrip
             await serve
 
     asyncio.run(main())
-    assert scripted.completion(run_id)["status"] == "cancelled"
+    assert scripted.completion(run_id)["status"] == "failed"
 
 
 def test_a_refusal_at_the_outset_ends_the_worker(broker_url):

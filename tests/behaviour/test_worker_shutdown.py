@@ -1,0 +1,32 @@
+"""A try that its own worker's shutdown stopped."""
+
+import pytest
+
+from tests.behaviour.helpers import first_start
+
+STOPPED = "the worker was stopped"
+# The first release's workers say `cancelled`.
+either_status = pytest.mark.parametrize("status", ["failed", "cancelled"])
+
+
+@either_status
+def test_it_is_retried_and_the_last_one_is_announced(world, status):
+    world.complete(first_start(world, retry={"tries": 2}), status, error=STOPPED)
+    world.advance(2)
+    assert (world.last_start().try_number, world.notices("run")) == (2, [])
+
+    world.complete(world.last_start(), status, error=f"{STOPPED}: the task did not end")
+    (notice,) = world.notices("run.failed")
+    assert (notice.state, notice.try_number) == ("failed", 2)
+    assert STOPPED in notice.message
+
+
+@either_status
+@pytest.mark.parametrize(("terminate", "state"), [(False, "cancelled"), (True, "terminated")])
+def test_it_is_no_failure_if_the_run_had_been_told_to_stop(world, status, terminate, state):
+    start = first_start(world, retry={"tries": 2}, pause_on_failure=True)
+    world.claim(start)
+    world.command("cancel_run", run_id=start.run_id, terminate=terminate)
+    world.complete(start, status, error=STOPPED)
+    world.advance(10)
+    assert (world.outcomes(), world.notices()) == ([(60, state)], [])
