@@ -89,7 +89,8 @@ def check_input(value: object) -> None:
         raise Refusal(*problems)
 
 
-def celery_task(task_id: str, name: str, arguments: Any, expires_at: float) -> CeleryTask:
+def celery_task(task_id: str, name: str, arguments: Any, begin_by: float, retry_by: float) -> CeleryTask:
+    """Builds a task that workers discard after `begin_by`, and its `self.retry()` after `retry_by`."""
     if input_problems(arguments):
         # A trigger that waited while its schedule changed to this protocol. Its input is not dropped.
         arguments = {"args": [arguments]}
@@ -100,14 +101,21 @@ def celery_task(task_id: str, name: str, arguments: Any, expires_at: float) -> C
         "id": task_id,
         "root_id": task_id,
         "retries": 0,
-        "expires": to_datetime(min(expires_at, LATEST_INSTANT)).isoformat(),
+        "expires": _expiry(begin_by),
         "argsrepr": repr(tuple(args))[:_MAX_SHOWN_CHARACTERS],
         "kwargsrepr": repr(kwargs)[:_MAX_SHOWN_CHARACTERS],
         "origin": "dueline",
         # Overrules the task's own setting, which would keep the rpc backend silent.
         "ignore_result": False,
     }
-    return CeleryTask(headers, msgspec.json.encode([args, kwargs, _NO_CANVAS]))
+    # The worker judges this message by the header. It then lays the body's third part over the task's
+    # request, and a retry copies its `expires` from there.
+    embedded = {**_NO_CANVAS, "expires": _expiry(retry_by)}
+    return CeleryTask(headers, msgspec.json.encode([args, kwargs, embedded]))
+
+
+def _expiry(time: float) -> str:
+    return to_datetime(min(time, LATEST_INSTANT)).isoformat()
 
 
 def revocation(control: Control) -> bytes:

@@ -44,7 +44,8 @@ def _celery_task(draft: Draft, run: Run, definition: Definition) -> CeleryTask:
         format_task_id(run.run_id, run.try_number),
         definition.task or draft.name,
         unpack_value(run.input or definition.input),
-        min(given_up_at, run.expires_at or given_up_at),
+        begin_by=min(given_up_at, run.expires_at or given_up_at),
+        retry_by=given_up_at,
     )
 
 

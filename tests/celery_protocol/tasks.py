@@ -27,6 +27,13 @@ def third_time_lucky(self):
     return self.request.retries
 
 
+@app.task(name="shop.retry_at", bind=True)
+def retry_at(self, instant):
+    if not self.request.retries:
+        raise self.retry(countdown=max(0, instant - time.time()))
+    return time.time()
+
+
 @app.task(name="shop.wait")
 def wait(folder):
     """Shows that it has begun and how it has ended, and runs until it is let go."""

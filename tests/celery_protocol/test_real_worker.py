@@ -6,12 +6,14 @@ import re
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
+from dueline.messages.instants import format_instant
 from tests.end_to_end.helpers import runs_in
 from tests.support.node import NodeProcess
 from tests.support.plain_client import PlainClient
@@ -128,6 +130,15 @@ def test_celerys_own_retries_are_one_try(client, put, queue):
     client.command("trigger", name)
     (run,) = runs_in(client, name, "succeeded")
     assert (str(run["result"]), run["try_number"]) == ("2", 1)
+
+
+def test_celerys_own_retry_outlives_the_catchup_window(client, put):
+    """The shortest window is 10 s, so both workers share one wait."""
+    due = int(time.time()) + 1
+    given = {"at": format_instant(due), "catchup_window": 10, "input": {"args": [due + 11]}}
+    for name in [put(queue, "shop.retry_at", **given) for queue in WORKERS]:
+        (run,) = runs_in(client, name, "succeeded")
+        assert (float(run["result"]) > due + 10, run["try_number"]) == (True, 1)
 
 
 def test_runs_do_not_overlap(client, waiting, tmp_path):
