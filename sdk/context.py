@@ -108,3 +108,9 @@ class Context(Start, frozen=True, kw_only=True):
             self._tether.on_step(name, "failed")
             raise
         self._tether.on_step(name, "succeeded")
+
+
+def call_on_stop(context: Context, callback: Callable[[StopKind], None]) -> None:
+    """Tells a plain task of each new stop request, on the worker's thread, which it must not block."""
+    tether = context._tether
+    tether.interrupt_with(lambda: callback(tether.stop_request or "cancel"))

@@ -1,54 +1,44 @@
 """Runs one of a file's `[tasks]` as a subprocess."""
 
-import os
-import selectors
-import signal
+import errno
 import subprocess
-import time
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack
 
 from ...sdk import Cancelled, Context, TaskFailed
+from ...sdk.connection import log
+from ...sdk.context import call_on_stop
 from ..exit_status import described_exit, shell_status
 from ..files.schedule_file import CommandTask
-from .process_tree import Guard, kill_tree, live_groups, signal_tree
+from .command_process import CommandProcess
+from .process_tree import Guard, kill_tree
 from .run_environment import run_environment
 
-_TAIL_BYTES = 4 * 1024
 _ERROR_TAIL_CHARACTERS = 1_000
-_READ_BYTES = 64 * 1024
-_MAX_PIPE_BYTES = 1024 * 1024
-_POLL_SECONDS = 0.05
+# The machine is short of these for the moment, which is no fault of the command's.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN)
+_SHORTAGE_WAIT_SECONDS = 1.0
+# Starting a process takes several descriptors for a moment, so only a few start at once.
+_STARTING = threading.Semaphore(4)
 
 
 def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: Context) -> dict[str, object]:
     with ExitStack() as stack:
-        try:
-            process = subprocess.Popen(
-                task.command,
-                shell=isinstance(task.command, str),
-                cwd=task.cwd,
-                env=stack.enter_context(run_environment(context, task.env)),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except (OSError, ValueError) as error:
-            raise TaskFailed(f"the command could not be started: {error}") from None
-        stack.enter_context(process)
+        process = stack.enter_context(_start(task, context, stack))
+        command = CommandProcess(process, grace_seconds)
         try:
             guard.watch(process.pid)
-            output = _Output(process)
-            stopped = _follow(process, output, context, grace_seconds)
+            call_on_stop(context, command.stop)
+            command.wait()
         finally:
             kill_tree(process.pid)
             guard.release(process.pid)
-        tail = output.finish()
+            tail = command.finish()
 
     status = process.returncode
     # As a shell reports a signal, so that both forms of `command` agree.
     result: dict[str, object] = {"exit_code": shell_status(status), "output": tail}
-    if stopped:
+    if command.was_stopped:
         raise Cancelled(result=result)
     if status != 0:
         last_output = tail.strip()[-_ERROR_TAIL_CHARACTERS:]
@@ -56,54 +46,28 @@ def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: 
     return result
 
 
-class _Output:
-    """The end of what a process writes to its standard output and error."""
-
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        assert process.stdout is not None
-        self._descriptor = process.stdout.fileno()
-        self._selector = selectors.PollSelector()
-        self._selector.register(self._descriptor, selectors.EVENT_READ)
-        self._tail = b""
-        self.is_closed = False
-
-    def read(self, seconds: float) -> int:
-        if not self._selector.select(seconds):
-            return 0
-        chunk = os.read(self._descriptor, _READ_BYTES)
-        self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
-        self.is_closed = not chunk
-        return len(chunk)
-
-    def finish(self) -> str:
-        """Reads what the pipe holds, and no more: a daemon that left the session may write forever."""
-        left = _MAX_PIPE_BYTES
-        while left > 0 and (count := self.read(0)):
-            left -= count
-        return self._tail.decode(errors="replace")
-
-
-def _follow(
-    process: subprocess.Popen[bytes], output: _Output, context: Context, grace_seconds: float
-) -> bool:
-    """Returns when it is time to kill whatever is left, and says whether that is for a stop request."""
-    while process.poll() is None and not context.cancelled:
-        if output.is_closed:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_POLL_SECONDS)
-        else:
-            output.read(_POLL_SECONDS)
-    if process.returncode is not None:
-        return False
-    if context.stop_request == "cancel":
-        signal_tree(process.pid, signal.SIGTERM)
-    deadline = time.monotonic() + grace_seconds
-    # A shell dies at once, and the grace is as much for its children.
-    while context.stop_request == "cancel" and time.monotonic() < deadline:
-        if process.poll() is not None and not live_groups(process.pid):
-            break
-        if output.is_closed:
-            time.sleep(_POLL_SECONDS)
-        else:
-            output.read(_POLL_SECONDS)
-    return True
+def _start(task: CommandTask, context: Context, stack: ExitStack) -> subprocess.Popen[bytes]:
+    """Starts the command, waiting for as long as the machine has no process or descriptor to spare."""
+    has_waited = False
+    while True:
+        try:
+            with _STARTING, ExitStack() as files:
+                process = subprocess.Popen(
+                    task.command,
+                    shell=isinstance(task.command, str),
+                    cwd=task.cwd,
+                    env=files.enter_context(run_environment(context, task.env)),
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                )
+                stack.push(files.pop_all())
+                return process
+        except (OSError, ValueError) as error:
+            if not isinstance(error, OSError) or error.errno not in _SHORTAGES:
+                raise TaskFailed(f"the command could not be started: {error}") from None
+            if not has_waited:
+                log.warning("%s is waiting to start its command: %s", context.run_id, error)
+        has_waited = True
+        context.sleep(_SHORTAGE_WAIT_SECONDS)

@@ -22,6 +22,7 @@ from ..files.schedule_file import ScheduleFile, load_schedule_file
 from ..logs import configure_logging
 from ..options import seconds_of
 from .command_task import run_command
+from .open_files import fit_concurrency
 from .process_tree import Guard
 
 # With the cancelling that follows, it fits inside the 10 s that a container is given to stop.
@@ -121,6 +122,7 @@ class _CommandWorker(Worker):
             self.tasks[name] = functools.partial(run_command, task, self._guard, grace_seconds)
 
     async def serve(self, *, share_loop: bool = False) -> None:
+        self.concurrency = fit_concurrency(self.concurrency)
         with self._guard:
             await super().serve(share_loop=share_loop)
 

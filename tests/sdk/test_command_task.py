@@ -1,5 +1,6 @@
 """Commands as tasks: their environment, their result and their processes. No broker is needed."""
 
+import errno
 import functools
 import json
 import os
@@ -126,6 +127,26 @@ def test_a_failure_names_the_exit_status_and_the_last_output(command, script, ex
 def test_a_command_that_cannot_start_says_what_is_missing(command, tmp_path):
     assert "could not be started" in run_task(command(("./nothing",))).error
     assert str(tmp_path / "gone") in run_task(command("true", cwd=tmp_path / "gone")).error
+
+
+def test_a_command_waits_for_a_process_or_a_descriptor_to_be_free(command, monkeypatch):
+    shortages, popen = [errno.EMFILE, errno.EAGAIN], subprocess.Popen
+
+    def short_at_first(*arguments, **options):
+        if shortages:
+            raise OSError(shortages.pop(), "none left")
+        return popen(*arguments, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", short_at_first)
+    monkeypatch.setattr("dueline.cli.tasks.command_task._SHORTAGE_WAIT_SECONDS", 0)
+    assert run_task(command("true")).status == "succeeded"
+
+
+def test_a_quiet_command_is_not_polled(command, tmp_path, monkeypatch):
+    looks, poll = [], subprocess.Popen.poll
+    monkeypatch.setattr(subprocess.Popen, "poll", lambda process: looks.append(1) or poll(process))
+    assert run_task(command("sleep 0.3")).status == "succeeded"
+    assert looks == []
 
 
 def test_no_child_outlives_its_run(command, tmp_path):

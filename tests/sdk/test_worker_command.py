@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import signal
 
 import pytest
@@ -106,6 +107,44 @@ def test_a_stopped_worker_reports_its_runs_as_failed(scripted, start_worker, tmp
     assert not any(map(is_alive, pids))
     done = scripted.completion(run_id)
     assert (done["status"], done["error"]) == ("failed", "the worker was stopped")
+
+
+def test_a_run_that_a_deploy_stops_is_retried_by_the_next_worker(client, start_worker, tmp_path):
+    client.put_schedule("job", {"retry": {"tries": 2, "backoff": 0}})
+    first = start_worker(FAMILY, "--drain", "0.1s")
+    run_id = client.trigger("job")
+    pids_in(tmp_path / "pids", 2)
+
+    first.terminate()
+    assert first.wait(PATIENCE_SECONDS) == 0
+    (tmp_path / "release").touch()
+    start_worker(FAMILY)
+
+    run = run_in_state(client, run_id, "succeeded", "cancelled")
+    assert (run.state, [past.error for past in run.earlier_tries]) == (
+        "succeeded",
+        ["the worker was stopped"],
+    )
+
+
+@pytest.mark.parametrize(("flag", "is_raised"), [("-Sn", True), ("-n", False)])
+def test_a_low_limit_on_open_files_fails_no_run(scripted, broker_url, tmp_path, capfd, flag, is_raised):
+    os.mkfifo(tmp_path / "gate")
+    command = "exec 3< gate; echo $$ >> pids; read line <&3; true"
+    (tmp_path / "jobs.json").write_text(json.dumps({"tasks": {"job": {"command": command}}}))
+    run_ids = [scripted.start() for _ in range(110)]
+    limited = ("sh", "-c", f'ulimit {flag} 100; exec "$@"', "sh", *DUELINE)
+
+    with (
+        open(tmp_path / "gate", "r+b", buffering=0) as gate,
+        running(
+            *limited, "worker", tmp_path / "jobs.json", "--concurrency", 2_000, DUELINE_BROKER=broker_url
+        ),
+    ):
+        pids_in(tmp_path / "pids", len(run_ids) if is_raised else 10)
+        gate.write(b"\n" * len(run_ids))
+        assert {scripted.completion(run_id)["status"] for run_id in run_ids} == {"succeeded"}
+    assert ("`ulimit -n` is 100" in capfd.readouterr().err) is not is_raised
 
 
 def test_flags_choose_the_queue_and_the_concurrency(scripted, start_worker, tmp_path):

@@ -1,0 +1,94 @@
+"""A running command: keeps the end of its output, and stops it on request.
+
+The task's thread sleeps until the process exits. One event loop reads and signals for all commands, so a
+quiet command costs one descriptor and no work.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+
+from ...messages.states import StopKind
+from ...sdk.loops import LoopThread, post
+from .process_tree import live_groups, signal_tree
+
+_TAIL_BYTES = 4 * 1024
+_READ_BYTES = 64 * 1024
+_MAX_PIPE_BYTES = 1024 * 1024
+_FIRST_LOOK_SECONDS = 0.02
+_LONGEST_LOOK_SECONDS = 0.5
+
+
+class CommandProcess:
+    def __init__(self, process: subprocess.Popen[bytes], grace_seconds: float) -> None:
+        assert process.stdout is not None
+        self._process = process
+        self._descriptor = process.stdout.fileno()
+        self._grace_seconds = grace_seconds
+        self._kill_time = 0.0
+        self._tail = b""
+        self._is_finished = False
+        self._thread = _shared_thread()
+        self.was_stopped = False
+        os.set_blocking(self._descriptor, False)
+        post(self._thread.loop, self._thread.loop.add_reader, self._descriptor, self._read)
+
+    def stop(self, kind: StopKind) -> None:
+        """Asks the command to end within its grace, or kills it. It does not block."""
+        seconds = self._grace_seconds if kind == "cancel" else 0.0
+        self._kill_time = time.monotonic() + seconds
+        if self._process.returncode is None:
+            self.was_stopped = True
+            loop = self._thread.loop
+            if kind == "cancel":
+                post(loop, self._signal, signal.SIGTERM)
+            post(loop, loop.call_later, seconds, self._signal, signal.SIGKILL)
+
+    def wait(self) -> None:
+        """Returns when it is time to kill whatever is left."""
+        self._process.wait()
+        # A shell dies at once, and the grace is as much for its children, whose exit sends no signal here.
+        seconds = _FIRST_LOOK_SECONDS
+        while self.was_stopped and time.monotonic() < self._kill_time and live_groups(self._process.pid):
+            time.sleep(seconds)
+            seconds = min(2 * seconds, _LONGEST_LOOK_SECONDS)
+
+    def finish(self) -> str:
+        """Returns the end of what the command wrote to its standard output and error."""
+        self._is_finished = True
+        return self._thread.submit(self._read_the_rest()).result()
+
+    async def _read_the_rest(self) -> str:
+        # What the pipe holds, and no more: a daemon that left the session may write forever.
+        left = _MAX_PIPE_BYTES
+        while left > 0 and (count := self._read()):
+            left -= count
+        self._thread.loop.remove_reader(self._descriptor)
+        return self._tail.decode(errors="replace")
+
+    def _read(self) -> int:
+        try:
+            chunk = os.read(self._descriptor, _READ_BYTES)
+        except BlockingIOError:
+            return 0
+        if not chunk:
+            self._thread.loop.remove_reader(self._descriptor)
+        self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
+        return len(chunk)
+
+    def _signal(self, number: int) -> None:
+        if not self._is_finished:  # or its id may be another process's by now
+            signal_tree(self._process.pid, number)
+
+
+_threads: list[LoopThread] = []
+_creating = threading.Lock()
+
+
+def _shared_thread() -> LoopThread:
+    with _creating:
+        if not _threads:
+            _threads.append(LoopThread("dueline-commands"))
+        return _threads[0]
