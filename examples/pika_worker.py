@@ -6,6 +6,7 @@ Its schedules need `encoding = "json"`. It exits when it loses the broker, so ru
 """
 
 import json
+import signal
 import sys
 import threading
 import time
@@ -48,14 +49,18 @@ class Worker:
         self.stop = threading.Event()
         self.start = self.claim = self.proceed = None
         self.next_beat = 0
+        self.is_leaving = False
 
         # Replies and stop requests come to a queue of the worker's own.
         self.channel.queue_declare(self.name, exclusive=True)
         self.channel.queue_bind(self.name, "dueline.control", queue)
         self.channel.basic_consume(self.name, self.on_message, auto_ack=True)
 
+    def leave(self, *_):
+        self.is_leaving = True
+
     def serve(self):
-        while True:
+        while not self.is_leaving:
             # Fetching, where a subscription would prefetch, leaves the next start to an idle worker.
             method, _, body = self.channel.basic_get(self.work_queue)
             if method is None:
@@ -72,12 +77,14 @@ class Worker:
             self.start, self.claim, self.proceed = start, uuid.uuid4().hex, None
             self.stop.clear()
             self.wait_for_verdict()
+            if self.proceed is None:
+                return  # the broker gives the start to another worker
             self.channel.basic_ack(method.delivery_tag)  # now: the job may outlast the broker's patience
             if self.proceed:
                 self.run()
 
     def wait_for_verdict(self):
-        while self.proceed is None:
+        while self.proceed is None and not self.is_leaving:
             self.send("started", claim=self.claim)  # the same claim each time
             repeat_at = time.monotonic() + min(5, self.start["heartbeat_timeout"] / 3)
             while self.proceed is None and time.monotonic() < repeat_at:
@@ -86,12 +93,16 @@ class Worker:
     def run(self):
         running = self.threads.submit(job, self.start, self.stop)
         while not running.done():
+            if self.is_leaving:
+                self.stop.set()
             if time.monotonic() >= self.next_beat:
                 self.send("heartbeat")
                 self.next_beat = time.monotonic() + self.start["heartbeat_timeout"] / 3
             self.connection.process_data_events(0.1)
         self.next_beat = 0
-        if self.stop.is_set():
+        if self.stop.is_set() and self.is_leaving:
+            self.send("completed", status="failed", error="the worker was stopped")  # so it is retried
+        elif self.stop.is_set():
             self.send("completed", status="cancelled")
         elif error := running.exception():
             self.send("completed", status="failed", error=repr(error))
@@ -129,6 +140,7 @@ class Worker:
 
 if __name__ == "__main__":
     worker = Worker(sys.argv[1], sys.argv[2] if len(sys.argv) > 2 else "default")
+    signal.signal(signal.SIGTERM, worker.leave)
     try:
         worker.serve()
     finally:

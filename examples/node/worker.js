@@ -26,6 +26,13 @@ const channel = await connection.createConfirmChannel();
 channel.on("close", () => process.exit(1));
 
 let current = null; // the run in hand
+let leaving = false;
+
+process.on("SIGTERM", () => {
+  if (!current?.granted) process.exit(0);
+  leaving = true;
+  current.stop.abort();
+});
 
 // Dueline declares the work queue when a schedule first names it.
 async function waitForWorkQueue() {
@@ -89,7 +96,9 @@ async function perform(run) {
   try {
     outcome = { status: "succeeded", result: await job(run.start, run.stop.signal) };
   } catch (error) {
-    outcome = run.stop.signal.aborted ? { status: "cancelled" } : { status: "failed", error: String(error) };
+    if (leaving) outcome = { status: "failed", error: "the worker was stopped" }; // so it is retried
+    else if (run.stop.signal.aborted) outcome = { status: "cancelled" };
+    else outcome = { status: "failed", error: String(error) };
   }
   clearInterval(beating);
   await send(run, "completed", outcome);
@@ -118,5 +127,6 @@ for (;;) {
   await claim(current);
   channel.ack(message); // now: the job may outlast the broker's patience
   if (current.granted) await perform(current);
+  if (leaving) process.exit(0);
   current = null;
 }

@@ -18,7 +18,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     ids=["pika", "amqplib"],
 )
 def test_a_worker_without_the_sdk_follows_the_protocol(node, client, command, capfd):
-    with running(*command, node.url, "greetings"), plain_channel(node.url) as channel:
+    with running(*command, node.url, "greetings") as process, plain_channel(node.url) as channel:
         until(lambda: "waiting for dueline.work.greetings" in capfd.readouterr().err)
         # Never claimed, this run closes when it is cancelled, and its start is left to be refused.
         client.put_schedule("stale", {"queue": "elsewhere", "encoding": "json", "claims": True})
@@ -44,6 +44,12 @@ def test_a_worker_without_the_sdk_follows_the_protocol(node, client, command, ca
         run_in_state(client, endless, "running")
         client.cancel_run(endless)
         run_in_state(client, endless, "cancelled")
+
+        deployed_over = client.trigger("greet", input={"name": "Ada", "seconds": 600})
+        run_in_state(client, deployed_over, "running")
+        process.terminate()
+        assert run_in_state(client, deployed_over, "failed", "lost").error == "the worker was stopped"
+        assert process.wait(PATIENCE_SECONDS) == 0
 
 
 def test_the_sdk_app_puts_its_schedules_and_runs_their_tasks(node, client):
