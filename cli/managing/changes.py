@@ -47,7 +47,9 @@ def resume(
     note: NoteOption = None,
     catch_up: Annotated[
         bool,
-        typer.Option("--catch-up", envvar="DUELINE_CATCH_UP", help="The times of the pause become due too."),
+        typer.Option(
+            "--catch-up", envvar="DUELINE_CATCH_UP", help="Run each time of the pause too, in order."
+        ),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -104,6 +104,8 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
     if not facts.shard_is_owned:
         sentences.append(f"It is {length(late)} overdue, since no live node owns its shard, {facts.shard}.")
         advice.append("Start a node, or see in the logs of those that run why they do not take the shard.")
+    elif record.catch_up_overflows:
+        sentences.append("A catch-up has filled the buffer. It will get its start as the earlier ones run.")
     elif late >= _PROMPT_SECONDS:
         sentences.append(f"It is {length(late)} overdue: the scheduler is late, and the job is not at fault.")
         advice.append("Run `dueline doctor`, and look at the load on the node and on its store.")

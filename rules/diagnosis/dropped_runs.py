@@ -12,6 +12,8 @@ LATE_CALLBACK_ADVICE = (
     "or a worker's clock that is behind."
 )
 
+EACH_ADVICE = 'To run every time after a delay, one after another, set `catchup = "each"`.'
+
 _WINDOW_ADVICE = "If a late run is better than none, raise `catchup_window`."
 _INACTIVE_STATUSES = {
     "paused": ("paused", "paused_on_failure"),
@@ -37,7 +39,7 @@ def dropped_run(facts: Facts, run: Run) -> Account:
     if run.reason == "coalesced":
         sentence = f'It was skipped at {closed}: several times were due at once, and `catchup = "latest"`'
         sentences = [f"{sentence} runs only the newest.", *_scheduler_delay(facts, run).sentences]
-        return Account(sentences, ['To run every time after a delay, set `catchup = "all"`.'])
+        return Account(sentences, [EACH_ADVICE])
 
     blame = _blame(facts, run)
     if run.reason == "overlap":
@@ -56,6 +58,8 @@ def dropped_run(facts: Facts, run: Run) -> Account:
         expired = facts.at(run.expires_at or run.close_time or facts.now)
         opening = f"It was missed: it was still waiting when its catchup window ended, at {expired}."
         advice = _WINDOW_ADVICE
+    if run.cause == "scheduler_delay" and run.reason in ("overlap", "replaced"):
+        advice = EACH_ADVICE
     return Account([opening, *blame.sentences], [*blame.advice, advice])
 
 

@@ -52,6 +52,8 @@ def _deferred(facts: Facts, run: Run) -> Account:
         sentence = f"It has been deferred for {waited}: as many runs as `max_running` allows are open."
         return Account([sentence], ["To run more at once, raise `max_running`."])
     sentence = f'It has been deferred for {waited} under `overlap = "{run.policy}"`'
+    if not run.manual and facts.schedule.record.catch_up_until is not None:
+        sentence = f"It has waited {waited} for its turn in a catch-up"
     advice = [f"See what holds the slot: {run_command('why', facts.blocker.run_id)}"] if facts.blocker else []
     return Account([f"{sentence}, while {blocker_name(facts, run)} holds the slot."], advice)
 

@@ -4,6 +4,7 @@ import pytest
 
 from dueline.rules import generation, intake
 from tests.behaviour.helpers import assert_each_time_has_one_outcome, first_start, nominal_times, work_off
+from tests.support.world_clock import at
 
 SERIAL_POLICIES = ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other")
 
@@ -81,7 +82,7 @@ def test_each_leaves_times_that_are_not_late_to_overlap(world):
 
 def test_one_late_night_waits_for_the_run_before_it(world):
     world.put(every="24h", catchup="each", timeout="3d")
-    world.advance_to(86_400)
+    world.restart(down_for=86_400)
     world.restart(down_for=90_000)
     assert nominal_times(work_off(world)) == [86_400, 172_800]
 
@@ -123,6 +124,21 @@ def test_more_late_times_than_the_buffer_holds_all_run(world, fall_behind, buffe
     due = list(range(every, int(world.now) + 1, every))
     assert nominal_times(world.starts()) == due
     assert world.outcomes() == [(time, "succeeded") for time in due]
+
+
+def test_why_and_doctor_know_a_long_catch_up(world, buffer_of_four):
+    world.store.leases.renew(world.node.name, 86_400)
+    after_a_pause(world, 1_210)
+    world.claim(world.last_start())
+    world.advance(45)
+    assert "for its turn in a catch-up" in world.command("why", time=at(120)).explanation
+    assert "A catch-up has filled the buffer" in world.command("why", time=at(600)).explanation
+    assert "generator_late" not in [finding.code for finding in world.command("doctor").findings]
+
+
+def test_why_suggests_each_for_a_time_that_an_outage_cost(world):
+    after_an_outage(world, 190, catchup="all")
+    assert 'catchup = "each"' in str(world.command("why", time=at(120)))
 
 
 def test_a_pause_skips_the_times_that_were_held_back(world, fall_behind, buffer_of_four):
