@@ -51,7 +51,7 @@ class Trigger(Command, frozen=True, kw_only=True, tag="trigger"):
 
 
 class Backfill(Command, frozen=True, kw_only=True, tag="backfill"):
-    """Runs the due times of a span, both ends included."""
+    """Runs the due times of a span, both ends included. It leaves out those that have not come."""
 
     from_time: ZonedTime = field(name="from")
     to_time: ZonedTime = field(name="to")

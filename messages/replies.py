@@ -73,6 +73,13 @@ class Counts(Struct, frozen=True):
     buffer_dropped: int = 0
 
 
+class BackfillResult(Struct, frozen=True, kw_only=True):
+    """Of `backfill`. `left_out` counts the due times of its span that had not come, and so do not run."""
+
+    backfill_id: str
+    left_out: int = 0
+
+
 class BackfillProgress(Struct, frozen=True, kw_only=True):
     """A backfill that still has times to buffer. `cursor` is the last one that it has passed."""
 

@@ -17,7 +17,7 @@ from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode
 from .events import Event
 from .limits import MAX_LIST_ITEMS
-from .replies import Cluster, Description, Page, RunRecord, ScheduleSummary
+from .replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from .schedule_file_schema import schedule_file_schema
 from .starts import Control, Start
 from .states import Cause, State
@@ -44,12 +44,6 @@ class TriggerResult(Struct):
     """Of `trigger`."""
 
     run_id: str
-
-
-class BackfillResult(Struct):
-    """Of `backfill`."""
-
-    backfill_id: str
 
 
 class Verdict(Struct):

@@ -12,7 +12,7 @@ from .draft import Draft
 from .intake import add_start
 from .model import MAX_WAITING_STARTS, BackfillRecord
 from .stopping import request_stop
-from .times import timetable
+from .times import Timetable, timetable
 
 MAX_BACKFILLS = 100
 _SHARED_ROOM = MAX_WAITING_STARTS // 2
@@ -22,27 +22,34 @@ _V1_STARTS_A_PASS = 10
 _ASK_AGAIN_SECONDS = 5.0
 
 
-def begin_backfill(draft: Draft, command: Backfill) -> str:
+def leave_out_future(table: Timetable, first: int, last: int, now: float) -> tuple[int, int]:
+    """Returns where a span ends once the times that have not come are left out, and how many those are."""
+    until = max(first - 1, min(last, math.floor(now)))
+    return until, table.count_between(until, last)
+
+
+def begin_backfill(draft: Draft, command: Backfill) -> dict[str, object]:
     record, definition = draft.record, draft.definition
-    zone = timetable(definition.times).zone
-    from_time, to_time = parse_instant(command.from_time, zone), parse_instant(command.to_time, zone)
+    table = timetable(definition.times)
+    from_time, to_time = (parse_instant(end, table.zone) for end in (command.from_time, command.to_time))
     if from_time > to_time:
         raise Refusal(f"from: {format_instant(from_time)} is after to: {format_instant(to_time)}")
     if len(record.backfills) >= MAX_BACKFILLS:
         raise Refusal(f"{MAX_BACKFILLS} backfills of this schedule are already under way", code="conflict")
+    until, left_out = leave_out_future(table, math.ceil(from_time), math.floor(to_time), draft.now)
     record.manual_count += 1
     backfill = BackfillRecord(
         suffix=f"b{record.manual_count}",
         definition_revision=record.definition_revision,
         from_time=math.ceil(from_time),
-        until=math.floor(to_time),
+        until=until,
         cursor=math.ceil(from_time) - 1,
         policy=command.overlap or ("allow_all" if definition.overlap == "allow_all" else "buffer_all"),
         only=command.only,
         turn=min((run.turn for run in draft.waiting() if run.from_backfill), default=0),
     )
     record.backfills += (backfill,)
-    return format_backfill_id(draft.key, backfill.suffix)
+    return {"backfill_id": format_backfill_id(draft.key, backfill.suffix), "left_out": left_out}
 
 
 def cancel_backfill(draft: Draft, backfill_id: str) -> bool:

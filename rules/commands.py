@@ -77,7 +77,7 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
         case Trigger():
             return {"run_id": _trigger(draft, command)}
         case Backfill():
-            return {"backfill_id": begin_backfill(draft, command)}
+            return begin_backfill(draft, command)
     return None
 
 
@@ -151,6 +151,8 @@ def _delete(draft: Draft, note: str | None) -> None:
     if holder and holder.state == "retrying":
         last = take_back_retry(draft, holder)
         end_run(draft, holder, last.state, last.close_time)
+    elif holder and holder.state != "running" and draft.definition_of(holder).claims:
+        drops.skip_inactive(draft, holder)  # no worker has it, and any claim will be refused
 
 
 def _trigger(draft: Draft, command: Trigger) -> str:

@@ -79,6 +79,9 @@ def attempt_again(draft: Draft, run: Run) -> None:
 def check_queue(draft: Draft, run: Run) -> None:
     """Publishes a queued start again if its queue is empty. Safe only where workers claim, or none has it."""
     run = draft.edit(run)
+    if draft.record.status == "deleted" and draft.definition_of(run).claims:
+        drops.skip_inactive(draft, run)
+        return
     waited = draft.now - (run.sent_time or draft.now)
     if draft.definition_of(run).claims:
         run.resend_time = draft.now + min(_MAX_QUEUE_CHECK_SECONDS, max(_MIN_QUEUE_CHECK_SECONDS, waited / 2))

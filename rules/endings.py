@@ -13,8 +13,14 @@ _MAX_EARLIER_ERROR_CHARACTERS = 1_000
 
 
 def end_try(draft: Draft, run: Run, state: State, close_time: float, *, retryable: bool = True) -> None:
-    may_retry = retryable and run.stop is None and draft.record.status != "deleted"
-    if state in FAILED_STATES and may_retry and run.try_number < draft.definition_of(run).retry.tries:
+    is_deleted = draft.record.status == "deleted"
+    may_retry = retryable and run.stop is None and not is_deleted
+    if is_deleted and state == "timed_out" and run.alive_time is None and run.start_time is None:
+        # No worker ever reported on it, and nobody wants it any more.
+        run = draft.edit(run)
+        run.error = None
+        drops.skip_inactive(draft, run)
+    elif state in FAILED_STATES and may_retry and run.try_number < draft.definition_of(run).retry.tries:
         _await_retry(draft, run, state, close_time)
     else:
         end_run(draft, run, state, close_time)

@@ -2,7 +2,7 @@
 
 from ..broker.transport import BrokerError
 from ..messages.diagnoses import Diagnosis, Explanation, Finding
-from ..messages.replies import Cluster, Description, Page, RunRecord, ScheduleSummary
+from ..messages.replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from ..messages.violations import ComplianceReport, Violation
 from .async_client import AsyncClient
 from .client import Client
@@ -12,6 +12,7 @@ from .worker import Worker
 
 __all__ = [
     "AsyncClient",
+    "BackfillResult",
     "BrokerError",
     "Cancelled",
     "Client",

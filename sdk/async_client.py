@@ -8,10 +8,18 @@ from ..broker.transport import Transport
 from ..messages.definition import Overlap
 from ..messages.diagnoses import Diagnosis, Explanation
 from ..messages.names import DEFAULT_NAMESPACE
-from ..messages.replies import Cluster, Description, Page, RunRecord, ScheduleSummary, ShardStatus
+from ..messages.replies import (
+    BackfillResult,
+    Cluster,
+    Description,
+    Page,
+    RunRecord,
+    ScheduleSummary,
+    ShardStatus,
+)
 from ..messages.states import BackfillScope
 from ..messages.violations import ComplianceReport, Violation
-from .connection import client_transport
+from .connection import client_transport, log
 from .errors import DuelineError
 from .replies import read_result
 from .requester import Requester
@@ -128,12 +136,30 @@ class AsyncClient:
         only: BackfillScope = "all",
         **options: Unpack[ChangeOptions],
     ) -> str:
-        """Runs the due times of a span, both ends included, and returns the backfill's id."""
+        """Does as `start_backfill`, but returns only the id, and logs how many times were left out."""
+        started = await self.start_backfill(
+            schedule, from_time, to_time, overlap=overlap, only=only, **options
+        )
+        if started.left_out:
+            log.warning("%s leaves out %d due time(s) of the future", started.backfill_id, started.left_out)
+        return started.backfill_id
+
+    async def start_backfill(
+        self,
+        schedule: str,
+        from_time: Moment,
+        to_time: Moment,
+        *,
+        overlap: Overlap | None = None,
+        only: BackfillScope = "all",
+        **options: Unpack[ChangeOptions],
+    ) -> BackfillResult:
+        """Runs the due times of a span, both ends included, except those that have not come."""
         span = {"from": from_time, "to": to_time}
         result = await self._sender.change(
             "backfill", options, schedule=schedule, overlap=overlap, only=only, **span
         )
-        return str(result["backfill_id"])
+        return read_result(result, BackfillResult)
 
     async def cancel_run(
         self, run_id: str, *, terminate: bool = False, request_id: str | None = None

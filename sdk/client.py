@@ -85,6 +85,7 @@ class Client:
     delete_schedule = _blocking(AsyncClient.delete_schedule)
     trigger = _blocking(AsyncClient.trigger)
     backfill = _blocking(AsyncClient.backfill)
+    start_backfill = _blocking(AsyncClient.start_backfill)
     cancel_run = _blocking(AsyncClient.cancel_run)
     describe = _blocking(AsyncClient.describe)
     list_schedules = _blocking(AsyncClient.list_schedules)

@@ -108,7 +108,7 @@ class Pages:
 
     async def _backfill(self, request: Request) -> Response:
         command = checked(Backfill, request.query_params)
-        preview = await self._site.read(preview_backfill, command)
+        preview = await self._site.read(preview_backfill, command, self._site.reader.clock())
         return await self._site.render(request, "backfill.html", command=command, preview=preview)
 
     async def _why(self, request: Request) -> Response:

@@ -74,26 +74,39 @@ def backfill(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Run the due times of a span, both ends included, and print the backfill's id."""
+    """Run the due times of a span, both ends included and up to now, and print the backfill's id."""
     policy, scope = overlap_of(overlap), _SCOPES.get(only)
     if scope is None:
         raise Refusal(f"--only: {unknown(only, _SCOPES)}")
     with target.client() as client:
         span = read_span(client.describe(name), from_text, to_text)
-        if ahead := span.table.count_between(max(span.first - 1, int(time.time())), span.last):
-            print(f"warning: this runs {counted(ahead, 'due time')} of the future now", file=sys.stderr)
+        if span.left_out:
+            _warn_of_future(span.left_out)
         if dry_run:
             _preview(client, span, scope, limit, as_json)
             return
         if not span.size:
-            raise Refusal("--from, --to: the schedule has no due time between them")
-        backfill_id = client.backfill(name, span.first, span.last, overlap=policy, only=scope)
+            which = " that has come" if span.left_out else ""
+            raise Refusal(f"--from, --to: the schedule has no due time between them{which}")
+        started = client.start_backfill(name, span.first, span.last, overlap=policy, only=scope)
+        backfill_id = started.backfill_id
+        if started.left_out:  # the node's clock is behind this machine's
+            _warn_of_future(started.left_out)
+            span = span.without_last(started.left_out)
         if not as_json:
             print(printable(backfill_id), flush=True)
         if wait:
-            _report(backfill_id, _await_outcomes(client, span, scope, backfill_id), as_json)
+            _report(backfill_id, span, _await_outcomes(client, span, scope, backfill_id), as_json)
         elif as_json:
-            print_json({"backfill_id": backfill_id})
+            print_json({"backfill_id": backfill_id, **_left_out(span)})
+
+
+def _left_out(span: BackfillSpan) -> dict[str, int]:
+    return {"left_out": span.left_out} if span.left_out else {}
+
+
+def _warn_of_future(count: int) -> None:
+    print(f"warning: this leaves out {counted(count, 'due time')} of the future", file=sys.stderr)
 
 
 def _preview(client: Client, span: BackfillSpan, scope: BackfillScope, limit: int, as_json: bool) -> None:
@@ -102,7 +115,7 @@ def _preview(client: Client, span: BackfillSpan, scope: BackfillScope, limit: in
     count = span.size - len(settled)
     times = list(islice((each for each in span.times() if each not in settled), limit or None))
     if as_json:
-        print_json({"count": count, "times": [format_instant(each) for each in times]})
+        print_json({"count": count, "times": [format_instant(each) for each in times], **_left_out(span)})
         return
     if times:
         local = (f"{datetime.fromtimestamp(each, span.table.zone):%a %Y-%m-%d %H:%M:%S %Z}" for each in times)
@@ -158,10 +171,10 @@ def _outcomes(client: Client, span: BackfillSpan, scope: BackfillScope, backfill
     return outcomes + Counter({_NEVER_STARTED: span.size - len(covered)})
 
 
-def _report(backfill_id: str, outcomes: Counter[str], as_json: bool) -> None:
+def _report(backfill_id: str, span: BackfillSpan, outcomes: Counter[str], as_json: bool) -> None:
     is_success = outcomes.keys() <= SUCCESSES
     if as_json:
-        print_json({"backfill_id": backfill_id, "ok": is_success, "runs": dict(outcomes)})
+        print_json({"backfill_id": backfill_id, "ok": is_success, "runs": dict(outcomes), **_left_out(span)})
     else:
         parts = (f"{count:,} {state.replace('_', ' ')}" for state, count in outcomes.most_common())
         print(f"{', '.join(parts) or 'No time needed a run'}.")

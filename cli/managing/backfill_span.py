@@ -11,6 +11,7 @@ from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import parse_run_id
 from ...messages.states import OPEN_STATES
 from ...messages.written_times import parse_written_time
+from ...rules.backfills import leave_out_future
 from ...rules.times import Timetable, timetable
 from ...sdk import Client, Description, RunRecord
 from ..periods import span_of
@@ -19,16 +20,23 @@ SUCCESSES = frozenset({"succeeded", "sent"})
 
 
 class BackfillSpan(NamedTuple):
-    """Both ends are included."""
+    """Both ends are included. `left_out` counts the due times after it that were asked for too early."""
 
     schedule: str
     table: Timetable
     first: int
     last: int
+    left_out: int
 
     @property
     def size(self) -> int:
         return self.table.count_between(self.first - 1, self.last)
+
+    def without_last(self, count: int) -> "BackfillSpan":
+        last = self.last
+        for _ in range(count):
+            last = (self.table.previous_before(last + 1) or self.first) - 1
+        return self._replace(last=last, left_out=self.left_out + count)
 
     def times(self) -> Iterator[int]:
         time = self.table.next_after(self.first - 1)
@@ -51,7 +59,7 @@ class BackfillSpan(NamedTuple):
 
 def read_span(schedule: Description, from_text: str, to_text: str) -> BackfillSpan:
     """Times without an offset, and the word "yesterday", are those of the schedule's zone."""
-    definition = read_definition(schedule.definition)
+    definition = read_definition({**schedule.definition, "labels": None})  # a stored one may hold a NUL
     if definition.protocol == "watch":
         raise Refusal(f"{quoted(schedule.schedule)} is only watched, so Dueline cannot start it")
     table = timetable(definition.times)
@@ -60,7 +68,5 @@ def read_span(schedule: Description, from_text: str, to_text: str) -> BackfillSp
     first, last = (max(0.0, parse_written_time(end.isoformat(), table.zone)) for end in ends)
     if first > last:
         raise Refusal("--to: is before --from")
-    # Rounding inwards must not turn a span within one second around.
-    return BackfillSpan(
-        schedule.schedule, table, math.ceil(first), max(math.floor(last), math.ceil(first) - 1)
-    )
+    until, left_out = leave_out_future(table, math.ceil(first), math.floor(last), now.timestamp())
+    return BackfillSpan(schedule.schedule, table, math.ceil(first), until, left_out)

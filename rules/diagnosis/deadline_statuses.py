@@ -75,7 +75,8 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
     is_met = happened is not None and happened <= limit
     if breach is None and not is_met:
         is_pruned = facts.run is None and facts.eras.generated and facts.time <= facts.schedule.record.cursor
-        if is_pruned or is_excused(facts.run, limit):
+        deleted_time = next((era.time for era in facts.eras.later if era.status == "deleted"), None)
+        if is_pruned or is_excused(facts.run, limit, deleted_time):
             return None
     return DeadlineStatus(
         step=check.step or None,

@@ -10,8 +10,14 @@ from ..model import Run
 
 def happened_time(runs: Sequence[Run], step: str, violation_type: ViolationType) -> float | None:
     """The earliest start or success of the run or of its step, in any try or backfill."""
-    times = (time for run in runs for time in _times(run, step, violation_type == "START_TIME_BREACH"))
+    is_start = violation_type == "START_TIME_BREACH"
+    times = (time for run in runs if not _ran_ahead(run) for time in _times(run, step, is_start))
     return min((time for time in times if time is not None), default=None)
+
+
+def _ran_ahead(run: Run) -> bool:
+    """Says whether a backfill sent the run before its time had come, as the first release's could."""
+    return run.from_backfill and (run.first_dispatch_time or run.dispatch_time or 0.0) < run.nominal_time
 
 
 def _times(run: Run, step: str, is_start: bool) -> Iterator[float | None]:
@@ -41,13 +47,24 @@ def is_withdrawn(run: Run) -> bool:
     return run.reason in ("paused", "deleted", "exhausted", "recovered") and run.cause is None
 
 
-def is_excused(run: Run | None, limit: float) -> bool:
-    """Withdrawing a run does not undo a deadline that had passed, however late that is judged."""
-    return run is not None and is_withdrawn(run) and _closed_by(run, limit)
+def is_excused(run: Run | None, limit: float, deleted_time: float | None) -> bool:
+    """Says whether the run was withdrawn, or its schedule deleted before a worker began it, by `limit`.
+
+    Neither undoes a deadline that had passed, however late that is judged.
+    """
+    if run is None:
+        return False
+    if is_withdrawn(run) and _closed_by(run, limit):
+        return True
+    if deleted_time is None or deleted_time > limit:
+        return False
+    return not (_started_by(run, deleted_time) or _closed_by(run, deleted_time))
 
 
-def could_have_met(runs: Sequence[Run], limit: float) -> bool:
-    return any(is_excused(run, limit) or (run.attempt >= 1 and existed_by(run, limit)) for run in runs)
+def could_have_met(runs: Sequence[Run], limit: float, deleted_time: float | None) -> bool:
+    return any(
+        is_excused(run, limit, deleted_time) or (run.attempt >= 1 and existed_by(run, limit)) for run in runs
+    )
 
 
 def existed_by(run: Run, limit: float) -> bool:

@@ -21,6 +21,7 @@ class Stretch(Struct, frozen=True, array_like=True):
     risk_cursor: int
     until: int | None = None  # None while the era lasts
     paused_on_failure: bool = False
+    deleted_time: float | None = None  # when the schedule was first deleted after this era
 
 
 class DeadlineRecord(Struct, frozen=True, array_like=True):

@@ -11,7 +11,7 @@ from ..model import Run
 from ..times import timetable
 from . import alarms
 from .deadlines import Check, checks_of
-from .evidence import automatic_run, happened_time, is_withdrawn
+from .evidence import automatic_run, happened_time, is_excused, is_withdrawn
 from .model import DeadlineRecord, Evidence, Judgement, Span, Stretch
 from .stretches import next_time
 from .verdicts import blame
@@ -71,6 +71,7 @@ def _checks_ahead(
         for check, cursor in zip(checks_of(definition), stretch.cursors, strict=True)
         if cursor < nominal_time <= (nominal_time if stretch.until is None else stretch.until)
         and check.time_for(nominal_time).limit > now
+        and not is_excused(automatic_run(runs), now, stretch.deleted_time)
         and happened_time(runs, check.step, check.violation_type) is None
     ]
 
@@ -100,7 +101,7 @@ def look_ahead(
         runs, limit = evidence.runs.get(nominal_time, []), check.time_for(nominal_time).limit
         run = automatic_run(runs)
         has_succeeded = happened_time(runs, "", "END_TIME_BREACH") is not None
-        if limit <= now or has_succeeded or (run is not None and is_withdrawn(run)):
+        if limit <= now or has_succeeded or is_excused(run, limit, stretch.deleted_time):
             continue
         beginnings = (_try_began(each, out.record.reports_starts) for each in runs if each.is_open)
         began = min((time for time in beginnings if time is not None), default=None)

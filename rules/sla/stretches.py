@@ -25,6 +25,8 @@ def take_in_eras(
         # After a clock has stepped back, an era can begin among times that an earlier stretch has.
         boundary = max([era.after, *(time for s in earlier for time in (*s.cursors, s.until or 0))])
         stretches = [s if s.until is not None else replace(s, until=boundary) for s in earlier]
+        if era.status == "deleted":
+            stretches = [replace(s, deleted_time=s.deleted_time or era.time) for s in stretches]
         checks = checks_of(definitions[era.definition_revision])
         if checks and era.status in ("active", "paused_on_failure") and not era.is_used_up:
             spans = [(late - 1, late) for late in era.late_times]

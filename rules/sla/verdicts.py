@@ -120,7 +120,8 @@ class _Pass:
         after = span.after
         for time in sorted(time for time in self._runs if span.after < time <= span.last):
             is_due = table.next_after(time - 1) == time
-            if is_due and could_have_met(self._runs[time], self._check.time_for(time).limit):
+            limit = self._check.time_for(time).limit
+            if is_due and could_have_met(self._runs[time], limit, self._stretch.deleted_time):
                 self._breach_all(Span(after, time - 1))
                 self._judge_one(time)
                 after = time
@@ -133,7 +134,7 @@ class _Pass:
         day = _day_of(self._table, nominal_time)
         if happened is not None and happened <= limit:
             self._tally(day, "met", 1, nominal_time, nominal_time, limit - happened)
-        elif not is_excused(automatic_run(runs), limit):
+        elif not is_excused(automatic_run(runs), limit, self._stretch.deleted_time):
             self._tally(day, self._raise(nominal_time, happened).cause, 1, nominal_time, nominal_time)
 
     def _breach_all(self, span: Span) -> None:

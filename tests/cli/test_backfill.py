@@ -40,8 +40,19 @@ def test_a_dry_run_counts_whole_days_of_the_schedules_zone(client, daily):
         ["29 runs would start; the first 1 are listed."],
     ]
     ahead = dueline("backfill", "daily", "--from", "2090-01-01", "--to", "2090-01-02", "--dry-run")
-    assert "2 due times of the future" in ahead.stderr
+    assert "leaves out 2 due times of the future" in ahead.stderr
+    assert ahead.stdout == "0 runs would start.\n"
     assert list(client.iter_runs()) == []
+
+
+def test_times_that_have_not_come_are_left_out_and_not_waited_for(client, namespace):
+    times = {"at": ["2020-01-01", "2090-01-01"], "paused": True, "protocol": "send", "queue": namespace}
+    client.put_schedule("twice", times)
+    result = dueline("backfill", "twice", "--from", "2020-01", "--to", "2099-01", "--wait", "--json")
+    assert json.loads(result.stdout).items() >= {"ok": True, "runs": {"sent": 1}, "left_out": 1}.items()
+
+    refused = dueline("backfill", "twice", "--from", "2080-01", "--to", "2099-01")
+    assert (refused.exit_code, "that has come" in refused.stderr) == (2, True)
 
 
 def test_waiting_fails_with_a_run_and_only_that_one_is_repeated(client, worker):

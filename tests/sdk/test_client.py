@@ -52,6 +52,14 @@ def test_runs_are_triggered_backfilled_cancelled_and_listed(client):
     ]
 
 
+def test_a_backfill_says_how_many_times_have_not_come(client, caplog):
+    client.put_schedule("s", {"at": ["2020-01-01", "2090-01-01", "2091-01-01"], "paused": True})
+
+    assert client.start_backfill("s", date(2020, 1, 1), date(2099, 1, 1)).left_out == 2
+    backfill_id = client.backfill("s", date(2091, 1, 1), date(2099, 1, 1))
+    assert f"{backfill_id} leaves out 1 due time(s)" in caplog.text
+
+
 def test_the_async_client_puts_many_and_pages_through_its_own_namespace(node):
     names = [f"s{n:02}" for n in range(25)]
 

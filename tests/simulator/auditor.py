@@ -82,7 +82,8 @@ class Auditor:
         # A watched job, for which no start is sent, may be run again. Its first outcome stays as a try.
         kept = [(past.try_number, past.state) for past in run.earlier_tries[-1:]]
         is_rerun = run.run_id not in self._started and kept == [(before.try_number, before.state)]
-        return before.state in _CORRECTABLE or (is_rerun and run.state == "succeeded")
+        was_sent_and_deleted = before.reason == "deleted" and before.attempt >= 1
+        return before.state in _CORRECTABLE or was_sent_and_deleted or (is_rerun and run.state == "succeeded")
 
     def _count_confirms(self, run: Run, counts: Counter) -> None:
         for each in (*run.earlier_tries, run):

@@ -80,11 +80,15 @@ class Oracle:
             or (is_exact and triggered != sorted(plan.triggered))
         ):
             raise BrokenPromise("each trigger is one run", f"{triggered}, but answered {plan.triggered}")
-        for suffix, (first, last) in plan.backfills.items():
+        for suffix, (first, last, left_out) in plan.backfills.items():
             made = sorted(run.nominal_time for run in self._runs if run.suffix == suffix)
             wanted = [plan.times(each, ORIGIN + first - 1, ORIGIN + last) for each in plan.definitions]
+            # What the reply says was left out, and no more, is missing from the end.
+            wanted = [times[: len(times) - left_out] for times in wanted]
             if not any(made == (times[: len(made)] if plan.was_deleted else times) for times in wanted):
                 raise BrokenPromise("a backfill covers its range", f"{plan.name} {suffix}: {_short(made)}")
+            if made and plan.backfills_answered[suffix] < made[-1]:
+                raise BrokenPromise("a backfill runs no future time", f"{plan.name} {suffix}: {_short(made)}")
 
     def check_deadlines(self, breaches: list[Breach], jobs: list[Job], landings: list[float]) -> None:
         promise, name = "each breach has one violation", self._plan.name
@@ -108,10 +112,24 @@ class Oracle:
                 _may_have_met(its_jobs, step, kind, limit, landings)
                 or any(_proves(each, step, kind) for each in drifted)
                 or _is_excused(runs, limit)
+                or self._was_deleted_unbegun(runs, limit)
             ):
                 raise BrokenPromise(promise, f"{what}: none stands")
         if strays := [key for key in found if not self._is_in_doubt(key[0])]:
             raise BrokenPromise(promise, f"{name}: {strays} had no deadline")
+
+    def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int) -> bool:
+        """Whether the schedule was deleted by the deadline, while the run was open and no worker had it."""
+        return any(
+            era.status == "deleted"
+            and run.nominal_time <= era.after
+            and era.time <= limit
+            and era.time < run.close_time
+            and era.time < (run.alive_time or math.inf)
+            for era, *_ in self._eras
+            for run in runs.values()
+            if not run.manual
+        )
 
     def _drifted_to(self, time: int, limit: int, jobs: list[Job], landings: list[float]) -> list[str]:
         """What a watched job reported for later due times, if the clock then stepped back over them.

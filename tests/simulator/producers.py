@@ -30,7 +30,9 @@ class Plan:
     definitions: list[dict] = field(default_factory=list)
     triggers_sent: int = 0
     triggered: list[str] = field(default_factory=list)
-    backfills: dict[str, tuple[int, int]] = field(default_factory=dict)
+    backfills: dict[str, tuple[int, int, int]] = field(default_factory=dict)
+    # The latest that the clock had ever read when each was answered.
+    backfills_answered: dict[str, float] = field(default_factory=dict)
     was_deleted: bool = False
 
     @property
@@ -107,7 +109,9 @@ class Producers:
             last = first + self._stage.random.randint(5, 18)
 
             def remember(result: dict) -> None:
-                plan.backfills[result["backfill_id"].rpartition("~")[2]] = first, last
+                suffix = result["backfill_id"].rpartition("~")[2]
+                plan.backfills[suffix] = first, last, result["left_out"]
+                plan.backfills_answered[suffix] = self._stage.latest_reading
 
             self._send(plan, "backfill", remember, **{"from": at(first), "to": at(last)})
 

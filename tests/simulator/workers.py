@@ -124,6 +124,8 @@ class Workers:
             stage.note("worker is slow", job.run_id)
         if not stage.is_calm and stage.chance(0.1):
             stage.after(seconds / 2, self._die, job)
+        elif not stage.is_calm and job.claim and stage.chance(0.05):
+            stage.after(seconds / 2, self._shut_down, job)
         plan = self._plans[job.run_id.partition("/")[2].partition("@")[0]]
         if "steps" in plan.definitions[-1].get("sla", ()) and "run_id" in job.address:
             stage.after(seconds / 2, self._step, job)
@@ -135,6 +137,13 @@ class Workers:
         if not job.is_over:
             job.is_over = True
             self._stage.note("worker dies", job.run_id)
+
+    def _shut_down(self, job: Job) -> None:
+        if not job.is_over:
+            job.is_over = True
+            self._stage.note("worker shuts down", job.run_id)
+            status = self._stage.random.choice(("failed", "cancelled"))
+            self._report(job, "completed", status=status, error="the worker was stopped")
 
     def _step(self, job: Job) -> None:
         if not job.is_over:

@@ -238,6 +238,13 @@ def test_trigger_cancel_and_backfill(page, node, client, namespace):
     expect(page.locator(".timeline tr", has_text="2024-03-03")).to_contain_text("Cancelled")
 
 
+def test_a_backfill_s_preview_leaves_out_the_future(page, client, namespace):
+    client.put_schedule("job", {"at": ["2020-01-01", "2090-01-01", "2091-01-01"], "paused": True})
+    page.goto(f"/backfill?namespace={namespace}&schedule=job&from=2020-01-01&to=2099-01-01")
+    expect(page.get_by_text("The span holds 1 due time,")).to_be_visible()
+    expect(page.get_by_text("It leaves out 2 due times of the future.")).to_be_visible()
+
+
 def test_hostile_names_notes_and_results_stay_text(browser, node, client, namespace):
     text = {"description": HOSTILE, "labels": {HOSTILE: HOSTILE}, "input": {HOSTILE: HOSTILE}}
     sla = {"steps": {HOSTILE: {"expected_end_time": "+1h"}}}
