@@ -118,7 +118,10 @@ def _resend(draft: Draft, run: Run) -> None:
 def _pass_verdict(draft: Draft, run: Run, verdict: Timer) -> None:
     definition = draft.definition_of(run)
     if verdict == "not_picked_up":
-        drops.miss(draft, run, "not_picked_up", "no_worker")
+        if draft.record.status == "deleted":
+            drops.skip_inactive(draft, run)
+        else:
+            drops.miss(draft, run, "not_picked_up", "no_worker")
         return
     send_control(draft, run, "terminate")
     if verdict == "timed_out":
