@@ -1,6 +1,7 @@
 """One node. It holds a lease only while it can reach both the broker and the store."""
 
 import asyncio
+import contextlib
 
 import structlog
 import tenacity
@@ -81,15 +82,15 @@ class Node:
         await keeper.await_store()
         stands_by = self._note_clock()
         session = await self.transport.connect(f"dueline node {self._settings.name}")
-        crew = self._crew = Crew(session, self._store, self._settings, self.metrics, self._observer)
+        crew = self._crew = Crew(
+            session, self._store, self._settings, self.metrics, self._observer, keeper.clock.now
+        )
         watchers: list[asyncio.Task[str]] = []
         has_joined = is_orderly = False
         try:
             await crew.prepare()
             has_joined = True
-            await self._join()
-            await crew.start()
-            await self._join()
+            await self._join(crew, stands_by)
             broken = asyncio.create_task(crew.broken())
             lapsed = asyncio.create_task(keeper.keep(crew, self._on_tick, stands_by=stands_by))
             watchers = [broken, lapsed]
@@ -128,10 +129,19 @@ class Node:
                 if has_joined:
                     await keeper.leave()
 
-    async def _join(self) -> None:
-        if not await self._keeper.join():
-            self._note_trouble(f"this node got no lease; the store: {self._keeper.trouble()}", "lease_lost")
-            raise BrokerError(self._trouble)
+    async def _join(self, crew: Crew, stands_by: bool) -> None:
+        """Starts the crew, which takes no message unless the node is listed as live."""
+        keeper = self._keeper
+        if await keeper.join():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(keeper.seconds_left()):
+                    await crew.start(commands_only=stands_by)
+                return
+        cause = (
+            f"the store: {trouble}" if (trouble := keeper.trouble()) else "the broker or the store was slow"
+        )
+        self._note_trouble(f"this node could not join within its lease; {cause}", "lease_lost")
+        raise BrokerError(self._trouble)
 
     def _note_clock(self) -> bool:
         """Logs a change, and says whether the clock is in doubt."""

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 # After this long without a byte, the server is asked on another connection whether it is still at work.
 _SILENCE_SECONDS = 3.0
 # How long to go on waiting while the server cannot be asked either.
-_UNEXPLAINED_SECONDS = 20.0
+_UNEXPLAINED_SECONDS = 15.0
 # SQL_ASCII stores whatever bytes it is given.
 _ENCODINGS = ("UTF8", "SQL_ASCII")
 
