@@ -33,7 +33,8 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "system",
         "The generator is late: due times become starts long after they are due.",
         "See whether the nodes were down, short of CPU, or waiting for the store. "
-        "A second node on PostgreSQL shortens outages and shares the load.",
+        "A second node on PostgreSQL shortens outages and shares the load. "
+        'If late times were skipped and every one has to run, set `catchup = "each"`.',
     ),
     "publish_late": Remedy(
         "system",

@@ -11,6 +11,7 @@ ODD = {
     "отчёт/日報 🌙": {"calendar": [{"month": 2, "hour": "1-3"}], "skip": ["2030-02-01", {"day_of_week": 0}]},
     "2030": {"at": "2090-01-01 08:00", "sla": {"steps": {"a.b": {"expected_end_time": "+1h"}}}},
     "empty": {},
+    "late": {"catchup": "each"},
     "texts": {"description": AWKWARD, "labels": {"a b": ""}, "input": {AWKWARD: AWKWARD, "": {}}},
     "values": {"input": [1, 1.0, -0.0, 1e300, True, "2030-01-01", [], [{"a": [{"b": 1}]}], -(2**63)]},
 }

@@ -40,6 +40,14 @@ def test_ping_records_a_job_and_its_steps(client, run_id):
     assert (dump.failure_time, upload.success_time) == (None, None)
 
 
+def test_a_job_that_a_deploy_stops_has_failed(client, run_id):
+    with started("ping", "backup", "--", "sleep", "600") as process:
+        run_in_state(client, run_id, "running")
+        process.terminate()
+        assert finish(process)[0] == 143
+    assert run_in_state(client, run_id, "failed", "cancelled").state == "failed"
+
+
 def test_ping_without_a_command_reports_a_success(client, run_id):
     status, output, errors = run("ping", "backup", "--json")
     assert (status, errors) == (0, "")

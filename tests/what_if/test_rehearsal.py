@@ -71,6 +71,16 @@ def test_an_outage_and_the_catchup_window():
     assert one(1, assume=outage(2.5, 6.5)).skipped == {"overlap": 3}
 
 
+def test_each_late_time_runs_under_every_policy():
+    for found in compare(10, assume=outage(2.5, 6.5), catchup="each").values():
+        assert found.ran == {"succeeded": 12}
+
+
+def test_a_catch_up_may_be_longer_than_the_buffer():
+    found = one(0.1, hours=20, every="1m", assume=outage(1, 19), catchup="each")
+    assert found.ran == {"succeeded": 1_200}
+
+
 def test_failures_retries_and_timeouts():
     always = {"failure_rate": 1}
     retried = one(1, assume=always, retry={"tries": 3})
