@@ -50,7 +50,7 @@ def decode_request(body: bytes, encoding: Encoding, max_bytes: int = MAX_BODY_BY
         if encoding == "msgpack":
             decoded = msgpack.unpackb(body, strict_map_key=False, unicode_errors="surrogateescape")
         else:
-            decoded = json.loads(body, parse_constant=_refuse_constant)
+            decoded = json.loads(_json_text(body), parse_constant=_refuse_constant)
     except (RecursionError, msgpack.StackError):
         raise Refusal(f"body: is nested deeper than the limit of {MAX_NESTING}", code="too_large") from None
     except (ValueError, TypeError, msgpack.UnpackException) as error:
@@ -69,6 +69,12 @@ def encode_again(item: object, encoding: Encoding) -> bytes:
         return json.dumps(item).encode()
     packed: bytes = msgpack.packb(item, unicode_errors="surrogateescape")
     return packed
+
+
+def _json_text(body: bytes) -> str:
+    """Decodes a body. Bytes that are not UTF-8 become lone surrogates, which spoil only their own field."""
+    encoding = json.detect_encoding(body)
+    return body.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass")
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -142,6 +142,8 @@ def _read_labels(value: object) -> dict[str, str]:
             problems.append(f"{key_label(name)}: expected text in quotes, got {quoted(text)}")
         elif len(text) > MAX_LABEL_CHARACTERS:
             problems.append(f"{key_label(name)}: is over the limit of {MAX_LABEL_CHARACTERS} characters")
+        elif "\0" in text:  # PostgreSQL cannot store it
+            problems.append(f"{key_label(name)}: expected text without a NUL character, got {quoted(text)}")
     if problems:
         raise Refusal(*problems)
     return dict(sorted(labels.items()))

@@ -108,8 +108,9 @@ def _convert(kind: Any, fields: dict[str, Any], readers: dict[str, FieldReader])
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
         raise Refusal(_explain(str(error), kind, fields)) from None
-    except UnicodeEncodeError:
-        raise Refusal("holds text that is not valid Unicode") from None
+    except UnicodeEncodeError as error:
+        key = next((key for key, value in fields.items() if value is error.object), "body")
+        raise Refusal(f"{key}: holds text that is not valid Unicode") from None
 
 
 def _explain(problem: str, kind: Any, fields: dict[str, Any]) -> str:
