@@ -4,14 +4,20 @@ from ..messages.commands import ListRuns
 from ..messages.names import parse_run_id
 from ..messages.replies import Page, RunRecord
 from ..messages.states import STATES
+from ..rules.model import Run
 from ..rules.views import run_record
 from ..store.store import Store
-from .paging import bad_page, chosen_states, page_of
+from .paging import bad_page, chosen_states, in_parts, page_of
 
 
 def list_runs(store: Store, query: ListRuns) -> Page[RunRecord]:
     before = None if query.page is None else parse_run_id(query.page)
     if query.page is not None and before is None:
         raise bad_page(query)
-    rows = store.ledger.page(query, chosen_states(query, STATES), before, query.limit + 1)
+    states = chosen_states(query, STATES)
+
+    def read(last: tuple[str, Run] | None, count: int) -> list[tuple[str, Run]]:
+        return store.ledger.page(query, states, parse_run_id(last[1].run_id) if last else before, count)
+
+    rows = in_parts(read, query.limit + 1)
     return page_of((run_record(key, run) for key, run in rows), query.limit, lambda run: run.run_id)

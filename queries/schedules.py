@@ -15,7 +15,7 @@ from ..rules.times import timetable
 from ..rules.views import run_record
 from ..store.schedules import STATE_CONDITIONS
 from ..store.store import Store
-from .paging import bad_page, chosen_states, page_of
+from .paging import bad_page, chosen_states, in_parts, page_of
 
 _MAX_RUNNING_SHOWN = 1_000
 
@@ -40,9 +40,12 @@ def describe(store: Store, query: Describe, now: float) -> Description:
 def list_schedules(store: Store, query: ListSchedules, now: float) -> Page[ScheduleSummary]:
     if query.page is not None and not ("/" in query.page and query.page.isprintable()):
         raise bad_page(query)
-    schedules = store.schedules.page(
-        query, chosen_states(query, STATE_CONDITIONS), query.page, query.limit + 1
-    )
+    states = chosen_states(query, STATE_CONDITIONS)
+
+    def read(last: Schedule | None, count: int) -> list[Schedule]:
+        return store.schedules.page(query, states, last.record.key if last else query.page, count)
+
+    schedules = in_parts(read, query.limit + 1)
     summaries = (summary_of(schedule, now) for schedule in schedules)
     return page_of(summaries, query.limit, lambda summary: schedule_key(summary.namespace, summary.schedule))
 

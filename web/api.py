@@ -1,6 +1,8 @@
 """The JSON API: the messages of AMQP, a POST each."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Literal, get_args
 
@@ -20,10 +22,13 @@ from ..sdk import DuelineError, Unavailable
 from ..sdk.relay import Inbox, Relay
 from .access import Access, Denied, refuse_other_sites
 from .bodies import read_body
+from .large_replies import LargeReplies
 from .openapi import openapi_description
 from .statuses import STATUSES
 
 _QUERY_TYPES = [kind.__struct_config__.tag for kind in get_args(Query)]
+# Large bodies are held until they have been answered, so others wait unread.
+_MAX_LARGE_BODIES = 8
 
 
 class _Error(msgspec.Struct):
@@ -41,6 +46,8 @@ class Api:
         self._relay = relay
         self._access = access
         self._why_not_ready = why_not_ready
+        self._large_bodies = asyncio.Semaphore(_MAX_LARGE_BODIES)
+        self._replies = LargeReplies()
 
     def routes(self) -> list[Route]:
         return [
@@ -52,12 +59,15 @@ class Api:
 
     async def _post(self, inbox: Inbox | Literal["dead-letters"], request: Request) -> Response:
         encoding: Encoding = "json"
+        room = AsyncExitStack()
         try:
             refuse_other_sites(request)
             encoding = _encoding_of(request)
             rights = self._access.of_program(request)
             self._access.require(rights, to_change=inbox != "commands")
-            body = await read_body(request, MAX_BODY_BYTES)
+            body = await read_body(
+                request, MAX_BODY_BYTES, lambda: room.enter_async_context(self._large_bodies)
+            )
             if not rights.may_change:
                 self._access.require(rights, to_change=not _only_reads(decode_request(body, encoding)))
             if reason := self._why_not_ready():
@@ -67,11 +77,13 @@ class Api:
                 reply = encode(success(result), encoding)
             else:
                 reply = await self._relay.ask(inbox, body, encoding)
+            return self._replies.response(reply, _status_of(reply, encoding), CONTENT_TYPES[encoding])
         except Denied as denial:
             return _denied(denial, encoding)
         except (Refusal, DuelineError) as error:
             return _failure(STATUSES[error.code], error.code, str(error), encoding)
-        return Response(reply, _status_of(reply, encoding), media_type=CONTENT_TYPES[encoding])
+        finally:
+            await room.aclose()
 
     async def _describe(self, request: Request) -> Response:
         try:
