@@ -106,14 +106,14 @@ def list_runs(setting: Setting, size: int) -> Outcome:
     if _backfill(setting, ["history"], MAX_PAGE_ITEMS) < MAX_PAGE_ITEMS:
         raise RuntimeError("the ledger was not filled")
     codes = _send_list(setting, [{"type": "list_runs", "limit": MAX_PAGE_ITEMS}] * size)
-    return Outcome(codes.total() == size and codes["ok"] > 0, _tally(codes))
+    return Outcome(codes["ok"] + codes["too_large"] == size, _tally(codes))
 
 
 def describes(setting: Setting, size: int) -> Outcome:
     """Sends one list of queries about a schedule that has a large input."""
     setting.client.put_schedule("large", {"cron": "@yearly", "input": _LARGE_INPUT})
     codes = _send_list(setting, [{"type": "describe", "schedule": "large"}] * size)
-    return Outcome(codes.total() == size and codes["ok"] > 0, _tally(codes))
+    return Outcome(codes["ok"] + codes["too_large"] == size, _tally(codes))
 
 
 def new_queues(setting: Setting, size: int) -> Outcome:
