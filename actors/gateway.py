@@ -13,22 +13,18 @@ import msgspec
 
 from ..broker import topology
 from ..broker.transport import Delivery
-from ..messages.alike_definitions import AlikeDefinitions
 from ..messages.codec import Encoding
-from ..messages.commands import Backfill, Change, Command, PutSchedule, Query, Selection, Trigger
-from ..messages.definition import Definition
+from ..messages.commands import Backfill, Query, Trigger
 from ..messages.errors import Refusal
 from ..messages.internal import Marker
-from ..messages.names import schedule_key
 from ..messages.replies import failure
-from ..messages.requests import NotUnderstood, read_command
+from ..messages.requests import NotUnderstood
 from ..rules.ordering import phases_of
-from ..rules.times import check_times
 from ..store.levels import Levels
 from . import mail
 from .awaited_queues import AwaitedQueues
+from .command_checker import CommandChecker, Planned
 from .declarer import Declarer
-from .feature_gate import FeatureGate
 from .metrics import Metrics
 from .query_runner import QueryRunner
 from .reception import GATHER_SECONDS, Gathering, Reception
@@ -51,13 +47,6 @@ _MAX_POLL_SECONDS = 0.01
 _BUSY = failure("unavailable", "too many queries are waiting at this node; send this one again")
 
 
-class _Planned(msgspec.Struct, frozen=True, gc=False):
-    command: Change | Query
-    key: str | None
-    definition: Definition | None = None
-    is_query: bool = False
-
-
 class _WithQueries(NamedTuple):
     gathering: Gathering
     arrival_time: float
@@ -67,7 +56,7 @@ class _WithQueries(NamedTuple):
 
 class _WaitingMarkers(NamedTuple):
     delivery: Delivery
-    behind: list[str]
+    behind: set[str]
     until: float
 
 
@@ -85,7 +74,7 @@ class Gateway(Reception):
         super().__init__(topology.COMMANDS, answers_queue, name, shard_count, metrics)
         self._awaited_queues = AwaitedQueues(declarer)
         self._queries = queries
-        self._levels = levels
+        self._checker = CommandChecker(levels)
         self._with_queries: dict[str, _WithQueries] = {}
         self._unforwarded: dict[str, _WithQueries] = {}  # oldest first
         self._unacknowledged_queries: set[str] = set()
@@ -107,22 +96,24 @@ class Gateway(Reception):
         effects = super().take_turn(arrivals, now) + self._large_replies
         self._large_replies = []
         self._poll_time = math.inf
-        if self._queries.is_running or self._awaited_queues:
+        if self._checker.unfinished:
+            self._poll_time = now
+        elif self._queries.is_running or self._awaited_queues:
             seconds = (now - self._activity_time) / 4
             self._poll_time = now + min(max(seconds, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
         return effects
 
+    def _begin(self, gathering: Gathering, now: float) -> None:
+        if self._checker.check(gathering):
+            super()._begin(gathering, now)
+
     def _plan(self, gathering: Gathering, now: float) -> None:
-        checked: list[tuple[int, _Planned]] = []
-        definitions, has_reply_to = AlikeDefinitions(), bool(gathering.delivery.reply_to)
-        gate = FeatureGate(self._levels)
-        for position, item in enumerate(gathering.items):
-            try:
-                planned = _check(item, definitions, has_reply_to)
-                gate.admit(planned.command, planned.definition)
-                checked.append((position, planned))
-            except Refusal as refusal:
-                self._refuse(gathering, position, refusal, keep=isinstance(refusal, NotUnderstood))
+        checked: list[tuple[int, Planned]] = []
+        for position, result in enumerate(self._checker.take_results(gathering)):
+            if isinstance(result, Refusal):
+                self._refuse(gathering, position, result, keep=isinstance(result, NotUnderstood))
+            else:
+                checked.append((position, result))
         puts = {position: planned.definition for position, planned in checked if planned.definition}
         for position, undeclared in self._awaited_queues.declare(gathering, puts).items():
             self._refuse(gathering, position, undeclared)
@@ -151,7 +142,7 @@ class Gateway(Reception):
         ):
             self._unacknowledged_queries.add(gathering.name)
 
-    def _perform(self, gathering: Gathering, position: int, planned: _Planned, now: float) -> None:
+    def _perform(self, gathering: Gathering, position: int, planned: Planned, now: float) -> None:
         command = planned.command
         if planned.is_query:
             assert isinstance(command, Query)
@@ -166,6 +157,8 @@ class Gateway(Reception):
         self._forward(gathering, position, planned.key or "", command, planned.definition, original)
 
     def _catch_up(self, now: float) -> None:
+        if checked := self._checker.advance():
+            super()._begin(checked, now)
         while self._shedding_time() <= now:
             self._shed_queries(next(reversed(self._unforwarded.values())).gathering, now)
         self._take_results(now)
@@ -173,7 +166,7 @@ class Gateway(Reception):
         self._take_results(now)  # what expired has made room for other queries
         while self._waiting_markers:
             delivery, behind, until = self._waiting_markers[0]
-            if now < until and not self._unforwarded.keys().isdisjoint(behind):
+            if now < until and not behind.isdisjoint(self._with_changes_to_forward()):
                 break
             self._waiting_markers.popleft()
             super()._read_batch(delivery, now)
@@ -244,36 +237,14 @@ class Gateway(Reception):
 
     def _read_batch(self, delivery: Delivery, now: float) -> None:
         """Keeps markers behind the changes that came before them, and in their own order."""
-        if delivery.queue == topology.GATEWAY_QUEUE and (self._unforwarded or self._waiting_markers):
-            until = now + _BRIEF_WAIT_SECONDS
-            self._waiting_markers.append(_WaitingMarkers(delivery, list(self._unforwarded), until))
+        behind = self._with_changes_to_forward()
+        if delivery.queue == topology.GATEWAY_QUEUE and (behind or self._waiting_markers):
+            self._waiting_markers.append(_WaitingMarkers(delivery, behind, now + _BRIEF_WAIT_SECONDS))
         else:
             super()._read_batch(delivery, now)
 
+    def _with_changes_to_forward(self) -> set[str]:
+        return {*self._checker.unfinished, *self._unforwarded}
+
     def _pass_marker(self, shard: int, marker: Marker) -> None:
         self._messages.append(mail.batch(topology.CALLBACK_QUEUE, shard, [marker]))
-
-
-def _check(item: object, definitions: AlikeDefinitions, has_reply_to: bool) -> _Planned:
-    command = read_command(item)
-    if isinstance(command, PutSchedule):
-        put = msgspec.structs.replace(command, definition={})
-        return _Planned(put, schedule_key(command.namespace, command.schedule), _read(command, definitions))
-    key = None
-    if isinstance(command, Command | Selection) and command.schedule is not None:
-        key = schedule_key(command.namespace, command.schedule)
-    is_query = isinstance(command, Query)
-    if is_query and not has_reply_to:
-        raise Refusal(f"reply_to: a query needs this AMQP property, for example {topology.REPLIES_QUEUE}")
-    return _Planned(command, key, is_query=is_query)
-
-
-def _read(command: PutSchedule, definitions: AlikeDefinitions) -> Definition:
-    try:
-        definition = definitions.read(command.definition)
-        check_times(definition.times)
-    except Refusal as refusal:
-        raise Refusal(
-            *(f"{command.schedule}: {problem}" for problem in refusal.problems), code=refusal.code
-        ) from None
-    return definition

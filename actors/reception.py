@@ -32,9 +32,7 @@ TOO_LARGE = failure("too_large", "the reply would be over 15 MiB; ask for less a
 class Gathering:
     """One outsider's message, until each of its items has a reply."""
 
-    def __init__(
-        self, name: str, delivery: Delivery, encoding: Encoding, body: object, deadline: float
-    ) -> None:
+    def __init__(self, name: str, delivery: Delivery, encoding: Encoding, body: object) -> None:
         self.name = name
         self.delivery = delivery
         self.encoding = encoding
@@ -45,7 +43,7 @@ class Gathering:
         self.awaited: set[int] = set()
         # Items that must wait for the answers to those before them, each with its position.
         self.phases: deque[list[tuple[int, Any]]] = deque()
-        self.deadline = deadline
+        self.deadline = math.inf
         self.acknowledged = False
 
     def drop_large_replies(self) -> None:
@@ -161,7 +159,10 @@ class Reception(ABC):
             self._reply(delivery, encode(failure(refusal.code, str(refusal)), encoding), encoding)
             self._acks.append(delivery)
             return
-        gathering = Gathering(next(self._names), delivery, encoding, body, now + GATHER_SECONDS)
+        self._begin(Gathering(next(self._names), delivery, encoding, body), now)
+
+    def _begin(self, gathering: Gathering, now: float) -> None:
+        gathering.deadline = now + GATHER_SECONDS
         self._gatherings[gathering.name] = gathering
         self._plan(gathering, now)
         self._go_on(gathering, now)
