@@ -18,8 +18,6 @@ from .turns import Arrival, Confirmed, Effect, Send
 
 log = structlog.get_logger()
 
-# RabbitMQ 4 lets priorities above 4 overtake the rest of a quorum queue.
-_REGULAR_PRIORITY = 5
 # A delivery is held until its starts are confirmed, which paces the executor, but one bad queue must not.
 _MAX_HOLD_SECONDS = 0.5
 
@@ -68,8 +66,10 @@ class Executor:
                     reports.setdefault(shard_of(report.key, self._shard_count), []).append(report)
                 if delivery in self._held_until:
                     self._held_until[delivery] = now
-        for shard, items in reports.items():
-            messages += mail.to_invoker(shard, items)
+        # No acknowledgement waits for these, or one shard's stuck queue would fill the prefetch and stop
+        # every start. An order whose report is lost is made again.
+        if reports:
+            effects.append(Send([out for n, items in reports.items() for out in mail.to_invoker(n, items)]))
         acks = [delivery for delivery, until in self._held_until.items() if until <= now]
         for delivery in acks:
             del self._held_until[delivery]
@@ -144,7 +144,7 @@ def _start_message(order: StartOrder) -> Outgoing:
         type="start",
         message_id=order.run_id,
         headers={"namespace": namespace, "schedule": name, "run_id": order.run_id},
-        priority=None if order.backfill else _REGULAR_PRIORITY,
+        priority=None if order.backfill else topology.REGULAR_PRIORITY,
     )
 
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from yarl import URL
 
-from .amqp_link import CLOSE_SECONDS, MAX_CONCURRENT_REQUESTS, Channel, Link, NotFound
+from .amqp_frames import PublishEncoder
+from .amqp_link import CLOSE_SECONDS, MAX_CONCURRENT_REQUESTS, Channel, Link
 from .amqp_publisher import Publisher
 from .amqp_subscription import AmqpSubscription
 from .amqp_url import parse_url
@@ -15,6 +16,7 @@ from .transport import (
     BrokerError,
     Delivery,
     ExchangeKind,
+    NotFound,
     Outgoing,
     QueueDepth,
     Receipt,
@@ -60,9 +62,7 @@ class AmqpSession:
     async def open(self) -> None:
         await self._consuming.open()
         await self._publishing.open()
-        channel = await self._publishing.open_channel(confirms=True)
-        self._publisher = Publisher(self._publishing, channel.number, self._end)
-        self._publishing.listen(channel, self._publisher)
+        self._publisher = Publisher(self._publishing, self._end)
         if self._has_ended.is_set():
             raise BrokerError(self._reason)
 
@@ -93,16 +93,33 @@ class AmqpSession:
             return None
         return QueueDepth(found.message_count or 0, found.consumer_count or 0)
 
+    async def fetch(self, queue: str) -> tuple[Delivery, int] | None:
+        fetched: list[Delivery] = []
+        subscription = await self._new_subscription(queue, fetched.append)
+        behind = await subscription.fetch()
+        if fetched:
+            return fetched[0], behind
+        await subscription.close()
+        return None
+
+    async def check_publishing(self, message: Outgoing, timeout_seconds: float) -> None:
+        link = self._publishing
+        channel = await link.open_channel()
+
+        async def publish_and_roll_back() -> None:
+            await channel.tx_select()
+            link.write(PublishEncoder(channel.number, link.max_frame_bytes).encode(message))
+            await channel.tx_rollback()
+
+        await link.request(channel, publish_and_roll_back, timeout_seconds)
+        await link.close_channel(channel, timeout_seconds)
+
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
         assert self._publisher is not None
         return await self._publisher.publish(messages, timeout_seconds)
 
     async def subscribe(self, queue: str, receive: Callable[[Delivery], None], prefetch: int) -> Subscription:
-        channel = await self._consuming.open_channel()
-        subscription = AmqpSubscription(
-            self._consuming, channel, queue, receive, self._end, self._subscriptions.discard
-        )
-        self._subscriptions.add(subscription)
+        subscription = await self._new_subscription(queue, receive)
         await subscription.start(prefetch)
         return subscription
 
@@ -119,6 +136,14 @@ class AmqpSession:
             self._end("the session was closed")
         assert self._closing is not None
         await asyncio.shield(self._closing)
+
+    async def _new_subscription(self, queue: str, receive: Callable[[Delivery], None]) -> AmqpSubscription:
+        channel = await self._consuming.open_channel()
+        subscription = AmqpSubscription(
+            self._consuming, channel, queue, receive, self._end, self._subscriptions.discard
+        )
+        self._subscriptions.add(subscription)
+        return subscription
 
     async def _declare(self, send: Callable[[Channel], Awaitable[T]]) -> T:
         """A refusal closes the channel that it comes on, so each request has one to itself."""

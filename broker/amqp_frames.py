@@ -21,13 +21,19 @@ HEARTBEAT_FRAME = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 
 # A method's payload begins with its class and its number.
 CONNECTION_CLOSE = b"\x00\x0a\x00\x32"
+CHANNEL_OPEN = b"\x00\x14\x00\x0a"
+CHANNEL_OPEN_OK = b"\x00\x14\x00\x0b"
 CHANNEL_CLOSE = b"\x00\x14\x00\x28"
 CANCEL = b"\x00\x3c\x00\x1e"
 PUBLISH = b"\x00\x3c\x00\x28"
 RETURN = b"\x00\x3c\x00\x32"
 DELIVER = b"\x00\x3c\x00\x3c"
+GET = b"\x00\x3c\x00\x46"
+GET_OK = b"\x00\x3c\x00\x47"
+GET_EMPTY = b"\x00\x3c\x00\x48"
 ACK = b"\x00\x3c\x00\x50"
 NACK = b"\x00\x3c\x00\x78"
+CONFIRM_SELECT = b"\x00\x55\x00\x0a"
 
 _END = b"\xce"
 _BASIC_CLASS = 60
@@ -109,6 +115,19 @@ def encode_ack(channel: int, tag: int, multiple: bool) -> bytes:
     return _ACK_FRAME.pack(METHOD, channel, _ACK_FRAME.size - FRAME_OVERHEAD, ACK, tag, multiple, _END)
 
 
+def encode_get(channel: int, queue: str) -> bytes:
+    return _method_frame(channel, GET + b"\x00\x00" + _short(queue) + b"\x00")
+
+
+def encode_confirm_channel(channel: int) -> bytes:
+    """Opens a channel, and turns its confirms on without asking for an answer."""
+    return _method_frame(channel, CHANNEL_OPEN + b"\x00") + _method_frame(channel, CONFIRM_SELECT + b"\x01")
+
+
+def _method_frame(channel: int, payload: bytes) -> bytes:
+    return FRAME_START.pack(METHOD, channel, len(payload)) + payload + _END
+
+
 def _short(text: str) -> bytes:
     encoded = text.encode()
     return _LENGTHS[len(encoded)] + encoded
@@ -181,6 +200,11 @@ def decode_deliver(method: bytes) -> tuple[int, str | None]:
     except UnicodeDecodeError:
         return tag, "the routing key is not UTF-8"
     return tag, None
+
+
+def decode_get_ok(method: bytes) -> tuple[int, int]:
+    """The delivery tag, and how many messages are left in the queue."""
+    return _UINT64.unpack_from(method, 4)[0], int.from_bytes(method[-4:])
 
 
 def decode_return(method: bytes) -> tuple[str, str]:

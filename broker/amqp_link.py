@@ -19,9 +19,11 @@ import aiormq
 from aiormq.abc import AbstractChannel, AbstractConnection
 from yarl import URL
 
+from .amqp_frames import encode_confirm_channel
+from .amqp_options import tls_context
 from .amqp_reader import ChannelListener, DivertingReader
 from .amqp_url import address
-from .transport import BrokerError, BrokerRefusal
+from .transport import BrokerError, BrokerRefusal, Forbidden, NotFound
 
 T = TypeVar("T")
 Channel = AbstractChannel
@@ -42,22 +44,21 @@ for _library in ("aio_pika", "aiormq", "pamqp"):
         logging.getLogger(_library).setLevel(logging.CRITICAL)
 
 
-class NotFound(BrokerRefusal):
-    """There is no such queue or exchange."""
-
-
 class _Socket(aiormq.TransportFactory):
     def __init__(self, reader: DivertingReader) -> None:
         self._reader = reader
         self.writer: asyncio.StreamWriter | None = None
 
     async def create(self, url: URL, **options: Any) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        tls = options.pop("ssl_context_provider")
-        context = await tls.get_context() if url.scheme == "amqps" else None
+        del options["ssl_context_provider"]
+        if url.scheme == "amqps":
+            # Made for each connection, so that a renewed certificate is picked up.
+            options["ssl"] = await asyncio.to_thread(tls_context, url.query)
+            options["server_hostname"] = url.query.get("server_name_indication") or url.host
         loop = asyncio.get_running_loop()
         protocol = asyncio.StreamReaderProtocol(self._reader)
         transport, _ = await loop.create_connection(
-            lambda: protocol, url.host or "", url.port or 0, ssl=context, **options
+            lambda: protocol, url.host or "", url.port or 0, **options
         )
         transport.set_write_buffer_limits(_MAX_UNSENT_BYTES)
         self.writer = asyncio.StreamWriter(transport, protocol, self._reader, loop)
@@ -96,14 +97,25 @@ class Link:
     def max_frame_bytes(self) -> int:
         return self._connection.connection_tune.frame_max or _USUAL_FRAME_BYTES
 
-    async def open_channel(self, confirms: bool = False) -> Channel:
+    @property
+    def max_channels(self) -> int:
+        return self._connection.connection_tune.channel_max or 0xFFFF
+
+    async def open_channel(self) -> Channel:
         opened: list[Channel] = []
 
         async def send() -> Channel:
-            opened.append(await self._connection.channel(self._next_channel_number(), confirms))
+            opened.append(await self._connection.channel(self._next_channel_number(), False))
             return opened[0]
 
         return await self._call(send, REQUEST_SECONDS, to_discard=opened)
+
+    def open_confirm_channel(self, listener: ChannelListener) -> int:
+        """Returns the number of a channel to publish on at once, which lasts as long as the connection."""
+        number = self._next_channel_number()
+        self._reader.listeners[number] = listener
+        self.write(encode_confirm_channel(number))
+        return number
 
     async def request(
         self, channel: Channel, send: Callable[[], Awaitable[T]], timeout_seconds: float | None = None
@@ -204,10 +216,10 @@ class Link:
 
     def _next_channel_number(self) -> int:
         """Goes round, since aiormq would reuse a number before the broker has heard that it is free."""
-        limit = self._connection.connection_tune.channel_max or 0xFFFF
+        limit = self.max_channels
         for _ in range(limit):
             number = next(self._channel_count) % limit + 1
-            if number not in self._connection.channels:
+            if number not in self._connection.channels and number not in self._reader.listeners:
                 return number
         raise BrokerError(f"all {limit} channels that the broker allows are in use")
 
@@ -229,6 +241,8 @@ def _translate(error: BaseException | None) -> BrokerError:
     text = str(error) or type(error).__name__
     if isinstance(error, aiormq.exceptions.ChannelNotFoundEntity):
         return NotFound(text)
+    if isinstance(error, aiormq.exceptions.ChannelAccessRefused):
+        return Forbidden(text)
     if isinstance(error, aiormq.exceptions.ChannelClosed):
         return BrokerRefusal(text)
     if isinstance(error, ValueError | TypeError | struct.error) and not isinstance(error, OSError):

@@ -1,139 +1,81 @@
-"""Publishes batches on one channel, and matches the broker's confirms and returns to them."""
+"""Gives each destination a channel of its own.
+
+A queue that has no leader blocks the channel that publishes to it, and with it all else on that channel.
+"""
 
 import asyncio
-import contextlib
-import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+import zlib
+from collections.abc import Callable, Sequence
 
-from . import amqp_frames as frames
+from . import topology
+from .amqp_confirm_channel import ConfirmChannel
 from .amqp_link import Link
 from .transport import Outgoing, Receipt
 
-# Publishes that timed out are remembered until the broker answers. Past this many, the session starts afresh.
-MAX_OVERDUE_MESSAGES = 100_000
+_MAX_OWN_CHANNELS = 256
+# Destinations beyond those share these.
+_MAX_SHARED_CHANNELS = 16
 
-
-class _Batch:
-    def __init__(self, messages: Sequence[Outgoing]) -> None:
-        self.messages = messages
-        self.receipts: list[Receipt | None] = [None] * len(messages)
-        self.numbers = range(0)
-        self.waiting = 0
-        self.settled = asyncio.Event()
+_Destination = tuple[str, str]
+_EXCLUSIVE_QUEUES: _Destination = (topology.DIRECT, "")
 
 
 class Publisher:
-    def __init__(self, link: Link, channel_number: int, end_session: Callable[[str], None]) -> None:
+    def __init__(self, link: Link, end_session: Callable[[str], None]) -> None:
         self._link = link
         self._end_session = end_session
-        self._encoder = frames.PublishEncoder(channel_number, link.max_frame_bytes)
-        self._turn = asyncio.Lock()
+        self._max_own = min(_MAX_OWN_CHANNELS, link.max_channels // 2)
+        self._max_shared = max(1, min(_MAX_SHARED_CHANNELS, link.max_channels // 4))
+        self._own: dict[_Destination, ConfirmChannel] = {}
+        self._shared: dict[int, ConfirmChannel] = {}
         self._is_stopped = False
-        # The broker numbers a channel's publishes from 1.
-        self._next_number = 1
-        self._settled_below = 1
-        self._in_flight: dict[int, tuple[_Batch, int]] = {}
-        self._overdue: dict[int, int | None] = {}
-        # A return has no number, and comes before its confirm. So the next confirm of a message just like
-        # it is taken as its own: if that is a twin's, the two swap receipts, and neither return is hidden.
-        self._returned: Counter[int | None] = Counter()
 
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
-        batch = _Batch(messages)
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout_seconds):
-                    async with self._turn:
-                        if not self._is_stopped:
-                            await self._link.wait_for_room()
-                        if not self._is_stopped:
-                            self._send(batch)
-                    if batch.waiting:
-                        await batch.settled.wait()
-        finally:
-            if batch.waiting:
-                self._give_up(batch)
-        unknown = Receipt("unknown", time.time())
-        return [receipt or unknown for receipt in batch.receipts]
+        positions: dict[ConfirmChannel, list[int]] = {}
+        route, of_route = None, list[int]()
+        for position, message in enumerate(messages):
+            if route != (route := (message.exchange, message.routing_key)):
+                of_route = positions.setdefault(self._channel_for(message), [])
+            of_route.append(position)
+        # Tasks even for one channel, so that a later call cannot overtake this one.
+        parts = await asyncio.gather(
+            *(
+                channel.publish([messages[position] for position in its], timeout_seconds)
+                for channel, its in positions.items()
+            )
+        )
+        if len(parts) == 1:
+            return parts[0]
+        receipts: dict[int, Receipt] = {}
+        for its, part in zip(positions.values(), parts, strict=True):
+            receipts.update(zip(its, part, strict=True))
+        return [receipts[position] for position in range(len(messages))]
 
     def stop(self) -> None:
         self._is_stopped = True
-        for batch, _ in self._in_flight.values():
-            batch.settled.set()
-        self._in_flight.clear()
+        for channel in (*self._own.values(), *self._shared.values()):
+            channel.stop()
 
-    def on_message(self, method: bytes, properties: bytes, body: bytes) -> None:
-        exchange, routing_key = frames.decode_return(method)
-        found = frames.decode_properties(properties)
-        returned = Outgoing(
-            exchange, routing_key, body, message_id=found.message_id, correlation_id=found.correlation_id
-        )
-        self._returned[_fingerprint(returned)] += 1
+    def _channel_for(self, message: Outgoing) -> ConfirmChannel:
+        exchange, key = message.exchange, message.routing_key
+        destination = (exchange, key if exchange in (topology.DIRECT, topology.STARTS) else "")
+        is_reply = False
+        if exchange == topology.DIRECT and topology.is_exclusive(key):
+            destination = _EXCLUSIVE_QUEUES
+        elif exchange == topology.DIRECT:
+            # Outsiders' reply queues come and go, and would use up the channels.
+            is_reply = not message.mandatory and not key.startswith("dueline.")
+        if destination not in self._own and not is_reply and len(self._own) < self._max_own:
+            self._own[destination] = self._new_channel()
+        if destination in self._own:
+            return self._own[destination]
+        place = zlib.crc32(ascii(destination).encode()) % self._max_shared
+        if place not in self._shared:
+            self._shared[place] = self._new_channel()
+        return self._shared[place]
 
-    def on_method(self, method: bytes) -> None:
-        if method.startswith(frames.CHANNEL_CLOSE):
-            self._end_session(f"the broker refused a publish: {frames.decode_close(method)[1]}")
-            return
-        number, multiple = frames.decode_confirm(method)
-        receipt = Receipt("confirmed" if method.startswith(frames.ACK) else "rejected", time.time())
-        self._settle(range(self._settled_below, number + 1) if multiple else (number,), receipt)
-        if multiple or number == self._settled_below:
-            self._settled_below = max(self._settled_below, number + 1)
-
-    def _send(self, batch: _Batch) -> None:
-        encode, in_flight, number = self._encoder.encode, self._in_flight, self._next_number
-        encoded: list[bytes] = []
-        entries: list[tuple[_Batch, int]] = []
-        for index, message in enumerate(batch.messages):
-            try:
-                encoded.append(encode(message))
-            except ValueError:
-                batch.receipts[index] = Receipt("rejected", time.time())
-            else:
-                entries.append((batch, index))
-        batch.numbers, batch.waiting = range(number, number + len(entries)), len(entries)
-        in_flight.update(zip(batch.numbers, entries, strict=True))
-        self._next_number += len(entries)
-        self._link.write(b"".join(encoded))
-
-    def _settle(self, numbers: Iterable[int], receipt: Receipt) -> None:
-        may_be_returned = bool(self._returned) and receipt.outcome == "confirmed"
-        for number in numbers:
-            entry = self._in_flight.pop(number, None)
-            if entry is None:
-                fingerprint = self._overdue.pop(number, None)
-                if may_be_returned:
-                    self._claim_return(fingerprint)
-                continue
-            batch, index = entry
-            if may_be_returned and self._claim_return(_fingerprint(batch.messages[index])):
-                batch.receipts[index] = Receipt("unroutable", receipt.time)
-            else:
-                batch.receipts[index] = receipt
-            batch.waiting -= 1
-            if not batch.waiting:
-                batch.settled.set()
-
-    def _claim_return(self, fingerprint: int | None) -> bool:
-        count = self._returned.pop(fingerprint, 0)
-        if count > 1:
-            self._returned[fingerprint] = count - 1
-        return count > 0
-
-    def _give_up(self, batch: _Batch) -> None:
-        """Keeps only enough to tell a late return from that of a later try of the same message."""
-        for number in batch.numbers:
-            if entry := self._in_flight.pop(number, None):
-                self._overdue[number] = _fingerprint(batch.messages[entry[1]])
-        if len(self._overdue) > MAX_OVERDUE_MESSAGES:
-            self._end_session(f"the broker left more than {MAX_OVERDUE_MESSAGES:,} publishes unconfirmed")
-
-
-def _fingerprint(message: Outgoing) -> int | None:
-    """None for a message that is never returned."""
-    if not message.mandatory:
-        return None
-    return hash(
-        (message.exchange, message.routing_key, message.message_id, message.correlation_id, message.body)
-    )
+    def _new_channel(self) -> ConfirmChannel:
+        channel = ConfirmChannel(self._link, self._end_session)
+        if self._is_stopped:
+            channel.stop()
+        return channel

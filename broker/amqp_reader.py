@@ -16,7 +16,7 @@ class ChannelListener(Protocol):
         """A delivery, or a returned publish."""
 
     def on_method(self, method: bytes) -> None:
-        """A confirm, or the broker's cancelling of the consumer or closing of the channel."""
+        """A confirm, an empty queue's answer, or the broker's ending of the consumer or the channel."""
 
 
 class _Arriving:
@@ -97,13 +97,15 @@ class DivertingReader(asyncio.StreamReader):
 
     def _divert_method(self, channel: int, method: bytes) -> bool:
         name = method[:4]
-        if name in (frames.DELIVER, frames.RETURN):
+        if name in (frames.DELIVER, frames.RETURN, frames.GET_OK):
             self._arriving[channel] = _Arriving(method)
-        elif name in (frames.ACK, frames.NACK, frames.CANCEL, frames.CHANNEL_CLOSE):
+        elif name in (frames.ACK, frames.NACK, frames.CANCEL, frames.GET_EMPTY, frames.CHANNEL_CLOSE):
             if listener := self.listeners.get(channel):
                 listener.on_method(method)
             if name == frames.CHANNEL_CLOSE:
                 return False
+        elif name == frames.CHANNEL_OPEN_OK and channel in self.listeners:
+            pass  # the library did not open this channel
         else:
             if name == frames.CONNECTION_CLOSE:
                 self.farewell = frames.decode_close(method)

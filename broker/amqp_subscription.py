@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import takewhile
 
 from . import amqp_frames as frames
@@ -41,6 +41,7 @@ class AmqpSubscription:
         # Tasks, so that they finish even if their caller is cancelled.
         self._pausing: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
+        self._behind_fetched = 0
         # An ordered set. Acknowledging a tag that is not in it would make the broker close the channel.
         self._unacknowledged: dict[int, None] = {}
         # Neighbouring messages often have the same properties.
@@ -52,16 +53,21 @@ class AmqpSubscription:
             await self._channel.basic_qos(prefetch_count=min(prefetch, _MAX_PREFETCH))
             await self._channel.basic_consume(self._queue, _never_called, consumer_tag=_CONSUMER_TAG)
 
-        self._link.listen(self._channel, self)
-        try:
-            await self._link.request(self._channel, consume)
-        except BaseException:
-            self._stop_receiving()
-            self._on_closed(self)
-            raise
+        await self._begin(consume)
         self._is_consuming = True
         if self._cancelled_reason is not None:
             self._end_session(self._cancelled_reason)
+
+    async def fetch(self) -> int:
+        """Receives at most one message, in place of consuming. Returns how many are left in the queue."""
+
+        async def get() -> None:
+            self._link.write(frames.encode_get(self._channel.number, self._queue))
+            # A channel answers in order, so the message has come once this request has its answer.
+            await self._channel.basic_qos(prefetch_count=1)
+
+        await self._begin(get)
+        return self._behind_fetched
 
     def ack(self, tags: Iterable[int]) -> None:
         unacknowledged, number = self._unacknowledged, self._channel.number
@@ -94,8 +100,11 @@ class AmqpSubscription:
             return
         if properties != self._last_encoded:
             self._last_encoded, self._last_properties = properties, frames.decode_properties(properties)
-        content_type, kind, _, correlation_id, reply_to, headers, damage = self._last_properties
-        tag, route_damage = frames.decode_deliver(method)
+        content_type, kind, message_id, correlation_id, reply_to, headers, damage = self._last_properties
+        if method.startswith(frames.GET_OK):
+            (tag, self._behind_fetched), route_damage = frames.decode_get_ok(method), None
+        else:
+            tag, route_damage = frames.decode_deliver(method)
         self._unacknowledged[tag] = None
         damage = damage or route_damage
         try:
@@ -111,12 +120,15 @@ class AmqpSubscription:
                     reply_to,
                     headers,
                     damage,
+                    message_id,
                 )
             )
         except Exception as error:
             self._end_session(f"the receiver of {self._queue} failed: {error!r}")
 
     def on_method(self, method: bytes) -> None:
+        if method.startswith(frames.GET_EMPTY):
+            return
         if method.startswith(frames.CHANNEL_CLOSE):
             cause = frames.decode_close(method)[1]
         else:
@@ -127,6 +139,15 @@ class AmqpSubscription:
             self._end_session(reason)
         self._cancelled_reason = reason
         self._unacknowledged.clear()
+
+    async def _begin(self, request: Callable[[], Awaitable[None]]) -> None:
+        self._link.listen(self._channel, self)
+        try:
+            await self._link.request(self._channel, request)
+        except BaseException:
+            self._stop_receiving()
+            self._on_closed(self)
+            raise
 
     def _stop_receiving(self) -> None:
         self._is_closed = True

@@ -3,6 +3,7 @@
 from yarl import URL
 
 from ..messages.errors import Refusal
+from .amqp_options import read_options
 
 _DEFAULT_PORTS = {"amqp": 5672, "amqps": 5671}
 _MAX_VIRTUAL_HOST_CHARACTERS = 127
@@ -23,7 +24,7 @@ def parse_url(text: str) -> URL:
         raise _refusal("has no host")
     if len(url.path[1:]) > _MAX_VIRTUAL_HOST_CHARACTERS:
         raise _refusal(f"has a virtual host of more than {_MAX_VIRTUAL_HOST_CHARACTERS} characters")
-    return url.with_port(port or _DEFAULT_PORTS[url.scheme])
+    return url.with_port(port or _DEFAULT_PORTS[url.scheme]).with_query(read_options(url))
 
 
 def address(url: URL) -> str:

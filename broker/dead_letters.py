@@ -1,20 +1,23 @@
-"""Reading, replaying and purging `dueline.dead`. It needs the broker only, and no node."""
+"""What a message in `dueline.dead` says of itself, and the messages that are made from it."""
 
-import asyncio
-import contextlib
 import hashlib
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from ..messages.internal import BATCH_TYPE
 from . import topology
-from .transport import BrokerError, Delivery, Outgoing, Session, Subscription, acknowledge
+from .transport import Delivery, Outgoing
 
 ID_CHARACTERS = 12
+# How often a message was delivered before it was last published.
+DELIVERIES_HEADER = "x-dueline-deliveries"
 
-_PAGE_LETTERS = 500
-_MAX_ORDERED_LETTERS = 10_000
-_QUIET_SECONDS = 1.0
+_LIMIT_TIME_HEADER = "x-dueline-limit-time"
+# For a letter that does not say how often it was delivered. It is RabbitMQ's default limit.
+_ASSUMED_DELIVERIES = 20
+# A message's properties must fit in one frame.
+_MAX_COPIED_HEADER_CHARACTERS = 16_000
 _QUEUE_OF_EXCHANGE = {exchange: queue for queue, exchange in topology.EXCHANGE_OF_QUEUE.items()}
 _BROKER_REASONS = {
     "rejected": "a consumer rejected it",
@@ -22,11 +25,13 @@ _BROKER_REASONS = {
     "expired": "it expired in its queue",
     "maxlen": "its queue was full",
 }
-_WHY_KEPT = {
-    "unroutable": "its queue no longer exists",
-    "rejected": "its queue refused it",
-    "unknown": "the broker did not confirm it, so it may have arrived as well",
-}
+
+
+class LimitReached(NamedTuple):
+    """When a message reached its queue's delivery limit, and how often it had been delivered in all."""
+
+    time: int
+    deliveries: int
 
 
 class DeadLetter(NamedTuple):
@@ -35,121 +40,48 @@ class DeadLetter(NamedTuple):
     origin: str | None
     error: str
     delivery: Delivery
-
-
-Choice = Callable[[DeadLetter], bool]
+    limit_reached: LimitReached | None = None
 
 
 def read_letter(delivery: Delivery) -> DeadLetter:
-    origin, error = _origin_and_error(delivery.headers or {})
+    headers = delivery.headers or {}
+    origin, error = _origin_and_error(headers)
     digest = hashlib.sha256(f"{origin}\n".encode() + delivery.body).hexdigest()
-    return DeadLetter(
-        digest[:ID_CHARACTERS], origin, error or delivery.damage or "no cause is recorded", delivery
+    error = error or delivery.damage or "no cause is recorded"
+    return DeadLetter(digest[:ID_CHARACTERS], origin, error, delivery, _limit_reached(headers))
+
+
+def copy_of(letter: DeadLetter) -> Outgoing:
+    """Returns a message for `dueline.dead` that reads as the same letter."""
+    delivery = letter.delivery
+    headers = _plain_headers(delivery)
+    headers[topology.ERROR_HEADER] = letter.error
+    if letter.origin is not None:
+        headers[topology.ORIGIN_HEADER] = letter.origin
+    if letter.limit_reached is not None:
+        headers[_LIMIT_TIME_HEADER], headers[DELIVERIES_HEADER] = letter.limit_reached
+    return Outgoing(
+        topology.DIRECT,
+        topology.DEAD_QUEUE,
+        delivery.body,
+        delivery.content_type,
+        delivery.type,
+        delivery.message_id,
+        delivery.correlation_id,
+        delivery.reply_to,
+        headers,
     )
 
 
-def _origin_and_error(headers: Mapping[str, object]) -> tuple[str | None, str | None]:
-    # The broker's word comes first. What it moves here keeps its sender's headers, so a worker could
-    # otherwise name dueline.commands as the origin of an event, and have a replay make a command of it.
-    if "x-death" in headers:
-        deaths = headers["x-death"]
-        latest = deaths[0] if isinstance(deaths, list) and deaths and isinstance(deaths[0], dict) else {}
-        reason = _text(latest.get("reason"))
-        return _text(latest.get("queue")), reason and _BROKER_REASONS.get(reason, reason)
-    return _text(headers.get(topology.ORIGIN_HEADER)), _text(headers.get(topology.ERROR_HEADER))
+def replay_of(letter: DeadLetter) -> Outgoing | None:
+    """Returns the message for the letter's origin, if it names one.
 
-
-def _text(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
-
-
-@contextlib.asynccontextmanager
-async def reading(
-    session: Session, choice: Choice, limit: int | None
-) -> AsyncGenerator[AsyncGenerator[list[DeadLetter], None], None]:
-    """Gives the chosen letters, a page at a time. On the way out, those not acknowledged go back."""
-    held: list[Subscription] = []
-    try:
-        async with contextlib.aclosing(_pages(session, held, choice, limit)) as pages:
-            yield pages
-    finally:
-        # One after another, so that they return in their order.
-        for subscription in held:
-            await subscription.close()
-
-
-async def _pages(
-    session: Session, held: list[Subscription], choice: Choice, limit: int | None
-) -> AsyncGenerator[list[DeadLetter], None]:
-    depth = await session.depth(topology.DEAD_QUEUE)
-    # Only as many as are there now: one that is replayed and dies again joins the queue behind them.
-    unread = depth.ready if depth else 0
-    wanted = unread if limit is None else limit
-    # The broker may put what is given back behind the rest, so only a reading to the end keeps the order.
-    reads_to_end = unread <= _MAX_ORDERED_LETTERS
-    while unread and (wanted or reads_to_end):
-        deliveries = await _take(session, held, min(unread, _PAGE_LETTERS))
-        if not deliveries:
-            return
-        unread -= len(deliveries)
-        chosen = [letter for letter in map(read_letter, deliveries) if choice(letter)][:wanted]
-        wanted -= len(chosen)
-        yield chosen
-
-
-async def _take(session: Session, held: list[Subscription], count: int) -> list[Delivery]:
-    """Fewer than `count` only if somebody else has taken the rest."""
-    deliveries: list[Delivery] = []
-    is_full = asyncio.Event()
-
-    def receive(delivery: Delivery) -> None:
-        deliveries.append(delivery)
-        if len(deliveries) >= count:
-            is_full.set()
-
-    held.append(await session.subscribe(topology.DEAD_QUEUE, receive, count))
-    while not is_full.is_set():
-        seen = len(deliveries)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(is_full.wait(), _QUIET_SECONDS)
-        if len(deliveries) == seen:
-            depth = await session.depth(topology.DEAD_QUEUE)
-            if depth is None or not depth.ready:
-                break
-    await held[-1].pause()
-    return deliveries[:count]
-
-
-async def replay(session: Session, letters: Sequence[DeadLetter], timeout_seconds: float) -> list[str | None]:
-    """For each letter, why it is kept, or None if its origin has confirmed it and it is acknowledged."""
-    messages = [_as_it_came(letter) for letter in letters]
-    receipts = iter(await session.publish([message for message in messages if message], timeout_seconds))
-    problems = [
-        _WHY_KEPT.get(next(receipts).outcome) if message else "it does not say where it came from"
-        for message in messages
-    ]
-    acknowledge(letter.delivery for letter, problem in zip(letters, problems, strict=True) if not problem)
-    return problems
-
-
-async def check_alive(session: Session) -> None:
-    """Acknowledgements are never answered, and a session that has ended drops them without a word."""
-    try:
-        await session.depth(topology.DEAD_QUEUE)
-    except BrokerError as error:
-        raise BrokerError(f"{error}; see what is left with `dueline dead list`") from None
-
-
-def _as_it_came(letter: DeadLetter) -> Outgoing | None:
-    """Without `reply_to`: nobody waits any more, and a second refusal must come here rather than be lost."""
+    It has no `reply_to`: nobody waits any more, and a second refusal must come here rather than be lost.
+    """
     if letter.origin is None or letter.origin == topology.DEAD_QUEUE:
         return None
     queue, delivery = _QUEUE_OF_EXCHANGE.get(letter.origin, letter.origin), letter.delivery
-    headers = {
-        name: value
-        for name, value in (delivery.headers or {}).items()
-        if isinstance(value, str | int) and not name.startswith("x-")
-    }
+    headers = {name: value for name, value in _plain_headers(delivery).items() if not name.startswith("x-")}
     return Outgoing(
         topology.DIRECT,
         queue,
@@ -159,3 +91,49 @@ def _as_it_came(letter: DeadLetter) -> Outgoing | None:
         message_id=_text(headers.get("run_id")) if delivery.type == "start" else None,
         headers=headers,
     )
+
+
+def _plain_headers(delivery: Delivery) -> dict[str, str | int]:
+    """Returns the texts and whole numbers, apart from those that say how the letter came here."""
+    headers, room = {}, _MAX_COPIED_HEADER_CHARACTERS
+    for name, value in (delivery.headers or {}).items():
+        if isinstance(value, str | int) and not name.startswith(("x-dueline-", "x-death", "x-delivery-")):
+            size = len(name) + len(str(value)) + 10
+            if size <= room:
+                headers[name], room = value, room - size
+    return headers
+
+
+def _limit_reached(headers: Mapping[str, object]) -> LimitReached | None:
+    earlier = _count(headers.get(DELIVERIES_HEADER))
+    if "x-death" not in headers:
+        time = _count(headers.get(_LIMIT_TIME_HEADER))
+        return LimitReached(time, earlier) if time else None
+    death = _latest_death(headers)
+    if death.get("reason") == "delivery_limit" and isinstance(when := death.get("time"), datetime):
+        deliveries = _count(headers.get("x-delivery-count")) or _ASSUMED_DELIVERIES
+        return LimitReached(int(when.timestamp()), earlier + deliveries)
+    return None
+
+
+def _latest_death(headers: Mapping[str, object]) -> Mapping[str, object]:
+    deaths = headers["x-death"]
+    return deaths[0] if isinstance(deaths, list) and deaths and isinstance(deaths[0], dict) else {}
+
+
+def _origin_and_error(headers: Mapping[str, object]) -> tuple[str | None, str | None]:
+    # The broker's word comes first. What it moves here keeps its sender's headers, so a worker could
+    # otherwise name dueline.commands as the origin of an event, and have a replay make a command of it.
+    if "x-death" in headers:
+        latest = _latest_death(headers)
+        reason = _text(latest.get("reason"))
+        return _text(latest.get("queue")), reason and _BROKER_REASONS.get(reason, reason)
+    return _text(headers.get(topology.ORIGIN_HEADER)), _text(headers.get(topology.ERROR_HEADER))
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def _count(value: object) -> int:
+    return min(max(value, 0), 2**40) if isinstance(value, int) else 0

@@ -82,6 +82,12 @@ class _HttpSession:
             raise BrokerRefusal(_NEEDS_AMQP)
         return QueueDepth(ready=0, consumers=1)  # whoever answers the POST is a node
 
+    async def fetch(self, queue: str) -> None:
+        raise BrokerRefusal(_NEEDS_AMQP)
+
+    async def check_publishing(self, message: Outgoing, timeout_seconds: float) -> None:
+        raise BrokerRefusal(_NEEDS_AMQP)
+
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
         receipts: list[Receipt] = []
         try:

@@ -11,6 +11,7 @@ from .transport import (
     BrokerRefusal,
     Delivery,
     ExchangeKind,
+    NotFound,
     Outcome,
     Outgoing,
     QueueDepth,
@@ -58,7 +59,7 @@ class MemorySession:
     async def bind(self, queue: str, exchange: str, routing_key: str = "") -> None:
         self._require(queue)
         if exchange not in self._exchanges:
-            raise BrokerRefusal(f"no exchange '{exchange}'")
+            raise NotFound(f"no exchange '{exchange}'")
         self._exchanges[exchange].bind(queue, routing_key)
 
     async def bind_transient_fanout(self, fanout: str, exchange: str, routing_key: str) -> None:
@@ -67,6 +68,18 @@ class MemorySession:
     async def depth(self, queue: str) -> QueueDepth | None:
         found = self._find(queue)
         return found.depth if found else None
+
+    async def fetch(self, queue: str) -> tuple[Delivery, int] | None:
+        source, fetched = self._require(queue), list[Delivery]()
+        if not source.depth.ready:
+            return None
+        subscription = MemorySubscription(source, fetched.append, 1, self._end, self._forget)
+        self._subscriptions[subscription] = None
+        source.deliver_first(subscription)
+        return fetched[0], source.depth.ready
+
+    async def check_publishing(self, message: Outgoing, timeout_seconds: float) -> None:
+        self._check_open()
 
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
         receipts = [Receipt(self._route(message), self._clock()) for message in messages]
@@ -102,7 +115,7 @@ class MemorySession:
     def _require(self, name: str) -> MemoryQueue:
         if queue := self._find(name):
             return queue
-        raise BrokerRefusal(f"no queue '{name}'")
+        raise NotFound(f"no queue '{name}'")
 
     def _declare(self, wanted: MemoryQueue) -> None:
         queue = self._find(wanted.name) or self._queues.setdefault(wanted.name, wanted)

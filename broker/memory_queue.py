@@ -51,6 +51,9 @@ class MemoryQueue:
         if consumer in self._consumers:
             self._consumers.remove(consumer)
 
+    def deliver_first(self, consumer: "MemorySubscription") -> None:
+        consumer.deliver(heapq.heappop(self._ready))
+
     def dispatch_soon(self) -> None:
         """As with a real broker, a receiver is never called from within a publish or an acknowledgement."""
         if self._ready and self._consumers and not self._is_dispatch_due:
@@ -65,7 +68,7 @@ class MemoryQueue:
             self._consumers.rotate(-1)
             if consumer.has_room:
                 passed_over = 0
-                consumer.deliver(heapq.heappop(self._ready))
+                self.deliver_first(consumer)
             else:
                 passed_over += 1
 
@@ -104,6 +107,7 @@ class MemorySubscription:
             correlation_id=message.correlation_id,
             reply_to=message.reply_to,
             headers=message.headers or None,
+            message_id=message.message_id,
         )
         try:
             self._receive(delivery)

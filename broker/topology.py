@@ -22,6 +22,8 @@ ALERTS_QUEUE = "dueline.alerts"
 RECENT_QUEUE = "dueline.recent"
 OWNER_QUEUE = "dueline.owner"
 CELERY_QUEUE = "dueline.celery"
+# Notices whose routing key begins with this go to `dueline.alerts`.
+ALERT_PREFIX = "sla."
 
 CELERY_EVENTS = "celeryev"
 CELERY_CONTROL = "celery.pidbox"
@@ -30,6 +32,10 @@ REVOKE_KEY = "celery:revoke"
 _CELERY_EVENT_KEYS = ("task.multi", "task.started", "task.succeeded", "task.failed", "task.revoked")
 
 EXCHANGE_OF_QUEUE = {GATEWAY_QUEUE: COMMANDS, CALLBACK_QUEUE: EVENTS}
+# How many messages each of these keeps, since they may have no reader.
+KEPT_NEWEST = {REPLIES_QUEUE: 1_000, ALERTS_QUEUE: 100_000, RECENT_QUEUE: 1_000}
+# RabbitMQ 4 lets priorities above 4 overtake the rest of a quorum queue.
+REGULAR_PRIORITY = 5
 
 ERROR_HEADER = "x-dueline-error"
 ORIGIN_HEADER = "x-dueline-origin"
@@ -48,9 +54,10 @@ _EXCHANGES: dict[str, ExchangeKind] = {
 # RabbitMQ 4 drops a message after 20 deliveries by default, and each crash of a consumer counts as one.
 # "No limit" is spelled differently in 3.10, so the limit is one that is never reached.
 _KEPT: dict[str, str | int] = {"x-queue-type": "quorum", "x-delivery-limit": 1_000_000_000}
+DELIVERY_LIMIT = 1_000
 _DEAD_LETTERED: dict[str, str | int] = {
     "x-queue-type": "quorum",
-    "x-delivery-limit": 1_000,
+    "x-delivery-limit": DELIVERY_LIMIT,
     "x-dead-letter-exchange": DIRECT,
     "x-dead-letter-routing-key": DEAD_QUEUE,
     "x-dead-letter-strategy": "at-least-once",
@@ -79,9 +86,24 @@ def answers_queue(role: str, session_id: str) -> str:
     return f"dueline.answers.{role}.{session_id}"
 
 
+def probe_queue(session_id: str) -> str:
+    """Where one node publishes to learn whether the broker takes publishes."""
+    return f"dueline.probe.{session_id}"
+
+
+def is_exclusive(queue: str) -> bool:
+    """Whether the name is of a queue that goes away with its connection."""
+    return queue.startswith(("dueline.answers.", "dueline.client.", "dueline.worker.", "amq."))
+
+
 def carries_only_batches(queue: str) -> bool:
     prefixes = tuple(f"dueline.{role}." for role in (*SHARDED_ROLES, "answers"))
     return queue == EXECUTOR_QUEUE or queue.startswith(prefixes)
+
+
+def carries_only_hints(queue: str) -> bool:
+    """Whether the queue's reader also finds in the store all that it is told."""
+    return queue.startswith(("dueline.generator.", "dueline.monitor."))
 
 
 def takes_replies(queue: str) -> bool:
@@ -122,14 +144,12 @@ async def declare_shared(session: Session) -> None:
     inboxes = [GATEWAY_QUEUE, CALLBACK_QUEUE, EXECUTOR_QUEUE]
     await asyncio.gather(
         *(session.declare_queue(queue, _DEAD_LETTERED) for queue in inboxes),
-        session.declare_queue(REPLIES_QUEUE, _newest(1_000)),
-        session.declare_queue(ALERTS_QUEUE, _newest(100_000)),
-        session.declare_queue(RECENT_QUEUE, _newest(1_000)),
+        *(session.declare_queue(queue, _newest(length)) for queue, length in KEPT_NEWEST.items()),
         session.declare_queue(CELERY_QUEUE, _newest(1_000_000)),
     )
     await session.bind(GATEWAY_QUEUE, COMMANDS)
     await session.bind(CALLBACK_QUEUE, EVENTS)
-    await session.bind(ALERTS_QUEUE, NOTICES, "sla.#")
+    await session.bind(ALERTS_QUEUE, NOTICES, f"{ALERT_PREFIX}#")
     await session.bind(RECENT_QUEUE, NOTICES, "#")
 
 

@@ -17,6 +17,14 @@ class BrokerRefusal(BrokerError):
     """The broker answered no: wrong credentials, no permission, no such queue, or a locked one."""
 
 
+class NotFound(BrokerRefusal):
+    """There is no such queue or exchange."""
+
+
+class Forbidden(BrokerRefusal):
+    """The user lacks a permission on that queue or exchange."""
+
+
 class Outgoing(Struct, frozen=True, gc=False):
     """A message to publish. It is always persistent."""
 
@@ -47,6 +55,7 @@ class Delivery(Struct, frozen=True, eq=False):
     headers: Mapping[str, object] | None = None
     # Set when the AMQP properties could not be read: says what was wrong with them.
     damage: str | None = None
+    message_id: str | None = None
 
 
 class Receipt(NamedTuple):
@@ -89,10 +98,16 @@ class Session(Protocol):
         """Declares a fanout exchange that is not durable, and feeds it from `exchange`."""
 
     async def depth(self, queue: str) -> QueueDepth | None:
-        """None when there is no such queue."""
+        """None when there is no such queue. From RabbitMQ 4.2.6, a user who may read it can be Forbidden."""
+
+    async def fetch(self, queue: str) -> tuple[Delivery, int] | None:
+        """Takes the first message, if any, and counts those behind it. Close the delivery's subscription."""
+
+    async def check_publishing(self, message: Outgoing, timeout_seconds: float) -> None:
+        """Raises BrokerError if the broker would forbid this publish or block it. Nothing is published."""
 
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
-        """Publishes in order, and waits for every confirm or the time-out. Never raises."""
+        """Waits for every confirm or the time-out, and never raises. Each destination keeps its order."""
 
     async def subscribe(self, queue: str, receive: Callable[[Delivery], None], prefetch: int) -> Subscription:
         """Calls `receive` in the queue's order. If the broker ends the subscription, the session ends."""

@@ -13,7 +13,7 @@ import msgspec
 from ..broker import topology
 from ..broker.amqp import AmqpTransport
 from ..broker.http import HttpTransport
-from ..broker.transport import BrokerError, BrokerRefusal, Delivery, Session, Transport
+from ..broker.transport import BrokerError, BrokerRefusal, Delivery, NotFound, Session, Transport
 from ..messages.codec import decode, encoding_of
 from ..messages.errors import Refusal
 
@@ -21,8 +21,7 @@ Role = Literal["client", "worker"]
 
 POLL_SECONDS = 0.5
 
-# A node declares its exchanges before these queues, and publishing to a missing exchange ends a session.
-_NODE_INBOX: dict[Role, str] = {"client": topology.GATEWAY_QUEUE, "worker": topology.CALLBACK_QUEUE}
+NO_NODE_YET = "no Dueline node has set up this virtual host yet; waiting for `dueline serve`"
 _PREFETCH = 256
 
 log = logging.getLogger("dueline.sdk")
@@ -89,6 +88,10 @@ class NotPermitted(BrokerRefusal):
     """The broker ended a session over a publish that its user may not make."""
 
 
+class NotSetUp(BrokerError):
+    """A publish found that the exchange, or the queue behind it, does not exist yet."""
+
+
 class Connection:
     def __init__(self, session: Session, queue: str) -> None:
         self.session = session
@@ -97,6 +100,8 @@ class Connection:
 
     def why_ended(self) -> BrokerError:
         reason = "the connection was closed" if self.ended.cancelled() else self.ended.result()
+        if "no exchange 'dueline." in reason:
+            return NotSetUp(NO_NODE_YET)
         return NotPermitted(reason) if "ACCESS_REFUSED" in reason else BrokerError(reason)
 
     async def close(self) -> None:
@@ -109,7 +114,11 @@ class Connection:
 async def connect(
     transport: Transport, role: Role, receive: Callable[[Delivery], None], trouble: Trouble
 ) -> Connection:
-    """Waits until a node has set up the virtual host. `receive` gets what comes to the exclusive queue."""
+    """Connects, and gives `receive` what comes to the exclusive queue.
+
+    A worker waits here until a node has set up the virtual host. A client learns of that from its first
+    publish, since its account may not ask the broker about any queue but its own.
+    """
 
     def acknowledge_and_receive(delivery: Delivery) -> None:
         delivery.subscription.ack([delivery.tag])
@@ -118,12 +127,21 @@ async def connect(
     queue = f"dueline.{role}.{uuid.uuid4().hex}"
     session = await transport.connect(queue)
     try:
-        while await session.depth(_NODE_INBOX[role]) is None:
-            trouble.note("no Dueline node has set up this virtual host yet; waiting for `dueline serve`")
-            await asyncio.sleep(POLL_SECONDS)
         await session.declare_exclusive_queue(queue)
+        while role == "worker" and not await _can_bind_control(session, queue):
+            trouble.note(NO_NODE_YET)
+            await asyncio.sleep(POLL_SECONDS)
         await session.subscribe(queue, acknowledge_and_receive, _PREFETCH)
     except BaseException:
         await session.close()
         raise
     return Connection(session, queue)
+
+
+async def _can_bind_control(session: Session, queue: str) -> bool:
+    """A node declares this exchange after the one for events. Nothing is sent with the empty key."""
+    try:
+        await session.bind(queue, topology.CONTROL)
+    except NotFound:
+        return False
+    return True

@@ -1,14 +1,15 @@
 """Carries out a request about dead letters, on a broker or through a node."""
 
+import contextlib
 from collections import Counter
 
-from ..broker import dead_letters, topology
-from ..broker.dead_letters import Choice, DeadLetter
+from ..broker import topology
+from ..broker.dead_letters import DeadLetter
+from ..broker.dead_reading import Choice, Reading
 from ..broker.http import HttpTransport
-from ..broker.transport import Session, Transport, acknowledge
+from ..broker.transport import BrokerError, Forbidden, Session, Transport
 from ..messages.dead_letters import DeadLetterRequest, DeadLetterResult, KeptLetter, Letter
 
-_CONFIRM_SECONDS = 15.0
 _MAX_LISTED_BYTES = 8 * 1024 * 1024
 
 
@@ -18,20 +19,40 @@ async def handle_dead_letters(transport: Transport, request: DeadLetterRequest) 
         return await transport.ask_about_dead_letters(request)
     session = await transport.connect("dueline dead")
     try:
-        depth = await session.depth(topology.DEAD_QUEUE)
+        has_other_consumer = await _has_consumer(session)
         result = await _work(session, request)
-        result.has_other_consumer = bool(depth and depth.consumers)
-        await dead_letters.check_alive(session)
+        result.has_other_consumer = has_other_consumer
+        await _check_alive(session)
         return result
     finally:
         await session.close()
+
+
+async def _has_consumer(session: Session) -> bool:
+    try:
+        depth = await session.depth(topology.DEAD_QUEUE)
+    except Forbidden:
+        return False
+    return bool(depth and depth.consumers)
+
+
+async def _check_alive(session: Session) -> None:
+    """Acknowledgements are never answered, and a session that has ended drops them without a word."""
+    try:
+        await _has_consumer(session)
+    except BrokerError as error:
+        raise BrokerError(f"{error}; see what is left with `dueline dead list`") from None
 
 
 async def _work(session: Session, request: DeadLetterRequest) -> DeadLetterResult:
     result, counts, listed_bytes = DeadLetterResult(), Counter[str](), 0
     # One more than is listed tells whether there are more.
     limit = request.limit and request.limit + (request.type == "list")
-    async with dead_letters.reading(session, _choice(request), limit) as pages:
+    reading = Reading(session)
+    # A purge of everything publishes nothing, so it also works while a disk alarm blocks publishers.
+    if request != DeadLetterRequest(type="purge"):
+        await reading.check_can_keep()
+    async with contextlib.aclosing(reading.pages(_choice(request), limit)) as pages:
         async for page in pages:
             match request.type:
                 case "list":
@@ -44,12 +65,12 @@ async def _work(session: Session, request: DeadLetterRequest) -> DeadLetterResul
                 case "survey":
                     counts.update(letter.id for letter in page)
                 case "replay":
-                    problems = await dead_letters.replay(session, page, _CONFIRM_SECONDS)
+                    problems = await reading.replay(page)
                     result.count += problems.count(None)
                     outcomes = zip(page, problems, strict=True)
                     result.kept += [KeptLetter(letter.id, why) for letter, why in outcomes if why]
                 case "purge":
-                    acknowledge(letter.delivery for letter in page)
+                    reading.remove(page)
                     result.count += len(page)
     result.counts = dict(counts)
     return result

@@ -11,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 
 from ..broker.topology import work_queue
-from ..broker.transport import Delivery, Session, Subscription, acknowledge
+from ..broker.transport import Delivery, NotFound, Session, Subscription, acknowledge
 from .connection import POLL_SECONDS, log
 from .loops import nap
 
@@ -107,22 +107,18 @@ class Intake:
 
     async def _subscribe(self, session: Session) -> None:
         for queue in self._queues:
-            if queue not in self._subscriptions and await self._exists(session, queue):
+            if queue in self._subscriptions or time.monotonic() < self._next_look_time.get(queue, 0.0):
+                continue
+            try:
                 subscription = await session.subscribe(work_queue(queue), self._receive, self._prefetch)
-                self._subscriptions[queue] = subscription
-                self.has_subscribed = True
-
-    async def _exists(self, session: Session, queue: str) -> bool:
-        if queue in self._found:
-            return True
-        if time.monotonic() < self._next_look_time.get(queue, 0.0):
-            return False
-        if await session.depth(work_queue(queue)) is None:
-            if queue not in self._next_look_time:
-                log.warning("waiting for the queue %s, which appears when a schedule names it", queue)
-            self._next_look_time[queue] = time.monotonic() + POLL_SECONDS
-            return False
-        log.info("taking starts from the queue %s", queue)
-        self._next_look_time.pop(queue, None)
-        self._found.add(queue)
-        return True
+            except NotFound:
+                if queue not in self._next_look_time:
+                    log.warning("waiting for the queue %s, which appears when a schedule names it", queue)
+                self._next_look_time[queue] = time.monotonic() + POLL_SECONDS
+                continue
+            self._subscriptions[queue] = subscription
+            self.has_subscribed = True
+            self._next_look_time.pop(queue, None)
+            if queue not in self._found:
+                log.info("taking starts from the queue %s", queue)
+                self._found.add(queue)

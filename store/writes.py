@@ -16,7 +16,8 @@ from .deadlines import Touch
 from .records import pack
 from .retention import Prunable
 
-Sender = Literal["invoker", "monitor"]
+# Beside each actor's new notices, the outbox has those that its announcer has set aside.
+Sender = Literal["invoker", "monitor", "invoker_refused", "monitor_refused", "invoker_owed", "monitor_owed"]
 
 
 class Fence(NamedTuple):
@@ -108,6 +109,12 @@ class ShardWrite:
         self.rows["add_notice"] += [
             (self._shard, sender, self._now, notice.notice_id, notice.routing_key, notice.body)
             for notice in notices
+        ]
+
+    def copy_notices(self, sender: Sender, notices: Iterable[StoredNotice]) -> None:
+        self.rows["add_notice"] += [
+            (self._shard, sender, time, notice.notice_id, notice.routing_key, notice.body)
+            for time, notice in notices
         ]
 
     def remove_notices(self, sender: Sender, sent: Iterable[StoredNotice]) -> None:

@@ -12,18 +12,23 @@ from ...broker.transport import (
     BrokerError,
     BrokerRefusal,
     Delivery,
+    NotFound,
     Outgoing,
     Session,
+    Subscription,
     Transport,
     acknowledge,
 )
-from ...sdk.connection import POLL_SECONDS, Trouble, retry_delays
+from ...sdk.connection import NO_NODE_YET, POLL_SECONDS, Trouble, retry_delays
 from .alarm_courier import AlarmCourier
+from .alarm_spool import AlarmSpool
 from .alarm_targets import AlarmTarget
 from .alarm_text import Alarm, read_alarm
 
 # How far a working target can get ahead of a dead one.
 _PREFETCH = 1_000
+# More are held only if the broker has dropped some. Past this many, the rest wait safely in the queue.
+_MAX_HELD = 5_000
 # RabbitMQ closes a channel that has held a delivery for 30 minutes, so held alarms go back well before.
 _HOLD_SECONDS = 600.0
 _LONGEST_RECONNECT_SECONDS = 2.0
@@ -34,11 +39,17 @@ log = structlog.get_logger()
 
 class AlarmRelay:
     def __init__(
-        self, transport: Transport, targets: Sequence[AlarmTarget], hold_seconds: float = _HOLD_SECONDS
+        self,
+        transport: Transport,
+        targets: Sequence[AlarmTarget],
+        spool: AlarmSpool | None = None,
+        hold_seconds: float = _HOLD_SECONDS,
     ) -> None:
         self._transport = transport
         self._hold_seconds = hold_seconds
-        self._held: dict[bytes, Alarm] = {}
+        self._spool = spool
+        # An alarm stays here when it is given back, since the broker may drop it and not hand it out again.
+        self._held: dict[bytes, Alarm] = spool.load() if spool else {}
         self._deliveries: dict[bytes, list[Delivery]] = {}
         self._couriers = [AlarmCourier(target, self._held, self._settle) for target in targets]
         self._unreadable: asyncio.Queue[Outgoing] = asyncio.Queue()
@@ -77,19 +88,14 @@ class AlarmRelay:
 
     async def _consume(self, session: Session) -> None:
         """Raises BrokerError when the session ends."""
-        while await session.depth(topology.ALERTS_QUEUE) is None:
-            self._trouble.note(
-                "no Dueline node has set up this virtual host yet; waiting for `dueline serve`"
-            )
-            await asyncio.sleep(POLL_SECONDS)
         ended = asyncio.create_task(session.ended())
         burying = asyncio.create_task(self._bury_unreadable(session))
         try:
             while not ended.done():
-                # Whatever the last subscription held has gone back to the queue, and is about to come again.
-                self._held.clear()
                 self._deliveries.clear()
-                subscription = await session.subscribe(topology.ALERTS_QUEUE, self._receive, _PREFETCH)
+                if (subscription := await self._subscribe(session)) is None:
+                    await asyncio.wait([ended], timeout=POLL_SECONDS)
+                    continue
                 if self._trouble.text or not self._has_subscribed:
                     log.info("forwarding_alarms", targets=len(self._couriers))
                 self._trouble.clear()
@@ -101,6 +107,15 @@ class AlarmRelay:
             ended.cancel()
             burying.cancel()
 
+    async def _subscribe(self, session: Session) -> Subscription | None:
+        if len(self._held) >= _MAX_HELD:
+            return None
+        try:
+            return await session.subscribe(topology.ALERTS_QUEUE, self._receive, _PREFETCH)
+        except NotFound:
+            self._trouble.note(NO_NODE_YET)
+            return None
+
     def _receive(self, delivery: Delivery) -> None:
         try:
             alarm = read_alarm(delivery)
@@ -111,13 +126,17 @@ class AlarmRelay:
         self._held.setdefault(digest, alarm)
         self._deliveries.setdefault(digest, []).append(delivery)
         self._settle(digest)
+        if self._spool and digest in self._held:
+            self._spool.add(digest, alarm)
         for courier in self._couriers:
             courier.wake.set()
 
     def _settle(self, digest: bytes) -> None:
         if digest in self._held and all(courier.has_delivered(digest) for courier in self._couriers):
             del self._held[digest]
-            acknowledge(self._deliveries.pop(digest))
+            acknowledge(self._deliveries.pop(digest, ()))
+            if self._spool:
+                self._spool.remove(digest)
 
     def _set_aside(self, delivery: Delivery, problem: str) -> None:
         """Acknowledged first: a user who may not publish would otherwise meet it again at every reconnect."""

@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from ...broker.amqp import AmqpTransport
+from ...broker.amqp_url import address, parse_url
 from ...node.process import run_until_signalled
 from ..connection import BrokerOption, broker_url
 from ..failures import reported_failures
 from ..logs import configure_logging
 from .alarm_relay import AlarmRelay
+from .alarm_spool import AlarmSpool, spool_directory
 from .alarm_targets import open_targets
 
 
@@ -32,4 +34,6 @@ def notify(
         handler.addFilter(logging.Filter("dueline"))
     with reported_failures():
         targets = open_targets(urls)
-        run_until_signalled(AlarmRelay(AmqpTransport(broker_url(broker)), targets).run())
+        url = parse_url(broker_url(broker))
+        spool = AlarmSpool(spool_directory(), f"{address(url)}/{url.path[1:] or '/'}")
+        run_until_signalled(AlarmRelay(AmqpTransport(str(url)), targets, spool).run())

@@ -10,9 +10,9 @@ from typing import Self
 import msgspec
 
 from ...broker import topology
-from ...broker.transport import BrokerError, BrokerRefusal, Delivery, Outgoing, Transport
+from ...broker.transport import BrokerError, BrokerRefusal, Delivery, Forbidden, Outgoing, Transport
 from ...messages.codec import CONTENT_TYPES, encode
-from ...sdk.connection import Connection, read_body, retry_delays
+from ...sdk.connection import NO_NODE_YET, Connection, NotSetUp, read_body, retry_delays
 from ...sdk.requester import Reply
 
 _CONFIRM_SECONDS = 10.0
@@ -31,6 +31,7 @@ class EventLine:
         self._on_trouble = on_trouble
         self._on_reply = on_reply
         self._connection: Connection | None = None
+        self._is_inbox_missing = False
         self._worker = f"{socket.gethostname()}:{os.getpid()}"
 
     async def __aenter__(self) -> Self:
@@ -52,15 +53,19 @@ class EventLine:
                 return
             except BrokerRefusal:
                 raise
+            except NotSetUp:
+                self._is_inbox_missing = True
             except BrokerError as error:
                 self._on_trouble(str(error))
             await self._disconnect()
             await asyncio.sleep(delay)
 
     async def has_listener(self) -> bool:
-        """Whether a node is taking events, so that a reply is worth waiting for."""
+        """Whether a node may be taking events, so that a reply is worth waiting for."""
         try:
             depth = await (await self._connected()).session.depth(topology.CALLBACK_QUEUE)
+        except Forbidden:
+            return True
         except BrokerError:
             return False
         return depth is not None and depth.consumers > 0
@@ -72,6 +77,8 @@ class EventLine:
         [receipt] = await connection.session.publish([message], _CONFIRM_SECONDS)
         if receipt.outcome == "confirmed":
             return
+        if receipt.outcome == "unroutable":
+            raise NotSetUp(NO_NODE_YET)
         # If the broker closed the channel, its reason says more than the receipt does.
         await asyncio.wait([connection.ended], timeout=0.1)
         if connection.ended.done():
@@ -86,8 +93,9 @@ class EventLine:
         queue = f"dueline.worker.{uuid.uuid4().hex}"
         session = await self._transport.connect(queue)
         self._connection = Connection(session, queue)
-        if await session.depth(topology.CALLBACK_QUEUE) is None:
+        if self._is_inbox_missing:
             await topology.declare_event_inbox(session)
+            self._is_inbox_missing = False
         if self._on_reply:
             await session.declare_exclusive_queue(queue)
             await session.subscribe(queue, self._receive, _PREFETCH)

@@ -91,7 +91,8 @@ class _WatchedRun:
 
     async def _await_verdict(self, line: EventLine) -> None:
         self._job.problem = "no node has answered yet"
-        if not await line.has_listener() and not self._is_answered:
+        is_heard = self._is_answered or await line.has_listener()
+        if not is_heard and not self._is_answered:
             self._job.problem = "no Dueline node is running"
             return
         while not self._is_answered:

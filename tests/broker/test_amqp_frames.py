@@ -11,8 +11,8 @@ from pamqp import commands, frame
 from pamqp.body import ContentBody
 from pamqp.header import ContentHeader
 
-from dueline.broker import amqp_frames, amqp_publisher
-from dueline.broker.amqp_publisher import Publisher
+from dueline.broker import amqp_confirm_channel, amqp_frames
+from dueline.broker.amqp_confirm_channel import ConfirmChannel
 from dueline.broker.amqp_reader import DivertingReader
 from dueline.broker.amqp_subscription import AmqpSubscription
 from dueline.broker.transport import Outgoing
@@ -47,9 +47,12 @@ class Wire:
     def say(self, *values):
         self.reader.feed_data(b"".join(frame.marshal(value, 1) for value in values))
 
+    def open_confirm_channel(self, listener):
+        self.reader.listeners[1] = listener
+        return 1
+
     def publisher(self):
-        self.reader.listeners[1] = publisher = Publisher(self, 1, pytest.fail)
-        return publisher
+        return ConfirmChannel(self, pytest.fail)
 
     def subscription(self, receive, number=1):
         subscription = AmqpSubscription(
@@ -123,8 +126,8 @@ async def test_the_oldest_deliveries_are_acknowledged_at_once_and_the_rest_singl
 
 
 async def test_each_receipt_comes_with_its_own_confirm(monkeypatch):
-    wire, clock = Wire(), SimpleNamespace(time=lambda: now)
-    monkeypatch.setattr(amqp_publisher, "time", clock)
+    wire, clock = Wire(), SimpleNamespace(time=lambda: now, monotonic=lambda: 0)
+    monkeypatch.setattr(amqp_confirm_channel, "time", clock)
     publisher = wire.publisher()
     stuck = await begun(publisher.publish(to("stuck", b"1", b"2"), 600))
     quick = await begun(publisher.publish(to("quick", b"3", b"4"), 600))
@@ -157,6 +160,19 @@ async def test_nothing_piles_up_while_the_broker_is_not_reading():
     results = await begun(outcomes(publisher, to("q", b"sent")))
     wire.say(Basic.Ack(1))
     assert await results == ["confirmed"]
+
+
+async def test_a_channel_without_confirms_is_given_too_little_to_block_the_connection():
+    wire = Wire()
+    publisher = wire.publisher()
+    results = await begun(outcomes(publisher, to("q", *[b"x"] * 1_000)))
+    assert await outcomes(publisher, to("q", b"late"), timeout_seconds=0.01) == ["unknown"]
+    assert len(wire.take_frames()) == 3 * 150
+    wire.say(Basic.Ack(150, multiple=True))
+    while not wire.written:
+        await asyncio.sleep(0)
+    wire.say(Basic.Ack(1_000, multiple=True))
+    assert await results == ["confirmed"] * 1_000
 
 
 def table(entries):

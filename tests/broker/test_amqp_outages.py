@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from dueline.broker import amqp, amqp_link, amqp_publisher
+from dueline.broker import amqp, amqp_confirm_channel, amqp_link
 from dueline.broker.amqp import AmqpTransport
 from dueline.broker.transport import BrokerError, BrokerRefusal, Outgoing, acknowledge
 from tests.broker.helpers import QUORUM, Inbox, await_depth, connected, outcomes, remaining, send, to
@@ -102,7 +102,7 @@ async def test_a_call_cancelled_at_any_step_harms_nothing_else(broker_url):
 
 
 async def test_too_many_unconfirmed_publishes_end_the_session(broker_url, monkeypatch):
-    monkeypatch.setattr(amqp_publisher, "MAX_OVERDUE_MESSAGES", 2)
+    monkeypatch.setattr(amqp_confirm_channel, "MAX_OVERDUE_MESSAGES", 2)
     async with relay(broker_url) as (url, lines), connected(AmqpTransport(url), "q") as session:
         lines[PUBLISHING].hang()
         assert await outcomes(session, to("q", b"", b"", b""), timeout_seconds=0.05) == ["unknown"] * 3

@@ -1,8 +1,10 @@
-"""Each role runs with exactly the patterns in docs/security.md."""
+"""Each role runs with exactly the patterns in docs/security.md, on a broker that checks passive declares."""
 
+import contextlib
 import json
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -12,9 +14,11 @@ import pytest
 from dueline.messages.commands import PutSchedule
 from dueline.messages.definition import Definition
 from dueline.messages.internal import BATCH_TYPE, Requested, encode_batch
+from dueline.sdk import Client, Worker
 from tests.cli.webhook import Webhook
-from tests.sdk.helpers import DUELINE, running
+from tests.sdk.helpers import DUELINE, run_in_state, running, serving
 from tests.security.helpers import put_run_and_cancel
+from tests.security.strict_relay import StrictRelay
 from tests.support.command_line import dueline
 from tests.support.node import NodeProcess
 from tests.support.plain_client import COMMANDS, EVENTS, PlainClient
@@ -27,12 +31,15 @@ OWN = "dueline.worker.mine"
 
 @pytest.fixture
 def url_of(url_with_only):
-    def make(role):
-        row = re.search(rf"^\| {role} \| `(.+)` \| `(.+)` \| `(.+)` \|$", PAGE.read_text(), re.MULTILINE)
-        configure, write, read = (cell.replace(r"\|", "|") for cell in row.groups())
-        return url_with_only(configure=configure, write=write, read=read)
+    with contextlib.ExitStack() as relays:
 
-    return make
+        def make(role):
+            row = re.search(rf"^\| {role} \| `(.+)` \| `(.+)` \| `(.+)` \|$", PAGE.read_text(), re.MULTILINE)
+            configure, write, read = (cell.replace(r"\|", "|") for cell in row.groups())
+            url = url_with_only(configure=configure, write=write, read=read)
+            return relays.enter_context(StrictRelay(url, configure)).url
+
+        yield make
 
 
 @pytest.fixture
@@ -64,6 +71,28 @@ def test_each_role_can_do_its_work(node, url_of, broker_url):
         admin.put("later")
         until(lambda: "Replayed 1" in dueline("dead", "replay", "--broker", operator).stdout)
         admin.until(lambda: admin.describe("later")["paused"])
+
+
+@pytest.mark.parametrize("role", ["Producer", "Worker", "Notify", "Dead letters"])
+def test_the_relay_refuses_what_a_newer_broker_does(url_of, role):
+    refused = pytest.raises(pika.exceptions.ChannelClosedByBroker, match="ACCESS_REFUSED")
+    with PlainClient(url_of(role)) as client, refused:
+        client.channel.queue_declare("dueline.gateway", passive=True)
+
+
+def test_a_producer_and_a_worker_wait_for_the_first_node(url_of, tmp_path, caplog):
+    worker = Worker(url_of("Worker"))
+    worker.task("job")(lambda _: None)
+    with (
+        serving(worker),
+        Client(url_of("Producer"), timeout_seconds=60) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        put = pool.submit(client.put_schedule, "job", {})
+        until(lambda: caplog.text.count("no Dueline node has set up this virtual host yet") == 2)
+        with NodeProcess(url_of("Node"), tmp_path, "--shards", "1"):
+            put.result()
+            run_in_state(client, client.trigger("job"), "succeeded")
 
 
 def _publishing(exchange, routing_key=""):

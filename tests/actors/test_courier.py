@@ -1,0 +1,60 @@
+"""What the courier does when one queue takes no messages."""
+
+import asyncio
+
+from dueline.actors import courier as courier_module
+from dueline.actors.courier import Courier
+from dueline.actors.turns import Send
+from dueline.broker.memory import MemoryTransport
+from tests.broker.helpers import Inbox, connected, eventually, send, to
+
+FULL = {"x-max-length": 1, "x-overflow": "reject-publish"}
+
+
+async def with_a_full_queue(name, check):
+    async with connected(MemoryTransport(), "in", "free") as session:
+        await session.declare_queue(name, FULL)
+        await send(session, name, b"filler")
+        await send(session, "in", b"first", b"second")
+        inbox, courier = await Inbox.of(session, "in", prefetch=1), Courier(session)
+        courier.send(Send(to(name, b"a") + to("free", b"b"), await inbox.take(1)), print)
+        await check(session, inbox, courier)
+
+
+async def in_trouble(courier):
+    async def is_in_trouble():
+        return courier.trouble()
+
+    await eventually(is_in_trouble)
+    return courier.trouble()
+
+
+def test_a_refused_message_is_sent_again_by_itself_before_the_acknowledgement(monkeypatch):
+    monkeypatch.setattr(courier_module, "_RETRY_SECONDS", 0.001)
+
+    async def check(session, inbox, courier):
+        assert await in_trouble(courier) == "the queue full takes no messages"
+        assert inbox.empty()
+        assert await (await Inbox.of(session, "full")).bodies(2) == [b"filler", b"a"]
+        assert await inbox.bodies(1) == [b"second"]
+        assert (await session.depth("free")).ready == 1
+        assert not courier.failure.done() and courier.trouble() is None
+
+    asyncio.run(with_a_full_queue("full", check))
+
+
+def test_a_refused_hint_holds_up_nothing():
+    async def check(session, inbox, courier):
+        assert await inbox.bodies(1) == [b"second"]
+        assert not courier.failure.done()
+
+    asyncio.run(with_a_full_queue("dueline.monitor.0", check))
+
+
+def test_what_waits_for_a_queue_is_bounded():
+    async def check(session, inbox, courier):
+        courier.send(Send(to("full", b"x" * 40_000_000)), print)
+        assert "too much is waiting" in await courier.failure
+        assert inbox.empty()
+
+    asyncio.run(with_a_full_queue("full", check))
