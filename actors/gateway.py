@@ -35,6 +35,7 @@ from .turns import Arrival, Confirmed, Effect, Send
 _MAX_UNFORWARDED = 32
 _BRIEF_WAIT_SECONDS = 1.0
 # And this many may be small messages of queries alone, which another node answers should this one die.
+# While the store hangs no command can be served either, so any number may, and a flood waits in the broker.
 _MAX_UNACKNOWLEDGED_QUERIES = 16
 _SMALL_MESSAGE_BYTES = 16 * 1024
 
@@ -77,7 +78,7 @@ class Gateway(Reception):
         self._checker = CommandChecker(levels)
         self._with_queries: dict[str, _WithQueries] = {}
         self._unforwarded: dict[str, _WithQueries] = {}  # oldest first
-        self._unacknowledged_queries: set[str] = set()
+        self._unacknowledged_queries: dict[str, Gathering] = {}  # oldest first
         self._waiting_markers: deque[_WaitingMarkers] = deque()
         self._large_replies: list[Effect] = []
         self._activity_time = -math.inf
@@ -136,11 +137,8 @@ class Gateway(Reception):
         noted = self._with_queries[gathering.name] = _WithQueries(gathering, now, last_query_phases)
         if any(has_changes):
             self._unforwarded[gathering.name] = noted
-        elif (
-            len(self._unacknowledged_queries) < _MAX_UNACKNOWLEDGED_QUERIES
-            and len(gathering.delivery.body) <= _SMALL_MESSAGE_BYTES
-        ):
-            self._unacknowledged_queries.add(gathering.name)
+        elif len(gathering.delivery.body) <= _SMALL_MESSAGE_BYTES:
+            self._unacknowledged_queries[gathering.name] = gathering
 
     def _perform(self, gathering: Gathering, position: int, planned: Planned, now: float) -> None:
         command = planned.command
@@ -164,6 +162,9 @@ class Gateway(Reception):
         self._take_results(now)
         super()._catch_up(now)
         self._take_results(now)  # what expired has made room for other queries
+        if not self._queries.is_stalled(now):
+            for gathering in list(self._unacknowledged_queries.values())[_MAX_UNACKNOWLEDGED_QUERIES:]:
+                self._acknowledge(gathering)
         while self._waiting_markers:
             delivery, behind, until = self._waiting_markers[0]
             if now < until and not behind.isdisjoint(self._with_changes_to_forward()):
@@ -218,7 +219,7 @@ class Gateway(Reception):
 
     def _acknowledge(self, gathering: Gathering) -> None:
         self._unforwarded.pop(gathering.name, None)
-        self._unacknowledged_queries.discard(gathering.name)
+        self._unacknowledged_queries.pop(gathering.name, None)
         super()._acknowledge(gathering)
 
     def _finish(self, gathering: Gathering) -> None:

@@ -33,6 +33,7 @@ _SLICE_SECONDS = 0.05
 _MAX_SLICES: dict[Pool, int] = {"small_queries": 4, "bulk_queries": 1, "reports": 1}
 _SMALL_QUERY_COUNT = 16
 _MAX_SHARERS = 16
+_STALL_SECONDS = 5.0
 
 # What waiting messages may take up. The last quarter is kept for small ones.
 _MAX_REQUEST_BYTES = 48 * _MIB
@@ -89,10 +90,16 @@ class QueryRunner:
         # Of replies that the broker has not confirmed yet. The gateway keeps it.
         self.unsent_bytes = 0
         self._progress_times = dict.fromkeys(_MAX_SLICES, -math.inf)
+        self._small_slice_time = math.inf
 
     @property
     def is_running(self) -> bool:
         return self._running.total() > 0
+
+    def is_stalled(self, now: float) -> bool:
+        """Says whether even small queries have stopped getting through, as when the store hangs."""
+        is_full = self._running["small_queries"] == _MAX_SLICES["small_queries"]
+        return is_full and now >= self._small_slice_time + _STALL_SECONDS
 
     def admit(self, gathering: Gathering, query_count: int) -> bool:
         """Takes on a message's queries, unless too many are waiting."""
@@ -196,6 +203,8 @@ class QueryRunner:
             for other in jobs[1:]:
                 self._withdraw(other)
         self._running[pool] += 1
+        if pool == "small_queries":
+            self._small_slice_time = now
         self._run_in_background(
             pool, lambda: self._finished.append(_Slice(pool, jobs, self._run(queries, encoding, now)))
         )

@@ -131,6 +131,19 @@ def test_waiting_queries_leave_room_in_the_prefetch(world):
     assert unacknowledged(world) == 0
 
 
+def test_queries_are_left_to_the_broker_only_while_none_gets_through(world):
+    world.put()
+    slices = world.node.background.hold("small_queries")
+    for seconds in (6, 0):
+        for _ in range(PREFETCH):
+            send(world, DESCRIBE)
+        world.advance(seconds, stride=1)
+    assert unacknowledged(world) > PREFETCH
+    slices.pop()()
+    world.advance(0.1)
+    assert unacknowledged(world) == 16
+
+
 def test_too_many_waiting_lists_are_refused_but_for_their_changes(world, monkeypatch):
     monkeypatch.setattr(query_runner, "_MAX_REQUEST_BYTES", 100_000)
     world.put()
