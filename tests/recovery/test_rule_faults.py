@@ -7,9 +7,8 @@ from dueline.actors import invoker_shard
 from dueline.broker import topology
 from dueline.broker.transport import Outgoing
 from dueline.messages.internal import decode_batch
-from dueline.node.roles import handler_factories
 from tests.support.world import World
-from tests.support.world_node import HANDLERS
+from tests.support.world_node import VirtualNode
 
 
 @pytest.fixture
@@ -30,11 +29,7 @@ def broken(monkeypatch):
 @pytest.fixture
 def world(monkeypatch, tmp_path):
     """One shard, whose invoker is made as a real node makes it."""
-
-    def invoker(node):
-        return handler_factories("", node.store, node.settings, node.metrics, node, None)["invoker"]()
-
-    monkeypatch.setitem(HANDLERS, "invoker", invoker)
+    monkeypatch.setattr(VirtualNode, "contains_faults", True)
     with World(tmp_path, shard_count=1) as made, capture_logs():
         yield made
 

@@ -160,6 +160,8 @@ class SimulatedNode(LeasedNode):
             self._interrupted = None
         if seconds > BREAK_SECONDS and stage.chance(0.5):
             self.notice_break()
+        if seconds >= LEASE_SECONDS:
+            self.subscribe_again()
 
     def _keep_lease(self) -> None:
         stage = self._stage

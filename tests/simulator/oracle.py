@@ -179,6 +179,9 @@ def _may_have_met(jobs: list[Job], step: str, kind: str, limit: int, landings: l
 def _surely_met(jobs: list[Job], runs: dict[str, Run], step: str, kind: str, limit: int) -> bool:
     workers_of_try = Counter((job.run_id, job.try_number) for job in jobs if job.has_run)
     for job in jobs:
+        # A backfill's run that a step back put before its own time meets no deadline in advance.
+        if runs[job.run_id].manual and runs[job.run_id].buffered_time < runs[job.run_id].nominal_time:
+            continue
         # Of two workers on one try the first stands, and a success does not overturn every verdict.
         is_alone = workers_of_try[job.run_id, job.try_number] == 1
         is_overruled = runs[job.run_id].state in ("timed_out", "cancelled", "terminated", "skipped")

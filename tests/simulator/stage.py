@@ -7,8 +7,8 @@ import random
 from collections import Counter
 from collections.abc import Callable
 
-from tests.support.world_broker import VirtualBroker
 from tests.support.world_clock import ORIGIN, Clock
+from tests.support.world_consumers import DealingBroker
 
 # Planned actions fall on a grid, so that many share an instant and race.
 _GRID_SECONDS = 0.25
@@ -24,7 +24,7 @@ class Stage:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.clock = Clock(ORIGIN)
-        self.broker = VirtualBroker(self.clock)
+        self.broker = DealingBroker(self.clock)
         self.trace: list[tuple[float, tuple[object, ...]]] = []
         self.reached: Counter[str] = Counter()
         self.is_calm = False

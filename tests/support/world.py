@@ -8,9 +8,10 @@ from dueline.messages.names import schedule_key, shard_of
 from dueline.node.settings import Settings
 from dueline.store.opening import open_database
 from dueline.store.store import Store
-from tests.support.world_broker import VirtualBroker, VirtualQueue
+from tests.support.world_broker import VirtualQueue
 from tests.support.world_clock import ORIGIN, Clock
-from tests.support.world_node import HANDLERS, VirtualNode
+from tests.support.world_consumers import DealingBroker
+from tests.support.world_node import ROLES, VirtualNode
 from tests.support.world_outsider import Outsider
 
 _MAX_ROUNDS_AN_INSTANT = 5_000
@@ -26,7 +27,7 @@ class World(Outsider):
     ) -> None:
         """`start` is in seconds since the origin; `settings` are the node's."""
         self.clock = Clock(ORIGIN + start)
-        super().__init__(VirtualBroker(self.clock))
+        super().__init__(DealingBroker(self.clock))
         database = open_database(store_url or f"sqlite:///{folder}/world.db")
         if database.dialect == "sqlite":
             database.run_script("PRAGMA synchronous = OFF")
@@ -59,7 +60,7 @@ class World(Outsider):
 
     def settle(self) -> None:
         for _ in range(_MAX_ROUNDS_AN_INSTANT):
-            turns = [(node, role) for node in self.nodes for role in HANDLERS]
+            turns = [(node, role) for node in self.nodes for role in ROLES]
             self.order_turns(turns)
             was_idle = True
             for node, role in turns:
@@ -79,7 +80,7 @@ class World(Outsider):
         assert end >= self.clock.now, f"it is already {self.now}"
         self.settle()
         while self.clock.now < end:
-            wake_time = min(node.wake_time(role) for node in self.nodes for role in HANDLERS)
+            wake_time = min(node.wake_time(role) for node in self.nodes for role in ROLES)
             self.clock.now = min(end, max(wake_time, self.clock.now + stride))
             self.settle()
 

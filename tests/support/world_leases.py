@@ -2,14 +2,43 @@
 
 from dueline.node.leaseholder import TICK_SECONDS, Leaseholder
 from tests.support.world import World
-from tests.support.world_node import VirtualNode
+from tests.support.world_node import ROLES, VirtualNode
+
+# RabbitMQ drops a connection after two or three missed heartbeats.
+_MISSED_HEARTBEATS = 3
 
 
 class LeasedNode(VirtualNode):
+    _silent_since: float | None = None
+    _is_dropped = False
+
     def start(self, shards=None) -> None:
         """It has no shard until its first tick."""
         super().start([])
         self.leaseholder = Leaseholder(self.store, self.name, self.settings.lease_seconds)
+
+    def freeze(self, *which: str) -> None:
+        super().freeze(*which)
+        if self.frozen == set(ROLES) and self._silent_since is None:
+            self._silent_since = self._clock.now
+
+    def drop_if_silent(self) -> None:
+        """Does what the broker does to a node that is wholly frozen and has missed its heartbeats."""
+        limit = _MISSED_HEARTBEATS * self.settings.heartbeat_seconds
+        if self._silent_since is not None and self._clock.now >= self._silent_since + limit:
+            self.return_deliveries()
+            self._is_dropped = True
+
+    def thaw(self) -> None:
+        """A node that was dropped connects again, and still believes that it has its shards."""
+        super().thaw()
+        if self._is_dropped:
+            self.subscribe_again()
+        self._silent_since, self._is_dropped = None, False
+
+    def crash(self) -> None:
+        super().crash()
+        self._silent_since, self._is_dropped = None, False
 
     def tick(self, steady_time: float) -> None:
         """One round of the lease keeper."""
@@ -39,6 +68,7 @@ class LeasedWorld(World):
 
     def tick(self) -> None:
         for node in self.nodes:
+            node.drop_if_silent()
             if node.is_up and not node.frozen:
                 node.tick(self.now)
         self.settle()

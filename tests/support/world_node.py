@@ -1,61 +1,33 @@
 """A node's real handlers, given their turns by hand in place of threads and an event loop."""
 
-import functools
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable
+from types import SimpleNamespace
+from unittest import mock
 
-from dueline.actors.callback import Callback
-from dueline.actors.declarer import Declarer, PromptWorkQueues
-from dueline.actors.executor import Executor
-from dueline.actors.gateway import Gateway
-from dueline.actors.generator import Generator
+import msgspec
+
 from dueline.actors.invoker import Invoker
-from dueline.actors.janitor import Janitor
 from dueline.actors.metrics import Metrics
-from dueline.actors.monitor import Monitor
-from dueline.actors.query_runner import QueryRunner
 from dueline.actors.turns import Arrival, Confirmed, Deposed, Effect, Handler, Send, ShardGained, ShardLost
 from dueline.broker import topology
 from dueline.broker.transport import QueueDepth, Receipt, acknowledge
+from dueline.node import crew, roles
 from dueline.node.roles import SHARD_HOLDERS
 from dueline.node.settings import Settings
-from dueline.queries.answers import answer
+from dueline.rules import precedence
 from dueline.store.store import Store
 from dueline.store.writes import Fence
 from tests.support.world_background import VirtualBackground
-from tests.support.world_broker import VirtualBroker, VirtualSubscription
 from tests.support.world_clock import Clock
+from tests.support.world_consumers import DealingBroker, VirtualSubscription
 
 _CONFIRM_TIMEOUT_SECONDS = 8.0
 
-
-HANDLERS: dict[str, Callable[["VirtualNode"], Handler]] = {
-    "gateway": lambda node: Gateway(
-        node.answers_queue("gateway"),
-        node.session_id,
-        node.store.shard_count,
-        node.metrics,
-        node.declarer,
-        QueryRunner(functools.partial(answer, node.store, node.depth), node.background.run),
-        node.store.levels,
-    ),
-    "callback": lambda node: Callback(
-        node.answers_queue("callback"), node.session_id, node.store.shard_count, node.metrics
-    ),
-    "generator": lambda node: Generator(node.store, node.metrics),
-    "monitor": lambda node: Monitor(node.store, node.metrics),
-    "invoker": lambda node: Invoker(
-        node.store,
-        node.metrics,
-        sync_seconds=node.settings.metadata_sync_seconds,
-        broker_is_durable=node.settings.broker_is_durable,
-    ),
-    "janitor": lambda node: Janitor(node.store, node.settings.retention, node.metrics),
-    "executor": lambda node: Executor(
-        PromptWorkQueues(node.broker, node.declarer), node.store.shard_count, node.metrics
-    ),
-}
+# In the order in which they take their turns.
+ROLES = ("gateway", "callback", "generator", "monitor", "invoker", "janitor", "executor")
 
 
 class _Actor:
@@ -74,14 +46,17 @@ class _Actor:
     def wake_time(self) -> float:
         time = self._own_wake_time
         for subscription in self.subscriptions.values():
-            if subscription.queue.entries:
-                time = min(time, subscription.queue.ready_time())
+            if subscription.inbox or subscription.queue.entries:
+                time = min(time, subscription.ready_time())
         return time
 
     def take_turn(self, now: float) -> list[Effect]:
         arrivals = [arrival for time, arrival in self.mail if time <= now]
         self.mail = [(time, arrival) for time, arrival in self.mail if time > now]
-        arrivals += [delivery for each in self.subscriptions.values() for delivery in each.receive()]
+        for subscription in self.subscriptions.values():
+            subscription.ready_time()
+            arrivals += subscription.inbox
+            subscription.inbox.clear()
         effects = self.handler.take_turn(arrivals, now)
         self._own_wake_time = min([self.handler.wake_time(), *(time for time, _ in self.mail)])
         return effects
@@ -90,25 +65,31 @@ class _Actor:
 class VirtualNode:
     """Its metrics outlast restarts, as their sum does in Prometheus. A handler that raises fails a test."""
 
+    # Whether a rule that raises is set aside, as on a real node.
+    contains_faults = False
+
     def __init__(
-        self, name: str, clock: Clock, broker: VirtualBroker, store: Store, settings: Settings
+        self, name: str, clock: Clock, broker: DealingBroker, store: Store, settings: Settings
     ) -> None:
         self.name = name
         self.broker = broker
         self.store = store
-        self.settings = settings
+        self._settings = settings
         self.metrics = Metrics()
         self.fences: dict[int, Fence] = {}
         # Roles that get no turns, and keep what they hold.
         self.frozen: set[str] = set()
-        # How many workers the broker says that each queue has.
+        # How many workers the broker says that a work queue has.
         self.consumers: Counter[str] = Counter()
         self.background = VirtualBackground()
-        self.declarer = Declarer(broker, self.background.run)
         self._clock = clock
         self._actors: dict[str, _Actor] = {}
         self._sessions = 0
         self._crash_points: dict[str, Callable[[list[Effect]], bool]] = {}
+
+    @property
+    def settings(self) -> Settings:
+        return msgspec.structs.replace(self._settings, name=self.name)
 
     @property
     def is_up(self) -> bool:
@@ -120,7 +101,8 @@ class VirtualNode:
 
     def depth(self, name: str) -> QueueDepth | None:
         queue = self.broker.queues[name]
-        return None if queue.is_missing else QueueDepth(len(queue), self.consumers[name])
+        consumers = self.consumers[name] or self.broker.consumer_count(name)
+        return None if queue.is_missing else QueueDepth(len(queue), consumers)
 
     def answers_queue(self, role: str) -> str:
         return topology.answers_queue(role, self.session_id)
@@ -129,13 +111,37 @@ class VirtualNode:
         """Takes every shard unless told which."""
         assert not self.is_up
         self._sessions += 1
-        self._actors = {role: _Actor(make(self)) for role, make in HANDLERS.items()}
-        self._subscribe("gateway", topology.GATEWAY_QUEUE, self.answers_queue("gateway"))
-        self._subscribe("callback", topology.CALLBACK_QUEUE, self.answers_queue("callback"))
-        self._subscribe("callback", topology.CELERY_QUEUE)
-        self._subscribe("executor", topology.EXECUTOR_QUEUE)
+        self._actors = {role: _Actor(handler) for role, handler in self._make_handlers().items()}
+        for role, queue, prefetch in crew._INTAKE:
+            self._subscribe(role, queue, prefetch)
+        for role in ("gateway", "callback"):
+            self._subscribe(role, self.answers_queue(role), crew._ANSWERS_PREFETCH)
         for shard in range(self.store.shard_count) if shards is None else shards:
             self.take(shard)
+
+    def _make_handlers(self) -> dict[str, Handler]:
+        """Builds them as a real node does, but with ids that are the same in every run."""
+        broker = self.broker
+        work_queues = SimpleNamespace(
+            declare=broker.declare, link_celery=broker.link_celery, is_empty=broker.is_empty, depth=self.depth
+        )
+        fixed_id = SimpleNamespace(hex=hashlib.sha256(self.session_id.encode()).hexdigest()[:32])
+
+        def invoker(*arguments, **options) -> Invoker:
+            return Invoker(*arguments, **options | {"contains_faults": self.contains_faults})
+
+        with mock.patch.multiple(roles, uuid=SimpleNamespace(uuid4=lambda: fixed_id), Invoker=invoker):
+            factories = roles.handler_factories(
+                self.session_id,
+                self.store,
+                self.settings,
+                self.metrics,
+                work_queues,
+                None,
+                self.background.run,
+            )
+            assert set(factories) == set(ROLES)
+            return {role: factories[role]() for role in ROLES}
 
     def crash(self) -> None:
         """Memory is lost, and what was not acknowledged returns to its queue."""
@@ -143,17 +149,23 @@ class VirtualNode:
         self._actors, self.fences, self.frozen, self._crash_points = {}, {}, set(), {}
 
     def return_deliveries(self) -> None:
-        """What the broker does for a node that has gone silent."""
+        """What the broker does for a node that has gone silent: it ends the node's subscriptions."""
         for actor in self._actors.values():
             for subscription in actor.subscriptions.values():
                 subscription.close()
+
+    def subscribe_again(self) -> None:
+        for role, actor in self._actors.items():
+            for queue, subscription in actor.subscriptions.items():
+                self._subscribe(role, queue, subscription.prefetch)
 
     def crash_after_commit(self, role: str = "invoker", when: Callable[[list[Effect]], bool] = bool) -> None:
         """Crashes after the next turn whose effects satisfy `when`, without carrying them out."""
         self._crash_points[role] = when
 
-    def freeze(self, *roles: str) -> None:
-        self.frozen |= set(roles or HANDLERS)
+    def freeze(self, *which: str) -> None:
+        """The broker goes on dealing to the roles that are frozen, up to their prefetch."""
+        self.frozen |= set(which or ROLES)
 
     def thaw(self) -> None:
         self.frozen.clear()
@@ -167,7 +179,7 @@ class VirtualNode:
         for role in SHARD_HOLDERS:
             self._actors[role].tell(ShardGained(fence))
         for role in topology.SHARDED_ROLES:
-            self._subscribe(role, topology.shard_queue(role, shard))
+            self._subscribe(role, topology.shard_queue(role, shard), precedence.SHARD_PREFETCH)
 
     def lose(self, shard: int, *, handing_over: bool = False) -> None:
         del self.fences[shard]
@@ -183,7 +195,11 @@ class VirtualNode:
                 self._actors[role].tell(ShardGained(fence))
 
     def wake_time(self, role: str) -> float:
-        return self._actors[role].wake_time() if self.is_up and role not in self.frozen else math.inf
+        if not self.is_up:
+            return math.inf
+        # Asking deals the ready messages, which a frozen role is sent too.
+        time = self._actors[role].wake_time()
+        return math.inf if role in self.frozen else time
 
     def take_turn(self, role: str) -> None:
         effects = self._actors[role].take_turn(self._clock.now)
@@ -218,5 +234,5 @@ class VirtualNode:
         acknowledge(send.acks)
         return True
 
-    def _subscribe(self, role: str, *queues: str) -> None:
-        self._actors[role].subscriptions.update((queue, self.broker.subscribe(queue)) for queue in queues)
+    def _subscribe(self, role: str, queue: str, prefetch: int) -> None:
+        self._actors[role].subscriptions[queue] = self.broker.subscribe(queue, prefetch)

@@ -9,7 +9,7 @@ from dueline.messages.definition import Overlap
 from dueline.messages.definition_reader import read_definition
 from dueline.rules.simulation import Lengths, Outage, Scenario, compare_policies
 from tests.support.world_clock import ORIGIN, at
-from tests.support.world_node import HANDLERS
+from tests.support.world_node import ROLES
 
 FIRST, END, DOWN, UP, OVER = 20, 620, 205, 315, 900
 SCENARIO = Scenario(
@@ -55,7 +55,7 @@ def play(world):
         if len(world.broker.starts) > before:
             continue
         times = [closed + delay for closed, delay, _ in jobs.values()]
-        times += [world.node.wake_time(role) for role in HANDLERS]
+        times += [world.node.wake_time(role) for role in ROLES]
         world.advance_to(min(min(times) - ORIGIN, *breaks, OVER))
         breaks.pop(world.now, lambda: None)()
 
