@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from dueline.actors import courier as courier_module
 from dueline.actors.courier import Courier
 from dueline.actors.turns import Send
@@ -9,6 +11,12 @@ from dueline.broker.memory import MemoryTransport
 from tests.broker.helpers import Inbox, connected, eventually, send, to
 
 FULL = {"x-max-length": 1, "x-overflow": "reject-publish"}
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(courier_module, "_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(courier_module, "_STUCK_SECONDS", 0.001)
 
 
 async def with_a_full_queue(name, check):
@@ -29,13 +37,15 @@ async def in_trouble(courier):
     return courier.trouble()
 
 
-def test_a_refused_message_is_sent_again_by_itself_before_the_acknowledgement(monkeypatch):
-    monkeypatch.setattr(courier_module, "_RETRY_SECONDS", 0.001)
-
+def test_a_refused_message_is_sent_again_by_itself_and_keeps_its_place():
     async def check(session, inbox, courier):
         assert await in_trouble(courier) == "the queue full takes no messages"
         assert inbox.empty()
-        assert await (await Inbox.of(session, "full")).bodies(2) == [b"filler", b"a"]
+        reader = await Inbox.of(session, "full")
+        assert await reader.bodies(1) == [b"filler"]
+        courier.send(Send(to("full", b"later")), print)
+        assert await reader.bodies(2) == [b"a", b"later"]
+        await courier.flushed()
         assert await inbox.bodies(1) == [b"second"]
         assert (await session.depth("free")).ready == 1
         assert not courier.failure.done() and courier.trouble() is None
