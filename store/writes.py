@@ -156,5 +156,6 @@ class ShardWrite:
         if has_new_definition:
             if transition.eras[0].revision > 1:
                 self.rows["clear_labels"].append((key,))
-            for label in transition.schedule.definition.labels.items():
-                self.rows["add_label"].append((key, *label))
+            for name, value in transition.schedule.definition.labels.items():
+                # PostgreSQL cannot store a NUL, which an older node's gateway lets through.
+                self.rows["add_label"].append((key, name, value.replace("\0", "\ufffd")))
