@@ -31,6 +31,8 @@ def wait_for_queue(url, name):
                 spare.channel().queue_declare(name, passive=True)
             return
         except pika.exceptions.ChannelClosedByBroker as error:
+            if error.reply_code == 403:
+                return  # RabbitMQ 4.2.6 and 4.3.0 do not let a mere reader ask
             if error.reply_code != 404:
                 raise
             print(f"waiting for {name}", file=sys.stderr)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ..broker import topology
+from ..broker.transport import BrokerRefusal
 from ..messages.amounts import counted
 from ..messages.commands import Doctor
 from ..messages.definition import Definition
@@ -42,8 +43,14 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
         return found.ready if (found := depth(name)) else 0
 
     distinct = list(dict.fromkeys(names.values()))
-    depths = {name: depth(name) for name in distinct[:_MAX_WORK_QUEUES]}
-    if left_out := len(distinct) - len(depths):
+    depths: dict[str, Depth | None] = {}
+    for name in distinct[:_MAX_WORK_QUEUES]:
+        try:
+            depths[name] = depth(name)
+        except BrokerRefusal:
+            # From RabbitMQ 4.2.6, counting takes a permission that a node lacks on Celery's queues.
+            sampled.append(f"queues: {name} left out, since the node's account may not look at it")
+    if (left_out := len(distinct) - _MAX_WORK_QUEUES) > 0:
         sampled.append(f"queues: {counted(left_out, 'queue')} with waiting starts left out")
     callback_backlog, dead_letters = backlog(topology.CALLBACK_QUEUE), backlog(topology.DEAD_QUEUE)
 

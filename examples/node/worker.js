@@ -43,6 +43,7 @@ async function waitForWorkQueue() {
       await spare.checkQueue(workQueue);
       return await spare.close();
     } catch (error) {
+      if (error.code === 403) return; // RabbitMQ 4.2.6 and 4.3.0 do not let a mere reader ask
       if (error.code !== 404) throw error;
       console.error(`waiting for ${workQueue}`);
       await sleep(1000);

@@ -5,12 +5,14 @@ import json
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from dueline.broker import dead_reading, topology
-from dueline.broker.amqp import AmqpTransport
+from dueline.broker.amqp import AmqpSession, AmqpTransport
 from dueline.broker.policy_repair import Rescuer, trim_full_queues
 from dueline.cli.alarms.alarm_relay import AlarmRelay
 from dueline.cli.alarms.alarm_spool import AlarmSpool
+from dueline.node.broker_watch import BrokerWatch
 from tests.cli.test_notify import notice, relaying
 from tests.cli.webhook import Webhook
 from tests.operations.test_dead_letters import DEAD, Operator, operator  # noqa: F401
@@ -172,6 +174,19 @@ def test_only_a_queue_that_refuses_is_trimmed(under, definition, oldest):
     in_session(client.url, trim_full_queues)
     kept = client.listen(topology.RECENT_QUEUE)
     assert kept.take_message().body == oldest
+
+
+def test_the_probe_reaches_a_queue(broker_url, monkeypatch):
+    outcomes, publish = [], AmqpSession.publish
+
+    async def returning_the_unroutable(session, messages, seconds):
+        receipts = await publish(session, [replace(each, mandatory=True) for each in messages], seconds)
+        outcomes.extend(receipt.outcome for receipt in receipts)
+        return receipts
+
+    monkeypatch.setattr(AmqpSession, "publish", returning_the_unroutable)
+    in_session(broker_url, lambda session: BrokerWatch(session, "store").probe())
+    assert outcomes == ["confirmed"]
 
 
 def test_a_node_keeps_its_promises_under_both_policies(under, tmp_path):

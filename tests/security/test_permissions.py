@@ -95,6 +95,28 @@ def test_a_producer_and_a_worker_wait_for_the_first_node(url_of, tmp_path, caplo
             run_in_state(client, client.trigger("job"), "succeeded")
 
 
+def test_doctor_leaves_out_a_celery_queue_that_the_node_may_not_count(url_of, broker_url, tmp_path):
+    with (
+        NodeProcess(url_of("Node, with Celery"), tmp_path, "--shards", "1"),
+        PlainClient(broker_url) as admin,
+    ):
+        admin.channel.queue_declare("mail", durable=True)
+        admin.put("job", protocol="celery", queue="mail", timeout=300)
+        run_id = admin.command("trigger", "job")["run_id"]
+        (note,) = admin.until(lambda: admin.command("doctor")["sampled"], pause_seconds=0.2)
+        assert "mail left out" in note
+        assert admin.command("doctor")["findings"] == []
+        assert "no worker has reported" in dueline("why", run_id, "--broker", url_of("Producer")).stdout
+
+
+@pytest.mark.parametrize("command", [(sys.executable, "pika_worker.py"), ("node", "node/worker.js")])
+def test_an_example_worker_needs_only_the_workers_role(node, url_of, command):
+    with Client(url_of("Producer"), timeout_seconds=60) as client:
+        client.put_schedule("greet", {"encoding": "json", "input": {"name": "Ada"}})
+        with running(*command, url_of("Worker"), cwd=PAGE.parents[1] / "examples"):
+            run_in_state(client, client.trigger("greet"), "succeeded")
+
+
 def _publishing(exchange, routing_key=""):
     return lambda channel: channel.basic_publish(exchange, routing_key, json.dumps(PUT))
 
