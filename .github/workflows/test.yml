@@ -24,7 +24,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-          # The packaging check installs from this clone by its git URL.
+          # The upgrade tests take the first release from the history, and the packaging check clones it.
           fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
