@@ -138,7 +138,7 @@ def test_queries_are_left_to_the_broker_only_while_none_gets_through(world):
         for _ in range(PREFETCH):
             send(world, DESCRIBE)
         world.advance(seconds, stride=1)
-    assert unacknowledged(world) > PREFETCH
+    assert unacknowledged(world) == PREFETCH
     slices.pop()()
     world.advance(0.1)
     assert unacknowledged(world) == 16

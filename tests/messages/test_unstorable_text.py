@@ -4,8 +4,13 @@ import json
 
 import msgpack
 import pytest
+from msgspec.structs import replace
 
+from dueline.actors import mail
 from dueline.broker import topology
+from dueline.messages.commands import PutSchedule
+from dueline.messages.definition_reader import read_definition
+from dueline.messages.internal import Requested
 from tests.support.world import World
 
 BAD_TEXTS = ["a\0b", "a\udcffb"]
@@ -106,3 +111,18 @@ def test_a_completion_in_json_may_quote_output_that_is_not_utf_8(world):
     event = {"type": "completed", "run_id": world.trigger(), "status": "failed", "error": "café"}
     world.send(topology.EVENTS, json.dumps(event, ensure_ascii=False).encode("latin-1"), encoding="json")
     assert [(run.state, run.error) for run in world.runs()] == [("failed", "caf?")]
+
+
+def test_a_label_that_an_earlier_release_let_through_is_stored_and_read(world):
+    def forwarded(name, label):
+        definition = replace(read_definition({"every": 60}), labels={"team": label})
+        return Requested(f"default/{name}", PutSchedule(schedule=name, definition={}), None, definition)
+
+    for batch in mail.to_invoker(0, [forwarded("job", "a\0b"), forwarded("good", "red")]):
+        world.broker.publish(batch)
+    world.restart()
+    world.advance(60)
+    assert {start.schedule for start in world.starts()} == {"job", "good"}
+    assert world.describe().state == "active"
+    world.put(every=60, labels={"team": "red"})
+    assert len(world.listing("list_schedules", labels={"team": "red"})) == 2
