@@ -5,14 +5,13 @@ own confirms and completions wait until its starts are out.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, compress
 
 from ..messages.events import RunEvent
 from ..messages.internal import Due, Item, Marker, Published, Requested
 from ..rules.precedence import Waiting, burst_seconds, choose
-from . import mail
-from .hearing import MAX_WAIT_SECONDS
+from .barrier import MAX_SETTLING_SECONDS
 from .sharded import Parcel
 from .timeline import Timeline
 
@@ -20,23 +19,16 @@ _DUE_TIMES_A_PARCEL = 50
 # Less than it takes for a start whose confirm is waiting here to be ordered again.
 # In a burst that lasts longer, both are put off until its end.
 _MAX_WAIT_SECONDS = 15.0
-# A marker, and the events before it, are applied before the shard gives up on it and judges without them.
-_MAX_MARKER_AGE_SECONDS = MAX_WAIT_SECONDS - 2.0
+# The commands before a shard's first marker are applied before it settles without them.
+_MAX_MARKER_AGE_SECONDS = MAX_SETTLING_SECONDS - 2.0
 _MAY_FREE_A_SLOT = (Requested, Published)
 
 
-def fallen_due(
-    upcoming: Timeline[Due], shard: int, now: float, is_slot_free: Callable[[str], bool]
-) -> Iterator[Parcel]:
-    """One whose slot is taken goes round through the queue, where the holder's completion may be."""
-    free: list[Item] = []
-    contended: list[Item] = []
-    for due in upcoming.take(now):
-        (free if is_slot_free(due.key) else contended).append(due)
-    if contended:
-        yield Parcel(shard, (), messages=list(mail.to_invoker(shard, contended)))
-    for first in range(0, len(free), _DUE_TIMES_A_PARCEL):
-        yield Parcel(shard, free[first : first + _DUE_TIMES_A_PARCEL])
+def fallen_due(upcoming: Timeline[Due], shard: int, now: float) -> Iterator[Parcel]:
+    """Takes the prepared times whose instant has come."""
+    due_times = list(upcoming.take(now))
+    for first in range(0, len(due_times), _DUE_TIMES_A_PARCEL):
+        yield Parcel(shard, due_times[first : first + _DUE_TIMES_A_PARCEL])
 
 
 class Agenda:

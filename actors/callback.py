@@ -2,37 +2,50 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ..broker import topology
 from ..broker.transport import Delivery
 from ..messages.codec import Encoding, decode_request
 from ..messages.errors import Refusal
-from ..messages.events import Event
-from ..messages.internal import Marker
+from ..messages.events import Event, Started
+from ..messages.internal import Item, Marker, Requested, Stamp
 from ..messages.limits import MAX_BODY_BYTES
-from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key
+from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key, shard_of
 from ..messages.requests import read_event
 from . import mail
 from .celery_inbox import CeleryInbox
 from .metrics import Metrics
 from .reception import Gathering, Reception
-from .turns import Arrival, Effect
+from .turns import Arrival, Effect, Send
 
 # An id that is no run's still goes to an invoker, which answers and counts it as unknown. No name is empty.
 _NO_SCHEDULE = schedule_key(DEFAULT_NAMESPACE, "")
+_LATE_GRANT_SECONDS = 0.25
 _MAX_SALVAGED_BYTES = 8 * MAX_BODY_BYTES
 
 
 class Callback(Reception):
-    def __init__(self, answers_queue: str, name: str, shard_count: int, metrics: Metrics) -> None:
+    def __init__(
+        self, answers_queue: str, name: str, shard_count: int, metrics: Metrics, node: str, session: str
+    ) -> None:
         super().__init__(topology.EVENTS, answers_queue, name, shard_count, metrics)
-        self._celery = CeleryInbox(shard_count, metrics)
+        self._celery = CeleryInbox(shard_count, metrics, self._stamp)
+        self._stamped: dict[int, list[Item]] = {}
+        # By gathering: when it came, and the claims in it.
+        self._claims: dict[str, tuple[float, list[Requested]]] = {}
+        self._node, self._session = node, session
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         reports = [a for a in arrivals if isinstance(a, Delivery) and a.queue == topology.CELERY_QUEUE]
-        if not reports:
-            return super().take_turn(arrivals, now)
         others = [a for a in arrivals if isinstance(a, Delivery) and a.queue != topology.CELERY_QUEUE]
-        return [self._celery.read(reports, now), *super().take_turn(others, now)]
+        effects: list[Effect] = [self._celery.read(reports, now)] if reports else []
+        effects += super().take_turn(others, now)
+        stamped, self._stamped = self._stamped, {}
+        return effects + [
+            Send(list(mail.to_invoker(shard, markers)), keeps_order=True)
+            for shard, markers in stamped.items()
+        ]
 
     def _decode(self, body: bytes, encoding: Encoding) -> object:
         """A body that is too large only because of one completion's result still closes that run."""
@@ -61,9 +74,28 @@ class Callback(Reception):
         else:
             key = key_of_id(planned.run_id) or _NO_SCHEDULE
         self._forward(gathering, position, key, planned)
+        if type(planned) is Started and planned.claim and gathering.delivery.reply_to:
+            self._claims.setdefault(gathering.name, (now, []))[1].append(Requested(key, planned))
+
+    def _go_on(self, gathering: Gathering, now: float) -> None:
+        """Repeats a claim whose answer leaves late, so that the delay is not taken from the job's timeout."""
+        super()._go_on(gathering, now)
+        if not gathering.awaited and gathering.name in self._claims:
+            received_time, claims = self._claims.pop(gathering.name)
+            for claim in claims if now - received_time >= _LATE_GRANT_SECONDS else ():
+                self._forwards.setdefault(shard_of(claim.key, self._shard_count), []).append(claim)
+
+    def _expire(self, gathering: Gathering, now: float) -> None:
+        self._claims.pop(gathering.name, None)
+        super()._expire(gathering, now)
 
     def _pass_marker(self, shard: int, marker: Marker) -> None:
-        if self._celery.is_in_use:  # then the marker must also come after all that Celery has said
+        if self._celery.is_in_use and not marker.wants_stamp:
+            # A node of feature level 1 sends one marker, and counts on it to pass through both queues.
             self._messages.append(mail.batch(topology.CELERY_QUEUE, shard, [marker]))
         else:
-            self._forwards.setdefault(shard, []).append(marker)
+            self._stamp(shard, marker, topology.CALLBACK_QUEUE)
+
+    def _stamp(self, shard: int, marker: Marker, queue: str) -> None:
+        stamp = Stamp(self._node, self._session, queue, self._celery.is_in_use)
+        self._stamped.setdefault(shard, []).append(replace(marker, stamp=stamp))

@@ -1,6 +1,6 @@
 """The callback actor's part that reads `dueline.celery`: Celery's events and its rpc backend's results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import structlog
 
@@ -21,7 +21,10 @@ _WARNING_GAP_SECONDS = 60.0
 class CeleryInbox:
     """Most of what comes is about other people's tasks, so nothing of Celery's becomes a dead letter."""
 
-    def __init__(self, shard_count: int, metrics: Metrics) -> None:
+    def __init__(
+        self, shard_count: int, metrics: Metrics, on_marker: Callable[[int, Marker, str], None]
+    ) -> None:
+        self._on_marker = on_marker
         self._shard_count = shard_count
         self._metrics = metrics
         self._quiet_until = 0.0
@@ -38,8 +41,9 @@ class CeleryInbox:
                 continue
             batch = mail.open_batch(delivery, messages, self._metrics)
             if batch is not None and 0 <= batch.shard < self._shard_count:
-                markers = (item for item in batch.items if isinstance(item, Marker))
-                forwards.setdefault(batch.shard, []).extend(markers)
+                for item in batch.items:
+                    if isinstance(item, Marker):
+                        self._on_marker(batch.shard, item, delivery.queue)
         for shard, items in forwards.items():
             messages += mail.to_invoker(shard, items)
         return Send(messages, deliveries)

@@ -17,7 +17,9 @@ from ..store.writes import Fence, ShardWrite
 from . import mail
 from .agenda import Agenda
 from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
+from .barrier import Barrier
 from .invoker_shard import InvokerShard
+from .membership import Membership
 from .metrics import Metrics
 from .sharded import Parcel, ShardedWriter, ShardTurn
 from .turns import Arrival, Effect, ShardLost
@@ -32,6 +34,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         self,
         store: Store,
         metrics: Metrics,
+        membership: Membership,
         *,
         sync_seconds: float = DEFAULT_SYNC_SECONDS,
         broker_is_durable: bool = True,
@@ -41,7 +44,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         """`observer` sees every transition once it is durable. With `contains_faults`, a schedule on which
         the rules fail is set aside, rather than ending the turn of every other.
         """
-        super().__init__(store, metrics)
+        super().__init__(store, metrics, membership)
         self._sync_seconds = sync_seconds
         self._resent: list[OpenState] = ["dispatching"] if broker_is_durable else ["dispatching", "queued"]
         self._observer = observer
@@ -75,6 +78,7 @@ class Invoker(ShardedWriter[InvokerShard]):
             self._store,
             fence,
             backlog,
+            Barrier(fence.shard, self._membership, now),
             self._resent,
             self._on_fault,
             now,

@@ -13,9 +13,9 @@ from ..store.writes import Fence
 from .agenda import fallen_due
 from .announcer import Announcer
 from .backlog_sync import BacklogSync
+from .barrier import Barrier
 from .generator import HORIZON_SECONDS
 from .harvest import Harvest
-from .hearing import Hearing
 from .shard_cache import ShardCache
 from .sharded import Parcel, ShardTurn
 from .timeline import Timeline
@@ -36,6 +36,7 @@ class InvokerShard:
         store: Store,
         fence: Fence,
         backlog: BacklogSync,
+        barrier: Barrier,
         resent_states: Sequence[OpenState],
         on_fault: OnFault | None,
         now: float,
@@ -50,7 +51,7 @@ class InvokerShard:
         # Due times that the generator has sent ahead. They are not stored: the cursor brings them back.
         self.upcoming: Timeline[Due] = Timeline()
         self._cache = ShardCache(store)
-        self._hearing = Hearing(fence.shard, now)
+        self._barrier = barrier
         self._resent_states = resent_states
         self._rewound_states = _TIMED_STATES if has_clock_stepped_back else ()
         self._on_fault = on_fault
@@ -67,22 +68,23 @@ class InvokerShard:
         self.markers_for_monitor: list[Item] = []
 
     def wake_time(self) -> float:
-        timers = self._hearing.wake_time(min(self._timer_time, self._resend_time))
+        timers = self._barrier.wake_time(min(self._timer_time, self._resend_time))
         return min(timers, self.backlog.sync_time, self.announcer.wake_time())
 
     def fallen_due(self, now: float) -> Iterator[Parcel]:
-        return fallen_due(self.upcoming, self.fence.shard, now, self._cache.is_slot_free)
+        return fallen_due(self.upcoming, self.fence.shard, now)
 
     def decide(self, turn: ShardTurn, now: float) -> None:
-        hearing = self._hearing
-        was_settled = hearing.heard_until is not None
+        barrier = self._barrier
+        was_settled = barrier.heard_until is not None
         inputs: dict[str, list[Input]] = {}
         due_soon: list[str] = []
+        markers: list[Marker] = []
         self.harvest = Harvest(generator_horizon=now + 2 * HORIZON_SECONDS)
         self.transitions, self.markers_for_monitor = [], []
         for item in turn.items:
             if type(item) is Due:
-                if not was_settled or item.time < hearing.listening_since:
+                if not was_settled or item.time < barrier.listening_since:
                     continue  # the generator starts again from the store once the shard has settled
                 if item.time > now:
                     self.upcoming.add(item.time, item)
@@ -92,16 +94,16 @@ class InvokerShard:
             elif isinstance(item, _OTHER_INPUTS):
                 inputs.setdefault(item.key, []).append(item)
             elif isinstance(item, Marker):
-                if item.for_monitor:
-                    self.markers_for_monitor.append(item)
-                else:
-                    hearing.on_marker(item, now)
-        hearing.give_up_waiting(now)
-        if hearing.heard_until is not None:
+                (self.markers_for_monitor if item.for_monitor else markers).append(item)
+        barrier.take_in(markers, now)
+        if barrier.heard_until is not None:
             if not was_settled:
                 self._resend_time = now + _RESEND_AFTER_SECONDS
                 self.harvest.for_generator.append(Changed())
-            for timer in self._due_timers(hearing.heard_until):
+                # Starts that came while it settled need no proof to take a free slot.
+                for key in self._store.schedules.to_wake(self.fence.shard, now, _MAX_TIMERS_A_TURN):
+                    inputs.setdefault(key, []).append(Wake(key))
+            for timer in self._due_timers(barrier.heard_until):
                 inputs.setdefault(timer.key, []).append(timer)
 
         if due_soon:
@@ -120,7 +122,7 @@ class InvokerShard:
             if self._had_fault:
                 self._paused_until, self._had_fault = now + _PAUSE_AFTER_FAULT_SECONDS, False
             self._timer_time = max(self._paused_until, self._first_stored_timer())
-        turn.messages += self._hearing.ask(min(self._timer_time, self._resend_time), now)
+        turn.messages += self._barrier.ask(min(self._timer_time, self._resend_time), now)
 
     def _first_stored_timer(self) -> float:
         shard = self.fence.shard
@@ -148,7 +150,7 @@ class InvokerShard:
 
     def _step_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
         schedules, known = self._cache.take(inputs, now)
-        moment = Moment(now, self._hearing.listening_since, self._hearing.heard_until, self.burst_seconds)
+        moment = Moment(now, self._barrier.listening_since, self._barrier.heard_until, self.burst_seconds)
         soon = now + 4 * HORIZON_SECONDS
         for key, items in inputs.items():
             try:

@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from ..broker.transport import Outgoing
 from ..messages.names import split_key
 from ..rules.transition import Measure
+from ..store.store import Store
 from ..store.writes import Fence
+from .membership import Membership
+from .metrics import Metrics
 from .monitor_shard import MonitorShard
 from .sharded import ShardedWriter, ShardTurn
 
 
 class Monitor(ShardedWriter[MonitorShard]):
+    def __init__(self, store: Store, metrics: Metrics, membership: Membership, lease_seconds: float) -> None:
+        super().__init__(store, metrics, membership)
+        self._lease_seconds = lease_seconds
+
     def _open(self, fence: Fence, now: float) -> MonitorShard:
-        return MonitorShard(self._store, fence, now)
+        return MonitorShard(self._store, fence, self._membership, self._lease_seconds, now)
 
     def _follow_up(self, turns: Sequence[tuple[MonitorShard, ShardTurn]], now: float) -> list[Outgoing]:
         for shard, _ in turns:

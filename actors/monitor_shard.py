@@ -13,36 +13,42 @@ from ..rules.sla.stretches import take_in_eras
 from ..store.store import Store
 from ..store.writes import Fence
 from .announcer import Announcer
-from .hearing import Hearing
+from .barrier import Barrier
+from .membership import Membership
 from .sharded import ShardTurn
 
 _SWEEP_SECONDS = 5.0
 _MAX_SCHEDULES_A_TURN = 1_000
 # Under the 10 s within which an alarm is promised while events are backed up.
 _MAX_WAIT_SECONDS = 8.0
+_ROUNDING_SECONDS = 0.001
 
 
 class MonitorShard:
-    def __init__(self, store: Store, fence: Fence, now: float) -> None:
+    def __init__(
+        self, store: Store, fence: Fence, membership: Membership, lease_seconds: float, now: float
+    ) -> None:
         self._store = store
         self.fence = fence
         self.announcer = Announcer(store, fence.shard, "monitor")
-        self._hearing = Hearing(fence.shard, now, _MAX_WAIT_SECONDS, for_monitor=True)
+        self._membership = membership
+        self._lease_seconds = lease_seconds
+        self._barrier = Barrier(fence.shard, membership, now, for_monitor=True)
         self._touches_time = now
         self._timer_time = now
         self.judgements: list[tuple[Judgement, Definition | None]] = []
 
     def wake_time(self) -> float:
-        return min(self._hearing.wake_time(self._timer_time), self._touches_time, self.announcer.wake_time())
+        timers = min(self._barrier.wake_time(self._timer_time), self._giving_up_time())
+        return min(timers, self._touches_time, self.announcer.wake_time())
 
     def decide(self, turn: ShardTurn, now: float) -> None:
-        for item in turn.items:
-            if isinstance(item, Marker):
-                self._hearing.on_marker(item, now)
-            elif isinstance(item, Changed):
-                self._touches_time = now
-        self._hearing.give_up_waiting(now)
-        heard_until = self._hearing.heard_until or 0.0
+        if any(isinstance(item, Changed) for item in turn.items):
+            self._touches_time = now
+        self._barrier.take_in([item for item in turn.items if isinstance(item, Marker)], now)
+        if now >= self._giving_up_time():
+            self._barrier.assume_heard(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
+        heard_until = self._barrier.heard_until or 0.0
         deadlines, shard = self._store.deadlines, self.fence.shard
         self.judgements = []
         with self._store.snapshot():
@@ -69,7 +75,20 @@ class MonitorShard:
             self.announcer.note_new()
         if self.judgements or self._timer_time <= now:
             self._timer_time = self._store.deadlines.first_wake_time(self.fence.shard) or math.inf
-        turn.messages += self._hearing.ask(self._timer_time, now)
+        turn.messages += self._barrier.ask(self._timer_time, now)
+
+    def _giving_up_time(self) -> float:
+        """Returns when to judge without a proof, since a queue that is stuck must not silence the alarms."""
+        barrier = self._barrier
+        if barrier.asked_time is None:
+            return math.inf
+        since = min(barrier.asked_time, self._timer_time) if barrier.heard_until else barrier.asked_time
+        return since + self._max_wait_seconds()
+
+    def _max_wait_seconds(self) -> float:
+        """Where another node may be holding events, its lease is waited out first."""
+        is_alone = self._membership.is_complete and self._membership.size == 1
+        return _MAX_WAIT_SECONDS + (0.0 if is_alone else self._lease_seconds)
 
     def _records(
         self, touched: Mapping[str, set[int]], due: Sequence[DeadlineRecord]

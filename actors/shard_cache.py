@@ -30,11 +30,6 @@ class ShardCache:
         absent = [key for key in keys if key not in self._schedules]
         self._schedules.update(self._store.schedules.load(absent[:room]))
 
-    def is_slot_free(self, key: str) -> bool:
-        """False also for a schedule that is not loaded."""
-        schedule = self._schedules.get(key)
-        return schedule is not None and schedule.record.holder is None
-
     def take(self, inputs: Mapping[str, Sequence[Input]], now: float) -> tuple[dict[str, Schedule], Known]:
         """All that the steps of these schedules will read. They leave the cache until `keep`."""
         store, cached = self._store, self._schedules

@@ -12,6 +12,7 @@ from ..store.store import Store
 from ..store.writes import Fence, ShardWrite
 from . import mail
 from .announcer import Announcer, Announcing
+from .membership import Membership
 from .metrics import Metrics
 from .turns import Arrival, Confirmed, Deposed, Effect, Send, ShardGained, ShardLost
 
@@ -53,7 +54,8 @@ Shard = TypeVar("Shard", bound=ShardWork)
 class ShardedWriter(ABC, Generic[Shard]):
     """Decide, commit, publish, acknowledge. Nothing is acknowledged before its fence is checked."""
 
-    def __init__(self, store: Store, metrics: Metrics) -> None:
+    def __init__(self, store: Store, metrics: Metrics, membership: Membership) -> None:
+        self._membership = membership
         self._store = store
         self._metrics = metrics
         self._shards: dict[int, Shard] = {}
@@ -76,6 +78,7 @@ class ShardedWriter(ABC, Generic[Shard]):
         return min((shard.wake_time() for shard in self._shards.values()), default=math.inf)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
+        self._membership.begin_turn()
         turns = self._sort(arrivals, now)
         for number, turn in turns.items():
             self._shards[number].decide(turn, now)

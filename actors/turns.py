@@ -31,13 +31,15 @@ class Confirmed(Struct, frozen=True):
 class Send(Struct, frozen=True):
     """Publish, then acknowledge.
 
-    Without a token, a mandatory message that is not confirmed ends the session, and nothing is acknowledged.
-    With one, the handler is told the receipts and decides.
+    Without a token, a mandatory message is published until it is confirmed, and only then is anything
+    acknowledged. One that is unroutable ends the session. With a token, the handler is told the receipts.
     """
 
     messages: Sequence[Outgoing] = ()
     acks: Sequence[Delivery] = ()
     token: object = None
+    # Not before the earlier messages to its queue are confirmed, since a refused one is published again.
+    keeps_order: bool = False
 
 
 class Deposed(Struct, frozen=True):

@@ -21,10 +21,11 @@ from harness.private_postgres import private_postgres
 
 from dueline.actors.backlog_sync import DEFAULT_SYNC_SECONDS
 from dueline.actors.invoker import Invoker
+from dueline.actors.membership import Membership
 from dueline.actors.metrics import Metrics
 from dueline.actors.turns import Arrival, Send, ShardGained
 from dueline.broker.topology import EXECUTOR_QUEUE, shard_queue
-from dueline.broker.transport import Delivery
+from dueline.broker.transport import Delivery, QueueDepth
 from dueline.messages.commands import PutSchedule
 from dueline.messages.definition_reader import read_definition
 from dueline.messages.events import Completed
@@ -64,7 +65,8 @@ class Shard:
 
     def __init__(self, store: Store, sync_seconds: float, schedule_count: int) -> None:
         self._metrics = Metrics()
-        self._invoker = Invoker(store, self._metrics, sync_seconds=sync_seconds)
+        alone = Membership(store.leases, lambda _: QueueDepth(0, 1), "benchmark", "")
+        self._invoker = Invoker(store, self._metrics, alone, sync_seconds=sync_seconds)
         # Put this long ago, so that the due times are past and the invoker's clock can be the real one.
         then = time.time() - 86_400
         self._invoker.take_turn([ShardGained(store.take_shard(0, "benchmark"))], then)
@@ -74,7 +76,8 @@ class Shard:
             Requested(key, PutSchedule(schedule=name, definition={}), definition=definition)
             for key, name in names.items()
         ]
-        self._invoker.take_turn(_delivered([Marker(then), *puts]), then)
+        self._invoker.take_turn(_delivered(puts), then)
+        self._invoker.take_turn(_delivered([Marker(then)]), then)
         self._records = [schedule.record for schedule in store.schedules.load(list(names)).values()]
         self._cursors = itertools.count(self._records[0].cursor)
 

@@ -143,12 +143,23 @@ class Published(Struct, frozen=True, array_like=True, tag="published", gc=False)
     error: str | None = None
 
 
+class Stamp(Struct, frozen=True, array_like=True):
+    """Says which node took a marker, and from which queue."""
+
+    node: str
+    session: str
+    queue: str
+    is_celery_in_use: bool
+
+
 class Marker(Struct, frozen=True, array_like=True, tag="marker"):
-    """Sent round through the queues that outsiders write to. Its return proves that they have drained."""
+    """Sent round through the queues that outsiders write to. It returns behind what its node held."""
 
     time: float
     # It goes on from the invoker to the SLA monitor, once what came before it is in the store.
     for_monitor: bool = False
+    wants_stamp: bool = False
+    stamp: Stamp | None = None
 
 
 Item = (

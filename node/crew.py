@@ -51,7 +51,7 @@ class Crew:
         self._store = store
         self._metrics = metrics
         self._courier = Courier(session)
-        self._watch = BrokerWatch(session, store.store_id)
+        self._watch = BrokerWatch(session, store.store_id, lambda: self._courier.dead_letters_sent)
         self._session_id = uuid.uuid4().hex[:12]
         work_queues = BrokerWorkQueues(session, asyncio.get_running_loop())
         factories = handler_factories(self._session_id, store, settings, metrics, work_queues, observer)
@@ -96,7 +96,7 @@ class Crew:
         failures = (
             f"{role}: {s.recent_failure}" for role, s in self._supervisors.items() if s.recent_failure
         )
-        return self._watch.trouble() or next(failures, None)
+        return self._watch.trouble() or self._courier.trouble() or next(failures, None)
 
     async def broken(self) -> str:
         """Waits until this session can serve no longer, and returns why."""

@@ -12,6 +12,7 @@ from ..actors.gateway import Gateway
 from ..actors.generator import Generator
 from ..actors.invoker import Invoker, Observer
 from ..actors.janitor import Janitor
+from ..actors.membership import Membership
 from ..actors.metrics import Metrics
 from ..actors.monitor import Monitor
 from ..actors.query_runner import QueryRunner
@@ -42,6 +43,7 @@ def handler_factories(
         functools.partial(answer, store, work_queues.depth),
     )
     gateway_answers, callback_answers = (answers_queue(role, session_id) for role in ("gateway", "callback"))
+    membership = functools.partial(Membership, store.leases, work_queues.depth, settings.name, session_id)
     return {
         "gateway": lambda: Gateway(
             gateway_answers,
@@ -52,17 +54,20 @@ def handler_factories(
             QueryRunner(answer_query, run_in_background),
             store.levels,
         ),
-        "callback": lambda: Callback(callback_answers, uuid.uuid4().hex[:8], shard_count, metrics),
+        "callback": lambda: Callback(
+            callback_answers, uuid.uuid4().hex[:8], shard_count, metrics, settings.name, session_id
+        ),
         "generator": lambda: Generator(store, metrics),
         "invoker": lambda: Invoker(
             store,
             metrics,
+            membership(),
             sync_seconds=settings.metadata_sync_seconds,
             broker_is_durable=settings.broker_is_durable,
             observer=observer,
             contains_faults=True,
         ),
         "executor": lambda: Executor(PromptWorkQueues(work_queues, declarer), shard_count, metrics),
-        "monitor": lambda: Monitor(store, metrics),
+        "monitor": lambda: Monitor(store, metrics, membership(), settings.lease_seconds),
         "janitor": lambda: Janitor(store, settings.retention, metrics),
     }

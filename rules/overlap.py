@@ -1,5 +1,7 @@
 """Which waiting starts go now, which wait on, and which are dropped."""
 
+import math
+
 from . import drops
 from .catch_up import automatic_policy
 from .dispatch import deadline_of, dispatch
@@ -10,6 +12,8 @@ from .stopping import request_stop, send_control
 from .watching import expect_ready_starts
 
 _PROBE_SECONDS = 1.0
+# A start that has waited this long for a decision was held up by the scheduler.
+_NOTABLE_WAIT_SECONDS = 0.5
 _REPLACING = ("cancel_other", "terminate_other")
 
 
@@ -33,6 +37,8 @@ def resolve(draft: Draft) -> None:
     all_waiters = {run.run_id for run in waiters}
     dispatching = sum(run.state == "dispatching" for run in draft.line.values())
 
+    were_held_up = not judges_again and any(_has_waited(draft, run) for run in ready)
+
     for listed in ready:
         run = draft.line.get(listed.run_id)
         if run is None or run.attempt >= 1:
@@ -48,7 +54,8 @@ def resolve(draft: Draft) -> None:
             all_waiters.discard(run.run_id)
         elif run.run_id not in all_waiters:
             others_wait = bool(all_waiters if run.from_backfill else regular_waiters)
-            if run.policy == "skip" or (run.policy == "buffer_one" and others_wait):
+            would_drop = run.policy == "skip" or (run.policy == "buffer_one" and others_wait)
+            if would_drop and not (were_held_up and _slot_was_free_in_time(draft, run, holder)):
                 _drop_for_overlap(draft, run, holder)
             else:
                 _defer(draft, run, holder)
@@ -63,6 +70,8 @@ def next_wake_time(draft: Draft) -> float | None:
     for run in draft.waiting():
         if run.actual_time > draft.now and not run.manual:
             times.append(run.actual_time)
+        elif _awaits_evidence(draft, run):
+            times.append(_due_since(run))
         elif run.probe_time is not None and run.probe_time + _PROBE_SECONDS > draft.now:
             times.append(run.probe_time + _PROBE_SECONDS)
         elif (deadline := deadline_of(draft, run)) is not None:
@@ -106,7 +115,8 @@ def _let_newest_replace(draft: Draft, replacing: list[Run]) -> None:
             drops.skip_replaced(draft, run)
     if holder := draft.holder:
         _defer(draft, newest, holder)
-        request_stop(draft, holder, "cancel" if newest.policy == "cancel_other" else "terminate")
+        if not _may_have_ended(draft, holder, newest):
+            request_stop(draft, holder, "cancel" if newest.policy == "cancel_other" else "terminate")
     if draft.holder is None:
         dispatch(draft, newest)
 
@@ -125,6 +135,42 @@ def _defer(draft: Draft, run: Run, holder: Run | None) -> None:
         run.attempt, run.was_deferred, run.blocked_by = DEFERRED, True, holder.run_id if holder else None
 
 
+def _due_since(run: Run) -> float:
+    return run.buffered_time if run.manual else run.actual_time
+
+
+def _may_have_ended(draft: Draft, holder: Run, run: Run) -> bool:
+    """Says whether the holder may have ended before the start was due, with the news still on its way."""
+    due_time = _due_since(run)
+    was_out = (holder.first_dispatch_time or holder.dispatch_time or 0.0) < due_time
+    return was_out and (draft.moment.heard_until or 0.0) < due_time
+
+
+def _awaits_evidence(draft: Draft, run: Run) -> bool:
+    holder = draft.holder
+    is_undecided = run.policy in _REPLACING or (run.state == "buffered" and run.policy != "allow_all")
+    return is_undecided and holder is not None and _may_have_ended(draft, holder, run)
+
+
+def _has_waited(draft: Draft, run: Run) -> bool:
+    since = max(run.buffered_time, run.actual_time)
+    return run.state == "buffered" and draft.now - since >= _NOTABLE_WAIT_SECONDS
+
+
+def _slot_was_free_in_time(draft: Draft, run: Run, holder: Run) -> bool:
+    """Says whether nothing was running when the start fell due, because the holder was itself held up.
+
+    Times that one catch-up brought together do not count: `overlap` decides between those.
+    """
+    began = holder.grant_time or holder.start_time or holder.sent_time or math.inf
+    return (
+        draft.record.freed_time <= _due_since(run) < began
+        and holder.buffered_time != run.buffered_time
+        and holder.try_number == 1
+        and not (holder.publish_error or holder.manual or run.manual)
+    )
+
+
 def _drop_for_overlap(draft: Draft, run: Run, holder: Run) -> None:
     if draft.definition.backend == "v1":
         if run.probe_time is None:
@@ -135,4 +181,5 @@ def _drop_for_overlap(draft: Draft, run: Run, holder: Run) -> None:
         answered = holder.heard_time is not None and holder.heard_time > run.probe_time
         if not answered and draft.now < run.probe_time + _PROBE_SECONDS:
             return
-    drops.skip_overlapping(draft, run, holder)
+    if not _may_have_ended(draft, holder, run):
+        drops.skip_overlapping(draft, run, holder)

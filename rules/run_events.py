@@ -17,6 +17,9 @@ from .stopping import stopped_state
 from .transition import Reply
 from .watching import run_of
 
+# A worker that goes on repeating its claim for longer gains no more time by it.
+_MAX_CLAIMING_SECONDS = 60.0
+
 
 def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
     """`awaited` says that the worker waits for the reply before it goes on."""
@@ -87,6 +90,9 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
         if run.is_open:
             run = draft.edit(run)
             run.heard_time = draft.now
+            # The first answer was late or lost, so the job has not begun yet.
+            if run.grant_time is not None and draft.now < (run.start_time or 0.0) + _MAX_CLAIMING_SECONDS:
+                run.grant_time = draft.now
         return _may_go_on(run)
     if run.announced if event.claim is None else run.claim is not None:
         draft.measure("callback_ignored", 1, "duplicate")

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import math
 import threading
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -222,15 +221,18 @@ async def test_a_head_start_lets_nothing_out_or_in_before_the_timer_s_time(monke
     async def sleep(seconds):
         clock.now += seconds
 
-    monkeypatch.setattr(
-        "dueline.actors.supervisor.time", SimpleNamespace(time=lambda: clock.now, monotonic=time.monotonic)
-    )
     monkeypatch.setattr("dueline.actors.supervisor.asyncio.sleep", sleep)
     late = ShardGained(Fence(1, 1))
     alarm = Alarm(clock, lambda: loop.call_soon_threadsafe(supervisor.receive, late))
     courier = Courier(await MemoryTransport().connect("test"))
     supervisor = Supervisor(
-        "alarm", lambda: alarm, courier, Metrics(), lambda _: effect_times.put_nowait(clock.now), 2
+        "alarm",
+        lambda: alarm,
+        courier,
+        Metrics(),
+        lambda _: effect_times.put_nowait(clock.now),
+        2,
+        lambda: clock.now,
     )
     task = asyncio.create_task(supervisor.run())
     assert await effect_times.get() == 101

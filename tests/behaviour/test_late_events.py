@@ -151,13 +151,14 @@ def test_an_expiry_after_the_close_time_is_blamed_on_the_late_callback(world, fi
     assert (world.run(120).reason, world.run(120).cause) == ("buffer_expired", cause)
 
 
-def test_a_completion_stuck_in_the_callback_queue_is_a_late_callback(world):
+def test_a_completion_stuck_in_the_callback_queue_delays_the_next_time_and_skips_nothing(world):
     holder = first_start(world)
     world.queue("callback").hold()
     world.complete(holder, time=60)
-    world.advance_to(125)
+    world.advance_to(150)
+    assert world.outcomes() == [(60, "queued"), (120, "buffered")]
     world.heal()
-    assert (world.run(120).reason, world.run(120).cause) == ("overlap", "late_callback")
+    assert world.outcomes() == [(60, "succeeded"), (120, "queued")]
 
 
 def test_a_late_callback_is_not_blamed_for_what_another_run_blocked(world):

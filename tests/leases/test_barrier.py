@@ -1,0 +1,142 @@
+"""No verdict is passed while another node may hold the event that prevents it."""
+
+import pytest
+
+from dueline.broker import topology
+from dueline.messages.names import schedule_key, shard_of
+from tests.support.world_leases import LeasedWorld
+
+NAMES = [f"job{number}" for number in range(40)]
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Two nodes, of which the first has the shard of the schedules in `pair.names`."""
+    with LeasedWorld(tmp_path) as world:
+        world.tick()
+        world.other = world.join()
+        world.tick_until(2)
+        (shard,) = world.node.fences
+        world.names = [name for name in NAMES if shard_of(schedule_key("default", name), 2) == shard][:4]
+        yield world
+
+
+def claimed_starts(world, **definition):
+    for name in world.names:
+        world.put(name, **{"every": 20, **definition})
+    world.tick_until(20)
+    starts = world.take_starts()
+    assert all(world.claim(start) for start in starts) and len(starts) == 4
+    return starts
+
+
+def tell(world, starts, **event):
+    """The broker deals these to both nodes in turn."""
+    for start in starts:
+        world.send(topology.EVENTS, {"run_id": start.run_id, "time": world.clock.now, **event}, reply=False)
+
+
+def states(world, starts):
+    """Reads the store, since a query might be dealt to the frozen node."""
+    runs = world.store.ledger.load(start.run_id for start in starts)
+    return [runs[start.run_id].state for start in starts]
+
+
+def complete_during_freeze(world, starts, *, thaw_time):
+    world.other.freeze()
+    tell(world, starts, type="completed", status="succeeded")
+    assert set(states(world, starts)) == {"succeeded", "running"}
+    world.tick_until(thaw_time)
+    world.other.thaw()
+    world.tick_until(thaw_time + 2)
+
+
+@pytest.mark.parametrize("thaw_time", [25, 50], ids=["under the lease", "past the lease"])
+def test_a_completion_in_a_frozen_node_prevents_a_time_out_and_an_alarm(pair, thaw_time):
+    starts = claimed_starts(
+        pair, timeout=2, retry={"tries": 2}, sla={"expected_end_time": "+2s"}, remaining_actions=1
+    )
+    complete_during_freeze(pair, starts, thaw_time=thaw_time)
+    assert {(pair.run(s.run_id).state, pair.run(s.run_id).try_number) for s in starts} == {("succeeded", 1)}
+    assert (pair.controls(), pair.metric("schedule_sla_violations_total")) == ([], 0)
+
+
+def test_a_heartbeat_in_a_frozen_node_prevents_a_loss(pair):
+    starts = claimed_starts(pair, heartbeat_timeout=3)
+    pair.tick_until(22)
+    pair.other.freeze()
+    tell(pair, starts, type="heartbeat")
+    pair.tick_until(24.5)
+    assert states(pair, starts) == ["running"] * 4
+
+
+@pytest.mark.parametrize("overlap", ["skip", "buffer_one"])
+def test_times_that_fall_due_during_the_freeze_all_run(pair, overlap):
+    for name in pair.names:
+        pair.put(name, every=1, overlap=overlap, remaining_actions=6)
+    pair.tick_until(3)
+    starts = pair.take_starts()
+    assert all(pair.claim(start) for start in starts)
+    pair.other.freeze()
+    tell(pair, starts, type="completed", status="succeeded")
+    held = [start.schedule for start in starts if states(pair, [start]) == ["running"]]
+    pair.tick_until(8.1)
+    pair.other.thaw()
+    pair.settle()
+    while starts := [start for start in pair.take_starts() if start.schedule in held]:
+        for start in starts:
+            pair.complete(start)
+    assert len(held) == 2
+    for name in held:
+        assert pair.outcomes(name) == [(time, "succeeded") for time in range(3, 9)]
+
+
+def test_a_true_time_out_and_a_true_skip_come_once_a_dead_node_s_lease_is_over(pair):
+    starts = claimed_starts(pair, timeout=25, heartbeat_timeout=99)
+    pair.tick_until(39)
+    pair.other.crash()
+    pair.tick_until(46)
+    assert pair.outcomes(starts[0].schedule) == [(20, "running"), (40, "buffered")]
+    pair.tick_until(51)
+    assert pair.run(starts[0].run_id).state == "timed_out"
+
+
+def test_a_connection_that_no_live_node_owns_is_waited_for(world):
+    world.put(timeout=5, heartbeat_timeout=99)
+    run_id = world.trigger()
+    assert world.claim(run_id)
+    world.stop()
+    abandoned = world.broker.subscribe(topology.CALLBACK_QUEUE, 10)
+    world.send(topology.EVENTS, {"type": "completed", "run_id": run_id, "status": "succeeded"}, reply=False)
+    abandoned.ready_time()
+    world.restart()
+    world.advance(20)
+    assert world.run(run_id).state == "running"
+    abandoned.close()
+    world.advance(2)
+    assert (world.run(run_id).state, world.controls()) == ("succeeded", [])
+
+
+def test_a_trigger_does_not_take_the_slot_from_a_time_that_waits_for_the_proof(world):
+    world.put(every=60)
+    world.advance_to(60)
+    world.queue("callback").hold()
+    world.complete(world.last_start())
+    world.advance_to(121)
+    world.trigger()
+    world.heal()
+    assert world.outcomes() == [(60, "succeeded"), (120, "queued"), (121, "skipped: overlap")]
+
+
+def test_a_grant_that_is_answered_late_takes_nothing_from_the_timeout(world):
+    world.put(timeout=10, heartbeat_timeout=99)
+    run_id = world.trigger()
+    answers = world.broker.queues[world.node.answers_queue("callback")]
+    answers.hold()
+    world.send(topology.EVENTS, {"type": "started", "run_id": run_id, "claim": "mine"})
+    world.advance(2)
+    world.heal()
+    world.advance_to(11.9)
+    assert world.run(run_id).state == "running"
+    world.advance_to(12.1)
+    assert world.run(run_id).state == "timed_out"
