@@ -38,13 +38,14 @@ class CommandProcess:
     def stop(self, kind: StopKind) -> None:
         """Asks the command to end within its grace, or kills it. It does not block."""
         seconds = self._grace_seconds if kind == "cancel" else 0.0
-        self._kill_time = time.monotonic() + seconds
+        now = time.monotonic()
+        self._kill_time = now + seconds
         if self._process.returncode is None:
             self.was_stopped = True
             loop = self._thread.loop
             if kind == "cancel":
-                post(loop, self._signal, signal.SIGTERM)
-            post(loop, loop.call_later, seconds, self._signal, signal.SIGKILL)
+                post(loop, self._signal, signal.SIGTERM, now)
+            post(loop, loop.call_later, seconds, self._signal, signal.SIGKILL, self._kill_time)
 
     def wait(self) -> None:
         """Returns when it is time to kill whatever is left."""
@@ -78,9 +79,9 @@ class CommandProcess:
         self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
         return len(chunk)
 
-    def _signal(self, number: int) -> None:
+    def _signal(self, number: int, asked_time: float) -> None:
         if not self._is_finished:  # or its id may be another process's by now
-            signal_tree(self._process.pid, number)
+            signal_tree(self._process.pid, number, asked_time)
 
 
 _threads: list[LoopThread] = []

@@ -3,20 +3,67 @@
 The guard runs this file as a script, so it may import only the standard library.
 """
 
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from typing import Self
 
 _KILL_SECONDS = 0.5
+_REST_SECONDS_A_PROCESS = 0.000_02
+# Thousands of commands may end together, and each reading takes a descriptor.
+_READING = threading.Semaphore(4)
 
 
-def live_groups(leader: int) -> set[int]:
-    """The process groups of a session: its leader's, and those that programs such as `timeout` split off."""
+class _Sessions:
+    """The machine's processes by session. One reading of them all serves everyone who asked before it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._read_time = self._rested_time = -math.inf
+        self._reading: threading.Event | None = None
+        self._members: dict[int, list[str]] = {}
+
+    def members(self, leader: int, asked_time: float) -> list[str]:
+        while self._read_time <= asked_time:
+            # Those who wait go on together. At a lock they would go one by one, each behind a new reading.
+            own = threading.Event()
+            with self._lock:
+                reading = self._reading = self._reading or own
+            if reading is own:
+                try:
+                    self._read()
+                finally:
+                    self._reading = None
+                    own.set()
+            reading.wait()
+        return self._members.get(leader, [])
+
+    def _read(self) -> None:
+        # When thousands of commands end together, a rest gathers many of them for the next reading.
+        time.sleep(max(0.0, self._rested_time - time.monotonic()))
+        read_time, members = time.monotonic(), defaultdict(list)
+        for entry in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):  # it ended meanwhile
+                members[os.getsid(int(entry))].append(entry)
+        self._members = members
+        self._read_time = read_time
+        self._rested_time = time.monotonic() + _REST_SECONDS_A_PROCESS * sum(map(len, members.values()))
+
+
+_SESSIONS = _Sessions()
+
+
+def live_groups(leader: int, asked_time: float | None = None) -> set[int]:
+    """The process groups of a session: its leader's, and those that programs such as `timeout` split off.
+
+    It may miss a process that began after `asked_time`, a monotonic time that defaults to now.
+    """
     if sys.platform != "linux" or not os.path.isdir("/proc/self"):
         try:
             os.killpg(leader, 0)
@@ -24,29 +71,31 @@ def live_groups(leader: int) -> set[int]:
             return set()
         return {leader}
     groups = set()
-    for entry in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, ValueError):  # it ended meanwhile
-            if os.getsid(int(entry)) == leader:
-                with open(f"/proc/{entry}/stat", "rb") as stat:
-                    state, _, group = stat.read().rpartition(b")")[2].split()[:3]
-                if state != b"Z":
-                    groups.add(int(group))
+    for entry in _SESSIONS.members(leader, asked_time or time.monotonic()):
+        with suppress(OSError, ValueError), _READING, open(f"/proc/{entry}/stat", "rb") as stat:
+            state, _, group, session = stat.read().rpartition(b")")[2].split()[:4]
+            if state != b"Z" and int(session) == leader:
+                groups.add(int(group))
     return groups
 
 
-def signal_tree(leader: int, number: int) -> bool:
+def signal_tree(leader: int, number: int, asked_time: float | None = None) -> bool:
     """Returns whether any process was alive."""
-    groups = live_groups(leader)
+    groups = live_groups(leader, asked_time)
     for group in groups | {leader}:
         with suppress(OSError):
             os.killpg(group, number)
     return bool(groups)
 
 
-def kill_tree(leader: int) -> None:
+def kill_tree(*leaders: int) -> None:
     """Waits for the processes to die, but not forever: one can be stuck in the kernel, or another user's."""
     deadline = time.monotonic() + _KILL_SECONDS
-    while signal_tree(leader, signal.SIGKILL) and time.monotonic() < deadline:
+    while True:
+        now = time.monotonic()
+        leaders = tuple(leader for leader in leaders if signal_tree(leader, signal.SIGKILL, now))
+        if not leaders or now >= deadline:
+            return
         time.sleep(0.005)
 
 
@@ -108,8 +157,7 @@ def _stand_guard() -> None:
             leaders.add(number)
         else:
             leaders.discard(-number)
-    for leader in leaders:
-        kill_tree(leader)
+    kill_tree(*leaders)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import pytest
 
 from dueline.cli.files.schedule_file import CommandTask, load_schedule_file
 from dueline.cli.tasks.command_task import run_command
-from dueline.cli.tasks.process_tree import Guard
+from dueline.cli.tasks.process_tree import Guard, kill_tree
 from dueline.cli.tasks.worker import command_worker
 from dueline.messages.starts import Start
 from dueline.messages.values import unpack_value
@@ -147,6 +147,18 @@ def test_a_quiet_command_is_not_polled(command, tmp_path, monkeypatch):
     monkeypatch.setattr(subprocess.Popen, "poll", lambda process: looks.append(1) or poll(process))
     assert run_task(command("sleep 0.3")).status == "succeeded"
     assert looks == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_commands_that_are_killed_together_share_their_readings_of_the_processes(monkeypatch):
+    processes = [subprocess.Popen(["sleep", "600"], start_new_session=True) for _ in range(30)]
+    readings, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: readings.append(path) or listdir(path))
+    monkeypatch.setattr("dueline.cli.tasks.process_tree._KILL_SECONDS", 0)
+
+    kill_tree(*(process.pid for process in processes))
+
+    assert ({process.wait() for process in processes}, readings) == ({-9}, ["/proc"])
 
 
 def test_no_child_outlives_its_run(command, tmp_path):
