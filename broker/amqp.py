@@ -11,7 +11,7 @@ from .amqp_frames import PublishEncoder
 from .amqp_link import CLOSE_SECONDS, MAX_CONCURRENT_REQUESTS, Channel, Link
 from .amqp_publisher import Publisher
 from .amqp_subscription import AmqpSubscription
-from .amqp_url import parse_url
+from .amqp_url import address, parse_url
 from .transport import (
     BrokerError,
     Delivery,
@@ -34,6 +34,8 @@ class AmqpTransport:
     def __init__(self, url: str, heartbeat_seconds: int = 10) -> None:
         """Raises Refusal for a malformed URL. `heartbeat_seconds` overrides a heartbeat in the URL."""
         self._url = parse_url(url).update_query(heartbeat=heartbeat_seconds)
+        # Tells one installation from another, and holds no secret.
+        self.location = f"{address(self._url)}/{self._url.path[1:] or '/'}"
 
     async def connect(self, name: str) -> Session:
         session = AmqpSession(self._url, name)

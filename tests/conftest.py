@@ -28,6 +28,14 @@ def pytest_sessionfinish(session):
     session.config.stash[_HELD].close()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_home(tmp_path_factory):
+    """Keeps the files of `dueline notify` out of the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def rabbitmq(request, tmp_path_factory):
     """One private node for the whole run, with the management plugin.

@@ -26,10 +26,10 @@ def spool_directory() -> Path:
 class AlarmSpool:
     """A file that cannot be written or read costs a warning: alarms must flow on a full disk too."""
 
-    def __init__(self, directory: Path, virtual_host: str) -> None:
-        """`virtual_host` names the broker too, and keeps apart the installations that share a directory."""
+    def __init__(self, directory: Path, location: str) -> None:
+        """`location` names the virtual host, which keeps apart installations that share a directory."""
         self._directory = directory
-        self._prefix = hashlib.sha256(virtual_host.encode()).hexdigest()[:16]
+        self._prefix = hashlib.sha256(location.encode()).hexdigest()[:16]
         self._paths: dict[bytes, Path] = {}
         self._has_warned = False
 

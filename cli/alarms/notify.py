@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from ...broker.amqp import AmqpTransport
-from ...broker.amqp_url import address, parse_url
 from ...node.process import run_until_signalled
 from ..connection import BrokerOption, broker_url
 from ..failures import reported_failures
@@ -34,6 +33,6 @@ def notify(
         handler.addFilter(logging.Filter("dueline"))
     with reported_failures():
         targets = open_targets(urls)
-        url = parse_url(broker_url(broker))
-        spool = AlarmSpool(spool_directory(), f"{address(url)}/{url.path[1:] or '/'}")
-        run_until_signalled(AlarmRelay(AmqpTransport(str(url)), targets, spool).run())
+        transport = AmqpTransport(broker_url(broker))
+        spool = AlarmSpool(spool_directory(), transport.location)
+        run_until_signalled(AlarmRelay(transport, targets, spool).run())

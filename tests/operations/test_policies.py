@@ -16,6 +16,7 @@ from dueline.node.broker_watch import BrokerWatch
 from tests.cli.test_notify import notice, relaying
 from tests.cli.webhook import Webhook
 from tests.operations.test_dead_letters import DEAD, Operator, operator  # noqa: F401
+from tests.sdk.helpers import DUELINE, running
 from tests.support.command_line import dueline
 from tests.support.node import NodeProcess
 from tests.support.rabbitmq import virtual_host_of
@@ -126,6 +127,21 @@ def test_notify_delivers_what_the_broker_dropped_even_after_a_restart(under, tmp
         with relaying(client.url, hook.url, spool=AlarmSpool(tmp_path, "one")):
             assert hook.messages(2) == ["a", "b"]
             until(lambda: not list(tmp_path.iterdir()))
+
+
+def test_a_killed_notify_loses_no_alarm(under, tmp_path):
+    client = under({"delivery-limit": 0})
+    client.send(notice("a"), "json", topology.NOTICES, "sla.alarm.default")
+    with Webhook() as hook:
+        hook.status_for = lambda payload: 503
+        command = (*DUELINE, "notify", hook.url, "--broker", client.url)
+        with running(*command, XDG_STATE_HOME=str(tmp_path)) as process:
+            until(lambda: hook.refused)
+            process.kill()
+            process.wait()
+        hook.status_for = lambda payload: 200
+        with running(*command, XDG_STATE_HOME=str(tmp_path)):
+            assert hook.messages(1) == ["a"]
 
 
 def test_notify_without_a_place_for_files_still_delivers_what_the_broker_dropped(under, tmp_path):
