@@ -17,6 +17,7 @@ from dueline.cli.options import seconds_of
 from dueline.messages.errors import Refusal
 from tests.chaos.audit import audit
 from tests.chaos.experiment import run_experiment
+from tests.chaos.false_verdicts import prompt_executions
 from tests.chaos.faults import random_faults
 
 _LEASE_SECONDS = 5
@@ -37,6 +38,7 @@ def report(evidence):
     )
     print("Ledger     ", ", ".join(f"{count:,} {state}" for state, count in states.most_common()))
     print(f"Workers     {len(evidence.executions):,} tries, {cut_short:,} of them cut short by a kill")
+    print(f"In time     {len(prompt_executions(evidence)):,} of them ended in time and could say so")
     print(f"Violations  {len(evidence.violations):,}, {retracted:,} of them retracted")
     findings = audit(evidence)
     for promise, problems in findings.items():
@@ -51,7 +53,7 @@ def main():
     parser.add_argument("--duration", default="10m", help="how long the faults go on (default: 10m)")
     parser.add_argument("--seed", type=int, help="fixes the order and the length of the faults")
     parser.add_argument("--cluster", action="store_true", help="three RabbitMQ members, lost one at a time")
-    parser.add_argument("--copies", type=int, default=4, help="schedules of each of ten kinds (default: 4)")
+    parser.add_argument("--copies", type=int, default=4, help="schedules of each of 13 kinds (default: 4)")
     options = parser.parse_args()
     try:
         duration_seconds = seconds_of(options.duration, "--duration")

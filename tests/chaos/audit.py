@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from dueline.messages.states import OPEN_STATES
+from tests.chaos import false_verdicts
 
 # The ledger's times have been rounded on their way here.
 _ROUNDING_SECONDS = 0.01
@@ -134,6 +135,10 @@ CHECKS = {
     "each success really ran": _successes_really_ran,
     "what ran is in the ledger": _executions_are_recorded,
     "each breach has one violation": _one_violation_a_breach,
+    "no healthy job was timed out or lost": false_verdicts.given_up_in_time,
+    "no success was retried": false_verdicts.retried_successes,
+    "no met deadline raised an alarm": false_verdicts.false_alarms,
+    "no start was skipped for a finished run": false_verdicts.false_overlaps,
     "everything settled": _settled,
     "no dead letters or errors": _no_faults,
 }

@@ -19,6 +19,15 @@ class Execution:
 
 
 @dataclass
+class Disconnection:
+    """A time in which these workers were dead, frozen or without their broker, so their word came late."""
+
+    pids: set[int]
+    began: float
+    ended: float
+
+
+@dataclass
 class Evidence:
     definitions: dict[str, dict]
     due_times: dict[str, range]
@@ -30,6 +39,7 @@ class Evidence:
     # A late completion corrects the ledger, and then this is the only trace of the verdict.
     terminated_tries: set[tuple[str, int]] = field(default_factory=set)
     killed_pids: set[int] = field(default_factory=set)
+    disconnections: list[Disconnection] = field(default_factory=list)
     dead_letters: int = 0
     node_faults: list[str] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ import time
 from dueline.messages.states import OPEN_STATES
 from dueline.sdk import Client
 from tests.chaos.audit import audit
-from tests.chaos.evidence import Evidence
+from tests.chaos.evidence import Disconnection, Evidence
 from tests.chaos.installation import Installation
 from tests.chaos.load import Load
 
@@ -30,6 +30,7 @@ def run_experiment(directory, choose_faults, *, lease_seconds, copies, cluster=F
         for broker in installation.brokers:
             broker.save_declarations()
         began = time.monotonic()
+        disconnections = []
         for number, fault in enumerate(choose_faults(list(installation.victims))):
             if number % _FAULTS_A_BACKFILL == 0:
                 load.backfill()
@@ -37,16 +38,18 @@ def run_experiment(directory, choose_faults, *, lease_seconds, copies, cluster=F
                 f"{time.monotonic() - began:4.0f} s  {fault.action} {fault.victim} for {fault.seconds:.1f} s"
             )
             print(line, flush=True)
+            pids, fault_time = installation.workers_cut_off_by(fault.victim), time.time()
             fault.inflict(installation.victims, while_dead)
             installation.await_health()
             if fault.victim.startswith("rabbitmq"):
                 installation.await_work_from_every_worker()
+            disconnections.append(Disconnection(pids, fault_time, time.time()))
             time.sleep(fault.calm_seconds)
         load.end()
-        return _evidence_once_settled(installation, client, load)
+        return _evidence_once_settled(installation, client, load, disconnections)
 
 
-def _evidence_once_settled(installation, client, load):
+def _evidence_once_settled(installation, client, load, disconnections):
     """Deadlines are judged, and verdicts corrected, after the last run closes. No wait mends a breach."""
     deadline = time.monotonic() + _SETTLE_SECONDS
     while True:
@@ -62,6 +65,7 @@ def _evidence_once_settled(installation, client, load):
             load.backfilled_times,
             runs,
             violations=list(client.iter_violations(limit=1000)),
+            disconnections=disconnections,
             **installation.observations(),
         )
         if is_late or not any(audit(evidence).values()):

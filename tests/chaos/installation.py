@@ -6,6 +6,7 @@ import msgpack
 import pika
 
 from tests.chaos.evidence import read_journal
+from tests.chaos.faults import ALL_NODES
 from tests.chaos.worker_process import WorkerProcess
 from tests.support.fragile_broker import FragileBroker, broker_cluster
 from tests.support.node import NodeProcess
@@ -14,6 +15,19 @@ from tests.support.waiting import until
 
 SHARDS = 6
 _TAP_QUEUE = "chaos.controls"
+
+
+class _AllNodes:
+    def __init__(self, nodes):
+        self._nodes = nodes
+
+    def kill(self):
+        for node in self._nodes:
+            node.kill()
+
+    def start(self):
+        for node in self._nodes:
+            node.start(wait=False)
 
 
 class Installation:
@@ -43,6 +57,7 @@ class Installation:
             **{f"worker-{number}": worker for number, worker in enumerate(self.workers)},
             **({"rabbitmq-1": brokers[1], "rabbitmq-2": brokers[2]} if cluster else {"rabbitmq": brokers[0]}),
             "postgres": postgres,
+            ALL_NODES: _AllNodes(self.nodes),
         }
         self.terminated_tries = set()
         self.await_health()
@@ -67,6 +82,12 @@ class Installation:
             seconds=90,
             what="every worker to run a job",
         )
+
+    def workers_cut_off_by(self, victim):
+        """Returns the ids of the worker processes that cannot report while this victim is down."""
+        if victim.startswith("rabbitmq"):
+            return {worker.process.pid for worker in self.workers}
+        return {worker.process.pid for worker in self.workers if worker is self.victims[victim]}
 
     def observations(self):
         """The part of the evidence that Dueline did not write."""

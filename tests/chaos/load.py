@@ -7,7 +7,7 @@ from collections import defaultdict
 from dueline.sdk import DuelineError
 from tests.support.waiting import until
 
-_EVERY_SECONDS = 2
+EVERY_SECONDS = 2
 _BACKFILL_TIMES = 60
 _RETRY = {"tries": 3, "backoff": "200ms", "max_backoff": "1s"}
 
@@ -29,6 +29,10 @@ _KINDS = {
     "window": _kind("buffer_all", 2, catchup_window="10s", claims=True),
     "latest": _kind("buffer_one", 1, catchup="latest", jitter="1s"),
     "history": _kind("allow_all", 0.05, retry=_RETRY),
+    # These always end in time, and their timers fall within a brief freeze.
+    "prompt-timeout": _kind("allow_all", 0.9, timeout="1.5s", retry=_RETRY),
+    "prompt-deadline": _kind("allow_all", 0.9, sla={"expected_end_time": "+2s"}),
+    "prompt-skip": _kind("skip", 0.9),
 }
 
 
@@ -36,7 +40,7 @@ class Load:
     def __init__(self, client, copies, heartbeat_timeout_seconds):
         self._client = client
         self._first = _due_time_after(1)
-        common = {"task": "job", "every": _EVERY_SECONDS, "heartbeat_timeout": heartbeat_timeout_seconds}
+        common = {"task": "job", "every": EVERY_SECONDS, "heartbeat_timeout": heartbeat_timeout_seconds}
         self.definitions = {
             f"{kind}-{copy}": {**common, **definition, "start": self._first}
             for kind, definition in _KINDS.items()
@@ -52,7 +56,7 @@ class Load:
     def backfill(self):
         """The backfill's schedule has begun by its first due time, so it repeats the times since."""
         last = int(time.time())
-        times = range(self._first, last + 1, _EVERY_SECONDS)[-_BACKFILL_TIMES:]
+        times = range(self._first, last + 1, EVERY_SECONDS)[-_BACKFILL_TIMES:]
         for name in self.definitions:
             if name.startswith("history"):
                 self._client.backfill(name, times[0], times[-1])
@@ -74,7 +78,7 @@ class Load:
         self._last = _due_time_after(1)
         self.definitions = {name: {**each, "end": self._last} for name, each in self.definitions.items()}
         self._put()
-        self.possibly_last = max(self._last, _due_time_after(0) - _EVERY_SECONDS)
+        self.possibly_last = max(self._last, _due_time_after(0) - EVERY_SECONDS)
 
     def due_times(self, runs):
         """Only the ledger can say on which side of a slow put the times that passed during it fell."""
@@ -83,7 +87,7 @@ class Load:
             for instant in () if run.manual else (run.nominal_time, run.last_nominal_time):
                 if instant and self._first <= instant.timestamp() <= self.possibly_last:
                     bounds[run.schedule].append(int(instant.timestamp()))
-        return {name: range(min(times), max(times) + 1, _EVERY_SECONDS) for name, times in bounds.items()}
+        return {name: range(min(times), max(times) + 1, EVERY_SECONDS) for name, times in bounds.items()}
 
     def _put(self):
         for result in self._client.put_schedules(self.definitions).values():
@@ -92,4 +96,4 @@ class Load:
 
 
 def _due_time_after(seconds):
-    return math.ceil((time.time() + seconds) / _EVERY_SECONDS) * _EVERY_SECONDS
+    return math.ceil((time.time() + seconds) / EVERY_SECONDS) * EVERY_SECONDS

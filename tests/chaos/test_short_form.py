@@ -2,19 +2,23 @@
 
 import copy
 import dataclasses
+import math
 from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
 
 from tests.chaos.audit import CHECKS, audit
+from tests.chaos.evidence import Disconnection
 from tests.chaos.experiment import run_experiment
-from tests.chaos.faults import Fault
+from tests.chaos.false_verdicts import prompt_executions
+from tests.chaos.faults import ALL_NODES, Fault
 
 pytestmark = [pytest.mark.xdist_group("chaos"), pytest.mark.timeout(400)]
 
 LEASE_SECONDS = 3
 FAULTS = [
+    Fault("freeze briefly", "node-2", LEASE_SECONDS * 0.65, calm_seconds=2),
     Fault("kill", "worker-0", 0.2),
     Fault("freeze", "node-0", LEASE_SECONDS + 1),
     Fault("kill", "postgres", 0.2),
@@ -23,6 +27,7 @@ FAULTS = [
     Fault("freeze", "worker-1", LEASE_SECONDS + 1),
     Fault("freeze", "postgres", 1),
     Fault("kill", "rabbitmq", 0.2),
+    Fault("kill", ALL_NODES, LEASE_SECONDS + 1, calm_seconds=2),
 ]
 
 
@@ -109,6 +114,48 @@ def alarm_falsely(evidence):
     rewrite(evidence, run, state="succeeded", close_time=run.nominal_time + timedelta(seconds=1))
 
 
+def a_prompt_success(evidence, schedule):
+    """Returns the run and its execution, which is moved to its due time whatever held it up."""
+    runs = {run.run_id: run for run in evidence.runs if run.schedule == schedule}
+    execution = next(e for e in prompt_executions(evidence) if e.run_id in runs and e.status == "succeeded")
+    run = runs[execution.run_id]
+    execution.began = execution.ended = run.nominal_time.timestamp()
+    evidence.disconnections.clear()
+    return run, execution
+
+
+def time_out_a_prompt_job(evidence):
+    run, _ = a_prompt_success(evidence, "prompt-timeout-0")
+    rewrite(evidence, run, state="timed_out")
+    return run.run_id
+
+
+def lose_a_job_and_correct_the_ledger(evidence):
+    run, execution = a_prompt_success(evidence, "prompt-skip-0")
+    evidence.terminated_tries.add((run.run_id, execution.try_number))
+    return run.run_id
+
+
+def retry_a_success(evidence):
+    run, _ = a_prompt_success(evidence, "prompt-timeout-0")
+    rewrite(evidence, run, try_number=run.try_number + 1)
+    return run.run_id
+
+
+def alarm_and_retract(evidence):
+    run, _ = a_prompt_success(evidence, "prompt-deadline-0")
+    about = {"schedule": run.schedule, "nominal_time": run.nominal_time, "last_nominal_time": None}
+    evidence.violations.append(replace(evidence.violations[0], **about, retracted_time=run.close_time))
+    return run.run_id
+
+
+def skip_behind_a_finished_run(evidence):
+    run, _ = a_prompt_success(evidence, "prompt-skip-0")
+    later = {"run_id": "later", "nominal_time": run.nominal_time + timedelta(seconds=2)}
+    evidence.runs.append(replace(run, **later, state="skipped", reason="overlap", blocked_by=run.run_id))
+    return run.run_id
+
+
 def leave_a_run_open(evidence):
     rewrite(evidence, a_success(evidence), state="queued")
 
@@ -133,10 +180,18 @@ FORGERIES = {
     leave_a_run_open: "everything settled",
     leave_a_dead_letter: "no dead letters or errors",
 }
+# Each returns the id of the run that it wrongs.
+FALSE_VERDICTS = {
+    time_out_a_prompt_job: "no healthy job was timed out or lost",
+    lose_a_job_and_correct_the_ledger: "no healthy job was timed out or lost",
+    retry_a_success: "no success was retried",
+    alarm_and_retract: "no met deadline raised an alarm",
+    skip_behind_a_finished_run: "no start was skipped for a finished run",
+}
 
 
 def test_each_check_has_a_forgery():
-    assert set(FORGERIES.values()) == set(CHECKS)
+    assert {*FORGERIES.values(), *FALSE_VERDICTS.values()} == set(CHECKS)
 
 
 @pytest.mark.parametrize("forge", FORGERIES, ids=lambda forge: forge.__name__)
@@ -145,3 +200,16 @@ def test_the_audit_catches(evidence, forge):
     forge(forged)
     promise = FORGERIES[forge]
     assert set(audit(forged)[promise]) - set(audit(evidence)[promise])
+
+
+@pytest.mark.parametrize("forge", FALSE_VERDICTS, ids=lambda forge: forge.__name__)
+def test_the_audit_catches_a_false_verdict_unless_the_worker_was_cut_off(evidence, forge):
+    forged = copy.deepcopy(evidence)
+    run_id = forge(forged)
+
+    def is_caught():
+        return any(run_id in problem for problem in audit(forged)[FALSE_VERDICTS[forge]])
+
+    assert is_caught()
+    forged.disconnections.append(Disconnection({each.pid for each in forged.executions}, 0, math.inf))
+    assert not is_caught()
