@@ -30,6 +30,8 @@ class Courier:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._tasks: set[asyncio.Task[object]] = set()
+        # By queue, the forwards that are not confirmed yet.
+        self._forwards: dict[str, set[asyncio.Task[object]]] = {}
         # By queue, how many messages have waited for long.
         self._stuck: Counter[str] = Counter()
         self._stuck_bytes = 0
@@ -56,7 +58,12 @@ class Courier:
             if topology.carries_only_hints(queue):
                 self._spawn(self._offer(messages))
             else:
-                awaited.append(self._spawn(self._forward(queue, messages)))
+                forwards = self._forwards.setdefault(queue, set())
+                task = self._spawn(self._forward(queue, messages, list(forwards) if send.keeps_order else []))
+                awaited.append(task)
+                if not send.keeps_order:
+                    forwards.add(task)
+                    task.add_done_callback(forwards.discard)
         if awaited:
             self._spawn(self._acknowledge_after(awaited, send.acks))
         else:
@@ -102,13 +109,19 @@ class Courier:
                 return False
         return True
 
-    async def _forward(self, queue: str, messages: list[Outgoing]) -> bool:
-        """Publishes until all is confirmed. Returns False if the session must end."""
+    async def _forward(
+        self, queue: str, messages: list[Outgoing], earlier: list[asyncio.Task[object]]
+    ) -> bool:
+        """Publishes after `earlier`, until all is confirmed. Returns False if the session must end."""
         stuck: list[Outgoing] = []
         timer = asyncio.get_running_loop().call_later(
             _STUCK_SECONDS, self._note_stuck, queue, messages, stuck
         )
         try:
+            if earlier:
+                await asyncio.wait(earlier)
+                if self.failure.done():
+                    return False
             left = messages if queue in self._turns else await self._publish_once(messages)
             if left:
                 left = await self._publish_in_turn(queue, left)

@@ -8,6 +8,7 @@ from dueline.actors import courier as courier_module
 from dueline.actors.courier import Courier
 from dueline.actors.turns import Send
 from dueline.broker.memory import MemoryTransport
+from dueline.broker.transport import Receipt
 from tests.broker.helpers import Inbox, connected, eventually, send, to
 
 FULL = {"x-max-length": 1, "x-overflow": "reject-publish"}
@@ -51,6 +52,26 @@ def test_a_refused_message_is_sent_again_by_itself_and_keeps_its_place():
         assert not courier.failure.done() and courier.trouble() is None
 
     asyncio.run(with_a_full_queue("full", check))
+
+
+@pytest.mark.parametrize(("keeps_order", "order"), [(True, [b"a", b"marker"]), (False, [b"marker", b"a"])])
+def test_a_marker_waits_for_a_message_whose_refusal_is_on_its_way(keeps_order, order):
+    async def run():
+        async with connected(MemoryTransport(), "q") as session:
+            publish = session.publish
+
+            async def refuse_once_and_late(messages, seconds):
+                session.publish = publish
+                await asyncio.sleep(0)
+                return [Receipt("rejected", 0)]
+
+            session.publish = refuse_once_and_late
+            courier = Courier(session)
+            courier.send(Send(to("q", b"a")), print)
+            courier.send(Send(to("q", b"marker"), keeps_order=keeps_order), print)
+            assert await (await Inbox.of(session, "q")).bodies(2) == order
+
+    asyncio.run(run())
 
 
 def test_a_refused_hint_holds_up_nothing():
