@@ -32,17 +32,18 @@ SET expires = excluded.expires, level = excluded.level, level_expires = excluded
     standby_until = excluded.standby_until, clock_fault = excluded.clock_fault
 
 -- name: live_nodes
-SELECT name FROM nodes WHERE coalesce(standby_until, expires) > ?
+-- A node of level 1 leaves the other columns as a newer node of its name wrote them, and then they do not count.
+SELECT name FROM nodes WHERE coalesce(CASE WHEN level_expires = expires THEN standby_until END, expires) > ?
 
 -- name: serving_nodes
-SELECT name FROM nodes WHERE expires > ? AND standby_until IS NULL
+SELECT name FROM nodes WHERE expires > ? AND (standby_until IS NULL OR level_expires <> expires)
 
 -- name: clock_faults
 SELECT name, clock_fault FROM nodes WHERE standby_until > ? AND clock_fault IS NOT NULL ORDER BY name
 
 -- name: live_levels
 SELECT name, CASE WHEN level_expires = expires THEN level ELSE 1 END FROM nodes
-WHERE coalesce(standby_until, expires) > ?
+WHERE coalesce(CASE WHEN level_expires = expires THEN standby_until END, expires) > ?
 
 -- name: remove_node
 DELETE FROM nodes WHERE name = ? OR expires < ?

@@ -37,6 +37,13 @@ def test_a_name_has_the_level_of_the_node_that_renewed_it_last(place, store):
     assert store.leases.live_levels() == {"a": LEVEL}
 
 
+def test_an_older_node_is_live_under_the_name_of_one_that_stood_by(place, store):
+    store.leases.stand_by("a", -1)
+    renew_as_first_release(place, store, "a")
+    leases = store.leases
+    assert (leases.live_levels(), leases.live_nodes(), leases.serving_nodes()) == ({"a": 1}, ["a"], ["a"])
+
+
 def test_a_feature_is_refused_while_an_older_node_is_live_and_nothing_changes(place, store):
     store.leases.renew("new", 60)
     renew_as_first_release(place, store, "old")
