@@ -106,9 +106,8 @@ def test_a_connection_that_no_live_node_owns_is_waited_for(world):
     run_id = world.trigger()
     assert world.claim(run_id)
     world.stop()
-    abandoned = world.broker.subscribe(topology.CALLBACK_QUEUE, 10)
+    abandoned = world.broker.subscribe(topology.CALLBACK_QUEUE, lambda _: None, 10)
     world.send(topology.EVENTS, {"type": "completed", "run_id": run_id, "status": "succeeded"}, reply=False)
-    abandoned.ready_time()
     world.restart()
     world.advance(20)
     assert world.run(run_id).state == "running"

@@ -66,14 +66,14 @@ def test_an_open_run_keeps_its_definition(world, overlap):
 
 
 def test_a_backfill_keeps_its_definition(world):
-    world.put(at=at(10 * DAY), protocol="send")
+    world.put(cron="0 0 1 1 *", protocol="send")
     world.node.freeze("generator")
-    world.backfill(0, 10 * DAY)
+    world.backfill(-10 * DAY, 0)
     world.put(protocol="send")
     prune_at(world, 3 * DAY)
     world.node.thaw()
     world.advance(6)
-    assert world.outcomes() == [(10 * DAY, "sent")]
+    assert world.outcomes() == [(-6 * DAY, "sent")]
 
 
 @pytest.mark.parametrize("is_monitor_stuck", [False, True])

@@ -1,20 +1,35 @@
 """Watches every commit, for the promises that must hold at each moment and not only at the end."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from dueline.messages.definition import Definition
 from dueline.rules.model import Run
 from dueline.store.records import unpack_breach, unpack_run
 from dueline.store.writes import ShardWrite
 from tests.simulator.stage import BrokenPromise, Stage
+from tests.simulator.verdicts import Verdicts
+from tests.simulator.workers import Job
 
 # A worker's late word may overturn these, and no other outcome.
 _CORRECTABLE = ("lost", "timed_out", "missed")
+# The monitor may judge without a proof after this long, and with several nodes a lease later.
+_MONITOR_PATIENCE_SECONDS = 8.0
+# It reads who is live about once a second.
+_STALE_MEMBERSHIP_SECONDS = 2.0
+_ROUNDING_SECONDS = 0.01
 
 
 class Auditor:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(
+        self, stage: Stage, lease_seconds: float, definition_of: Callable[[Run], Definition]
+    ) -> None:
         self._stage = stage
+        self._lease_seconds = lease_seconds
+        self.jobs: list[Job] = []
+        self._verdicts = Verdicts(stage, self.jobs, definition_of)
+        # When each alarm was raised, by the steady clock, that the monitor cannot have raised for giving up.
+        self.hasty_alarms: dict[tuple[object, ...], float] = {}
         self._runs: dict[str, Run] = {}
         self._holders: dict[str, set[str]] = {}
         self._started: set[str] = set()
@@ -28,8 +43,12 @@ class Auditor:
     def on_commit(self, writes: Sequence[ShardWrite], *, is_counted: bool) -> None:
         counts: Counter[tuple[str, ...]] = Counter()
         for write in writes:
-            for _, key, *_, record in write.rows.get("put_run", ()):
-                self._on_run(key, unpack_run(record), counts)
+            runs = [(key, unpack_run(record)) for _, key, *_, record in write.rows.get("put_run", ())]
+            skipped = [run for _, run in runs if run.reason == "overlap" and self._is_undecided(run)]
+            for key, run in runs:
+                self._on_run(key, run, counts)
+            for run in skipped:
+                self._verdicts.check_skip(run, self._runs[run.blocked_by])
             for row in write.rows.get("put_breach", ()):
                 self._on_breach(row, counts)
             for key, revision, *_ in write.rows.get("add_era", ()):
@@ -54,6 +73,9 @@ class Auditor:
         if any(count > 1 for count in slots.values()):
             raise BrokenPromise("no slot has two holders", f"workers run {sorted(runs)}")
 
+    def _is_undecided(self, run: Run) -> bool:
+        return run.run_id not in self._runs or self._runs[run.run_id].is_open
+
     def _is_current(self, run_id: str, try_number: int) -> bool:
         run = self._runs.get(run_id)
         return run is not None and _holds_slot(run) and run.try_number == try_number
@@ -66,6 +88,10 @@ class Auditor:
         holders = self._holders.setdefault(key, set())
         (holders.add if _holds_slot(run) else holders.discard)(run.run_id)
         self._count_confirms(run, counts)
+        if before is not None:
+            self._verdicts.check_try(before, run)
+        if run.state == "dispatching" and not run.manual and (before is None or before.attempt < 1):
+            self._check_not_early(run)
 
         if before is not None and before.buffered_time != run.buffered_time:
             raise BrokenPromise("each due time has one outcome", f"{run.run_id} was made twice")
@@ -77,6 +103,13 @@ class Auditor:
                 detail = f"{run.run_id} was {before.state} and became {run.state}"
                 raise BrokenPromise("each due time has one outcome", detail)
             self._stage.note("outcome corrected", run.run_id, before.state)
+
+    def _check_not_early(self, run: Run) -> None:
+        """A node cannot know of a step back that came after it last checked its clock."""
+        stage = self._stage
+        early_seconds = run.actual_time - stage.steady_time - max(stage.clock_offset, stage.checked_offset)
+        if early_seconds > _ROUNDING_SECONDS:
+            raise BrokenPromise("no start leaves early", f"{run.run_id}, by {early_seconds:g} s")
 
     def _may_correct(self, before: Run, run: Run) -> bool:
         # A watched job, for which no start is sent, may be run again. Its first outcome stays as a try.
@@ -96,6 +129,10 @@ class Auditor:
         identity, breach = tuple(row[:4]), unpack_breach(row[-1])
         if identity not in self._detected:
             self._detected[identity] = breach.detected_time
+            is_alone = self._stage.had_one_node_within(_STALE_MEMBERSHIP_SECONDS)
+            patience = _MONITOR_PATIENCE_SECONDS + (0 if is_alone else self._lease_seconds)
+            if breach.detected_time < breach.limit + patience - _ROUNDING_SECONDS:
+                self.hasty_alarms[identity] = self._stage.steady_time
             counts["sla_violations", breach.violation_type] += breach.count
             self._stage.note(
                 f"violation {breach.violation_type}{' of a step' if breach.step else ''}", identity

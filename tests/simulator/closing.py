@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from dueline.actors.metrics import Metrics
 from dueline.broker import topology
 from dueline.store.records import unpack_breach, unpack_run
-from tests.simulator.cluster import total
 from tests.simulator.oracle import Oracle
 from tests.simulator.stage import BrokenPromise
 
@@ -67,9 +68,9 @@ def _check_schedules(simulation: "Simulation") -> None:
         )
         oracle.check_due_times()
         oracle.check_manual_runs()
-        oracle.check_deadlines(
-            [unpack_breach(record) for (record,) in rows], simulation.workers.jobs, simulation.stage.landings
-        )
+        breaches, jobs = [unpack_breach(record) for (record,) in rows], simulation.workers.jobs
+        oracle.check_deadlines(breaches, jobs, simulation.stage.lagging_times)
+        oracle.check_hasty_alarms(simulation.auditor.hasty_alarms, jobs, simulation.stage.harmed_reports)
 
 
 def _check_alarms(simulation: "Simulation") -> None:
@@ -92,16 +93,27 @@ def _check_metrics(simulation: "Simulation") -> None:
     metrics, countable = [node.metrics for node in simulation.nodes], simulation.auditor.countable
     shown = Counter()
     for quantity, labels in (("runs", ("state", "reason")), ("sla_violations", ("violation_type",))):
-        for values, amount in total(metrics, f"schedule_{quantity}_total", *labels).items():
+        for values, amount in _total(metrics, f"schedule_{quantity}_total", *labels).items():
             shown[quantity, *values] = amount
     expected = Counter({what: count for what, count in countable.items() if what[1:]})
     for name, what in _TOTALS.items():
-        shown[name], expected[name] = sum(total(metrics, f"schedule_{name}").values()), countable[what]
+        shown[name], expected[name] = sum(_total(metrics, f"schedule_{name}").values()), countable[what]
     # Only the misses of an active schedule count, and a row does not say whether it was one.
-    for (reason,), amount in total(metrics, "schedule_missed_catchup_window_total", "reason").items():
+    for (reason,), amount in _total(metrics, "schedule_missed_catchup_window_total", "reason").items():
         shown[reason], expected[reason] = amount, min(amount, countable["runs", "missed", reason])
     if +shown != +expected:
         detail = f"too many {dict(shown - expected)}, too few {dict(expected - shown)}"
         raise BrokenPromise("metrics agree with the ledger", detail)
-    if refused := int(total(metrics, "dueline_fence_rejections_total")[()]):
+    if refused := int(_total(metrics, "dueline_fence_rejections_total")[()]):
         simulation.stage.reached["write refused by the fence"] += refused
+
+
+def _total(all_metrics: Sequence[Metrics], name: str, *labels: str) -> dict[tuple[str, ...], float]:
+    """A counter, summed over the nodes, by the values of some of its labels."""
+    sums: dict[tuple[str, ...], float] = {}
+    for metrics in all_metrics:
+        for family in metrics.registry.restricted_registry([name]).collect():
+            for sample in family.samples:
+                key = tuple(sample.labels[label] for label in labels)
+                sums[key] = sums.get(key, 0) + sample.value
+    return sums

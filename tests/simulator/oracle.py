@@ -13,7 +13,7 @@ from dueline.rules.model import Era, Run
 from dueline.rules.sla.model import Breach
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise
-from tests.simulator.workers import Job
+from tests.simulator.workers import Job, Report
 from tests.support.world_clock import ORIGIN
 
 _PAUSED = ("paused", "paused_on_failure")
@@ -90,26 +90,25 @@ class Oracle:
             if made and plan.backfills_answered[suffix] < made[-1]:
                 raise BrokenPromise("a backfill runs no future time", f"{plan.name} {suffix}: {_short(made)}")
 
-    def check_deadlines(self, breaches: list[Breach], jobs: list[Job], landings: list[float]) -> None:
+    def check_deadlines(self, breaches: list[Breach], jobs: list[Job], lagging_times: list[float]) -> None:
         promise, name = "each breach has one violation", self._plan.name
         found = {(b.nominal_time, b.step, b.violation_type): b for b in breaches}
         for time, step, kind, limit in self._deadlines():
             breach = found.pop((time, step, kind), None)
             if self._is_in_doubt(time):
                 continue
-            runs = {
-                r.run_id: r for r in self._runs if r.nominal_time == time and not r.suffix.startswith("t")
-            }
+            runs = self._runs_of(time)
             its_jobs = [job for job in jobs if job.run_id in runs]
             what = f"{name} at {time - ORIGIN:g}, {step or 'the run'}, {kind}"
-            drifted = self._drifted_to(time, limit, jobs, landings)
+            drifted = self._drifted_to(time, limit, jobs, lagging_times)
             if breach is not None and breach.retracted_time is None:
                 # A due time's first completion stands, whichever job it came from.
                 is_overruled = kind == _END and "failed" in drifted
-                if _surely_met(its_jobs, runs, step, kind, limit) and not is_overruled:
+                is_met = any(report.time <= limit for report in _proofs(its_jobs, runs, step, kind))
+                if is_met and not is_overruled:
                     raise BrokenPromise("a deadline that was met has no violation", what)
             elif not (
-                _may_have_met(its_jobs, step, kind, limit, landings)
+                _may_have_met(its_jobs, step, kind, limit, lagging_times)
                 or any(_proves(each, step, kind) for each in drifted)
                 or _is_excused(runs, limit)
                 or self._was_deleted_unbegun(runs, limit)
@@ -117,6 +116,22 @@ class Oracle:
                 raise BrokenPromise(promise, f"{what}: none stands")
         if strays := [key for key in found if not self._is_in_doubt(key[0])]:
             raise BrokenPromise(promise, f"{name}: {strays} had no deadline")
+
+    def check_hasty_alarms(self, alarms: dict[tuple, float], jobs: list[Job], harmed: set[str]) -> None:
+        """An alarm that was raised before the monitor could give up must be right, retraction or no."""
+        for time, step, kind, limit in self._deadlines():
+            raised = alarms.get((time, self._plan.key, kind, step))
+            if raised is None or self._is_in_doubt(time):
+                continue
+            runs = self._runs_of(time)
+            its_jobs = [job for job in jobs if job.run_id in runs]
+            for report in _proofs(its_jobs, runs, step, kind):
+                if report.latest_time < limit and report.steady_time < raised and report.name not in harmed:
+                    what = f"{self._plan.name} at {time - ORIGIN:g}, {step or 'the run'}, {kind}"
+                    raise BrokenPromise("no alarm overlooks a report", f"{what}, despite {report.name}")
+
+    def _runs_of(self, time: int) -> dict[str, Run]:
+        return {r.run_id: r for r in self._runs if r.nominal_time == time and not r.suffix.startswith("t")}
 
     def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int) -> bool:
         """Whether the schedule was deleted by the deadline, while the run was open and no worker had it."""
@@ -131,8 +146,8 @@ class Oracle:
             if not run.manual
         )
 
-    def _drifted_to(self, time: int, limit: int, jobs: list[Job], landings: list[float]) -> list[str]:
-        """What a watched job reported for later due times, if the clock then stepped back over them.
+    def _drifted_to(self, time: int, limit: int, jobs: list[Job], lagging_times: list[float]) -> list[str]:
+        """What a watched job reported for later due times, if a node then went by an earlier time.
 
         A time in the future is taken as now, and such an event belongs to the due time before it.
         """
@@ -143,7 +158,7 @@ class Oracle:
             for job in jobs
             if job.run_id.startswith(f"{self._plan.key}@")
             and job.run_id > format_run_id(self._plan.key, time)
-            if any(each <= limit and each < r.time for r in job.reports for each in landings[r.epoch :])
+            if any(each <= limit and each < r.time for r in job.reports for each in lagging_times[r.epoch :])
             for report in job.reports
         ]
 
@@ -167,30 +182,29 @@ def _proves(what: str, step: str, kind: str) -> bool:
     return what == "step" if step else kind == _START or what == "succeeded"
 
 
-def _may_have_met(jobs: list[Job], step: str, kind: str, limit: int, landings: list[float]) -> bool:
-    """A time in the future is taken as now, so a step back can make an event earlier than it was."""
+def _may_have_met(jobs: list[Job], step: str, kind: str, limit: int, lagging_times: list[float]) -> bool:
+    """A time in the future is taken as now, so a node that is behind can make an event earlier."""
     return any(
-        _proves(report.what, step, kind) and min([report.time, *landings[report.epoch :]]) <= limit
+        _proves(report.what, step, kind) and min([report.time, *lagging_times[report.epoch :]]) <= limit
         for job in jobs
         for report in job.reports
     )
 
 
-def _surely_met(jobs: list[Job], runs: dict[str, Run], step: str, kind: str, limit: int) -> bool:
+def _proofs(jobs: list[Job], runs: dict[str, Run], step: str, kind: str) -> Iterator[Report]:
+    """Yields the reports that surely meet a deadline, if they are in time."""
     workers_of_try = Counter((job.run_id, job.try_number) for job in jobs if job.has_run)
     for job in jobs:
         # A backfill's run that a step back put before its own time meets no deadline in advance.
-        if runs[job.run_id].manual and runs[job.run_id].buffered_time < runs[job.run_id].nominal_time:
+        run = runs[job.run_id]
+        if run.manual and run.buffered_time < run.nominal_time:
             continue
         # Of two workers on one try the first stands, and a success does not overturn every verdict.
         is_alone = workers_of_try[job.run_id, job.try_number] == 1
-        is_overruled = runs[job.run_id].state in ("timed_out", "cancelled", "terminated", "skipped")
+        is_overruled = run.state in ("timed_out", "cancelled", "terminated", "skipped")
         counts = job.has_run and (step or (is_alone and not (kind == _END and is_overruled)))
-        if counts and any(
-            r.is_answered and _proves(r.what, step, kind) and r.time <= limit for r in job.reports
-        ):
-            return True
-    return False
+        if counts:
+            yield from (r for r in job.reports if r.is_answered and _proves(r.what, step, kind))
 
 
 def _is_excused(runs: dict[str, Run], limit: int) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dueline.broker import topology
 from tests.simulator.requests import Requests
-from tests.simulator.stage import Stage
+from tests.simulator.stage import Stage, Storm
 from tests.support.world_clock import ORIGIN, at
 
 _POLICIES = ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all")
@@ -47,9 +47,7 @@ class Plan:
 
 
 class Producers:
-    def __init__(
-        self, stage: Stage, requests: Requests, storm_seconds: int, *, has_tiny_buffer: bool
-    ) -> None:
+    def __init__(self, stage: Stage, requests: Requests, storm: Storm, *, has_tiny_buffer: bool) -> None:
         """Backfills and watched jobs are promised nothing in a buffer smaller than a storm's due times."""
         self._may_backfill = not has_tiny_buffer
         self._stage = stage
@@ -61,13 +59,13 @@ class Producers:
         for name in chance.sample("abcdefgh", chance.choice((2, 3, 3))):
             protocol = chance.choice(("dueline",) * 6 + ("send", "dueline" if has_tiny_buffer else "watch"))
             claims = protocol == "dueline" and stage.chance(0.5)
-            end = storm_seconds + _ENCORE_SECONDS
+            end = storm.seconds + _ENCORE_SECONDS
             plan = Plan(name, protocol, claims, stage.chance(0.3), end, has_tiny_buffer)
             self.plans.append(plan)
             stage.after(0, self._edit, plan)
         for _ in range(chance.randint(1, 6)):
             action = getattr(self, f"_{chance.choice(_COMMANDS)}")
-            stage.after(chance.uniform(2, storm_seconds), action, chance.choice(self.plans))
+            stage.after(storm.moment(), action, chance.choice(self.plans))
 
     def _send(self, plan: Plan, kind: str, on_result=lambda result: None, **fields) -> None:
         self._stage.note(f"command {kind}", plan.name, fields)
@@ -121,7 +119,7 @@ class Producers:
 
 
 def _definition(chance: random.Random, plan: Plan) -> dict:
-    every = chance.randint(4, 11)
+    every = chance.randint(3, 11)
     definition = {"every": every, "offset": chance.randrange(every)}
     if plan.definitions and (plan.catches_up or plan.protocol == "watch" or chance.random() < 0.5):
         definition = {key: plan.definitions[-1][key] for key in definition}
@@ -130,7 +128,7 @@ def _definition(chance: random.Random, plan: Plan) -> dict:
         "end": at(plan.end),
         "protocol": plan.protocol,
         "backend": chance.choice(("v1", "v2", "v2", "v2")),
-        "overlap": chance.choice(_POLICIES),
+        "overlap": chance.choice(("skip", *_POLICIES)),
         "queue": "claiming" if plan.claims else "mixed",
         "claims": plan.claims,
         "heartbeat_timeout": 6,
@@ -141,7 +139,7 @@ def _definition(chance: random.Random, plan: Plan) -> dict:
             definition.update(keys)
 
     # Without claims, only a time-out ends a run whose start was lost.
-    sometimes(0.3 if plan.claims else 1, timeout=chance.choice((5, 9, 14)))
+    sometimes(0.4 if plan.claims else 1, timeout=chance.choice((3, 3, 5, 9, 14)))
     sometimes(0.3, jitter=chance.randint(1, 6))
     # The last time of a watched job is awaited for the whole window.
     sometimes(1 if plan.protocol == "watch" else 0.5, catchup_window=chance.choice((10, 14)))
@@ -153,9 +151,10 @@ def _definition(chance: random.Random, plan: Plan) -> dict:
     if plan.protocol == "dueline":
         sometimes(0.4, retry={"tries": chance.randint(2, 3), "backoff": chance.randint(1, 3)})
     if plan.protocol != "send":
+        start = chance.randint(1, 4)
         sla = {
-            "expected_start_time": f"+{chance.randint(1, 4)}s",
-            "expected_end_time": f"+{chance.randint(5, 9)}s",
+            "expected_start_time": f"+{start}s",
+            "expected_end_time": f"+{chance.randint(start + 1, 8)}s",
         }
         if chance.random() < 0.3:
             sla["steps"] = {"load": {"expected_end_time": f"+{chance.randint(2, 5)}s"}}

@@ -42,7 +42,8 @@ class Requests:
             ):
                 on_reply(reply)
 
-    def _publish(self, message: Outgoing) -> None:
+    def _publish(self, message: Outgoing, repeats: int = 0) -> None:
         if message.correlation_id in self.unanswered:
             self._stage.broker.publish(message)
-            self._stage.after(_REPEAT_SECONDS, self._publish, message)
+            # Ever more rarely, or copies would be most of what a long outage costs.
+            self._stage.after(_REPEAT_SECONDS * 2 ** max(0, repeats - 3), self._publish, message, repeats + 1)

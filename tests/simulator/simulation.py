@@ -2,69 +2,79 @@
 
 import contextlib
 from pathlib import Path
-from unittest import mock
 
 from dueline.broker import topology
+from dueline.messages.definition import Definition
 from dueline.node.settings import Settings
-from dueline.rules import generation, intake, overlap
-from dueline.rules.model import MAX_WAITING_STARTS
+from dueline.rules.model import Run
 from tests.simulator.auditor import Auditor
 from tests.simulator.closing import audit, unsettled
-from tests.simulator.cluster import LEASE_SECONDS, AuditedStore, MemoryDatabase, SimulatedNode
 from tests.simulator.faults import Faults
+from tests.simulator.node import SimulatedNode
 from tests.simulator.producers import Producers
 from tests.simulator.requests import Requests
-from tests.simulator.stage import BrokenPromise, Stage
+from tests.simulator.stage import BrokenPromise, Stage, Storm
+from tests.simulator.store import AuditedStore, MemoryDatabase
+from tests.simulator.tuning import BUFFER_SIZE, Tuning, applied
 from tests.simulator.workers import Workers
 
-_STORM_SECONDS = 30
 # Room for a line of runs that each wait out a time-out or a back-off.
 _MAX_CALM_SECONDS = 300
 _LOOK_SECONDS = 4
 _MAX_ROUNDS_AN_INSTANT = 2_000
-# No storm is long enough to fill a real buffer, so every tenth seed has a tiny one.
-_TINY_BUFFER_SIZE = 1
 
 
 class Simulation:
     def __init__(self, seed: int, folder: Path) -> None:
         self.stage = stage = Stage(seed)
-        self.auditor = Auditor(stage)
+        chance = stage.random
+        self._storm = Storm(chance)
+        self._tuning = Tuning(chance)
+        # No storm is long enough to fill a real buffer.
+        self._has_tiny_buffer = stage.chance(0.4 if self._storm.outage_seconds else 0.08)
+        if self._has_tiny_buffer:
+            self._tuning.constants[BUFFER_SIZE] = chance.choice((1, 4)) if self._storm.outage_seconds else 1
+        self._settings = Settings(name="", lease_seconds=chance.choice((4.0, 4.0, 6.0, 10.0)))
+        stage.note("settings", f"lease {self._settings.lease_seconds:g} s", self._tuning.constants)
+        self.auditor = Auditor(stage, self._settings.lease_seconds, self._definition_of)
         self.database = MemoryDatabase(folder)
-        self.store = AuditedStore(self.database, stage.random.choice((1, 2, 2, 3)), self.auditor)
-        self.store.leases.clock = lambda: stage.clock.now
-        settings = Settings(name="", lease_seconds=LEASE_SECONDS)
+        self.store = AuditedStore(self.database, chance.choice((1, 2, 2, 3)), self.auditor)
         self.nodes: list[SimulatedNode] = []
-        Faults(stage, self.nodes, _STORM_SECONDS)
-        self.nodes += [
-            SimulatedNode(stage, self.store, n, settings) for n in range(stage.random.choice((2, 2, 3)))
-        ]
-        self.requests = Requests(stage)
-        has_tiny_buffer = seed % 10 == 9
-        self._buffer_size = _TINY_BUFFER_SIZE if has_tiny_buffer else MAX_WAITING_STARTS
-        self.producers = Producers(stage, self.requests, _STORM_SECONDS, has_tiny_buffer=has_tiny_buffer)
-        self.workers = Workers(stage, self.requests, self.producers, self.auditor)
 
     def run(self) -> None:
         """Raises BrokenPromise, or whatever a handler raised."""
-        with contextlib.closing(self.store), contextlib.ExitStack() as patches:
-            for module in (generation, intake, overlap):
-                patches.enter_context(mock.patch.object(module, "MAX_WAITING_STARTS", self._buffer_size))
-            self._run_until(_STORM_SECONDS + _LOOK_SECONDS)
+        stage, storm = self.stage, self._storm
+        with contextlib.closing(self.store), applied(self._tuning.constants):
+            self._populate()
+            self._run_until(storm.seconds + _LOOK_SECONDS)
             while trouble := unsettled(self):
-                if self.stage.steady_time > _STORM_SECONDS + _MAX_CALM_SECONDS:
+                if stage.steady_time > storm.seconds + storm.outage_seconds + _MAX_CALM_SECONDS:
                     raise BrokenPromise("everything settles", trouble)
-                self._run_until(self.stage.steady_time + _LOOK_SECONDS)
-            if dead := self.stage.broker.queues[topology.DEAD_QUEUE].history:
+                self._run_until(stage.steady_time + _LOOK_SECONDS)
+            if dead := stage.broker.queues[topology.DEAD_QUEUE].history:
                 raise BrokenPromise("valid requests are accepted", str(dead[0].headers))
             audit(self)
+
+    def _populate(self) -> None:
+        stage = self.stage
+        faults = Faults(stage, self.nodes, self._storm)
+        self.store.leases.clock = lambda: stage.clock.now + faults.store_error_seconds
+        for place in range(stage.random.choice((1, 2, 2, 2, 2, 3, 3))):
+            self.nodes.append(SimulatedNode(stage, self.store, place, self._settings, self._tuning))
+        self.requests = Requests(stage)
+        self.producers = Producers(stage, self.requests, self._storm, has_tiny_buffer=self._has_tiny_buffer)
+        self.workers = Workers(stage, self.requests, self.producers, self.auditor)
+
+    def _definition_of(self, run: Run) -> Definition:
+        revision = run.run_id.partition("@")[0], run.definition_revision
+        return self.store.schedules.definitions([revision])[revision]
 
     def _run_until(self, steady_time: float) -> None:
         stage, clock = self.stage, self.stage.clock
         outsiders, rounds = (stage, self.requests, self.workers), 0
         while stage.steady_time < steady_time:
             now = clock.now
-            turns, soonest = [], now + _LOOK_SECONDS
+            turns, soonest = [], min(stage.broker.deal(), now + _LOOK_SECONDS)
             for node in self.nodes:
                 roles, time = node.ready_roles(now)
                 turns += [(node, role) for role in roles]

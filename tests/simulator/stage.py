@@ -7,11 +7,15 @@ import random
 from collections import Counter
 from collections.abc import Callable
 
+from dueline.broker import topology
+from tests.support.world_broker import VirtualBroker
 from tests.support.world_clock import ORIGIN, Clock
-from tests.support.world_consumers import DealingBroker
 
 # Planned actions fall on a grid, so that many share an instant and race.
 _GRID_SECONDS = 0.25
+_STORM_SECONDS = 30
+_OUTAGE_SECONDS = (40, 40, 75, 150)
+_OUTAGE_SHARE = 0.12
 
 
 class BrokenPromise(AssertionError):
@@ -20,43 +24,88 @@ class BrokenPromise(AssertionError):
         self.promise = promise
 
 
+class Storm:
+    """The span in which faults strike and people send commands. A long outage may lie in its middle."""
+
+    def __init__(self, chance: random.Random) -> None:
+        self._chance = chance
+        self.outage_seconds = chance.choice(_OUTAGE_SECONDS) if chance.random() < _OUTAGE_SHARE else 0
+        self.outage_time = chance.randint(6, 16)
+        self.seconds = _STORM_SECONDS + self.outage_seconds
+
+    def moment(self) -> float:
+        """Draws a time. The outage takes up only its first few seconds' worth of them."""
+        time = self._chance.uniform(1, _STORM_SECONDS - 1)
+        return time + self.outage_seconds if time > self.outage_time + 3 else time
+
+
 class Stage:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.clock = Clock(ORIGIN)
-        self.broker = DealingBroker(self.clock)
+        self.broker = VirtualBroker(self.clock)
         self.trace: list[tuple[float, tuple[object, ...]]] = []
         self.reached: Counter[str] = Counter()
         self.is_calm = False
-        # The clock's readings just after each of its steps back.
-        self.landings: list[float] = []
-        self._latest_before_a_step = ORIGIN
-        self._clock_offset = ORIGIN
+        self.no_boot_before = 0.0
+        # How many of the next completions are to be held up in the node that gets them.
+        self.wanted_holds = 0
+        # The names of the workers' reports that a fault lost or delayed inside a queue.
+        self.harmed_reports: set[str] = set()
+        # The times by which turns were taken that were behind the clock, or behind what it had been.
+        self.lagging_times: list[float] = []
+        # The clock is the right time, which the workers go by. This is how far it is from the steady one.
+        self.clock_offset = self._greatest_offset = ORIGIN
+        # The same, when the node whose turn it is last checked its own clock.
+        self.checked_offset = ORIGIN
+        self._latest_reading = ORIGIN
+        self._last_without_company = -math.inf
         self._agenda: list[tuple[float, int, Callable[..., None], tuple[object, ...]]] = []
         self._order = itertools.count()
 
     @property
     def steady_time(self) -> float:
         """Seconds that have really passed, whatever the clock has done."""
-        return self.clock.now - self._clock_offset
+        return self.clock.now - self.clock_offset
 
     @property
     def latest_reading(self) -> float:
-        return max(self._latest_before_a_step, self.clock.now)
+        """The latest time that the clock has shown, or that a node has gone by."""
+        return max(self._latest_reading, self.clock.now)
+
+    @property
+    def latest_time(self) -> float:
+        """What the clock would show if it had never stepped back. No node goes by a later time."""
+        return self.steady_time + self._greatest_offset
 
     def step_clock(self, seconds: float) -> None:
-        self._latest_before_a_step = self.latest_reading
+        self._latest_reading = self.latest_reading
         self.clock.now += seconds
-        self._clock_offset += seconds
-        if seconds < 0:
-            self.landings.append(self.clock.now)
+        self.clock_offset += seconds
+        self._greatest_offset = max(self._greatest_offset, self.clock_offset)
+
+    def note_turn(self, now: float, checked_offset: float) -> None:
+        """Takes note of the time by which a node is about to act."""
+        self.checked_offset = checked_offset
+        self._latest_reading = max(self._latest_reading, now)
+        if now < self.latest_reading:
+            self.lagging_times.append(now)
+
+    def note_company(self) -> None:
+        """Takes note, before a node joins, of whether the others were no more than one."""
+        if len(self.broker.queues[topology.CALLBACK_QUEUE].subscriptions) <= 1:
+            self._last_without_company = self.steady_time
+
+    def had_one_node_within(self, seconds: float) -> bool:
+        self.note_company()
+        return self.steady_time - self._last_without_company <= seconds
 
     def after(self, seconds: float, action: Callable[..., None], *arguments: object) -> None:
         time = math.ceil((self.steady_time + seconds) / _GRID_SECONDS) * _GRID_SECONDS
         heapq.heappush(self._agenda, (time, next(self._order), action, arguments))
 
     def wake_time(self) -> float:
-        return self._agenda[0][0] + self._clock_offset if self._agenda else math.inf
+        return self._agenda[0][0] + self.clock_offset if self._agenda else math.inf
 
     def take_turn(self) -> None:
         _, _, action, arguments = heapq.heappop(self._agenda)

@@ -11,14 +11,15 @@ import pytest
 from msgspec.structs import replace
 
 from dueline.actors import monitor_shard
+from dueline.actors.barrier import Barrier
 from dueline.actors.metrics import Metrics
-from dueline.rules import intake, overlap, run_events, step
+from dueline.rules import clocks, intake, overlap, run_events, step
 from dueline.rules.dispatch import dispatch
 from dueline.rules.sla import judging
 from dueline.store.schedules import Schedules
-from tests.simulator.cluster import MemoryDatabase
 from tests.simulator.simulation import Simulation
 from tests.simulator.stage import BrokenPromise
+from tests.simulator.store import MemoryDatabase
 
 QUICK_SEEDS = range(100)
 MUST_BE_REACHED = {
@@ -28,15 +29,21 @@ MUST_BE_REACHED = {
     "command delete_schedule",
     "command pause",
     "command trigger",
+    "fault: a node's clock is wrong",
     "fault: clean shutdown",
     "fault: clock steps back",
     "fault: clock steps forwards",
     "fault: crash",
     "fault: crash between commit and publish",
-    "fault: freeze",
+    "fault: freeze past the lease",
+    "fault: freeze under the lease",
+    "fault: freeze with a completion in hand",
+    "fault: long outage",
     "fault: message delayed and reordered",
     "fault: message duplicated",
     "fault: message lost",
+    "fault: power cut",
+    "fault: the store's clock jumps and returns",
     "ledger lost",
     "ledger missed: buffer_expired",
     "ledger missed: buffer_overrun",
@@ -46,7 +53,11 @@ MUST_BE_REACHED = {
     "ledger timed_out",
     "schedule with backend v1",
     "schedule with protocol watch",
+    "session ends: the clock is in doubt",
     "stale owner wakes",
+    "the broker drops a frozen node",
+    "the queues lose and reorder nothing",
+    "verdict checked",
     "violation END_TIME_BREACH of a step",
     "violation retracted",
     "worker dies",
@@ -142,6 +153,22 @@ def never_repeat_a_lost_order(monkeypatch):
     monkeypatch.setattr("dueline.rules.dispatch.doubled", lambda *_: 1e6)
 
 
+def trust_any_one_nodes_marker(monkeypatch):
+    real = Barrier._marks
+
+    def marks(barrier):
+        return dict.fromkeys(found := real(barrier), max(found.values()))
+
+    monkeypatch.setattr(Barrier, "_marks", marks)
+
+
+def trust_every_clock(monkeypatch):
+    def judge_clocks(before, reading):
+        return clocks.judge_clocks(None, reading._replace(store_time=reading.wall_time))
+
+    monkeypatch.setattr("dueline.node.clock.judge_clocks", judge_clocks)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "promise"),
     [
@@ -155,17 +182,30 @@ def never_repeat_a_lost_order(monkeypatch):
         (never_raise_a_violation, "each breach has one violation"),
         (count_twice, "metrics agree with the ledger"),
         (never_repeat_a_lost_order, "everything settles"),
+        (trust_every_clock, "no start leaves early"),
     ],
 )
 def test_a_broken_product_is_caught(monkeypatch, tmp_path, sabotage, promise):
     sabotage(monkeypatch)
+    assert promise in broken_promises(tmp_path)
 
-    def broken_by(seed):
+
+def test_a_barrier_that_trusts_any_one_node_is_caught_in_every_kind_of_verdict(monkeypatch, tmp_path):
+    trust_any_one_nodes_marker(monkeypatch)
+    unseen = {f"no {verdict} overlooks a report" for verdict in ("time-out", "loss", "skip", "alarm")}
+    for promise in broken_promises(tmp_path):
+        unseen.discard(promise)
+        if not unseen:
+            break
+    assert unseen == set()
+
+
+def broken_promises(folder):
+    """Plays seeds only for as long as it is asked for more."""
+    for seed in range(500):
         try:
-            Simulation(seed, tmp_path).run()
+            Simulation(seed, folder).run()
         except BrokenPromise as broken:
-            return broken.promise
+            yield broken.promise
         except (sqlite3.IntegrityError, KeyError):
-            return None  # the sabotage tripped the product itself, which says nothing about the checks
-
-    assert promise in map(broken_by, QUICK_SEEDS)
+            pass  # the sabotage tripped the product itself, which says nothing about the checks

@@ -1,5 +1,8 @@
 """Simulated workers: claiming or not, quick, slow, failing or dying. They keep their own account."""
 
+import itertools
+import math
+import re
 from dataclasses import dataclass, field
 
 import msgspec
@@ -12,6 +15,7 @@ from tests.simulator.stage import BrokenPromise, Stage
 from tests.support.world_clock import ORIGIN
 
 _HEARTBEAT_SECONDS = 3.0
+REPORT_NAME = re.compile(rb"<report\d+>")
 
 
 @dataclass
@@ -20,8 +24,12 @@ class Report:
 
     what: str
     time: float
-    # How many times the clock had stepped back by then.
+    # How many of the stage's lagging times came before it.
     epoch: int
+    # It is sent as the event's `worker`, by which it can be followed through the queues.
+    name: str = ""
+    steady_time: float = math.inf
+    latest_time: float = math.inf
     is_answered: bool = False
 
 
@@ -49,7 +57,8 @@ class Workers:
         names = (topology.work_queue("claiming"), topology.work_queue("mixed"), topology.CONTROL)
         self._queues = [stage.broker.queues[name] for name in names]
         self._granted: set[tuple[str, int]] = set()
-        self.jobs: list[Job] = []
+        self.jobs: list[Job] = auditor.jobs
+        self._report_names = (f"<report{number}>" for number in itertools.count())
         for plan in producers.plans:
             if plan.protocol == "watch":
                 stage.after(0, self._watched_job, plan, int(ORIGIN))
@@ -117,7 +126,7 @@ class Workers:
 
     def _work(self, job: Job) -> None:
         stage = self._stage
-        job.has_run, job.epoch = True, len(stage.landings)
+        job.has_run, job.epoch = True, len(stage.lagging_times)
         seconds = stage.random.uniform(0, 2)
         if not stage.is_calm and "run_id" in job.address and stage.chance(0.2):
             seconds = stage.random.uniform(4, 14)
@@ -175,16 +184,20 @@ class Workers:
     def _report(self, job: Job, kind: str, on_answer=lambda proceed: None, **fields) -> None:
         stage = self._stage
         report = Report(
-            fields["status"] if kind == "completed" else kind, stage.clock.now, len(stage.landings)
+            fields["status"] if kind == "completed" else kind,
+            stage.clock.now,
+            len(stage.lagging_times),
+            next(self._report_names),
+            stage.steady_time,
+            stage.latest_time,
         )
         job.reports.append(report)
-        stage.note(f"worker reports {report.what}", job.run_id, job.try_number, job.claim)
+        stage.note(f"worker reports {report.what}", job.run_id, job.try_number, job.claim, report.name)
 
         def on_reply(reply: dict) -> None:
             # A watched job's event can come before its schedule exists, and then belongs to no run.
             report.is_answered = reply["result"].get("run_id", job.run_id) == job.run_id
             on_answer(reply["result"].get("proceed"))
 
-        self._requests.send(
-            topology.EVENTS, {"type": kind, "time": report.time, **job.address, **fields}, on_reply
-        )
+        event = {"type": kind, "time": report.time, "worker": report.name, **job.address, **fields}
+        self._requests.send(topology.EVENTS, event, on_reply)

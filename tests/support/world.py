@@ -8,9 +8,8 @@ from dueline.messages.names import schedule_key, shard_of
 from dueline.node.settings import Settings
 from dueline.store.opening import open_database
 from dueline.store.store import Store
-from tests.support.world_broker import VirtualQueue
+from tests.support.world_broker import VirtualBroker, VirtualQueue
 from tests.support.world_clock import ORIGIN, Clock
-from tests.support.world_consumers import DealingBroker
 from tests.support.world_node import ROLES, VirtualNode
 from tests.support.world_outsider import Outsider
 
@@ -27,7 +26,7 @@ class World(Outsider):
     ) -> None:
         """`start` is in seconds since the origin; `settings` are the node's."""
         self.clock = Clock(ORIGIN + start)
-        super().__init__(DealingBroker(self.clock))
+        super().__init__(VirtualBroker(self.clock))
         database = open_database(store_url or f"sqlite:///{folder}/world.db")
         if database.dialect == "sqlite":
             database.run_script("PRAGMA synchronous = OFF")
@@ -60,6 +59,7 @@ class World(Outsider):
 
     def settle(self) -> None:
         for _ in range(_MAX_ROUNDS_AN_INSTANT):
+            self.broker.deal()
             turns = [(node, role) for node in self.nodes for role in ROLES]
             self.order_turns(turns)
             was_idle = True
@@ -80,7 +80,8 @@ class World(Outsider):
         assert end >= self.clock.now, f"it is already {self.now}"
         self.settle()
         while self.clock.now < end:
-            wake_time = min(node.wake_time(role) for node in self.nodes for role in ROLES)
+            wake_times = (node.wake_time(role) for node in self.nodes for role in ROLES)
+            wake_time = min(self.broker.deal(), *wake_times)
             self.clock.now = min(end, max(wake_time, self.clock.now + stride))
             self.settle()
 

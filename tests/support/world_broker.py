@@ -1,4 +1,4 @@
-"""A broker on the virtual clock, whose queues can be made to misbehave."""
+"""A broker on the virtual clock, with competing consumers and queues that can be made to misbehave."""
 
 import bisect
 import itertools
@@ -26,7 +26,10 @@ class _Entry(NamedTuple):
 class VirtualQueue:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
+        # Those that no consumer holds.
         self.entries: list[_Entry] = []
+        # The first is next in turn.
+        self.subscriptions: list[VirtualSubscription] = []
         self._tags = itertools.count()
         # All that was ever accepted, whatever its fate.
         self.history: list[Outgoing] = []
@@ -40,6 +43,7 @@ class VirtualQueue:
         self.is_missing = False
         self.can_be_declared = True
         self.confirm_seconds = 0.0
+        self.deal()
 
     def hold(self) -> None:
         self.is_held = True
@@ -80,7 +84,21 @@ class VirtualQueue:
         for delay in self.fate(message):
             # Without a delay it is ready even if the clock steps back.
             self.put_back(_Entry(now + delay if delay else -math.inf, next(self._tags), message))
+        self.deal()
         return Receipt("confirmed", now + self.confirm_seconds)
+
+    def deal(self) -> float:
+        """Gives the ready messages in turn to the consumers with room, as RabbitMQ does, frozen or not.
+
+        Returns when there will be more to give, unless an acknowledgement makes room before.
+        """
+        while self.entries and (taker := next((s for s in self.subscriptions if s.has_room), None)):
+            if (time := self.ready_time()) > self._clock.now:
+                return time
+            self.subscriptions.remove(taker)
+            self.subscriptions.append(taker)
+            taker.deliver(self.entries.pop(0))
+        return math.inf
 
     def put_back(self, entry: _Entry) -> None:
         bisect.insort(self.entries, entry)
@@ -97,27 +115,38 @@ class VirtualQueue:
 
 
 class VirtualSubscription:
-    def __init__(self, name: str, queue: VirtualQueue) -> None:
+    def __init__(
+        self, name: str, queue: VirtualQueue, receive: Callable[[Delivery], None], prefetch: int
+    ) -> None:
         self._name = name
-        self.queue = queue
+        self._queue = queue
+        self._receive = receive
+        self.prefetch = prefetch
         self.unacknowledged: dict[int, _Entry] = {}
 
-    def receive(self) -> list[Delivery]:
-        entries = self.queue.take()
-        self.unacknowledged.update((entry.tag, entry) for entry in entries)
-        return [
+    @property
+    def has_room(self) -> bool:
+        return len(self.unacknowledged) < self.prefetch
+
+    def deliver(self, entry: _Entry) -> None:
+        _, tag, m = self.unacknowledged[entry.tag] = entry
+        self._receive(
             Delivery(self._name, m.body, self, tag, m.content_type, m.type, m.correlation_id, m.reply_to)
-            for _, tag, m in entries
-        ]
+        )
 
     def ack(self, tags: Iterable[int]) -> None:
         for tag in tags:
             self.unacknowledged.pop(tag, None)
+        self._queue.deal()
 
     def close(self) -> None:
+        """Returns what is unacknowledged to the head of the queue."""
+        if self in self._queue.subscriptions:
+            self._queue.subscriptions.remove(self)
         for entry in self.unacknowledged.values():
-            self.queue.put_back(entry)
+            self._queue.put_back(entry._replace(ready_time=-math.inf))
         self.unacknowledged.clear()
+        self._queue.deal()
 
 
 class VirtualBroker:
@@ -143,8 +172,15 @@ class VirtualBroker:
         name = _QUEUE_OF_EXCHANGE.get(message.exchange, message.exchange) or message.routing_key
         return self.queues[name].offer(message)
 
-    def subscribe(self, name: str) -> VirtualSubscription:
-        return VirtualSubscription(name, self.queues[name])
+    def subscribe(self, name: str, receive: Callable[[Delivery], None], prefetch: int) -> VirtualSubscription:
+        queue = self.queues[name]
+        queue.subscriptions.append(subscription := VirtualSubscription(name, queue, receive, prefetch))
+        queue.deal()
+        return subscription
+
+    def deal(self) -> float:
+        """Delivers the messages whose delay is over, and returns when the next one's will be."""
+        return min([queue.deal() for queue in self.queues.values() if queue.entries], default=math.inf)
 
     # These three are the actors' `WorkQueues`.
 

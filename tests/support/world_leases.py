@@ -12,9 +12,9 @@ class LeasedNode(VirtualNode):
     _silent_since: float | None = None
     _is_dropped = False
 
-    def start(self, shards=None) -> None:
+    def start(self, shards=None, **options) -> None:
         """It has no shard until its first tick."""
-        super().start([])
+        super().start([], **options)
         self.leaseholder = Leaseholder(self.store, self.name, self.settings.lease_seconds)
 
     def freeze(self, *which: str) -> None:
@@ -60,7 +60,9 @@ class LeasedNode(VirtualNode):
     def _hand_over(self, shards: list[int]) -> None:
         for shard in shards:
             self.lose(shard, handing_over=True)
-        self.carry_out("invoker", self._actors["invoker"].take_turn(self._clock.now))
+        invoker = self._actors["invoker"]
+        while invoker.has_mail:
+            self.carry_out("invoker", invoker.take_turn(self.now))
 
 
 class LeasedWorld(World):

@@ -2,18 +2,19 @@
 
 import hashlib
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from types import SimpleNamespace
 from unittest import mock
 
 import msgspec
 
+from dueline.actors import supervisor
 from dueline.actors.invoker import Invoker
 from dueline.actors.metrics import Metrics
 from dueline.actors.turns import Arrival, Confirmed, Deposed, Effect, Handler, Send, ShardGained, ShardLost
 from dueline.broker import topology
-from dueline.broker.transport import QueueDepth, Receipt, acknowledge
+from dueline.broker.transport import Delivery, QueueDepth, Receipt, acknowledge
 from dueline.node import crew, roles
 from dueline.node.roles import SHARD_HOLDERS
 from dueline.node.settings import Settings
@@ -21,8 +22,8 @@ from dueline.rules import precedence
 from dueline.store.store import Store
 from dueline.store.writes import Fence
 from tests.support.world_background import VirtualBackground
+from tests.support.world_broker import VirtualBroker, VirtualSubscription
 from tests.support.world_clock import Clock
-from tests.support.world_consumers import DealingBroker, VirtualSubscription
 
 _CONFIRM_TIMEOUT_SECONDS = 8.0
 
@@ -31,34 +32,43 @@ ROLES = ("gateway", "callback", "generator", "monitor", "invoker", "janitor", "e
 
 
 class _Actor:
+    """A handler and its inbox, which it is fed from as by the supervisor. Times are by the node's clock."""
+
     def __init__(self, handler: Handler) -> None:
         self.handler = handler
         self.subscriptions: dict[str, VirtualSubscription] = {}
-        # Arrivals other than deliveries, each with the time at which it is due.
-        self.mail: list[tuple[float, Arrival]] = []
-        # The earliest of the handler's timers and the mail. It is asked for far more often than it changes.
-        self._own_wake_time = handler.wake_time()
+        self._inbox: deque[Arrival] = deque()
+        # Confirms that the broker has yet to give, each with its time.
+        self._confirms: list[tuple[float, Confirmed]] = []
+        # It is asked for far more often than it changes.
+        self.wake_time = handler.wake_time()
 
-    def tell(self, arrival: Arrival, time: float = -math.inf) -> None:
-        self.mail.append((time, arrival))
-        self._own_wake_time = min(self._own_wake_time, time)
+    @property
+    def has_mail(self) -> bool:
+        return bool(self._inbox)
 
-    def wake_time(self) -> float:
-        time = self._own_wake_time
-        for subscription in self.subscriptions.values():
-            if subscription.inbox or subscription.queue.entries:
-                time = min(time, subscription.ready_time())
-        return time
+    def tell(self, arrival: Arrival) -> None:
+        self._inbox.append(arrival)
+        self.wake_time = -math.inf
+
+    def confirm_at(self, time: float, confirmed: Confirmed) -> None:
+        self._confirms.append((time, confirmed))
+        self.wake_time = min(self.wake_time, time)
+
+    def unsubscribe(self, queue: str) -> None:
+        self.subscriptions.pop(queue).close()
+        self._inbox = deque(a for a in self._inbox if not (isinstance(a, Delivery) and a.queue == queue))
 
     def take_turn(self, now: float) -> list[Effect]:
-        arrivals = [arrival for time, arrival in self.mail if time <= now]
-        self.mail = [(time, arrival) for time, arrival in self.mail if time > now]
-        for subscription in self.subscriptions.values():
-            subscription.ready_time()
-            arrivals += subscription.inbox
-            subscription.inbox.clear()
+        arrivals: list[Arrival] = [confirmed for time, confirmed in self._confirms if time <= now]
+        self._confirms = [each for each in self._confirms if each[0] > now]
+        size = 0
+        while self._inbox and size < supervisor._MAX_TURN_BYTES:
+            arrivals.append(arrival := self._inbox.popleft())
+            size += len(arrival.body) if isinstance(arrival, Delivery) else 0
         effects = self.handler.take_turn(arrivals, now)
-        self._own_wake_time = min([self.handler.wake_time(), *(time for time, _ in self.mail)])
+        times = [self.handler.wake_time(), *(time for time, _ in self._confirms)]
+        self.wake_time = -math.inf if self._inbox else min(times)
         return effects
 
 
@@ -67,9 +77,11 @@ class VirtualNode:
 
     # Whether a rule that raises is set aside, as on a real node.
     contains_faults = False
+    # How far the time that its actors go by is behind the world's.
+    lag_seconds = 0.0
 
     def __init__(
-        self, name: str, clock: Clock, broker: DealingBroker, store: Store, settings: Settings
+        self, name: str, clock: Clock, broker: VirtualBroker, store: Store, settings: Settings
     ) -> None:
         self.name = name
         self.broker = broker
@@ -92,6 +104,10 @@ class VirtualNode:
         return msgspec.structs.replace(self._settings, name=self.name)
 
     @property
+    def now(self) -> float:
+        return self._clock.now - self.lag_seconds
+
+    @property
     def is_up(self) -> bool:
         return bool(self._actors)
 
@@ -101,19 +117,20 @@ class VirtualNode:
 
     def depth(self, name: str) -> QueueDepth | None:
         queue = self.broker.queues[name]
-        consumers = self.consumers[name] or self.broker.consumer_count(name)
+        consumers = self.consumers[name] or len(queue.subscriptions)
         return None if queue.is_missing else QueueDepth(len(queue), consumers)
 
     def answers_queue(self, role: str) -> str:
         return topology.answers_queue(role, self.session_id)
 
-    def start(self, shards=None) -> None:
+    def start(self, shards=None, *, commands_only: bool = False) -> None:
         """Takes every shard unless told which."""
         assert not self.is_up
         self._sessions += 1
         self._actors = {role: _Actor(handler) for role, handler in self._make_handlers().items()}
         for role, queue, prefetch in crew._INTAKE:
-            self._subscribe(role, queue, prefetch)
+            if role == "gateway" or not commands_only:
+                self._subscribe(role, queue, prefetch)
         for role in ("gateway", "callback"):
             self._subscribe(role, self.answers_queue(role), crew._ANSWERS_PREFETCH)
         for shard in range(self.store.shard_count) if shards is None else shards:
@@ -184,7 +201,7 @@ class VirtualNode:
     def lose(self, shard: int, *, handing_over: bool = False) -> None:
         del self.fences[shard]
         for role in topology.SHARDED_ROLES:
-            self._actors[role].subscriptions.pop(topology.shard_queue(role, shard)).close()
+            self._actors[role].unsubscribe(topology.shard_queue(role, shard))
         for role in SHARD_HOLDERS:
             self._actors[role].tell(ShardLost(shard, handing_over))
 
@@ -195,14 +212,13 @@ class VirtualNode:
                 self._actors[role].tell(ShardGained(fence))
 
     def wake_time(self, role: str) -> float:
-        if not self.is_up:
+        """Returns when the role wants a turn, by the world's clock."""
+        if not self.is_up or role in self.frozen:
             return math.inf
-        # Asking deals the ready messages, which a frozen role is sent too.
-        time = self._actors[role].wake_time()
-        return math.inf if role in self.frozen else time
+        return self._actors[role].wake_time + self.lag_seconds
 
     def take_turn(self, role: str) -> None:
-        effects = self._actors[role].take_turn(self._clock.now)
+        effects = self._actors[role].take_turn(self.now)
         if role in self._crash_points and self._crash_points[role](effects):
             self.crash()
         else:
@@ -226,7 +242,8 @@ class VirtualNode:
         receipts = [self.broker.publish(message) for message in send.messages]
         receipts = [receipt if receipt.time <= limit else Receipt("unknown", limit) for receipt in receipts]
         if send.token is not None:
-            actor.tell(Confirmed(send.token, receipts), max(receipt.time for receipt in receipts))
+            receipts = [Receipt(outcome, time - self.lag_seconds) for outcome, time in receipts]
+            actor.confirm_at(max(receipt.time for receipt in receipts), Confirmed(send.token, receipts))
         elif any(
             m.mandatory and r.outcome != "confirmed" for m, r in zip(send.messages, receipts, strict=True)
         ):
@@ -235,4 +252,5 @@ class VirtualNode:
         return True
 
     def _subscribe(self, role: str, queue: str, prefetch: int) -> None:
-        self._actors[role].subscriptions[queue] = self.broker.subscribe(queue, prefetch)
+        actor = self._actors[role]
+        actor.subscriptions[queue] = self.broker.subscribe(queue, actor.tell, prefetch)

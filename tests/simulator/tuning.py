@@ -1,0 +1,78 @@
+"""Sizes and thresholds that each seed draws afresh, so that a small world takes the paths of a large one."""
+
+import contextlib
+import functools
+import importlib
+import random
+import sys
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+
+# Each constant of the product, with the small values that may stand in for it.
+SMALL_VALUES = {
+    "actors.agenda._DUE_TIMES_A_PARCEL": (1, 2),
+    "actors.announcer._NOTICES_AT_ONCE": (1, 3),
+    "actors.announcer._NOTICES_AFTER_FAILURE": (1,),
+    "actors.gateway._MAX_UNFORWARDED": (1, 2),
+    "actors.generator._MAX_STARTS_A_TURN": (1, 3),
+    "actors.generator._MAX_SWEEP_ROWS": (3,),
+    "actors.invoker_shard._MAX_TIMERS_A_TURN": (1, 2),
+    "actors.mail._MAX_BATCH_BYTES": (100, 400),
+    "actors.mail._MAX_BATCH_ITEMS": (1, 2),
+    "actors.monitor_shard._MAX_SCHEDULES_A_TURN": (1, 2),
+    "actors.shard_cache._MAX_RUNS_BESIDE_LINES": (0, 3),
+    "actors.shard_cache._MAX_SCHEDULES": (0, 3),
+    "actors.supervisor._MAX_TURN_BYTES": (1, 300),
+    "rules.backfills._ROOM_WHEN_SERIAL": (1, 2),
+    "rules.backfills._SHARED_ROOM": (6, 8),
+    "rules.backfills._V1_STARTS_A_PASS": (1,),
+    "rules.generation._MAX_BACKFILL_CANDIDATES": (1, 2),
+    "rules.precedence.SHARD_PREFETCH": (1, 2, 5),
+    "rules.precedence._DUE_TIMES_A_TURN": (1, 2),
+    "rules.precedence._OTHER_ITEMS_A_TURN": (1, 3),
+    # A few starts then last as long as a real burst.
+    "rules.precedence._SECONDS_A_START": (1.0,),
+}
+BUFFER_SIZE = "rules.model.MAX_WAITING_STARTS"
+_SMALL_PREFETCHES = (1, 2, 5)
+
+
+class Tuning:
+    def __init__(self, chance: random.Random) -> None:
+        self._chance = chance
+        # Some seeds keep every real value, and some keep few.
+        self._share = chance.choice((0, 0.25, 0.25, 0.7))
+        self.constants: dict[str, float] = {
+            name: chance.choice(values) for name, values in SMALL_VALUES.items() if self._is_small()
+        }
+
+    def prefetch(self, real: int) -> int:
+        """Draws the prefetch of one subscription to a queue that is not a shard's."""
+        return self._chance.choice(_SMALL_PREFETCHES) if self._is_small() else real
+
+    def _is_small(self) -> bool:
+        return self._chance.random() < self._share
+
+
+@contextlib.contextmanager
+def applied(constants: Mapping[str, float]) -> Iterator[None]:
+    """Sets the constants for a while. One that the product does not have is an error."""
+    with contextlib.ExitStack() as undo:
+        for path, value in constants.items():
+            name = path.rpartition(".")[2]
+            for module in _modules_with(path):
+                undo.callback(setattr, module, name, getattr(module, name))
+                setattr(module, name, value)
+        yield
+
+
+@functools.cache
+def _modules_with(path: str) -> list[ModuleType]:
+    """Returns the module that defines a constant, and those that have imported it."""
+    home_name, _, name = f"dueline.{path}".rpartition(".")
+    home = importlib.import_module(home_name)
+    value = getattr(home, name)
+    if name.startswith("_"):
+        return [home]
+    product = [module for each, module in sys.modules.items() if each.startswith("dueline.")]
+    return [module for module in product if vars(module).get(name) is value]

@@ -1,0 +1,79 @@
+"""Checks each verdict, as it is committed, against what the workers had really published by then.
+
+Only a report that an injected fault lost or put out of order inside a queue may be overlooked.
+"""
+
+from collections.abc import Callable
+
+from dueline.messages.definition import Definition
+from dueline.rules.model import Run
+from tests.simulator.stage import BrokenPromise, Stage
+from tests.simulator.workers import Job, Report
+
+_OUTCOMES = ("succeeded", "failed", "cancelled", "terminated")
+
+
+class Verdicts:
+    def __init__(self, stage: Stage, jobs: list[Job], definition_of: Callable[[Run], Definition]) -> None:
+        self._stage = stage
+        self._jobs = jobs
+        self._definition_of = definition_of
+        # When each run's worker was last heard, by the steady clock.
+        self._heard: dict[str, float] = {}
+
+    def check_try(self, before: Run, run: Run) -> None:
+        """Checks a time-out, a loss or a miss, if the change from `before` to `run` is one."""
+        if before.state in ("dispatching", "queued", "running"):
+            ended = run.earlier_tries[-1] if run.try_number > before.try_number else run
+            if ended.state == "timed_out":
+                self._check_time_out(before, ended.start_time)
+            elif ended.state == "lost" and before.heard_time is not None:
+                self._check_loss(before)
+            elif run.reason == "not_picked_up":
+                self._check_miss(before)
+        if run.heard_time != before.heard_time:
+            self._heard[run.run_id] = self._stage.steady_time
+
+    def check_skip(self, run: Run, holder: Run) -> None:
+        """Checks a skip for overlap. A failure frees the slot only if no retry follows it."""
+        due_time = run.buffered_time if run.manual else run.actual_time
+        outcomes = {r.what for job in self._jobs_of(holder) for r in job.reports if r.what in _OUTCOMES}
+        if outcomes == {"succeeded"} or holder.try_number >= self._definition_of(holder).retry.tries:
+            self._refute("skip", run, self._reports(holder, *_OUTCOMES), due_time)
+
+    def _check_time_out(self, run: Run, start_time: float | None) -> None:
+        limit = self._definition_of(run).timeout_seconds
+        began = run.grant_time or run.start_time or start_time or run.sent_time or run.dispatch_time
+        if limit is None:
+            raise BrokenPromise("a time-out needs a time limit", run.run_id)
+        if run.start_time is None and start_time is None:
+            # A try whose worker says that it has begun gets its whole limit from then.
+            self._refute("time-out", run, self._reports(run, "started"), began + limit)
+        self._refute("time-out", run, self._reports(run, *_OUTCOMES), began + limit)
+
+    def _check_loss(self, run: Run) -> None:
+        heard = self._heard.get(run.run_id, self._stage.steady_time)
+        heartbeats = [report for report in self._reports(run, "heartbeat") if report.steady_time > heard]
+        limit = run.heard_time + self._definition_of(run).heartbeat_timeout_seconds
+        self._refute("loss", run, heartbeats + self._reports(run, *_OUTCOMES), limit)
+
+    def _check_miss(self, run: Run) -> None:
+        # Of two workers with one start, the later one's claim may be the first to arrive.
+        if len(self._jobs_of(run)) == 1:
+            reports = self._reports(run, "started", "heartbeat", *_OUTCOMES)
+            self._refute("miss", run, reports, run.expires_at)
+
+    def _refute(self, verdict: str, run: Run, reports: list[Report], limit: float) -> None:
+        self._stage.reached["verdict checked"] += 1
+        for report in reports:
+            if report.latest_time < limit:
+                detail = f"{run.run_id}, though {report.name} had said {report.what} in time"
+                raise BrokenPromise(f"no {verdict} overlooks a report", detail)
+
+    def _jobs_of(self, run: Run) -> list[Job]:
+        """Leaves out a watched job, whose reports name no run."""
+        return [j for j in self._jobs if j.address == {"run_id": run.run_id, "try_number": run.try_number}]
+
+    def _reports(self, run: Run, *kinds: str) -> list[Report]:
+        reports = (report for job in self._jobs_of(run) for report in job.reports)
+        return [r for r in reports if r.what in kinds and r.name not in self._stage.harmed_reports]
