@@ -88,7 +88,7 @@ def test_periods(imported, schedule, every):
 def test_arguments_reach_a_worker_as_they_were(imported):
     args = [datetime(2030, 1, 1, tzinfo=UTC), Decimal("1.10"), uuid.UUID(int=1), "é"]
     output = imported(job={"args": tuple(args), "kwargs": {"deep": {"a": [1.5]}}})
-    body = celery_task("id", "shop.job", output.schedules["job"]["input"], 0).body
+    body = celery_task("id", "shop.job", output.schedules["job"]["input"], 0, 0).body
     assert loads(body)[:2] == [args, {"deep": {"a": [1.5]}}]
 
 
