@@ -18,6 +18,8 @@ from . import mail
 from .agenda import Agenda
 from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
 from .barrier import Barrier
+from .bulk_steps import BulkSteps
+from .held_messages import HeldMessages
 from .invoker_shard import InvokerShard
 from .membership import Membership
 from .metrics import Metrics
@@ -51,15 +53,21 @@ class Invoker(ShardedWriter[InvokerShard]):
         self._on_fault = self._set_aside if contains_faults else None
         self._latest_time = -math.inf
         self._agenda = Agenda()
+        self._bulk = BulkSteps()
 
     def wake_time(self) -> float:
         if self._agenda:
             return -math.inf
-        return min([super().wake_time(), *(shard.upcoming.first_time() for shard in self._shards.values())])
+        prepared_times = (shard.upcoming.first_time() for shard in self._shards.values())
+        return min(super().wake_time(), self._bulk.wake_time(), *prepared_times)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         self._latest_time = max(self._latest_time, now)
-        return super().take_turn(arrivals, now)
+        effects = super().take_turn(arrivals, now)
+        asked_times = (shard.barrier.asked_time or now for shard in self._shards.values())
+        self._metrics.verdict_wait.set(now - min(asked_times, default=now))
+        self._metrics.bulk_steps.set(len(self._bulk.waiting))
+        return effects
 
     def _choose(self, delivered: list[Parcel], now: float) -> list[Parcel]:
         # Shards take turns, so that a commit covers neighbouring names, whose rows share their pages.
@@ -71,14 +79,29 @@ class Invoker(ShardedWriter[InvokerShard]):
             shard.burst_seconds = self._agenda.burst_seconds
         return parcels
 
+    def _decide(self, turns: dict[int, ShardTurn], now: float) -> None:
+        super()._decide(turns, now)
+        for number, key, inputs in self._bulk.take(now):
+            shard = self._shards[number]
+            if number not in turns:
+                turns[number] = ShardTurn(shard.fence, now)
+                shard.begin_turn(now)
+            shard.step_bulk(key, inputs, turns[number], now)
+        for number, turn in turns.items():
+            self._shards[number].end_turn(turn, now)
+
     def _open(self, fence: Fence, now: float) -> InvokerShard:
         self._agenda.forget(fence.shard, keep_deliveries=True)
+        self._bulk.forget(fence.shard, keep_requests=True)
+        earlier = self._shards.get(fence.shard)
         backlog = BacklogSync(self._store, fence.shard, self._sync_seconds, self._metrics, now)
         return InvokerShard(
             self._store,
             fence,
             backlog,
             Barrier(fence.shard, self._membership, now),
+            self._bulk,
+            earlier.held if earlier else HeldMessages(),
             self._resent,
             self._on_fault,
             now,
@@ -96,6 +119,7 @@ class Invoker(ShardedWriter[InvokerShard]):
                 shard.backlog.committed()
         self._metrics.hide_backlog(lost.shard)
         self._agenda.forget(lost.shard, keep_deliveries=False)
+        self._bulk.forget(lost.shard, keep_requests=False)
         super()._close(lost, now)
 
     def _follow_up(self, turns: Sequence[tuple[InvokerShard, ShardTurn]], now: float) -> list[Outgoing]:

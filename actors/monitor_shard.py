@@ -131,6 +131,6 @@ class MonitorShard:
             (r.key, s.definition_revision) for r in records for s in (*r.stretches, *eras.get(r.key, ()))
         }
         by_key: defaultdict[str, dict[int, Definition]] = defaultdict(dict)
-        for (key, revision), definition in self._store.schedules.definitions(wanted).items():
+        for (key, revision), definition in self._store.schedules.definitions_without_input(wanted).items():
             by_key[key][revision] = definition
         return by_key

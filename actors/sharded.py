@@ -34,6 +34,9 @@ class ShardTurn:
         self.deliveries: list[Delivery] = []
         self.items: list[Item] = []
         self.messages: list[Outgoing] = []
+        self.parcels: list[Parcel] = []
+        # Set when it may answer somebody although it neither writes nor acknowledges.
+        self.needs_fence = False
 
 
 class ShardWork(Protocol):
@@ -71,6 +74,10 @@ class ShardedWriter(ABC, Generic[Shard]):
         """What this turn applies."""
         return delivered
 
+    def _decide(self, turns: dict[int, ShardTurn], now: float) -> None:
+        for number, turn in turns.items():
+            self._shards[number].decide(turn, now)
+
     def _close(self, lost: ShardLost, now: float) -> None:
         del self._shards[lost.shard]
 
@@ -80,9 +87,10 @@ class ShardedWriter(ABC, Generic[Shard]):
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         self._membership.begin_turn()
         turns = self._sort(arrivals, now)
-        for number, turn in turns.items():
-            self._shards[number].decide(turn, now)
-        stale = self._commit([turn.write for turn in turns.values() if turn.write.size or turn.deliveries])
+        self._decide(turns, now)
+        stale = self._commit(
+            [t.write for t in turns.values() if t.write.size or t.deliveries or t.needs_fence]
+        )
 
         effects: list[Effect] = [Deposed(fence) for fence in stale]
         for fence in stale:
@@ -130,6 +138,7 @@ class ShardedWriter(ABC, Generic[Shard]):
                     announcer.on_confirmed(notices, arrival, turn_of(announcer.shard).write, now)
         for parcel in self._choose(delivered, now):
             turn = turn_of(parcel.shard)
+            turn.parcels.append(parcel)
             turn.items += parcel.items
             turn.messages += parcel.messages
             if parcel.delivery:

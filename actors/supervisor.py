@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 
@@ -18,6 +17,7 @@ from ..store.writes import Fence
 from . import mail
 from .actor import HandlerActor, Turn, TurnOutcome
 from .courier import Courier
+from .inbox import Inbox
 from .metrics import Metrics
 from .turns import Arrival, Confirmed, Deposed, Handler, Send, ShardGained, ShardLost
 
@@ -57,7 +57,7 @@ class Supervisor:
         self._courier = courier
         self._metrics = metrics
         self._on_deposed = on_deposed
-        self._inbox: deque[Arrival | asyncio.Future[None]] = deque()
+        self._inbox = Inbox()
         self._has_mail = asyncio.Event()
         self._fences: dict[int, Fence] = {}
         # Given to the handler and not yet acknowledged by it, in order.
@@ -87,7 +87,7 @@ class Supervisor:
     def forget(self, queues: Collection[str]) -> None:
         """Their subscriptions have closed, so the broker will deliver what came from them again."""
         self._held = {delivery: None for delivery in self._held if delivery.queue not in queues}
-        self._inbox = deque(a for a in self._inbox if not (isinstance(a, Delivery) and a.queue in queues))
+        self._inbox.remove(lambda each: isinstance(each, Delivery) and each.queue in queues)
 
     async def caught_up(self) -> None:
         """Waits until all that has arrived so far has had its turn."""
@@ -218,6 +218,6 @@ class Supervisor:
                 self._courier.send(Send([dead], deliveries), self.receive)
             self._accused = deliveries[0] if len(deliveries) == 1 else None
             self._suspects = len(self._held)
-        waiting = [arrival for arrival in self._inbox if not isinstance(arrival, Confirmed)]
-        self._inbox = deque([*self._held, *waiting])
+        self._inbox.remove(lambda each: isinstance(each, Confirmed))
+        self._inbox.put_back(list(self._held))
         self._held = {}

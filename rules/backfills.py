@@ -90,7 +90,7 @@ def ask_for_more(draft: Draft) -> float | None:
             backfill.asked = 0
     unsent = [run for run in draft.line.values() if run.attempt < 1 or run.state == "dispatching"]
     unsent_by_suffix = Counter(run.suffix for run in unsent)
-    free = _SHARED_ROOM - len(unsent) - sum(backfill.asked for backfill in backfills)
+    free = _SHARED_ROOM - len(unsent) - draft.tail_size - sum(backfill.asked for backfill in backfills)
 
     for backfill in sorted(
         backfills, key=lambda backfill: (unsent_by_suffix[backfill.suffix], backfill.turn)

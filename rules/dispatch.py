@@ -15,6 +15,8 @@ MAX_BACKOFF_SECONDS = 60.0
 # An unclaimed start's queue is looked at less often the longer the start has waited.
 _MIN_QUEUE_CHECK_SECONDS = 5.0
 _MAX_QUEUE_CHECK_SECONDS = 600.0
+# Each look carries the whole start, so a large one is looked for less often.
+_BYTES_A_QUEUE_CHECK = 16 * 1024
 
 
 def doubled(first_seconds: float, times: int, max_seconds: float = MAX_BACKOFF_SECONDS) -> float:
@@ -84,8 +86,13 @@ def check_queue(draft: Draft, run: Run) -> None:
         return
     waited = draft.now - (run.sent_time or draft.now)
     if draft.definition_of(run).claims:
-        run.resend_time = draft.now + min(_MAX_QUEUE_CHECK_SECONDS, max(_MIN_QUEUE_CHECK_SECONDS, waited / 2))
+        run.resend_time = draft.now + _queue_check_seconds(draft, waited)
     draft.to_send[run.run_id] = run
+
+
+def _queue_check_seconds(draft: Draft, waited: float) -> float:
+    least = _MIN_QUEUE_CHECK_SECONDS * (1 + len(draft.definition.input or b"") // _BYTES_A_QUEUE_CHECK)
+    return min(_MAX_QUEUE_CHECK_SECONDS, max(least, waited / 2))
 
 
 def on_published(draft: Draft, report: Published) -> None:
@@ -122,7 +129,7 @@ def _on_confirmed(draft: Draft, run: Run, time: float) -> None:
         drops.close(draft, run, "sent", time)
     elif run.state == "dispatching":
         draft.move(run, "queued")
-        run.resend_time = draft.now + _MIN_QUEUE_CHECK_SECONDS if definition.claims else None
+        run.resend_time = draft.now + _queue_check_seconds(draft, 0.0) if definition.claims else None
         run.backing_off = False
         draft.to_send.pop(run.run_id, None)
 

@@ -12,7 +12,19 @@ _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
 
 
 class Draft:
-    __slots__ = ("definition", "key", "known", "line", "moment", "now", "out", "record", "to_send")
+    __slots__ = (
+        "definition",
+        "key",
+        "known",
+        "line",
+        "moment",
+        "now",
+        "out",
+        "ranges",
+        "record",
+        "tail",
+        "to_send",
+    )
 
     def __init__(self, schedule: Schedule, known: Known, moment: Moment) -> None:
         self.record = copy(schedule.record)
@@ -21,6 +33,9 @@ class Draft:
         self.key = self.record.key
         self.definition = schedule.definition
         self.line = schedule.line.copy()
+        self.tail = schedule.tail
+        # Open rows that stand for many times, with the definition that made them. None outlasts the step.
+        self.ranges: tuple[tuple[Run, Definition], ...] = ()
         self.known = known
         self.moment = moment
         self.now = moment.now
@@ -39,6 +54,10 @@ class Draft:
     @property
     def holder(self) -> Run | None:
         return None if self.record.holder is None else self.line[self.record.holder]
+
+    @property
+    def tail_size(self) -> int:
+        return self.tail.size if self.tail else 0
 
     def waiting(self) -> list[Run]:
         return [run for run in self.line.values() if run.attempt < 1]

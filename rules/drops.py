@@ -51,10 +51,10 @@ def skip_inactive(draft: Draft, run: Run) -> None:
 def skip_overlapping(draft: Draft, run: Run, holder: Run) -> None:
     run = _behind(draft, run, holder)
     skip(draft, run, "overlap", _fault_of(draft, holder, run))
-    draft.record.overlap_skipped += 1
-    draft.measure("overlap_skipped", 1, f"SCHEDULE_OVERLAP_POLICY_{run.policy.upper()}")
+    draft.record.overlap_skipped += run.count
+    draft.measure("overlap_skipped", run.count, f"SCHEDULE_OVERLAP_POLICY_{run.policy.upper()}")
     if holder.from_backfill and not run.manual:
-        draft.measure("skipped_for_backfill")
+        draft.measure("skipped_for_backfill", run.count)
 
 
 def skip_replaced(draft: Draft, run: Run) -> None:

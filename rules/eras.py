@@ -9,7 +9,8 @@ from .catch_up import begin_catch_up, end_catch_up
 from .draft import Draft
 from .expectations import expect
 from .generation import generate, next_due_time
-from .intake import add_dropped, add_range, buffer_due, take_due
+from .intake import add_dropped, add_range, buffer_due, split_ranges, take_due
+from .late_times import may_share_rows
 from .model import Era, ScheduleStatus
 
 
@@ -27,6 +28,10 @@ def begin_era(
     is_watched = (definition or draft.definition).protocol == "watch"
     if record.status == "active":
         _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
+    # Only a row of its own excuses a time from its deadlines.
+    is_excused = status != "active" and record.deadlines_until is not None
+    if is_excused or not may_share_rows(definition or draft.definition, "skip"):
+        split_ranges(draft)
     if status != "active" or is_watched:
         end_catch_up(draft)
     if draft.definition.protocol == "watch":

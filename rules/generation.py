@@ -1,5 +1,6 @@
 """Which times are due: past a schedule's cursor, or within a backfill."""
 
+import bisect
 import math
 from collections.abc import Container
 from itertools import pairwise
@@ -12,9 +13,10 @@ from .times import actual_time, timetable
 
 # A backfill of only the unsuccessful times may pass over many that need nothing.
 _MAX_BACKFILL_CANDIDATES = 2_000
+_LISTED_STARTS = 2
 
 
-class _Times:
+class Times:
     """One schedule's nominal times, with their jitter."""
 
     __slots__ = ("at", "jitter_seconds", "key", "table")
@@ -64,6 +66,11 @@ class _Times:
             previous, nominal_time = nominal_time, self.table.next_after(nominal_time)
         return taken
 
+    def nth_after(self, cursor: int, count: int, until: int) -> int:
+        """Returns the time that is `count` times past the cursor, which must be no later than `until`."""
+        seconds = range(cursor, until + 1)
+        return cursor + bisect.bisect_left(seconds, count, key=lambda t: self.table.count_between(cursor, t))
+
     def drop(self, reason: Reason, cursor: int, last: int) -> list[DroppedTimes]:
         """Each `at` begins a range, since only a row under its own id keeps it from being put again."""
         ends = {self.last_reached(cursor, at - 1, jittered=False) for at in self.at if cursor < at <= last}
@@ -75,17 +82,18 @@ class _Times:
 
 def next_due_time(key: str, definition: Definition, cursor: int) -> float | None:
     """The actual time of the first due time past the cursor."""
-    return _Times(key, definition).next_actual(cursor)
+    return Times(key, definition).next_actual(cursor)
 
 
 def generate(
     key: str, revision: int, definition: Definition, cursor: int, now: float, *, ignore_jitter: bool = False
 ) -> Due:
-    """One pass over all that is due, in time bounded by the buffer's size however long the gap.
+    """One pass over all that is due, in little time however long the gap.
 
+    Past the first two, times are only counted, as overruns. The invoker lists those that it has room for.
     `ignore_jitter` takes every nominal time up to now, even one whose actual time is still to come.
     """
-    times = _Times(key, definition)
+    times = Times(key, definition)
     if lone := times.only_one(cursor, now - definition.catchup_window_seconds, now):
         start, next_time = lone
         return Due(key, revision, cursor, start.nominal_time, next_time, now, [start], [])
@@ -106,7 +114,7 @@ def generate(
             dropped += times.drop("coalesced", position, before_last)
             position = before_last
 
-    starts = times.take(position, last, MAX_WAITING_STARTS)
+    starts = times.take(position, last, _LISTED_STARTS)
     if starts and starts[-1].nominal_time < last:
         dropped += times.drop("buffer_overrun", starts[-1].nominal_time, last)
     return Due(key, revision, cursor, last, times.next_actual(last), now, starts, dropped)
@@ -115,7 +123,7 @@ def generate(
 def backfill_candidates(wanted: BackfillWanted, definition: Definition) -> list[DueTime]:
     """The next times of a backfill, and one more, which shows whether it goes on."""
     most = wanted.room if wanted.only == "all" else _MAX_BACKFILL_CANDIDATES
-    return _Times(wanted.key, definition).take(wanted.cursor, wanted.until, most + 1)
+    return Times(wanted.key, definition).take(wanted.cursor, wanted.until, most + 1)
 
 
 def choose_backfill_times(

@@ -1,6 +1,6 @@
 """The state that rules read and stores keep. It is stored by position, so fields are only ever appended."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -197,10 +197,19 @@ class Era(Struct, frozen=True, array_like=True, gc=False):
     catches_up: bool = False  # it ends a pause, and the times of that pause are due
 
 
+class Tail(NamedTuple):
+    """The deferred automatic starts with this policy from this nominal time on, which are not in memory."""
+
+    size: int
+    since: int
+    policy: Overlap
+
+
 class Schedule(Struct, frozen=True, gc=False):
     record: ScheduleRecord
     definition: Definition
     line: dict[str, Run]
+    tail: Tail | None = None
 
 
 def absent_schedule(key: str) -> Schedule:

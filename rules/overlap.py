@@ -7,9 +7,11 @@ from .catch_up import automatic_policy
 from .dispatch import deadline_of, dispatch
 from .draft import Draft
 from .eras import skip_while_inactive
-from .model import DEFERRED, MAX_WAITING_STARTS, Run
+from .long_lines import is_head_used_up
+from .model import DEFERRED, Run
 from .stopping import request_stop, send_control
 from .watching import expect_ready_starts
+from .workload import most_at_once
 
 _PROBE_SECONDS = 1.0
 # A start that has waited this long for a decision was held up by the scheduler.
@@ -23,7 +25,7 @@ def resolve(draft: Draft) -> None:
         expect_ready_starts(draft, draft.now)
         return
     ready = _ready_starts(draft)
-    if not ready:
+    if not ready or (draft.tail and is_head_used_up(draft.line, draft.tail)):
         return
     if len(draft.line) == 1 and not drops.at_running_cap(draft):
         dispatch(draft, ready[0])  # the usual case: it has the schedule to itself
@@ -37,6 +39,7 @@ def resolve(draft: Draft) -> None:
     all_waiters = {run.run_id for run in waiters}
     dispatching = sum(run.state == "dispatching" for run in draft.line.values())
 
+    most_dispatching = most_at_once(draft.definition, draft.record)
     were_held_up = not judges_again and any(_has_waited(draft, run) for run in ready)
 
     for listed in ready:
@@ -46,7 +49,7 @@ def resolve(draft: Draft) -> None:
         holder = draft.holder
         if run.policy == "allow_all":
             # Starts that the broker will not take stay in the buffer, whose size is bounded.
-            if dispatching < MAX_WAITING_STARTS:
+            if dispatching < most_dispatching:
                 dispatching += _start_beside_others(draft, run)
         elif holder is None:
             dispatch(draft, run)
@@ -160,13 +163,14 @@ def _has_waited(draft: Draft, run: Run) -> bool:
 def _slot_was_free_in_time(draft: Draft, run: Run, holder: Run) -> bool:
     """Says whether nothing was running when the start fell due, because the holder was itself held up.
 
-    Times that one catch-up brought together do not count: `overlap` decides between those.
+    Times that an outage or a stall brought together do not count: `overlap` decides between those.
     """
     began = holder.grant_time or holder.start_time or holder.sent_time or math.inf
     return (
         draft.record.freed_time <= _due_since(run) < began
         and holder.buffered_time != run.buffered_time
-        and holder.try_number == 1
+        and run.actual_time >= draft.moment.listening_since
+        and holder.try_number == run.count == 1
         and not (holder.publish_error or holder.manual or run.manual)
     )
 

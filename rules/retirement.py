@@ -10,7 +10,7 @@ IDLE_SECONDS = 7 * 86_400.0
 def idle_since(draft: Draft) -> float | None:
     """None unless it is finished. One that has no times at all exists to be triggered, and stays."""
     record, times = draft.record, draft.definition.times
-    if record.next_time is not None or draft.line or record.unslotted or record.backfills:
+    if record.next_time is not None or draft.line or draft.tail or record.unslotted or record.backfills:
         return None
     has_times = bool(times.at or times.cron or times.calendar or times.every_seconds)
     if not (has_times and record.status in ("active", "exhausted")):

@@ -8,7 +8,9 @@ from .backfills import ask_for_more, on_backfill_times
 from .commands import on_command
 from .dispatch import on_published
 from .draft import Draft
-from .intake import on_due
+from .intake import on_due, split_ranges
+from .late_times import are_ranges_dropped
+from .long_lines import is_head_used_up
 from .model import Run, Schedule
 from .overlap import next_wake_time, resolve
 from .retirement import idle_since, retire
@@ -24,6 +26,10 @@ def step(schedule: Schedule, inputs: Iterable[Input], known: Known, moment: Mome
     for item in inputs:
         _apply(draft, item)
     _advance(draft)
+    if draft.ranges:
+        split_ranges(draft)
+    if draft.tail and is_head_used_up(draft.line, draft.tail):
+        draft.record.wake_time = moment.heard_until or draft.now  # at once, with the whole line
     return finish(draft)
 
 
@@ -59,6 +65,8 @@ def _advance(draft: Draft) -> None:
         # Completions may still be on their way from before the outage. Decide once they are in.
         record.wake_time = draft.moment.listening_since
     elif not _line_stands_still(draft):
+        if draft.ranges and not are_ranges_dropped(draft):
+            split_ranges(draft)
         resolve(draft)
         record.wake_time = next_wake_time(draft)
         if record.backfills and (ask_time := ask_for_more(draft)) is not None:
@@ -87,8 +95,8 @@ def finish(draft: Draft) -> Transition:
             out.orders.append(start_order(draft, run))
     if record.deadlines_until is not None:
         out.touched.update(_changed_for_deadlines(draft, record.deadlines_until))
-    record.line_size, record.idle_since = len(draft.line), idle_since(draft)
-    out.schedule = Schedule(record, draft.definition, draft.line)
+    record.line_size, record.idle_since = len(draft.line) + draft.tail_size, idle_since(draft)
+    out.schedule = Schedule(record, draft.definition, draft.line, draft.tail)
     return out
 
 

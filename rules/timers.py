@@ -11,6 +11,8 @@ from .model import Run
 from .stopping import STOP_REPEAT_SECONDS, TERMINATE_GRACE_SECONDS, repeat_stop, send_control, stopped_state
 
 _UNCLAIMED_TIMEOUT_SECONDS = 86_400.0
+# A start that is to be sent again waits this long for the events that might make that needless.
+UNPROVEN_SECONDS = 10.0
 
 Timer = Literal["resend", "not_picked_up", "timed_out", "lost", "terminated", "repeat_stop"]
 
@@ -66,7 +68,8 @@ def on_wake(draft: Draft, run_id: str) -> None:
         return
     if "repeat_stop" in due and run.stop is not None:
         repeat_stop(draft, run, run.stop)
-    if "resend" in due:
+    is_overdue = run.resend_time is not None and run.resend_time <= draft.now - UNPROVEN_SECONDS
+    if "resend" in due or is_overdue:
         _resend(draft, run)
 
 

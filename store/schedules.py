@@ -1,6 +1,7 @@
 """Reading schedules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,11 +10,13 @@ from ..messages.definition import Definition
 from ..messages.names import shard_of
 from ..rules.model import Era, Schedule
 from ..rules.transition import Reply
-from .database import Database, Row
+from .database import Database, Parameters, Row
 from .filters import Filter
 from .records import unpack_definition, unpack_era, unpack_run, unpack_schedule
 
 REQUEST_MEMORY_SECONDS = 86_400.0
+# Each may hold an input of 256 KiB.
+_DEFINITIONS_A_READ = 128
 
 STATE_CONDITIONS = {
     "active": "schedules.status = 'active' AND next_time IS NOT NULL",
@@ -30,6 +33,11 @@ class Cursor(msgspec.Struct, frozen=True, gc=False):
     next_time: float
 
 
+class Size(NamedTuple):
+    bytes: int
+    line_size: int
+
+
 class Schedules:
     def __init__(self, database: Database, shard_count: int) -> None:
         self._database = database
@@ -38,7 +46,22 @@ class Schedules:
     def load(self, keys: Iterable[str]) -> dict[str, Schedule]:
         """Those that exist or have existed, each with its line."""
         rows = self._database.rows_for_each("schedule", [(key,) for key in keys])
-        schedules = {schedule.record.key: schedule for schedule in map(_without_line, rows)}
+        return self._with_lines({schedule.record.key: schedule for schedule in map(_without_line, rows)})
+
+    def load_small(
+        self, keys: Iterable[str], max_line_size: int
+    ) -> tuple[dict[str, Schedule], dict[str, Size]]:
+        """Returns the schedules of at most 8 KiB that have a short line, and the sizes of the others."""
+        small, large = {}, {}
+        for key, size, *records in self._database.rows_for_each("small_schedule", [(key,) for key in keys]):
+            schedule = None if records[0] is None else _without_line(records)
+            if schedule and schedule.record.line_size <= max_line_size:
+                small[key] = schedule
+            else:
+                large[key] = Size(size, schedule.record.line_size if schedule else 0)
+        return self._with_lines(small), large
+
+    def _with_lines(self, schedules: dict[str, Schedule]) -> dict[str, Schedule]:
         with_line = [
             (shard_of(key, self._shard_count), key) for key, s in schedules.items() if s.record.line_size
         ]
@@ -50,6 +73,12 @@ class Schedules:
     def definitions(self, revisions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Definition]:
         rows = self._database.rows_for_each("definition", list(revisions))
         return {(key, revision): unpack_definition(record) for key, revision, record in rows}
+
+    def definitions_without_input(
+        self, revisions: Iterable[tuple[str, int]]
+    ) -> dict[tuple[str, int], Definition]:
+        rows = self._in_parts("definition", list(revisions))
+        return {(key, revision): _without_input(record) for key, revision, record in rows}
 
     def eras_after(self, revisions: Iterable[tuple[str, int]]) -> dict[str, list[Era]]:
         """In order, and without their definitions."""
@@ -68,9 +97,9 @@ class Schedules:
         return [Cursor(*row) for row in self._database.rows("cursors_due", (shard, until, limit))]
 
     def cursors(self, keys: Iterable[str]) -> list[tuple[Cursor, Definition]]:
-        """Those of the schedules that have a next time."""
-        rows = self._database.rows_for_each("cursor", [(key,) for key in keys])
-        return [(Cursor(*row[:-1]), unpack_definition(row[-1])) for row in rows]
+        """Those of the schedules that have a next time. The definitions lack their `input`."""
+        rows = self._in_parts("cursor", [(key,) for key in keys])
+        return [(Cursor(*row[:-1]), _without_input(row[-1])) for row in rows]
 
     def keys_after(self, key: str, limit: int) -> list[str]:
         """Those of deleted schedules too."""
@@ -100,6 +129,15 @@ class Schedules:
         rows = self._database.rows("list_schedules", [*where.parameters, limit], conditions=where.conditions)
         return [_without_line(row) for row in rows]
 
+    def _in_parts(self, name: str, parameters: Sequence[Parameters]) -> Iterator[Row]:
+        for first in range(0, len(parameters), _DEFINITIONS_A_READ):
+            yield from self._database.rows_for_each(name, parameters[first : first + _DEFINITIONS_A_READ])
 
-def _without_line(row: Row) -> Schedule:
+
+def _without_input(record: bytes) -> Definition:
+    definition = unpack_definition(record)
+    return definition if definition.input is None else msgspec.structs.replace(definition, input=None)
+
+
+def _without_line(row: Sequence[bytes]) -> Schedule:
     return Schedule(unpack_schedule(row[0]), unpack_definition(row[1]), {})

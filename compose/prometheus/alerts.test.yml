@@ -89,6 +89,15 @@ tests:
       - { expr: *firing, eval_time: 2m, exp_samples: [] }
       - { expr: *firing, eval_time: 14m, exp_samples: [{ labels: '{code="wrong_clock"}', value: 1 }] }
 
+  - name: verdicts that go on waiting, though not for one lease
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'dueline_verdict_wait_seconds{job="dueline"}', values: 0 10 10 0 0+60x10 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 3m, exp_samples: [] }
+      - { expr: *firing, eval_time: 10m, exp_samples: [{ labels: '{code="slow_completions"}', value: 1 }] }
+
   - name: a cursor in the future
     interval: 1m
     input_series:

@@ -99,9 +99,10 @@ groups:
               or dueline:counted:10m{metric="schedule_missed_catchup_window_total", reason="buffer_expired"} > 0
             )
           )
+          or dueline_verdict_wait_seconds > 60
         labels: { severity: warning, code: slow_completions }
         annotations:
-          summary: Starts in {{ $labels.namespace }} are dropped because completions arrive late
+          summary: Starts in {{ or $labels.namespace "any namespace" }} wait or are dropped because completions arrive late
           runbook_url: docs/runbook.md#slow_completions
 
       - alert: DuelineJobOutlastsInterval

@@ -25,6 +25,9 @@ def _open(facts: Facts, run: Run) -> Account:
             return Account(
                 [f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."], []
             )
+        if facts.schedule.record.holder and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
+            sentence = "It is in the buffer until every node has passed on its workers' events"
+            return Account([f"{sentence}, since the run before it may have ended."], [LATE_CALLBACK_ADVICE])
         return Account(["It is in the buffer, about to be sent or checked for overlap."], [])
     if run.state == "deferred":
         return _deferred(facts, run)

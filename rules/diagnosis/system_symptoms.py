@@ -8,7 +8,7 @@ from ..model import Run
 from ..recovery import is_in_the_future
 from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times
 from .latencies import callback_latency, generate_latency, publish_delay, was_late_on_request
-from .timeline import first_dispatch_time, generated_time
+from .timeline import first_dispatch_time, generated_time, ready_time
 from .wording import length, local
 
 # A completion that was under way for less than this lost a race; it was not slow.
@@ -21,6 +21,7 @@ def system_symptoms(case: Case) -> Iterator[Symptom]:
     yield from _stuck_starts(case)
     yield from _late_publishing(case)
     yield from _slow_completions(case)
+    yield from _undecided_starts(case)
 
 
 def _cursor(case: Case) -> Iterator[Symptom]:
@@ -131,6 +132,21 @@ def _slow_completions(case: Case) -> Iterator[Symptom]:
         detail = f"{counted(len(unheard), 'start')} dropped behind a run whose completion may be waiting"
         evidence = f"{counted(case.callback_backlog, 'message')} from workers waiting in dueline.callback."
         yield Symptom("slow_completions", "critical", detail, unheard[-1], len(unheard), evidence)
+
+
+def _undecided_starts(case: Case) -> Iterator[Symptom]:
+    waiting = [
+        r for r in case.open_runs if r.state == "buffered" and case.now - ready_time(r) >= LATE_SECONDS
+    ]
+    if waiting and case.shard_is_owned and case.record.holder and waiting[0].policy != "allow_all":
+        waited = case.now - ready_time(waiting[0])
+        detail = f"{counted(len(waiting), 'start')} waiting up to {length(waited)} for word of the run before"
+        evidence = (
+            f"{counted(case.callback_backlog, 'message')} from workers waiting in dueline.callback."
+            if case.callback_backlog
+            else "A node that is frozen, or another consumer of dueline.callback, may hold workers' events."
+        )
+        yield Symptom("slow_completions", "critical", detail, waiting[0], waited, evidence)
 
 
 def may_have_finished(case: Case, run: Run) -> bool:

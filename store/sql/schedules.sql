@@ -3,6 +3,13 @@ SELECT schedules.record, definition
 FROM schedules JOIN eras ON eras.key = schedules.key AND eras.revision = schedules.definition_revision
 WHERE schedules.key IN (?)
 
+-- name: small_schedule
+SELECT schedules.key, length(schedules.record) + length(definition),
+    CASE WHEN length(schedules.record) + length(definition) <= 8192 THEN schedules.record END,
+    CASE WHEN length(schedules.record) + length(definition) <= 8192 THEN definition END
+FROM schedules JOIN eras ON eras.key = schedules.key AND eras.revision = schedules.definition_revision
+WHERE schedules.key IN (?)
+
 -- name: put_schedule
 INSERT INTO schedules (key, shard, status, revision, definition_revision, cursor, next_time, wake_time, idle_since, record)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)

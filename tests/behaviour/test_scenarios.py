@@ -58,7 +58,8 @@ def test_scenario_10_a_node_that_wakes_after_a_takeover_is_refused(world):
     world.advance_to(100)
     assert world.shard_of() not in world.node.fences
     assert world.metric("dueline_fence_rejections_total") >= 1
-    assert nominal_times(world.starts()) == nominal_times(world.runs()) == list(range(10, 110, 10))
+    # The frozen node was dealt some of the orders, so those starts came late.
+    assert sorted(nominal_times(world.starts())) == nominal_times(world.runs()) == list(range(10, 110, 10))
 
 
 def test_scenario_11_a_failover_just_before_the_due_time_does_not_lose_it(world):
@@ -115,8 +116,8 @@ def test_scenario_16_a_jump_of_ten_years_costs_a_few_range_rows(world, times):
     world.put(**times)
     world.step_clock(3_650 * DAY)
     runs = world.runs()
-    assert [run.reason for run in runs if run.count > 1] == ["not_buffered", "buffer_overrun"]
-    assert len(runs) == 1_002
+    assert [run.reason for run in runs if run.count > 1] == ["not_buffered", "overlap", "buffer_overrun"]
+    assert len(runs) == 6
     assert sum(run.count for run in runs) == pytest.approx(3_650 * DAY, rel=0.01)
     work_off(world)
     world.advance(1)

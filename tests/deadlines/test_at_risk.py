@@ -105,7 +105,7 @@ def test_a_retry_that_comes_too_late_for_the_median_warns(world, fails_after, ba
 
 
 def test_many_warnings_ahead_of_one_deadline_do_not_grow_the_record(world):
-    world.put(every=1, sla=sla(end="08:00"))
+    world.put(every=1, remaining_actions=9, sla=sla(end="08:00"))
     world.restart(down_for=300)
     world.advance(5)
 

@@ -139,3 +139,19 @@ def test_a_grant_that_is_answered_late_takes_nothing_from_the_timeout(world):
     assert world.run(run_id).state == "running"
     world.advance_to(12.1)
     assert world.run(run_id).state == "timed_out"
+
+
+def test_while_events_are_stuck_starts_are_sent_again_and_the_wait_shows(world):
+    world.put("slow", every=600, timeout=5)
+    world.put(every=60)
+    world.trigger("slow")
+    world.advance_to(4)
+    world.queue("callback").hold()
+    world.queue("executor").drop()
+    world.advance_to(61)
+    world.queue("executor").heal()
+    world.advance_to(90)
+    assert (world.outcomes(), world.outcomes("slow")) == ([(60, "queued")], [(0, "queued")])
+    assert world.metric("dueline_verdict_wait_seconds") == pytest.approx(85, abs=1)
+    world.heal()
+    assert (world.outcomes("slow"), world.metric("dueline_verdict_wait_seconds")) == ([(0, "timed_out")], 0)

@@ -13,6 +13,9 @@ SMALL_VALUES = {
     "actors.agenda._DUE_TIMES_A_PARCEL": (1, 2),
     "actors.announcer._NOTICES_AT_ONCE": (1, 3),
     "actors.announcer._NOTICES_AFTER_FAILURE": (1,),
+    "actors.bulk_steps._MAX_ROWS_OF_TIMERS": (1,),
+    "actors.bulk_steps._MAX_SENDING_BYTES": (1, 2_000),
+    "actors.bulk_steps._ROWS_A_TURN": (1, 5),
     "actors.gateway._MAX_UNFORWARDED": (1, 2),
     "actors.generator._MAX_STARTS_A_TURN": (1, 3),
     "actors.generator._MAX_SWEEP_ROWS": (3,),
@@ -27,11 +30,16 @@ SMALL_VALUES = {
     "rules.backfills._SHARED_ROOM": (6, 8),
     "rules.backfills._V1_STARTS_A_PASS": (1,),
     "rules.generation._MAX_BACKFILL_CANDIDATES": (1, 2),
+    "rules.late_times.MAX_SINGLE_ROWS": (0, 2),
+    "rules.long_lines._HEAD_STARTS": (1, 2),
     "rules.precedence.SHARD_PREFETCH": (1, 2, 5),
     "rules.precedence._DUE_TIMES_A_TURN": (1, 2),
     "rules.precedence._OTHER_ITEMS_A_TURN": (1, 3),
     # A few starts then last as long as a real burst.
     "rules.precedence._SECONDS_A_START": (1.0,),
+    # Below 0, every step is bulk work and every start is large.
+    "rules.workload.MAX_LIGHT_ROWS": (-1, 0),
+    "rules.workload._MAX_SENDING_BYTES": (1, 2),
 }
 BUFFER_SIZE = "rules.model.MAX_WAITING_STARTS"
 _SMALL_PREFETCHES = (1, 2, 5)

@@ -30,7 +30,7 @@ def test_one_due_time_is_generated_as_it_would_be_among_many(times, monkeypatch)
             for each, cursor, halves, ignore in cases
         ]
 
-    short, only_one, found = batches(), generation._Times.only_one, []
-    monkeypatch.setattr(generation._Times, "only_one", lambda *given: found.append(only_one(*given)))
+    short, only_one, found = batches(), generation.Times.only_one, []
+    monkeypatch.setattr(generation.Times, "only_one", lambda *given: found.append(only_one(*given)))
     assert short == batches()
     assert any(found) and not all(found)
