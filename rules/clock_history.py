@@ -15,6 +15,8 @@ _STEP_BACK_SECONDS = 5.0
 # A leap is in doubt until nodes have run for as long again, or for this long.
 _MAX_DOUBT_SECONDS = 7 * 86_400.0
 _MAX_LEAPS = 100
+# How much of a wrong leap may have been real: the restarts around it, during which no node counted the time.
+_DOWNTIME_SHARE = 0.02
 
 
 class Leap(NamedTuple):
@@ -70,15 +72,21 @@ def record_time(
 
 
 def _step_back(history: ClockHistory, now: float, shards: tuple[int, ...], undoes_jump: bool) -> ClockHistory:
-    """A clock that lands inside a leap proves it wrong. Without such proof, no due time is repeated."""
+    """A step that cancels a leap proves it wrong. Without such proof, no due time is repeated."""
     history = replace(history, time=now, shards_to_rewind=shards)
-    lands_in_leap = any(
-        leap.start + max(0.0, leap.lived_seconds - _LEAP_SECONDS) <= now < leap.end for leap in history.leaps
-    )
-    if not (undoes_jump or lands_in_leap):
+    if not (undoes_jump or any(_cancels(leap, now) for leap in history.leaps)):
         return history
     leaps = tuple(leap._replace(end=min(leap.end, now)) for leap in history.leaps if leap.start < now)
     return replace(history, latest_time=now, leaps=leaps, shards_to_reset=shards)
+
+
+def _cancels(leap: Leap, now: float) -> bool:
+    """Says whether the clock is where it would have been without the leap.
+
+    To land somewhere inside it proves nothing, since a wrong step back after a real outage does that too.
+    """
+    earliest = leap.start + max(0.0, leap.lived_seconds - _LEAP_SECONDS)
+    return earliest <= now < min(leap.end, leap.start + leap.lived_seconds + leap.seconds * _DOWNTIME_SHARE)
 
 
 def without_shard(history: ClockHistory, shard: int) -> ClockHistory:

@@ -175,3 +175,19 @@ def test_an_outage_counts_towards_age_once_nodes_have_run_for_as_long_again(make
     assert len(world.runs()) == 1
     world.live(150, 10)
     assert world.runs() == []
+
+
+@pytest.mark.parametrize("step", [HOUR, 5 * HOUR, 9 * HOUR])
+@pytest.mark.parametrize("back", ["jump", "restart_with_jump"])
+def test_a_wrong_step_back_into_a_real_outage_repeats_nothing_and_removes_nothing(world, back, step):
+    world.put(every=1_800, protocol="send", overlap="allow_all")
+    world.restart_with_jump(10 * HOUR)
+    world.live(30)
+    outcomes, starts = world.outcomes(), started(world)
+    assert len(starts) == 20
+    getattr(world, back)(-step)
+    world.live(70)
+    assert (world.outcomes(), "cursor_in_future" in findings(world)) == (outcomes, True)
+    getattr(world, back)(step)
+    world.live(70)
+    assert (world.outcomes(), started(world)) == (outcomes, starts)
