@@ -1,17 +1,23 @@
 """Changes of definition or status. Each settles the times due so far, so that none falls between two eras."""
 
+import bisect
 import math
 
 from ..messages.definition import Definition
+from ..messages.internal import DroppedTimes
 from . import drops
 from .announcements import announce_pause
 from .catch_up import begin_catch_up, end_catch_up
 from .draft import Draft
 from .expectations import expect
-from .generation import generate, next_due_time
-from .intake import add_dropped, add_range, buffer_due, split_ranges, take_due
+from .generation import Times, generate, next_due_time
+from .intake import add_dropped, add_range, add_start, buffer_due, split_ranges, take_due
 from .late_times import may_share_rows
 from .model import Era, ScheduleStatus
+from .sla.deadlines import checks_of
+
+# It bounds the rows of one step.
+_MAX_EXCUSED_TIMES = 10_000
 
 
 def begin_era(
@@ -89,10 +95,27 @@ def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bo
         return
     for overrun in buffer_due(draft, due):
         if status != "active" and record.catch_up_until is not None:
-            add_range(draft, overrun)  # skipped with the waiting starts, once the status has changed
+            _add_held_back(draft, overrun)  # skipped with the waiting starts, once the status has changed
         else:
             add_dropped(draft, overrun)
     record.catch_up_overflows = False
+
+
+def _add_held_back(draft: Draft, held_back: DroppedTimes) -> None:
+    """Adds one row for the times, apart from those with a deadline to come, which only their own excuses."""
+    times, checks = Times(draft.key, draft.definition), checks_of(draft.definition)
+    after, last = held_back.first.nominal_time - 1, held_back.last_nominal_time
+    until = after + bisect.bisect_left(
+        range(after + 1, last + 1),
+        True,
+        key=lambda time: any(check.time_for(time).limit >= draft.now for check in checks),
+    )
+    if (excess := times.table.count_between(until, last) - _MAX_EXCUSED_TIMES) > 0:
+        until = times.nth_after(until, excess, last)
+    for past in times.drop(held_back.reason, after, times.last_reached(after, until, jittered=False)):
+        add_range(draft, past)
+    for time in times.take(until, last, _MAX_EXCUSED_TIMES):
+        add_start(draft, time)
 
 
 def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:

@@ -95,6 +95,7 @@ def add_start(draft: Draft, due: DueTime, suffix: str = "", policy: Overlap | No
         previous_nominal_time=due.previous_nominal_time,
         buffered_time=draft.now,
         policy=policy or draft.definition.overlap,
+        was_held_back=draft.record.catch_up_overflows and not suffix,
     )
     return draft.add(run)
 

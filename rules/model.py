@@ -101,6 +101,7 @@ class Run(Struct, array_like=True, omit_defaults=True, gc=False):
     steps: dict[str, StepTimes] = {}  # replaced, never changed: copies of a run share it
     first_dispatch_time: float | None = None  # set once a later attempt has replaced `dispatch_time`
     generated_time: float | None = None  # set when the invoker got the start long after the generator made it
+    was_held_back: bool = False  # it got its row late because a catch-up had filled the buffer
 
     @property
     def manual(self) -> bool:

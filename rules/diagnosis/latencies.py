@@ -11,7 +11,7 @@ from .wording import length
 
 
 def generate_latency(run: Run) -> float:
-    return 0.0 if run.manual else generated_time(run) - run.actual_time
+    return 0.0 if run.manual or run.was_held_back else generated_time(run) - run.actual_time
 
 
 def publish_delay(run: Run) -> float:

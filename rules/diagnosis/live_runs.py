@@ -154,6 +154,8 @@ def _delays(facts: Facts, run: Run) -> Account:
         sentences.append(f"Its `at` had passed when it was put, at {facts.at(run.buffered_time)}.")
     elif not run.manual and end is not None and end.catches_up:
         sentences.append(f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it.")
+    elif run.was_held_back:
+        sentences.append(f"It waited {length(generating)} for room in the buffer, during a catch-up.")
     elif not run.manual and generating >= _NOTABLE_SECONDS:
         sentences.append(f"The scheduler generated it {length(generating)} late.")
 

@@ -153,3 +153,25 @@ def test_new_times_leave_a_record_of_those_that_were_held_back(world, fall_behin
     world.put(every=3_600)
     assert world.runs()[-1].reason == "buffer_overrun"
     assert_each_time_has_one_outcome(world.runs(), 60, 1_200, 60)
+
+
+@pytest.mark.parametrize("command", ["pause", "delete_schedule"])
+def test_withdrawing_held_back_times_excuses_the_deadlines_that_have_not_passed(
+    world, buffer_of_four, command
+):
+    after_an_outage(world, 1_210, sla={"expected_start_time": "+100s", "expected_end_time": "+400s"})
+    world.advance(10)
+    world.command(command)
+    world.advance(600)
+    breached = [(v.nominal_time, v.violation_type) for v in world.listing("list_violations", "job")]
+    assert sorted(t for t, kind in breached if kind == "START_TIME_BREACH") == list(range(60, 1_081, 60))
+    assert sorted(t for t, kind in breached if kind == "END_TIME_BREACH") == list(range(60, 781, 60))
+    assert_each_time_has_one_outcome(world.runs(), 60, 1_200, 60)
+
+
+def test_doctor_does_not_blame_the_generator_for_times_that_were_held_back(world, buffer_of_four):
+    world.store.leases.renew(world.node.name, 86_400)
+    after_a_pause(world, 1_210)
+    work_until(world, 2_200, job_seconds=25)
+    assert [finding.code for finding in world.command("doctor").findings if finding.fault == "system"] == []
+    assert "for room in the buffer" in world.command("why", time=at(1_260)).explanation
