@@ -5,6 +5,7 @@ A schedule's inputs stay together and in order: while one waits here, all that f
 
 import heapq
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 
@@ -14,11 +15,15 @@ from ..rules.transition import Input, Resend, Rewind, Wake
 from ..rules.workload import MAX_LIGHT_ROWS, ROW_BYTES, count_late_times
 
 _ROWS_A_TURN = 1_500
+# When more urgent steps have used up a turn, commands get this much more, and so do cheap steps.
+_RESERVED_SHARE = 0.2
 # Large starts on their way to the broker. Everybody's starts queue behind them at the executor.
 _MAX_SENDING_BYTES = 8 * 1024 * 1024
 _MAX_ROWS_OF_TIMERS = 1_024
 # An order that only checks a queue is never answered.
 _CHECK_SECONDS = 0.5
+
+_EVENTS, _COMMANDS, _OTHERS = _URGENCIES = range(3)
 
 
 class BulkStep:
@@ -49,10 +54,13 @@ class BulkStep:
             self.inputs = [i for i in self.inputs if not (type(i) is Due and _replaces(item, i))]
         self.inputs.append(item)
 
-    def rank(self) -> tuple[int, int, int]:
-        """Events go first, then commands, then what is cheap, and then what falls due most often."""
-        urgency = 0 if self.has_events else 1 if self.has_commands else 2
-        return urgency, self.rows, -count_late_times(self.inputs)
+    def urgencies(self) -> list[int]:
+        """A step with both events and commands waits among each, and goes with whichever comes first."""
+        return [_EVENTS] * self.has_events + [_COMMANDS] * self.has_commands or [_OTHERS]
+
+    def rank(self) -> tuple[int, int]:
+        """Among equally urgent steps, what is cheap goes first, and then what falls due most often."""
+        return self.rows, -count_late_times(self.inputs)
 
 
 def _replaces(new: Due, old: Due) -> bool:
@@ -62,7 +70,7 @@ def _replaces(new: Due, old: Due) -> bool:
 class BulkSteps:
     def __init__(self) -> None:
         self.waiting: dict[str, BulkStep] = {}  # oldest first
-        self._ranked: list[tuple[tuple[int, int, int], int, BulkStep]] = []
+        self._ranked: list[list[tuple[tuple[int, int], int, BulkStep]]] = [[] for _ in _URGENCIES]
         self._numbers = itertools.count()
         self._awaiting_room: deque[BulkStep] = deque()
         # By run: the size of its order, and when to stop waiting for the answer.
@@ -70,7 +78,7 @@ class BulkSteps:
         self._rows_left = self._expected_rows = 0
 
     def wake_time(self) -> float:
-        if self._ranked or (self._awaiting_room and self._has_room()):
+        if any(self._ranked) or (self._awaiting_room and self._has_room()):
             return float("-inf")
         times = (time for _, time in self._sending.values()) if self._awaiting_room else ()
         return min(times, default=float("inf"))
@@ -84,7 +92,8 @@ class BulkSteps:
         for item in inputs:
             step.add(item)
         if before != (step.has_events, step.has_commands):
-            heapq.heappush(self._ranked, (step.rank(), next(self._numbers), step))
+            for urgency in step.urgencies():
+                heapq.heappush(self._ranked[urgency], (step.rank(), next(self._numbers), step))
 
     def count_timers(self, shard: int) -> int:
         return sum(len(step.timers) for step in self.waiting.values() if step.shard == shard)
@@ -133,22 +142,36 @@ class BulkSteps:
         return step.has_requests or step.payload_rows <= MAX_LIGHT_ROWS or self._has_room()
 
     def _in_order(self) -> Iterator[BulkStep]:
-        """The oldest and the most urgent each have a place in every turn, so that neither waits for good."""
+        """The oldest, the most urgent, a command and cheap steps each have a place in every turn."""
         oldest = next(iter(self.waiting.values()), None)
         if oldest and self._may_go(oldest):
             yield oldest
         while step := self._next():
             yield step
             if self._rows_left <= 0:
-                return
+                break
+        if step is None or not step.has_requests:
+            return
+        reserved_rows = int(_ROWS_A_TURN * _RESERVED_SHARE)
+        for urgency, max_rows in ((_COMMANDS, math.inf), (_OTHERS, reserved_rows)):
+            self._rows_left = reserved_rows
+            while self._rows_left > 0 and (step := self._next_of(urgency, max_rows)):
+                yield step
 
-    def _next(self) -> BulkStep | None:
-        while self._ranked:
-            step = heapq.heappop(self._ranked)[-1]
+    def _next_of(self, urgency: int, max_rows: float = math.inf) -> BulkStep | None:
+        ranked = self._ranked[urgency]
+        while ranked and ranked[0][-1].rows <= max_rows:
+            step = heapq.heappop(ranked)[-1]
             if self.waiting.get(step.key) is step:
                 if step.has_requests or step.payload_rows <= MAX_LIGHT_ROWS:
                     return step
                 self._awaiting_room.append(step)
+        return None
+
+    def _next(self) -> BulkStep | None:
+        for urgency in _URGENCIES:
+            if step := self._next_of(urgency):
+                return step
         while self._awaiting_room and self._has_room():
             step = self._awaiting_room.popleft()
             if self.waiting.get(step.key) is step:

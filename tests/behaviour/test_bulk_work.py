@@ -7,6 +7,7 @@ from dueline.broker import topology
 from dueline.messages.internal import StartOrder, decode_batch
 from dueline.store.schedules import Schedules
 from tests.behaviour.helpers import first_start, nominal_times, work_off
+from tests.support.world_node import ROLES
 
 DAY = 86_400
 LARGE = "x" * 250_000
@@ -92,6 +93,31 @@ def test_a_frequent_schedule_does_not_wait_for_the_long_lines_of_others(world, t
     assert "default/job" in next(keys for keys in turns if keys)
     assert max(map(len, turns)) < 2_500
     assert all(len(rows(world, f"other{number}")) == 1_001 for number in range(6))
+
+
+def test_after_a_restart_the_events_of_long_lines_hold_up_no_frequent_schedule_and_no_command(world, turns):
+    for number in range(12):
+        world.put(f"other{number}", every=60, overlap="buffer_all")
+    world.put("edited", every=60, overlap="buffer_all", queue="own")
+    world.put(every=1, protocol="send", queue="own")
+    world.restart(down_for=800 * 60)
+    world.stop()
+    for start in world.take_starts():
+        world.complete(start)
+    world.advance(20)
+    turns.clear()
+    world.node.start()
+    while not any(turns):
+        world.broker.deal()
+        for role in ROLES:
+            world.node.take_turn(role)
+    world.send(topology.COMMANDS, {"type": "pause", "schedule": "edited"})
+
+    def first_turn(name):
+        return next(number for number, keys in enumerate(turns) if f"default/{name}" in keys)
+
+    last = max(first_turn(f"other{number}") for number in range(12))
+    assert first_turn("job") < last and first_turn("edited") < last
 
 
 def test_a_long_line_runs_in_order_and_is_seldom_read_whole(world, monkeypatch):
