@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ..messages.definition import Definition
 from ..messages.internal import Changed, Marker
 from ..rules.model import Era
-from ..rules.sla.judging import judge, spans_to_read
-from ..rules.sla.model import Breach, DeadlineRecord, Evidence, Judgement
+from ..rules.sla.judging import count_backlog, judge, spans_to_read
+from ..rules.sla.model import Breach, DeadlineRecord, Evidence, Judgement, Span
 from ..rules.sla.stretches import take_in_eras
 from ..store.store import Store
 from ..store.writes import Fence
@@ -19,9 +20,19 @@ from .sharded import ShardTurn
 
 _SWEEP_SECONDS = 5.0
 _MAX_SCHEDULES_A_TURN = 1_000
+# For a whole node. After an outage, each schedule may have many deadlines to judge.
+_MAX_BACKLOG_A_TURN = 2_000
 # Under the 10 s within which an alarm is promised while events are backed up.
 _MAX_WAIT_SECONDS = 8.0
 _ROUNDING_SECONDS = 0.001
+
+
+class _Task(NamedTuple):
+    """One schedule's part in a turn."""
+
+    record: DeadlineRecord
+    heard_until: float
+    spans: set[Span]
 
 
 class MonitorShard:
@@ -36,6 +47,7 @@ class MonitorShard:
         self._barrier = Barrier(fence.shard, membership, now, for_monitor=True)
         self._touches_time = now
         self._timer_time = now
+        self._most_due = _MAX_SCHEDULES_A_TURN
         self.judgements: list[tuple[Judgement, Definition | None]] = []
 
     def wake_time(self) -> float:
@@ -53,11 +65,8 @@ class MonitorShard:
         self.judgements = []
         with self._store.snapshot():
             touches = deadlines.touches(shard, _MAX_SCHEDULES_A_TURN) if self._touches_time <= now else []
-            due = (
-                deadlines.to_wake(shard, heard_until, _MAX_SCHEDULES_A_TURN)
-                if self._timer_time <= heard_until
-                else []
-            )
+            is_due = self._timer_time <= heard_until
+            due = deadlines.to_wake(shard, heard_until, self._most_due) if is_due else []
             touched: dict[str, set[int]] = {touch.key: set() for touch in touches}
             for touch in touches:
                 if touch.nominal_time is not None:
@@ -104,25 +113,42 @@ class MonitorShard:
         eras = store.schedules.eras_after((record.key, record.revision) for record in records)
         definitions = self._definitions(records, eras)
         records = [take_in_eras(r, eras.get(r.key, ()), definitions[r.key]) for r in records]
+        tasks = self._choose(records, definitions, touched, heard_until)
         runs, complete_until = store.ledger.in_spans(
-            (record.key, span)
-            for record in records
-            for span in sorted(
-                spans_to_read(record, definitions[record.key], touched.get(record.key, ()), heard_until)
-            )
+            (task.record.key, span) for task in tasks for span in sorted(task.spans)
         )
         breaches: defaultdict[str, list[Breach]] = defaultdict(list)
         touched_times = [(key, time) for key, times in touched.items() for time in sorted(times)]
         for key, breach in store.deadlines.breaches_at(touched_times):
             breaches[key].append(breach)
-        for record in records:
+        for record, until, _ in tasks:
             key, its_definitions = record.key, definitions[record.key]
             its_touches = sorted(touched.get(key, ()))
             evidence = Evidence(
                 its_definitions, runs.get(key, {}), complete_until.get(key), its_touches, breaches[key]
             )
             newest = its_definitions[max(its_definitions)] if its_definitions else None
-            self.judgements.append((judge(record, evidence, heard_until, now), newest))
+            self.judgements.append((judge(record, evidence, until, now), newest))
+
+    def _choose(
+        self,
+        records: Sequence[DeadlineRecord],
+        definitions: Mapping[str, Mapping[int, Definition]],
+        touched: Mapping[str, set[int]],
+        heard_until: float,
+    ) -> list[_Task]:
+        """Takes as much of a backlog as fits in a turn. The other deadlines stay due, but no touch waits."""
+        tasks, room, taken = [], _MAX_BACKLOG_A_TURN / self._store.shard_count, 0
+        for record in records:
+            if room > 0 or record.key in touched:
+                until = heard_until if room > 0 else 0.0
+                spans = spans_to_read(record, definitions[record.key], touched.get(record.key, ()), until)
+                tasks.append(_Task(record, until, spans))
+                taken += room > 0
+                room -= count_backlog(spans, definitions[record.key])
+        # So that the next turn does not load many schedules only to put them off again.
+        self._most_due = _MAX_SCHEDULES_A_TURN if room > 0 else min(_MAX_SCHEDULES_A_TURN, 2 * taken)
+        return tasks
 
     def _definitions(
         self, records: Sequence[DeadlineRecord], eras: Mapping[str, list[Era]]

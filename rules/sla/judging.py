@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from ...messages.definition import Definition
+from ..times import timetable
 from . import risks
 from .evidence import automatic_run
 from .model import DeadlineRecord, Evidence, Judgement, Span
 from .stretches import fallen_spans, next_limit
-from .verdicts import judge_stretch, review
+from .verdicts import MAX_SINGLE_VERDICTS, judge_stretch, review
 
 
 def spans_to_read(
@@ -20,6 +21,15 @@ def spans_to_read(
     spans.update(fallen_spans(record, definitions, heard_until))
     spans.update(risks.spans_to_look_at(record, definitions, heard_until))
     return spans
+
+
+def count_backlog(spans: Iterable[Span], definitions: Mapping[int, Definition]) -> int:
+    """Returns about how many verdicts it takes to judge those spans that have several due times."""
+    return sum(
+        min(MAX_SINGLE_VERDICTS, max(timetable(d.times).count_between(*span) for d in definitions.values()))
+        for span in spans
+        if span.last - span.after > 1
+    )
 
 
 def judge(record: DeadlineRecord, evidence: Evidence, heard_until: float, now: float) -> Judgement:

@@ -24,7 +24,7 @@ from .model import Breach, Evidence, Judgement, Span, Stretch, Tally
 from .stretches import last_fallen
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
-_MAX_SINGLE_VERDICTS = 100
+MAX_SINGLE_VERDICTS = 100
 
 
 def judge_stretch(
@@ -110,10 +110,10 @@ class _Pass:
         table = self._table
         times: list[int] = []
         time = table.next_after(span.after)
-        while time is not None and time <= span.last and len(times) <= _MAX_SINGLE_VERDICTS:
+        while time is not None and time <= span.last and len(times) <= MAX_SINGLE_VERDICTS:
             times.append(time)
             time = table.next_after(time)
-        if len(times) <= _MAX_SINGLE_VERDICTS:
+        if len(times) <= MAX_SINGLE_VERDICTS:
             for time in times:
                 self._judge_one(time)
             return

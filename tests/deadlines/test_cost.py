@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+import pytest
+
+from dueline.actors.monitor import Monitor
 from dueline.store.sqlite import SqliteDatabase
 from tests.deadlines.helpers import sla, sql
 from tests.support.world import World
@@ -43,3 +46,31 @@ def test_a_record_is_not_read_again_before_its_deadline(tmp_path, monkeypatch):
     reads, _, _ = monitor_cost(tmp_path / "distant", monkeypatch, every="1d", sla=sla("+5s"))
 
     assert (reads["deadline_record"], reads["deadlines_to_wake"]) == (20, 0)
+
+
+@pytest.mark.parametrize("are_touched", [False, True])
+def test_the_deadlines_that_an_outage_leaves_are_judged_over_many_turns(world, monkeypatch, are_touched):
+    names = [f"job-{number}" for number in range(60)]
+    for name in names:
+        world.put(name, every=60, sla=sla("+30s"))
+    world.stop()
+    world.advance(90 * 60 + 40)
+    verdicts, commit = [], Monitor._commit
+
+    def recording(self, writes):
+        verdicts.append(sum(len(write.rows.get("put_breach", ())) for write in writes))
+        return commit(self, writes)
+
+    monkeypatch.setattr(Monitor, "_commit", recording)
+    world.node.start()
+    if are_touched:
+        world.node.take_turn("monitor")
+        world.node.freeze("monitor")
+        world.settle()
+        for start in world.take_starts():
+            world.complete(start)
+        world.node.thaw()
+    world.settle()
+
+    assert max(verdicts) < 2_500
+    assert sum(verdicts) == len(world.notices("sla.alarm")) == 90 * len(names)
