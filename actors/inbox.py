@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,9 +20,21 @@ Entry = Arrival | asyncio.Future[None]
 
 _MAX_BYTES_IN_MEMORY = 16 * 1024 * 1024
 _MIN_BYTES_ON_DISK = 4 * 1024
+# A file frees its space only once all of it has been read, so a backlog that never ends needs several.
+_MAX_FILE_BYTES = 64 * 1024 * 1024
+
+
+class _File:
+    """A file without a name, which holds nothing that the broker would not deliver again."""
+
+    def __init__(self) -> None:
+        self.stream = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.size = 0
+        self.bodies = 0
 
 
 class _Place(NamedTuple):
+    file: _File
     size: int
     offset: int
 
@@ -31,10 +43,8 @@ class Inbox:
     def __init__(self) -> None:
         self._entries: deque[Entry] = deque()
         self.bytes_in_memory = 0
-        # The file has no name, and holds nothing that the broker would not deliver again.
-        self._file: IO[bytes] | None = None
+        self._file: _File | None = None  # the one that is written to
         self._on_disk: dict[Delivery, _Place] = {}
-        self._file_size = 0
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -54,8 +64,9 @@ class Inbox:
         entry = self._entries.popleft()
         if not isinstance(entry, Delivery):
             return entry
-        place = self._on_disk.get(entry)
-        whole = replace(entry, body=os.pread(self._file.fileno(), *place)) if place and self._file else entry
+        whole = entry
+        if place := self._on_disk.get(entry):
+            whole = replace(entry, body=os.pread(place.file.stream.fileno(), place.size, place.offset))
         self._forget(entry)
         return whole
 
@@ -68,16 +79,21 @@ class Inbox:
     def _write(self, delivery: Delivery) -> Delivery:
         """Returns the delivery without its body, or as it was if the disk is full."""
         with contextlib.suppress(OSError):
-            self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            place = _Place(len(delivery.body), self._file_size)
-            if os.pwrite(self._file.fileno(), delivery.body, place.offset) == place.size:
+            if self._file is None or self._file.size >= _MAX_FILE_BYTES:
+                self._file = _File()
+            place = _Place(self._file, len(delivery.body), self._file.size)
+            if os.pwrite(self._file.stream.fileno(), delivery.body, place.offset) == place.size:
                 delivery = replace(delivery, body=b"")
                 self._on_disk[delivery] = place
-                self._file_size += place.size
+                self._file.size += place.size
+                self._file.bodies += 1
         return delivery
 
     def _forget(self, delivery: Delivery) -> None:
         self.bytes_in_memory -= len(delivery.body)
-        if self._on_disk.pop(delivery, None) and not self._on_disk and self._file:
-            self._file.close()
-            self._file, self._file_size = None, 0
+        if place := self._on_disk.pop(delivery, None):
+            place.file.bodies -= 1
+            if not place.file.bodies:
+                place.file.stream.close()
+                if place.file is self._file:
+                    self._file = None

@@ -1,5 +1,8 @@
 """An inbox keeps its order, and holds a bounded number of bytes."""
 
+import os
+import tempfile
+
 from dueline.actors.inbox import Inbox
 from dueline.actors.turns import ShardLost
 from dueline.broker.transport import Delivery
@@ -38,3 +41,15 @@ def test_a_full_disk_loses_nothing(monkeypatch):
     monkeypatch.setattr("dueline.actors.inbox.os.pwrite", refuse)
     inbox = filled(20)
     assert [len(inbox.popleft().body) for _ in range(20)] == [MEBIBYTE] * 20
+
+
+def test_a_backlog_that_never_ends_does_not_fill_the_disk(monkeypatch):
+    files, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **how: files.append(make(**how)) or files[-1])
+    inbox = filled(30)
+    for tag in range(30, 256):
+        inbox.append(Delivery("queue", bytes([tag]) * MEBIBYTE, None, tag))
+        assert inbox.popleft().body == bytes([tag - 30]) * MEBIBYTE
+        assert sum(os.fstat(file.fileno()).st_size for file in files if not file.closed) < 80 * MEBIBYTE
+    inbox.remove(lambda _: True)
+    assert all(file.closed for file in files)
