@@ -30,7 +30,9 @@ class NodeClock:
         lease_seconds: float,
         wall_clock: Callable[[], float] = time.time,
         steady_clock: Callable[[], float] = _steady_time,
+        max_skew_seconds: float = TOLERANCE_SECONDS,
     ) -> None:
+        self._max_skew_seconds = max_skew_seconds
         self._store = store
         self._lease_seconds = lease_seconds
         self._wall_clock = wall_clock
@@ -54,7 +56,11 @@ class NodeClock:
     def check(self) -> str | None:
         """Compares the clocks, and returns why the node must stand by, if it must."""
         reading = Reading(
-            self._steady_clock(), self._store.leases.clock(), self._wall_clock(), self._steady_clock()
+            self._steady_clock(),
+            self._store.leases.clock(),
+            self._wall_clock(),
+            self._steady_clock(),
+            self._max_skew_seconds,
         )
         state = judge_clocks(self._state, reading)
         is_recorded = -TOLERANCE_SECONDS < reading.store_time - self._recorded_time < _LOOK_SECONDS

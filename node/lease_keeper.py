@@ -45,9 +45,9 @@ class _StoreThread(pykka.ThreadingActor):
 
 
 class LeaseKeeper:
-    def __init__(self, store: Store, node_name: str, lease_seconds: float) -> None:
+    def __init__(self, store: Store, node_name: str, lease_seconds: float, max_skew_seconds: float) -> None:
         self._holder = Leaseholder(store, node_name, lease_seconds)
-        self.clock = NodeClock(store, lease_seconds)
+        self.clock = NodeClock(store, lease_seconds, max_skew_seconds=max_skew_seconds)
         self._lease_seconds = lease_seconds
         self._thread = _StoreThread.start()
         # Of the oldest call since the last answer. While the broker is away, the store is asked little.

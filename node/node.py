@@ -18,6 +18,10 @@ from .settings import Settings
 log = structlog.get_logger()
 
 _WIND_DOWN_SECONDS = 0.4
+_WRONG_CLOCK_EFFECT = (
+    "this node starts nothing and raises no alarm until the clocks agree; "
+    "if one cannot be set, see --max-clock-skew"
+)
 
 
 class Node:
@@ -32,7 +36,7 @@ class Node:
         self.ready = asyncio.Event()
         self._has_been_ready = False
         self._doubts_clock = False
-        self._keeper = LeaseKeeper(store, settings.name, settings.lease_seconds)
+        self._keeper = LeaseKeeper(store, settings.name, settings.lease_seconds, settings.max_skew_seconds)
         self._crew: Crew | None = None
         self._trouble = "starting"
         self.metrics.shards.set(store.shard_count)
@@ -147,7 +151,7 @@ class Node:
         """Logs a change, and says whether the clock is in doubt."""
         fault = self._keeper.clock.fault
         if fault and not self._doubts_clock:
-            log.warning("clock_wrong", error=fault)
+            log.warning("clock_wrong", error=fault, effect=_WRONG_CLOCK_EFFECT)
         elif self._doubts_clock and not fault:
             log.info("clock_trusted")
         self._doubts_clock = fault is not None

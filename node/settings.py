@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from ..actors.backlog_sync import DEFAULT_SYNC_SECONDS
 from ..actors.janitor import RetentionPolicy
+from ..rules.clocks import TOLERANCE_SECONDS
 from ..store.opening import DEFAULT_LEASE_SECONDS
 
 DEFAULT_HTTP = "127.0.0.1:9470"
@@ -25,6 +26,7 @@ def _new_name() -> str:
 class Settings(Struct, frozen=True, kw_only=True):
     name: str = field(default_factory=_new_name)
     lease_seconds: float = DEFAULT_LEASE_SECONDS
+    max_skew_seconds: float = TOLERANCE_SECONDS
     metadata_sync_seconds: float = DEFAULT_SYNC_SECONDS
     retention: RetentionPolicy = RetentionPolicy()
     # False for the in-process transport, whose queues are gone after a restart.

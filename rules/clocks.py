@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from .diagnosis.wording import length
 
-# The most that two clocks may differ, and the most that one may step unremarked.
+# The most that a clock may step unremarked, and by default the most that two may differ.
 TOLERANCE_SECONDS = 2.0
 # How long a jump of the store's clock must last to be believed. A shorter jump need only last its own length.
 SETTLE_SECONDS = 60.0
-# Clocks that have disagreed must come this close, so that a node at the limit does not come and go.
-_AGREEMENT_SECONDS = 1.5
+# Clocks that have disagreed must come this far inside the limit, so that a node does not come and go.
+_MARGIN_SECONDS = 0.5
 # SQLite tells the time in whole milliseconds.
 _RESOLUTION_SECONDS = 0.002
 
@@ -24,6 +24,8 @@ class Reading(NamedTuple):
     store_time: float
     wall_time: float
     ended: float
+    # How far apart they may be.
+    max_skew_seconds: float = TOLERANCE_SECONDS
 
 
 class ClockState(NamedTuple):
@@ -59,7 +61,7 @@ def judge_clocks(before: ClockState | None, reading: Reading) -> ClockState:
     state = _follow_store(before, reading)._replace(
         wall_offset=_nearest_offset(before.wall_offset, reading.wall_time, reading)
     )
-    fault = _fault(state, reading.ended)
+    fault = _fault(state, reading)
     if fault is None:
         return state._replace(fault=None, acting_offset=min(state.wall_offset, state.store_offset))
     return state._replace(fault=fault, acting_offset=min(state.acting_offset, state.settled_offset))
@@ -88,13 +90,13 @@ def _settle_time(state: ClockState) -> float:
     return state.jump_time + min(abs(state.store_offset - state.settled_offset), longest)
 
 
-def _fault(state: ClockState, steady_time: float) -> str | None:
+def _fault(state: ClockState, reading: Reading) -> str | None:
     skew, jump = state.skew_seconds, state.store_offset - state.settled_offset
-    if abs(skew) > (_AGREEMENT_SECONDS if state.fault else TOLERANCE_SECONDS):
+    if abs(skew) > reading.max_skew_seconds - (_MARGIN_SECONDS if state.fault else 0.0):
         side = "ahead of" if skew > 0 else "behind"
         return f"the node's clock is {length(abs(skew))} {side} the store's"
     if jump:
-        side, wait = "ahead" if jump > 0 else "back", _settle_time(state) - steady_time
+        side, wait = "ahead" if jump > 0 else "back", _settle_time(state) - reading.ended
         return (
             f"the clock jumped {length(abs(jump))} {side}; it is believed if it stays for {length(wait)} more"
         )

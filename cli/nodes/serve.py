@@ -13,6 +13,7 @@ from ...messages.errors import Refusal
 from ...node.node import Node
 from ...node.process import HttpPort, run_until_signalled, running
 from ...node.settings import DEFAULT_HTTP, MIN_LEASE_SECONDS, MIN_RETENTION_SECONDS, Settings
+from ...rules.clocks import TOLERANCE_SECONDS
 from ...store.opening import open_store
 from ...web.access import Access
 from ...web.server import listen, url_of
@@ -78,12 +79,16 @@ def serve(
     keep_violations: Annotated[
         str, _duration("DUELINE_KEEP_VIOLATIONS", "How long violations and daily totals are kept.")
     ] = "400d",
+    max_clock_skew: Annotated[
+        str, _duration("DUELINE_MAX_CLOCK_SKEW", "How far the node's clock may be from the store's.")
+    ] = "2s",
 ) -> None:
     """Run one node."""
     configure_logging()
     with reported_failures():
         settings = Settings(
             lease_seconds=_at_least(MIN_LEASE_SECONDS, lease, "--lease"),
+            max_skew_seconds=_at_least(TOLERANCE_SECONDS, max_clock_skew, "--max-clock-skew"),
             metadata_sync_seconds=seconds_of(metadata_sync, "--metadata-sync"),
             retention=RetentionPolicy(
                 _at_least(MIN_RETENTION_SECONDS, keep_runs, "--keep-runs"),

@@ -18,7 +18,7 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "system",
         "Some nodes cannot trust the time, so they serve no shards and read no events.",
         "Set the clocks of the nodes and of the store's machine right, for example with NTP. "
-        "The nodes then go on by themselves.",
+        "The nodes then go on by themselves. If the store's clock cannot be set, raise --max-clock-skew.",
     ),
     "unowned_shard": Remedy(
         "system",

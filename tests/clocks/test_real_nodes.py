@@ -72,6 +72,19 @@ def test_a_node_that_is_ahead_says_so_and_starts_and_stamps_nothing(broker_url, 
         assert [len(node.logged(event)) for event in ("clock_wrong", "clock_trusted")] == [1, 1]
 
 
+def test_a_store_whose_clock_cannot_be_set_is_served_under_a_wider_limit(broker_url, postgres_url, tmp_path):
+    flags = ("--shards", "2", "--max-clock-skew", "1m")
+    with (
+        ShiftedNode(broker_url, tmp_path, *flags, store=postgres_url).shift_clock(30) as node,
+        PlainClient(broker_url) as client,
+    ):
+        node.await_ready()
+        client.put("tick", every=1, protocol="send")
+        early, starts = note_early_starts(client)
+        await_a_new_start(client, starts)
+        assert (early, round(node.metric("dueline_clock_skew_seconds")), node.faults()) == ([], 30, [])
+
+
 def test_on_sqlite_a_jump_ahead_and_back_strands_nothing(broker_url, tmp_path):
     with ShiftedNode(broker_url, tmp_path).shift_clock(0) as node, PlainClient(broker_url) as client:
         node.await_ready()
