@@ -48,7 +48,7 @@ def recover(
         run
         for run in (*schedule.line.values(), *others)
         if run.is_open
-        and (run.nominal_time > target if is_reset else run.buffered_time <= from_time and not run.heard_time)
+        and (_is_undone(run, target) if is_reset else run.buffered_time <= from_time and not run.heard_time)
     ]
     for run in stale:
         if run.attempt < 1:
@@ -104,6 +104,11 @@ def rewind(schedule: Schedule, others: Sequence[Run], known: Known, now: float) 
         if run.attempt >= 1:
             on_rewind(draft, run.run_id)
     return finish(draft)
+
+
+def _is_undone(run: Run, target: int) -> bool:
+    """Says whether a reset ends an open run. One that a person asked for and a worker has begun goes on."""
+    return run.nominal_time > target and not (run.manual and run.state == "running")
 
 
 def _forget_the_future(draft: Draft, rows: Sequence[Run], target: int) -> None:

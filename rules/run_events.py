@@ -102,8 +102,13 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
     if not run.is_open:
         if run.completion_time is None and event.claim is None and run.state != "sent":
             note_alive(draft, run, time)
-        if run.completion_time is not None or run.state == "sent":
-            _note_start(draft, run, event, time if run.state == "sent" else min(time, run.close_time or time))
+        if run.state == "sent":
+            _note_start(draft, run, event, time)
+        elif run.completion_time is not None:
+            close_time = run.close_time or time
+            # A verdict may have closed the run before any worker had it, and then proves no start.
+            if min(time, run.alive_time or time) <= close_time:
+                _note_start(draft, run, event, min(time, close_time))
         return _may_go_on(run)
     if event.claim is not None and run.state != "running" and _refuses_first_claim(draft, run, time):
         return False

@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.clocks.conftest import CheckingWorld
 from tests.deadlines.helpers import breaches, sla, totals
-from tests.support.world_clock import HOUR, at
+from tests.support.world_clock import DAY, HOUR, at
 
 
 def test_a_dead_worker_is_lost_in_time_after_the_clock_steps_back(world):
@@ -147,3 +148,29 @@ def test_a_resume_after_the_clock_steps_back_gives_no_time_its_deadline_twice(wo
     world.command("resume")
     world.advance_to(260, stride=10)
     assert totals(world) == {"job": (2, 0, 2)}
+
+
+@pytest.mark.parametrize("claim", [None, "a second delivery"])
+def test_a_start_reported_after_a_time_out_is_not_dated_back_to_meet_a_deadline(world, claim):
+    world.put(every=100, timeout=5, sla=sla("+10s"))
+    world.advance_to(120)
+    world.complete(world.last_start())
+    world.event("started", world.last_start(), claim=claim)
+    assert (world.run(100).state, len(breaches(world))) == ("timed_out", 1)
+
+
+def test_a_triggered_job_that_is_running_when_the_clock_comes_back_is_not_lost(tmp_path):
+    with CheckingWorld(tmp_path) as world:
+        world.tick()
+        world.put(every=1_000, heartbeat_timeout=30)
+        world.jump(DAY)
+        world.live(70)
+        world.complete(world.last_start())
+        run_id = world.trigger()
+        assert world.claim(run_id)
+        world.jump(-DAY)
+        world.live(15)
+        assert world.heartbeat(run_id)
+        assert world.run(run_id).state == "running"
+        world.live(40)
+        assert world.run(run_id).state == "lost"
