@@ -1,6 +1,7 @@
 """The command behind scripts/simulate."""
 
 import argparse
+import gc
 import multiprocessing
 import sys
 import tempfile
@@ -27,6 +28,11 @@ def play(seed: int, *, show_trace: bool = False) -> tuple[int, str | None, Count
     return seed, failure, simulation.stage.reached
 
 
+def _collect_rarely() -> None:
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/simulate", description="Runs Dueline under seeded faults.")
     parser.add_argument("--seeds", type=int, default=200, metavar="N", help="how many seeds (200)")
@@ -42,7 +48,7 @@ def main() -> int:
         return int(failure is not None)
 
     began, failures, times, seeds = time.monotonic(), 0, Counter(), Counter()
-    with multiprocessing.Pool(options.jobs) as pool:
+    with multiprocessing.Pool(options.jobs, _collect_rarely) as pool:
         all_seeds = range(options.first, options.first + options.seeds)
         for seed, failure, reached in pool.imap(play, all_seeds, _SEEDS_A_TASK):
             times.update(reached)

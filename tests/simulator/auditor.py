@@ -27,11 +27,13 @@ class Auditor:
         self._stage = stage
         self._lease_seconds = lease_seconds
         self.jobs: list[Job] = []
-        self._verdicts = Verdicts(stage, self.jobs, definition_of)
+        self.verdicts = Verdicts(stage, self.jobs, definition_of)
         # When each alarm was raised, by the steady clock, that the monitor cannot have raised for giving up.
         self.hasty_alarms: dict[tuple[object, ...], float] = {}
         self._runs: dict[str, Run] = {}
         self._holders: dict[str, set[str]] = {}
+        # Runs that a reset removed. Their workers may still be about when they are made again.
+        self.forgotten: set[str] = set()
         self._started: set[str] = set()
         self._confirmed: set[tuple[str, int]] = set()
         self._detected: dict[tuple[object, ...], float] = {}
@@ -43,12 +45,15 @@ class Auditor:
     def on_commit(self, writes: Sequence[ShardWrite], *, is_counted: bool) -> None:
         counts: Counter[tuple[str, ...]] = Counter()
         for write in writes:
+            for key, time in write.rows.get("clear_later_runs", ()):
+                self._forget_after(key, time)
             runs = [(key, unpack_run(record)) for _, key, *_, record in write.rows.get("put_run", ())]
             skipped = [run for _, run in runs if run.reason == "overlap" and self._is_undecided(run)]
             for key, run in runs:
                 self._on_run(key, run, counts)
             for run in skipped:
-                self._verdicts.check_skip(run, self._runs[run.blocked_by])
+                if run.blocked_by not in self.forgotten:
+                    self.verdicts.check_skip(run, self._runs[run.blocked_by])
             for row in write.rows.get("put_breach", ()):
                 self._on_breach(row, counts)
             for key, revision, *_ in write.rows.get("add_era", ()):
@@ -62,16 +67,30 @@ class Auditor:
             self._stage.note("a crash loses metrics", dict(counts))
 
     def on_start(self, run_id: str) -> None:
+        if run_id in self.forgotten:
+            return
         if run_id not in self._runs or self._runs[run_id].attempt < 1:
             raise BrokenPromise("a start is committed before it is sent", run_id)
         self._started.add(run_id)
 
     def on_working(self, tries: list[tuple[str, int]]) -> None:
         """Workers may overlap in one slot only where the ledger has given up on all tries but one."""
-        runs = {run_id for run_id, number in tries if self._is_current(run_id, number)}
+        runs = {run_id for run_id, number in tries if self._is_current(run_id, number)} - self.forgotten
         slots = Counter(run_id.partition("@")[0] for run_id in runs)
         if any(count > 1 for count in slots.values()):
             raise BrokenPromise("no slot has two holders", f"workers run {sorted(runs)}")
+
+    def _forget_after(self, key: str, time: int) -> None:
+        """Follows a reset, after which the times that a leap ran through are due again."""
+        self._stage.note("cursor reset", key)
+        for run_id, run in list(self._runs.items()):
+            if run_id.startswith(f"{key}@") and not run.manual and run.nominal_time > time:
+                del self._runs[run_id]
+                self._holders[key].discard(run_id)
+                self.forgotten.add(run_id)
+        self._detected = {
+            each: at for each, at in self._detected.items() if each[1] != key or each[0] <= time
+        }
 
     def _is_undecided(self, run: Run) -> bool:
         return run.run_id not in self._runs or self._runs[run.run_id].is_open
@@ -83,13 +102,13 @@ class Auditor:
     def _on_run(self, key: str, run: Run, counts: Counter) -> None:
         before, self._runs[run.run_id] = self._runs.get(run.run_id), run
         if before is None or (before.state, before.try_number) != (run.state, run.try_number):
-            reason = f": {run.reason}" if run.reason else ""
+            reason = (f": {run.reason}" if run.reason else "") + (", as a range" if run.count > 1 else "")
             self._stage.note(f"ledger {run.state}{reason}", run.run_id, run.try_number)
         holders = self._holders.setdefault(key, set())
         (holders.add if _holds_slot(run) else holders.discard)(run.run_id)
         self._count_confirms(run, counts)
-        if before is not None:
-            self._verdicts.check_try(before, run)
+        if before is not None and run.run_id not in self.forgotten:
+            self.verdicts.check_try(before, run)
         if run.state == "dispatching" and not run.manual and (before is None or before.attempt < 1):
             self._check_not_early(run)
 

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 
 from dueline.actors.metrics import Metrics
 from dueline.broker import topology
+from dueline.messages.names import shard_of
+from dueline.rules.model import Era, Run
 from dueline.store.records import unpack_breach, unpack_run
 from tests.simulator.oracle import Oracle
+from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise
 
 if TYPE_CHECKING:
@@ -48,29 +51,57 @@ def unsettled(simulation: "Simulation") -> str | None:
 
 
 def audit(simulation: "Simulation") -> None:
+    if simulation.storm.has_leap:
+        # A reset removes runs and violations that were announced and counted.
+        _check_return_from_leap(simulation)
+        return
+    simulation.auditor.verdicts.check_time_limits()
     _check_schedules(simulation)
     _check_alarms(simulation)
     _check_metrics(simulation)
 
 
 def _check_schedules(simulation: "Simulation") -> None:
-    schedules, execute = simulation.store.schedules, simulation.database.connection.execute
+    stage, jobs = simulation.stage, simulation.workers.jobs
     for plan in simulation.producers.plans:
-        key = plan.key
-        eras = schedules.eras_after([(key, 0)])[key]
-        stored = schedules.definitions({(key, era.definition_revision) for era in eras})
-        sent = {revision: plan.definitions[int(each.description)] for (_, revision), each in stored.items()}
-        readings = simulation.auditor.latest_readings
-        runs = [unpack_run(record) for (record,) in execute("SELECT record FROM runs WHERE key = ?", [key])]
-        rows = execute("SELECT record FROM violations WHERE key = ?", [key])
-        oracle = Oracle(
-            plan, [(era, sent[era.definition_revision], readings[key, era.revision]) for era in eras], runs
-        )
+        oracle = Oracle(plan, _eras(simulation, plan), _runs(simulation, plan))
         oracle.check_due_times()
         oracle.check_manual_runs()
-        breaches, jobs = [unpack_breach(record) for (record,) in rows], simulation.workers.jobs
-        oracle.check_deadlines(breaches, jobs, simulation.stage.lagging_times)
-        oracle.check_hasty_alarms(simulation.auditor.hasty_alarms, jobs, simulation.stage.harmed_reports)
+        query = "SELECT record FROM violations WHERE key = ?"
+        breaches = [unpack_breach(r) for (r,) in simulation.database.connection.execute(query, [plan.key])]
+        oracle.check_deadlines(breaches, jobs, stage)
+        oracle.check_hasty_alarms(simulation.auditor.hasty_alarms, jobs, stage)
+
+
+def _check_return_from_leap(simulation: "Simulation") -> None:
+    """Checks that every time since the clock's return was dealt with when it came, and not in the leap."""
+    now = simulation.stage.clock.now
+    for plan in simulation.producers.plans:
+        eras = _eras(simulation, plan)
+        eras = eras[max((place for place, (era, *_) in enumerate(eras) if era.recovered), default=0) :]
+        runs = [run for run in _runs(simulation, plan) if run.nominal_time > eras[0][0].after]
+        if stranded := [each for each, *_ in eras if each.after > now]:
+            raise BrokenPromise("no cursor is stranded", f"{plan.name}: {stranded}")
+        # A cursor that is less than a minute ahead is left to wait.
+        reach = simulation.stage.retaken_times[shard_of(plan.key, simulation.store.shard_count)] + 60
+        of_the_leap = [run for run in runs if not run.manual and run.buffered_time > now]
+        if stranded := [r.run_id for r in of_the_leap if (r.last_nominal_time or r.nominal_time) > reach]:
+            raise BrokenPromise("no cursor is stranded", str(stranded))
+        Oracle(plan, eras, runs).check_due_times()
+
+
+def _eras(simulation: "Simulation", plan: Plan) -> list[tuple[Era, dict, float]]:
+    schedules, key = simulation.store.schedules, plan.key
+    eras = schedules.eras_after([(key, 0)])[key]
+    stored = schedules.definitions({(key, era.definition_revision) for era in eras})
+    sent = {revision: plan.definitions[int(each.description)] for (_, revision), each in stored.items()}
+    readings = simulation.auditor.latest_readings
+    return [(era, sent[era.definition_revision], readings[key, era.revision]) for era in eras]
+
+
+def _runs(simulation: "Simulation", plan: Plan) -> list[Run]:
+    rows = simulation.database.connection.execute("SELECT record FROM runs WHERE key = ?", [plan.key])
+    return [unpack_run(record) for (record,) in rows]
 
 
 def _check_alarms(simulation: "Simulation") -> None:

@@ -21,6 +21,7 @@ _FAULTS = (
 )
 # Within the tolerance, and within the closer agreement that a node needs after it has stood by.
 _STANDING_SKEWS = (-1.375, -0.5, 0, 0.5, 1.375)
+_LEAP_SECONDS = 3_600
 
 
 class Faults:
@@ -37,13 +38,20 @@ class Faults:
         if stage.chance(0.5):
             stage.note("the queues lose and reorder nothing")
             self._loss, self._delay, faults = 0, 0, _FAULTS
+            stage.has_sound_queues = True
         stage.broker.fate_of_new_queues = self._fate
         if stage.chance(0.3):
             stage.after(0, self._skew_clocks)
         for _ in range(chance.randint(2, 6)):
             stage.after(storm.moment(), getattr(self, f"_{chance.choice(faults)}"))
-        if storm.outage_seconds:
-            stage.after(storm.outage_time, self._stop_all, storm.outage_seconds)
+        if storm.has_outage:
+            stage.after(storm.gap_time, self._stop_all, storm.gap_seconds)
+        if storm.has_leap:
+            # No other fault of a clock comes with it.
+            self._is_a_clock_wrong = True
+            stage.after(storm.gap_time, stage.note, "fault: a leap that is believed")
+            stage.after(storm.gap_time, self._step, _LEAP_SECONDS)
+            stage.after(storm.gap_time + storm.gap_seconds, self._step, -_LEAP_SECONDS)
         stage.after(storm.seconds, self._end)
 
     def _fate(self, message: Outgoing) -> list[float]:
@@ -126,6 +134,7 @@ class Faults:
     # Clocks.
 
     def _skew_clocks(self) -> None:
+        self._stage.has_sound_clocks = False
         for node in self._nodes:
             node.skew_seconds = self._stage.random.choice(_STANDING_SKEWS)
         self._stage.note("fault: clocks differ a little", *(node.skew_seconds for node in self._nodes))
@@ -146,6 +155,7 @@ class Faults:
     def _step(self, seconds: float) -> None:
         self._stage.note(f"fault: clock steps {'back' if seconds < 0 else 'forwards'}", seconds)
         self._stage.step_clock(seconds)
+        self._stage.has_sound_clocks = False
         self._let_nodes_look()
 
     def _spoil_node_clock(self) -> None:

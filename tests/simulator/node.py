@@ -188,6 +188,7 @@ class SimulatedNode(LeasedNode):
 
     def gain(self, fence: Fence) -> None:
         self._stage.note("shard taken", self.name, *fence)
+        self._stage.retaken_times.setdefault(fence.shard, self._clock.now)
         super().gain(fence)
 
     def lose(self, shard: int, *, handing_over: bool = False) -> None:

@@ -12,7 +12,7 @@ from dueline.messages.names import format_run_id
 from dueline.rules.model import Era, Run
 from dueline.rules.sla.model import Breach
 from tests.simulator.producers import Plan
-from tests.simulator.stage import BrokenPromise
+from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.workers import Job, Report
 from tests.support.world_clock import ORIGIN
 
@@ -90,8 +90,8 @@ class Oracle:
             if made and plan.backfills_answered[suffix] < made[-1]:
                 raise BrokenPromise("a backfill runs no future time", f"{plan.name} {suffix}: {_short(made)}")
 
-    def check_deadlines(self, breaches: list[Breach], jobs: list[Job], lagging_times: list[float]) -> None:
-        promise, name = "each breach has one violation", self._plan.name
+    def check_deadlines(self, breaches: list[Breach], jobs: list[Job], stage: Stage) -> None:
+        promise, name, lagging_times = "each breach has one violation", self._plan.name, stage.lagging_times
         found = {(b.nominal_time, b.step, b.violation_type): b for b in breaches}
         for time, step, kind, limit in self._deadlines():
             breach = found.pop((time, step, kind), None)
@@ -111,13 +111,13 @@ class Oracle:
                 _may_have_met(its_jobs, step, kind, limit, lagging_times)
                 or any(_proves(each, step, kind) for each in drifted)
                 or _is_excused(runs, limit)
-                or self._was_deleted_unbegun(runs, limit)
+                or self._was_deleted_unbegun(runs, limit, _is_any_harmed(its_jobs, stage))
             ):
                 raise BrokenPromise(promise, f"{what}: none stands")
         if strays := [key for key in found if not self._is_in_doubt(key[0])]:
             raise BrokenPromise(promise, f"{name}: {strays} had no deadline")
 
-    def check_hasty_alarms(self, alarms: dict[tuple, float], jobs: list[Job], harmed: set[str]) -> None:
+    def check_hasty_alarms(self, alarms: dict[tuple, float], jobs: list[Job], stage: Stage) -> None:
         """An alarm that was raised before the monitor could give up must be right, retraction or no."""
         for time, step, kind, limit in self._deadlines():
             raised = alarms.get((time, self._plan.key, kind, step))
@@ -126,21 +126,25 @@ class Oracle:
             runs = self._runs_of(time)
             its_jobs = [job for job in jobs if job.run_id in runs]
             for report in _proofs(its_jobs, runs, step, kind):
-                if report.latest_time < limit and report.steady_time < raised and report.name not in harmed:
+                # A node that is behind may take a watched job's event for that of an earlier time.
+                may_drift = self._plan.protocol == "watch" and any(
+                    each < time for each in stage.lagging_times[report.epoch :]
+                )
+                is_excused = may_drift or report.name in stage.harmed_reports
+                if report.latest_time < limit and report.steady_time < raised and not is_excused:
                     what = f"{self._plan.name} at {time - ORIGIN:g}, {step or 'the run'}, {kind}"
                     raise BrokenPromise("no alarm overlooks a report", f"{what}, despite {report.name}")
 
     def _runs_of(self, time: int) -> dict[str, Run]:
         return {r.run_id: r for r in self._runs if r.nominal_time == time and not r.suffix.startswith("t")}
 
-    def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int) -> bool:
-        """Whether the schedule was deleted by the deadline, while the run was open and no worker had it."""
+    def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int, is_word_lost: bool) -> bool:
+        """Whether the schedule was deleted by the deadline, with the run open and not known to have begun."""
         return any(
             era.status == "deleted"
             and run.nominal_time <= era.after
             and era.time <= limit
-            and era.time < run.close_time
-            and era.time < (run.alive_time or math.inf)
+            and (is_word_lost or era.time < min(run.close_time, run.alive_time or math.inf))
             for era, *_ in self._eras
             for run in runs.values()
             if not run.manual
@@ -205,6 +209,10 @@ def _proofs(jobs: list[Job], runs: dict[str, Run], step: str, kind: str) -> Iter
         counts = job.has_run and (step or (is_alone and not (kind == _END and is_overruled)))
         if counts:
             yield from (r for r in job.reports if r.is_answered and _proves(r.what, step, kind))
+
+
+def _is_any_harmed(jobs: list[Job], stage: Stage) -> bool:
+    return any(report.name in stage.harmed_reports for job in jobs for report in job.reports)
 
 
 def _is_excused(runs: dict[str, Run], limit: int) -> bool:

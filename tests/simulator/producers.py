@@ -11,8 +11,6 @@ from tests.support.world_clock import ORIGIN, at
 
 _POLICIES = ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all")
 _COMMANDS = ("edit", "edit", "pause", "delete", "trigger", "trigger", "backfill", "cancel")
-# Schedules go on this long after the faults have ended, to show that they still fire.
-_ENCORE_SECONDS = 6
 
 
 @dataclass
@@ -26,6 +24,8 @@ class Plan:
     catches_up: bool
     end: int
     has_tiny_buffer: bool = False
+    # Whether it leaves all the times of an outage to `overlap`, as the defaults do.
+    is_plain: bool = False
     # Each definition that was sent. Its `description` is its place in this list.
     definitions: list[dict] = field(default_factory=list)
     triggers_sent: int = 0
@@ -47,7 +47,9 @@ class Plan:
 
 
 class Producers:
-    def __init__(self, stage: Stage, requests: Requests, storm: Storm, *, has_tiny_buffer: bool) -> None:
+    def __init__(
+        self, stage: Stage, requests: Requests, storm: Storm, count: int, *, has_tiny_buffer: bool
+    ) -> None:
         """Backfills and watched jobs are promised nothing in a buffer smaller than a storm's due times."""
         self._may_backfill = not has_tiny_buffer
         self._stage = stage
@@ -56,11 +58,11 @@ class Producers:
         self.started_run_ids: list[str] = []
         self.plans: list[Plan] = []
         chance = stage.random
-        for name in chance.sample("abcdefgh", chance.choice((2, 3, 3))):
+        for name in chance.sample("abcdefgh", count):
             protocol = chance.choice(("dueline",) * 6 + ("send", "dueline" if has_tiny_buffer else "watch"))
             claims = protocol == "dueline" and stage.chance(0.5)
-            end = storm.seconds + _ENCORE_SECONDS
-            plan = Plan(name, protocol, claims, stage.chance(0.3), end, has_tiny_buffer)
+            plan = Plan(name, protocol, claims, stage.chance(0.3), storm.last_due_time, has_tiny_buffer)
+            plan.is_plain = storm.has_outage and protocol != "watch" and stage.chance(0.4)
             self.plans.append(plan)
             stage.after(0, self._edit, plan)
         for _ in range(chance.randint(1, 6)):
@@ -159,4 +161,8 @@ def _definition(chance: random.Random, plan: Plan) -> dict:
         if chance.random() < 0.3:
             sla["steps"] = {"load": {"expected_end_time": f"+{chance.randint(2, 5)}s"}}
         sometimes(0.5, sla=sla)
+    if plan.is_plain:
+        for key in ("catchup", "catchup_window", "remaining_actions"):
+            definition.pop(key, None)
+        definition["backend"] = "v2"
     return definition

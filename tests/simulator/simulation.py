@@ -11,6 +11,7 @@ from tests.simulator.auditor import Auditor
 from tests.simulator.closing import audit, unsettled
 from tests.simulator.faults import Faults
 from tests.simulator.node import SimulatedNode
+from tests.simulator.probes import watching
 from tests.simulator.producers import Producers
 from tests.simulator.requests import Requests
 from tests.simulator.stage import BrokenPromise, Stage, Storm
@@ -28,27 +29,30 @@ class Simulation:
     def __init__(self, seed: int, folder: Path) -> None:
         self.stage = stage = Stage(seed)
         chance = stage.random
-        self._storm = Storm(chance)
-        self._tuning = Tuning(chance)
+        self.storm = Storm(chance)
+        self._is_bulk = stage.chance(0.6 if self.storm.has_outage else 0.06)
+        self._tuning = Tuning(chance, is_bulk=self._is_bulk)
         # No storm is long enough to fill a real buffer.
-        self._has_tiny_buffer = stage.chance(0.4 if self._storm.outage_seconds else 0.08)
+        self._has_tiny_buffer = stage.chance(0.4 if self.storm.has_outage else 0.08)
         if self._has_tiny_buffer:
-            self._tuning.constants[BUFFER_SIZE] = chance.choice((1, 4)) if self._storm.outage_seconds else 1
+            self._tuning.constants[BUFFER_SIZE] = chance.choice((1, 4)) if self.storm.has_outage else 1
         self._settings = Settings(name="", lease_seconds=chance.choice((4.0, 4.0, 6.0, 10.0)))
         stage.note("settings", f"lease {self._settings.lease_seconds:g} s", self._tuning.constants)
         self.auditor = Auditor(stage, self._settings.lease_seconds, self._definition_of)
         self.database = MemoryDatabase(folder)
-        self.store = AuditedStore(self.database, chance.choice((1, 2, 2, 3)), self.auditor)
+        self.store = AuditedStore(
+            self.database, 1 if self._is_bulk else chance.choice((1, 2, 2, 3)), self.auditor
+        )
         self.nodes: list[SimulatedNode] = []
 
     def run(self) -> None:
         """Raises BrokenPromise, or whatever a handler raised."""
-        stage, storm = self.stage, self._storm
-        with contextlib.closing(self.store), applied(self._tuning.constants):
+        stage, storm = self.stage, self.storm
+        with contextlib.closing(self.store), applied(self._tuning.constants), watching(stage):
             self._populate()
-            self._run_until(storm.seconds + _LOOK_SECONDS)
+            self._run_until(storm.last_due_time)
             while trouble := unsettled(self):
-                if stage.steady_time > storm.seconds + storm.outage_seconds + _MAX_CALM_SECONDS:
+                if stage.steady_time > storm.last_due_time + storm.gap_seconds + _MAX_CALM_SECONDS:
                     raise BrokenPromise("everything settles", trouble)
                 self._run_until(stage.steady_time + _LOOK_SECONDS)
             if dead := stage.broker.queues[topology.DEAD_QUEUE].history:
@@ -57,12 +61,18 @@ class Simulation:
 
     def _populate(self) -> None:
         stage = self.stage
-        faults = Faults(stage, self.nodes, self._storm)
+        faults = Faults(stage, self.nodes, self.storm)
         self.store.leases.clock = lambda: stage.clock.now + faults.store_error_seconds
         for place in range(stage.random.choice((1, 2, 2, 2, 2, 3, 3))):
             self.nodes.append(SimulatedNode(stage, self.store, place, self._settings, self._tuning))
         self.requests = Requests(stage)
-        self.producers = Producers(stage, self.requests, self._storm, has_tiny_buffer=self._has_tiny_buffer)
+        self.producers = Producers(
+            stage,
+            self.requests,
+            self.storm,
+            4 if self._is_bulk else stage.random.choice((2, 2, 3)),
+            has_tiny_buffer=self._has_tiny_buffer,
+        )
         self.workers = Workers(stage, self.requests, self.producers, self.auditor)
 
     def _definition_of(self, run: Run) -> Definition:

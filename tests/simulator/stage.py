@@ -15,7 +15,10 @@ from tests.support.world_clock import ORIGIN, Clock
 _GRID_SECONDS = 0.25
 _STORM_SECONDS = 30
 _OUTAGE_SECONDS = (40, 40, 75, 150)
-_OUTAGE_SHARE = 0.12
+_OUTAGE_SHARE = 0.1
+_LEAP_LASTS_SECONDS = 70
+_LEAP_SHARE = 0.03
+_ENCORE_SECONDS = 6
 
 
 class BrokenPromise(AssertionError):
@@ -25,18 +28,31 @@ class BrokenPromise(AssertionError):
 
 
 class Storm:
-    """The span in which faults strike and people send commands. A long outage may lie in its middle."""
+    """The span in which faults strike and people send commands.
+
+    It may have a gap in its middle: an outage of every node, or a leap, in which every clock is far ahead
+    for long enough to be believed.
+    """
 
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
-        self.outage_seconds = chance.choice(_OUTAGE_SECONDS) if chance.random() < _OUTAGE_SHARE else 0
-        self.outage_time = chance.randint(6, 16)
-        self.seconds = _STORM_SECONDS + self.outage_seconds
+        draw = chance.random()
+        self.has_outage = draw < _OUTAGE_SHARE
+        self.has_leap = draw > 1 - _LEAP_SHARE
+        self.gap_time = chance.randint(6, 16)
+        self.gap_seconds = chance.choice(_OUTAGE_SECONDS) if self.has_outage else 0
+        # Schedules go on after the faults have ended, to show that they still fire.
+        encore_seconds = _ENCORE_SECONDS
+        if self.has_leap:
+            # A cursor is brought back only from more than a minute ahead.
+            self.gap_seconds, encore_seconds = _LEAP_LASTS_SECONDS, 75
+        self.seconds = _STORM_SECONDS + self.gap_seconds
+        self.last_due_time = self.seconds + encore_seconds
 
     def moment(self) -> float:
-        """Draws a time. The outage takes up only its first few seconds' worth of them."""
+        """Draws a time, which is in the gap only during its first seconds."""
         time = self._chance.uniform(1, _STORM_SECONDS - 1)
-        return time + self.outage_seconds if time > self.outage_time + 3 else time
+        return time + self.gap_seconds if time > self.gap_time + 3 else time
 
 
 class Stage:
@@ -48,6 +64,11 @@ class Stage:
         self.reached: Counter[str] = Counter()
         self.is_calm = False
         self.no_boot_before = 0.0
+        # When each shard was first taken after the clock's latest step.
+        self.retaken_times: dict[int, float] = {}
+        # Whether no fault loses or delays a message, and whether every clock is always right.
+        self.has_sound_queues = False
+        self.has_sound_clocks = True
         # How many of the next completions are to be held up in the node that gets them.
         self.wanted_holds = 0
         # The names of the workers' reports that a fault lost or delayed inside a queue.
@@ -80,6 +101,7 @@ class Stage:
 
     def step_clock(self, seconds: float) -> None:
         self._latest_reading = self.latest_reading
+        self.retaken_times.clear()
         self.clock.now += seconds
         self.clock_offset += seconds
         self._greatest_offset = max(self._greatest_offset, self.clock_offset)

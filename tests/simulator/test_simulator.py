@@ -1,6 +1,7 @@
 """The quick set of seeds, and the proof that the simulator can fail."""
 
 import os
+import random
 import sqlite3
 import subprocess
 import sys
@@ -18,12 +19,14 @@ from dueline.rules.dispatch import dispatch
 from dueline.rules.sla import judging
 from dueline.store.schedules import Schedules
 from tests.simulator.simulation import Simulation
-from tests.simulator.stage import BrokenPromise
+from tests.simulator.stage import BrokenPromise, Storm
 from tests.simulator.store import MemoryDatabase
 
 QUICK_SEEDS = range(100)
 MUST_BE_REACHED = {
     "a crash loses metrics",
+    "a line's tail stays in the store",
+    "a message waits for a bulk step",
     "claim refused",
     "command backfill",
     "command delete_schedule",
@@ -49,6 +52,7 @@ MUST_BE_REACHED = {
     "ledger missed: buffer_overrun",
     "ledger retrying",
     "ledger skipped: overlap",
+    "ledger skipped: overlap, as a range",
     "ledger skipped: replaced",
     "ledger timed_out",
     "schedule with backend v1",
@@ -169,6 +173,10 @@ def trust_every_clock(monkeypatch):
     monkeypatch.setattr("dueline.node.clock.judge_clocks", judge_clocks)
 
 
+def never_bring_a_cursor_back(monkeypatch):
+    monkeypatch.setattr("dueline.node.clock_repair.is_in_the_future", lambda *_: False)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "promise"),
     [
@@ -200,9 +208,15 @@ def test_a_barrier_that_trusts_any_one_node_is_caught_in_every_kind_of_verdict(m
     assert unseen == set()
 
 
-def broken_promises(folder):
+def test_a_cursor_that_stays_in_the_future_is_caught(monkeypatch, tmp_path):
+    never_bring_a_cursor_back(monkeypatch)
+    leaps = (seed for seed in range(500) if Storm(random.Random(seed)).has_leap)
+    assert "no cursor is stranded" in broken_promises(tmp_path, leaps)
+
+
+def broken_promises(folder, seeds=range(500)):
     """Plays seeds only for as long as it is asked for more."""
-    for seed in range(500):
+    for seed in seeds:
         try:
             Simulation(seed, folder).run()
         except BrokenPromise as broken:

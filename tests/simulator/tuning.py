@@ -41,18 +41,27 @@ SMALL_VALUES = {
     "rules.workload.MAX_LIGHT_ROWS": (-1, 0),
     "rules.workload._MAX_SENDING_BYTES": (1, 2),
 }
+# Only together do these make a few schedules queue up as bulk work.
+_BULK_VALUES = {
+    "actors.bulk_steps._ROWS_A_TURN": 0,
+    "rules.late_times.MAX_SINGLE_ROWS": 0,
+    "rules.long_lines._HEAD_STARTS": 1,
+    "rules.workload.MAX_LIGHT_ROWS": -1,
+}
 BUFFER_SIZE = "rules.model.MAX_WAITING_STARTS"
 _SMALL_PREFETCHES = (1, 2, 5)
 
 
 class Tuning:
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, chance: random.Random, *, is_bulk: bool) -> None:
         self._chance = chance
         # Some seeds keep every real value, and some keep few.
         self._share = chance.choice((0, 0.25, 0.25, 0.7))
         self.constants: dict[str, float] = {
             name: chance.choice(values) for name, values in SMALL_VALUES.items() if self._is_small()
         }
+        if is_bulk:
+            self.constants |= _BULK_VALUES
 
     def prefetch(self, real: int) -> int:
         """Draws the prefetch of one subscription to a queue that is not a shard's."""

@@ -11,6 +11,8 @@ from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.workers import Job, Report
 
 _OUTCOMES = ("succeeded", "failed", "cancelled", "terminated")
+# A grant that is less late than this is not made up for.
+_LATE_GRANT_SECONDS = 0.26
 
 
 class Verdicts:
@@ -20,6 +22,8 @@ class Verdicts:
         self._definition_of = definition_of
         # When each run's worker was last heard, by the steady clock.
         self._heard: dict[str, float] = {}
+        # Each try that timed out, with its limit and the steady time.
+        self._time_outs: list[tuple[Run, float, float]] = []
 
     def check_try(self, before: Run, run: Run) -> None:
         """Checks a time-out, a loss or a miss, if the change from `before` to `run` is one."""
@@ -36,16 +40,26 @@ class Verdicts:
 
     def check_skip(self, run: Run, holder: Run) -> None:
         """Checks a skip for overlap. A failure frees the slot only if no retry follows it."""
-        due_time = run.buffered_time if run.manual else run.actual_time
+        due_time = run.buffered_time if run.manual else max(run.actual_time, run.last_nominal_time or 0)
         outcomes = {r.what for job in self._jobs_of(holder) for r in job.reports if r.what in _OUTCOMES}
         if outcomes == {"succeeded"} or holder.try_number >= self._definition_of(holder).retry.tries:
             self._refute("skip", run, self._reports(holder, *_OUTCOMES), due_time)
+
+    def check_time_limits(self) -> None:
+        """Checks, at the end, that each job whose claim was granted had its whole limit by its own watch."""
+        if self._stage.has_sound_queues and self._stage.has_sound_clocks:
+            for run, limit, time in self._time_outs:
+                ran = [job for job in self._jobs_of(run) if job.has_run]
+                if len(ran) == 1 and ran[0].claim and time < ran[0].began_time + limit - _LATE_GRANT_SECONDS:
+                    detail = f"{run.run_id} timed out {time - ran[0].began_time:g} s after it began"
+                    raise BrokenPromise("a try gets its whole time limit", detail)
 
     def _check_time_out(self, run: Run, start_time: float | None) -> None:
         limit = self._definition_of(run).timeout_seconds
         began = run.grant_time or run.start_time or start_time or run.sent_time or run.dispatch_time
         if limit is None:
             raise BrokenPromise("a time-out needs a time limit", run.run_id)
+        self._time_outs.append((run, limit, self._stage.steady_time))
         if run.start_time is None and start_time is None:
             # A try whose worker says that it has begun gets its whole limit from then.
             self._refute("time-out", run, self._reports(run, "started"), began + limit)

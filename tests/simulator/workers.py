@@ -43,6 +43,8 @@ class Job:
     claim: str | None = None
     has_run: bool = False
     epoch: int = 0  # at its start
+    # By the steady clock.
+    began_time: float = math.inf
     is_over: bool = False
     reports: list[Report] = field(default_factory=list)
 
@@ -117,7 +119,7 @@ class Workers:
         if not proceed:
             job.is_over = True
             return
-        if (job.run_id, job.try_number) in self._granted:
+        if (job.run_id, job.try_number) in self._granted and job.run_id not in self._auditor.forgotten:
             raise BrokenPromise("no try is granted twice", f"{job.run_id}, try {job.try_number}")
         self._granted.add((job.run_id, job.try_number))
         self._work(job)
@@ -126,7 +128,7 @@ class Workers:
 
     def _work(self, job: Job) -> None:
         stage = self._stage
-        job.has_run, job.epoch = True, len(stage.lagging_times)
+        job.has_run, job.epoch, job.began_time = True, len(stage.lagging_times), stage.steady_time
         seconds = stage.random.uniform(0, 2)
         if not stage.is_calm and "run_id" in job.address and stage.chance(0.2):
             seconds = stage.random.uniform(4, 14)

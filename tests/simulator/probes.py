@@ -1,0 +1,36 @@
+"""Counts how often a seed takes those paths of the product that leave no mark in the store."""
+
+import contextlib
+from collections.abc import Iterator
+from unittest import mock
+
+from structlog.testing import capture_logs
+
+from dueline.actors import shard_cache
+from dueline.actors.held_messages import HeldMessages
+from tests.simulator.stage import Stage
+
+
+@contextlib.contextmanager
+def watching(stage: Stage) -> Iterator[None]:
+    real_without_tail, real_release = shard_cache.without_tail, HeldMessages.release
+
+    def without_tail(schedule):
+        kept = real_without_tail(schedule)
+        if kept.tail is not None:
+            stage.reached["a line's tail stays in the store"] += 1
+        return kept
+
+    def release(held_messages, *given):
+        released = real_release(held_messages, *given)
+        if held_messages._held:
+            stage.reached["a message waits for a bulk step"] += 1
+        return released
+
+    with (
+        mock.patch.object(shard_cache, "without_tail", without_tail),
+        mock.patch.object(HeldMessages, "release", release),
+        capture_logs() as lines,
+    ):
+        yield
+    stage.reached.update(f"log: {line['event']}" for line in lines)
