@@ -26,7 +26,8 @@ from .backfills import begin_backfill, cancel_backfill
 from .draft import Draft
 from .endings import end_run, take_back_retry
 from .eras import begin_era, unpaused_status
-from .intake import add_dropped, add_start, room_in_buffer
+from .generation import generate
+from .intake import add_dropped, add_start, on_due, room_in_buffer
 from .model import ScheduleStatus
 from .stopping import request_stop
 from .times import timetable
@@ -166,7 +167,15 @@ def _trigger(draft: Draft, command: Trigger) -> str:
     run.input = command.input
     if not has_room:
         drops.miss_overrun(draft, run)
+    _take_overdue_times(draft)
     return run.run_id
+
+
+def _take_overdue_times(draft: Draft) -> None:
+    """Buffers the times that the generator is late with, so that a later trigger cannot take their slot."""
+    record = draft.record
+    if record.next_time is not None and record.next_time <= draft.now and not record.catch_up_overflows:
+        on_due(draft, generate(draft.key, record.revision, draft.definition, record.cursor, draft.now))
 
 
 def _cancel(draft: Draft, command: CancelRun) -> None:

@@ -127,6 +127,31 @@ def test_a_trigger_does_not_take_the_slot_from_a_time_that_waits_for_the_proof(w
     assert world.outcomes() == [(60, "succeeded"), (120, "queued"), (121, "skipped: overlap")]
 
 
+@pytest.mark.parametrize("delay", ["generator", "outage"])
+def test_a_trigger_does_not_take_the_slot_from_a_time_that_has_not_reached_the_invoker(world, delay):
+    world.put(every=60)
+    world.node.freeze("generator") if delay == "generator" else world.stop()
+    world.advance_to(61)
+    world.send(topology.COMMANDS, {"type": "trigger", "schedule": "job"})
+    world.node.thaw() if delay == "generator" else world.start()
+    world.settle()
+    world.complete(world.last_start())
+    world.advance_to(120)
+    assert world.outcomes() == [(60, "succeeded"), (61, "skipped: overlap"), (120, "queued")]
+
+
+def test_late_times_leave_room_for_a_trigger_that_was_sent_during_the_outage(world):
+    world.put(every=1)
+    world.stop()
+    world.advance(2_000)
+    world.send(topology.COMMANDS, {"type": "trigger", "schedule": "job", "overlap": "allow_all"})
+    world.start()
+    assert sorted((start.nominal_time, start.manual) for start in world.starts()) == [
+        (1, False),
+        (2_000, True),
+    ]
+
+
 def test_a_grant_that_is_answered_late_takes_nothing_from_the_timeout(world):
     world.put(timeout=10, heartbeat_timeout=99)
     run_id = world.trigger()
