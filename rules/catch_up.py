@@ -33,7 +33,8 @@ def review_catch_up(draft: Draft, due: Due) -> None:
         begin_catch_up(draft, due.cursor)
     elif record.catch_up_until is not None and first.nominal_time > record.catch_up_until:
         if _cannot_gain(draft, first, record.catch_up_until):
-            end_catch_up(draft)
+            # The mark of an overflow stays until this batch has its rows, which were held back too.
+            record.catch_up_until = None
             for run in draft.waiting():
                 if not run.manual:
                     draft.edit(run).policy = draft.definition.overlap

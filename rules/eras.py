@@ -1,23 +1,17 @@
 """Changes of definition or status. Each settles the times due so far, so that none falls between two eras."""
 
-import bisect
 import math
 
 from ..messages.definition import Definition
-from ..messages.internal import DroppedTimes
 from . import drops
 from .announcements import announce_pause
 from .catch_up import begin_catch_up, end_catch_up
 from .draft import Draft
 from .expectations import expect
-from .generation import Times, generate, next_due_time
-from .intake import add_dropped, add_range, add_start, buffer_due, split_ranges, take_due
+from .generation import generate, next_due_time
+from .intake import add_dropped, add_range, buffer_due, split_ranges, take_due
 from .late_times import may_share_rows
 from .model import Era, ScheduleStatus
-from .sla.deadlines import checks_of
-
-# It bounds the rows of one step.
-_MAX_EXCUSED_TIMES = 10_000
 
 
 def begin_era(
@@ -32,9 +26,10 @@ def begin_era(
     was_paused = record.paused
     same_times = definition is None or definition.times == draft.definition.times
     is_watched = (definition or draft.definition).protocol == "watch"
+    withdrawn_after = None
     if record.status == "active":
-        _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
-    # Only a row of its own excuses a time from its deadlines.
+        withdrawn_after = _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
+    # Only a row of its own excuses a buffered time from its deadlines.
     is_excused = status != "active" and record.deadlines_until is not None
     if is_excused or not may_share_rows(definition or draft.definition, "skip"):
         split_ranges(draft)
@@ -72,6 +67,7 @@ def begin_era(
             definition,
             is_used_up=is_used_up,
             catches_up=keeps_place and status == "active",
+            withdrawn_after=withdrawn_after,
         )
     )
     if keeps_place and record.next_time is not None and record.next_time <= draft.now:
@@ -86,36 +82,25 @@ def begin_era(
     skip_while_inactive(draft)
 
 
-def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> None:
-    """Gives each time that is due a row, unless a catch-up can go on with it in the next era."""
+def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> int | None:
+    """Records the times that are due, unless a catch-up can go on with them in the next era.
+
+    Returns the nominal time past which it withdraws times that were held back, if it does.
+    """
     record = draft.record
     due = generate(draft.key, record.revision, draft.definition, record.cursor, draft.now, ignore_jitter=True)
     if status == "active" and may_hold_back:
         take_due(draft, due)
-        return
-    for overrun in buffer_due(draft, due):
-        if status != "active" and record.catch_up_until is not None:
-            _add_held_back(draft, overrun)  # skipped with the waiting starts, once the status has changed
+        return None
+    overruns = buffer_due(draft, due)
+    withdraws = bool(overruns) and status != "active" and record.catch_up_until is not None
+    for overrun in overruns:
+        if withdraws:
+            add_range(draft, overrun)  # skipped with the waiting starts, once the status has changed
         else:
             add_dropped(draft, overrun)
     record.catch_up_overflows = False
-
-
-def _add_held_back(draft: Draft, held_back: DroppedTimes) -> None:
-    """Adds one row for the times, apart from those with a deadline to come, which only their own excuses."""
-    times, checks = Times(draft.key, draft.definition), checks_of(draft.definition)
-    after, last = held_back.first.nominal_time - 1, held_back.last_nominal_time
-    until = after + bisect.bisect_left(
-        range(after + 1, last + 1),
-        True,
-        key=lambda time: any(check.time_for(time).limit >= draft.now for check in checks),
-    )
-    if (excess := times.table.count_between(until, last) - _MAX_EXCUSED_TIMES) > 0:
-        until = times.nth_after(until, excess, last)
-    for past in times.drop(held_back.reason, after, times.last_reached(after, until, jittered=False)):
-        add_range(draft, past)
-    for time in times.take(until, last, _MAX_EXCUSED_TIMES):
-        add_start(draft, time)
+    return overruns[0].first.nominal_time - 1 if withdraws and status != "paused_on_failure" else None
 
 
 def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:

@@ -40,12 +40,14 @@ def take_due(draft: Draft, due: Due) -> None:
     """Buffers what fits. The rest overruns the buffer, or in a catch-up stays past the cursor for later."""
     record = draft.record
     overruns = buffer_due(draft, due)
-    record.catch_up_overflows = bool(overruns) and record.catch_up_until is not None
-    if record.catch_up_overflows:
+    overflows = bool(overruns) and record.catch_up_until is not None
+    if overflows:
         record.cursor, record.next_time = overruns[0].first.nominal_time - 1, overruns[0].first.actual_time
     else:
         for overrun in overruns:
             add_dropped(draft, overrun)
+    # Last, since a new row notes from it whether its time had been held back.
+    record.catch_up_overflows = overflows
 
 
 def buffer_due(draft: Draft, due: Due) -> list[DroppedTimes]:

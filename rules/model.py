@@ -196,6 +196,8 @@ class Era(Struct, frozen=True, array_like=True, gc=False):
     recovered: bool = False
     is_used_up: bool = False  # no actions remain, which a pause hides from `status`
     catches_up: bool = False  # it ends a pause, and the times of that pause are due
+    # Set where it withdraws the times past this one, up to `after`, which a catch-up had held back.
+    withdrawn_after: int | None = None
 
 
 class Tail(NamedTuple):

@@ -12,6 +12,13 @@ from ...messages.violations import ViolationType
 from ..model import Run
 
 
+class Withdrawal(Struct, frozen=True, array_like=True):
+    """The end of a catch-up that held times back. Those share a row, so no row of their own excuses them."""
+
+    after: int  # the nominal time past which they were held back
+    time: float
+
+
 class Stretch(Struct, frozen=True, array_like=True):
     """The due times of one era that still have a deadline to be judged."""
 
@@ -22,6 +29,7 @@ class Stretch(Struct, frozen=True, array_like=True):
     until: int | None = None  # None while the era lasts
     paused_on_failure: bool = False
     deleted_time: float | None = None  # when the schedule was first deleted after this era
+    withdrawal: Withdrawal | None = None
 
 
 class DeadlineRecord(Struct, frozen=True, array_like=True):

@@ -101,7 +101,8 @@ def look_ahead(
         runs, limit = evidence.runs.get(nominal_time, []), check.time_for(nominal_time).limit
         run = automatic_run(runs)
         has_succeeded = happened_time(runs, "", "END_TIME_BREACH") is not None
-        if limit <= now or has_succeeded or is_excused(run, limit, stretch.deleted_time):
+        was_withdrawn = stretch.withdrawal is not None and nominal_time > stretch.withdrawal.after
+        if limit <= now or has_succeeded or was_withdrawn or is_excused(run, limit, stretch.deleted_time):
             continue
         beginnings = (_try_began(each, out.record.reports_starts) for each in runs if each.is_open)
         began = min((time for time in beginnings if time is not None), default=None)

@@ -9,7 +9,7 @@ from ...messages.definition import Definition
 from ..model import Era
 from ..times import Timetable, timetable
 from .deadlines import Check, checks_of
-from .model import DeadlineRecord, Span, Stretch
+from .model import DeadlineRecord, Span, Stretch, Withdrawal
 
 # One pass covers at most this much, which bounds its cost after a clock has jumped by years.
 _MAX_PASS_SECONDS = 366 * 86_400
@@ -27,6 +27,9 @@ def take_in_eras(
         stretches = [s if s.until is not None else replace(s, until=boundary) for s in earlier]
         if era.status == "deleted":
             stretches = [replace(s, deleted_time=s.deleted_time or era.time) for s in stretches]
+        if era.withdrawn_after is not None:
+            withdrawal = Withdrawal(era.withdrawn_after, era.time)
+            stretches = [replace(s, withdrawal=s.withdrawal or withdrawal) for s in stretches]
         checks = checks_of(definitions[era.definition_revision])
         if checks and era.status in ("active", "paused_on_failure") and not era.is_used_up:
             spans = [(late - 1, late) for late in era.late_times]
@@ -72,6 +75,14 @@ def last_fallen(stretch: Stretch, table: Timetable, check: Check, cursor: int, i
         else:
             high = middle - 1
     return table.previous_before(low + 1) or first
+
+
+def last_unexcused(stretch: Stretch, table: Timetable, check: Check, span: Span) -> int:
+    """Returns where a span ends without the held-back times that were withdrawn before their deadline."""
+    if (withdrawal := stretch.withdrawal) is None:
+        return span.last
+    had_fallen = last_fallen(stretch, table, check, span.after, withdrawal.time)
+    return min(span.last, max(withdrawal.after, had_fallen))
 
 
 def fallen_spans(

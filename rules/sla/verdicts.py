@@ -21,7 +21,7 @@ from .evidence import (
     is_withdrawn,
 )
 from .model import Breach, Evidence, Judgement, Span, Stretch, Tally
-from .stretches import last_fallen
+from .stretches import last_fallen, last_unexcused
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
 MAX_SINGLE_VERDICTS = 100
@@ -37,8 +37,8 @@ def judge_stretch(
         last = last_fallen(stretch, table, check, cursor, heard_until)
         if evidence.complete_until is not None:
             last = max(cursor, min(last, evidence.complete_until))
-        if last > cursor:
-            _Pass(out, stretch, definition, check, evidence, now).judge(Span(cursor, last))
+        if (until := last_unexcused(stretch, table, check, Span(cursor, last))) > cursor:
+            _Pass(out, stretch, definition, check, evidence, now).judge(Span(cursor, until))
         cursors.append(last)
     return replace(stretch, cursors=tuple(cursors))
 

@@ -175,3 +175,50 @@ def test_doctor_does_not_blame_the_generator_for_times_that_were_held_back(world
     work_until(world, 2_200, job_seconds=25)
     assert [finding.code for finding in world.command("doctor").findings if finding.fault == "system"] == []
     assert "for room in the buffer" in world.command("why", time=at(1_260)).explanation
+
+
+def test_doctor_does_not_blame_the_generator_when_a_long_run_ends_a_catch_up(world, buffer_of_four):
+    world.store.leases.renew(world.node.name, 86_400)
+    after_a_pause(world, 1_210, catchup_window=1_300)
+    work_until(world, 2_400, job_seconds=55)
+    world.advance(1_500)
+    assert any(run.reason == "buffer_overrun" and run.count > 1 for run in world.runs())
+    assert "generator_late" not in [finding.code for finding in world.command("doctor").findings]
+
+
+def breached_times(world):
+    return sorted((each.nominal_time, each.count) for each in world.listing("list_violations", "job"))
+
+
+def test_a_pause_excuses_held_back_times_from_the_deadlines_of_an_earlier_definition(world, buffer_of_four):
+    after_an_outage(world, 1_210, sla={"expected_end_time": "+2000s"})
+    world.put(every=60, catchup="each")
+    world.command("pause")
+    world.advance(4_000)
+    assert breached_times(world) == [(60, 1)]
+    assert world.command("why", time=at(900)).deadlines == []
+
+
+def test_a_pause_excuses_any_number_of_held_back_times(world):
+    after_an_outage(world, 20_000, every=1, sla={"expected_end_time": "+6h"})
+    world.command("pause")
+    world.restart(down_for=50_000)
+    world.advance(20)
+    assert breached_times(world) == [(1, 1)]
+
+
+def test_times_that_a_pause_withdrew_are_not_at_risk(world, buffer_of_four):
+    world.put(every=60, catchup="each", sla={"expected_end_time": "+2000s"})
+    work_until(world, 230, job_seconds=10)
+    world.restart(down_for=1_000)
+    world.command("pause")
+    work_off(world)
+    world.advance(4_000)
+    assert world.notices("sla") == []
+
+
+def test_a_pause_on_failure_excuses_no_held_back_time(world, buffer_of_four):
+    after_an_outage(world, 1_210, pause_on_failure=True, sla={"expected_end_time": "+2000s"})
+    world.complete(world.last_start(), "failed")
+    world.advance_to(3_230)
+    assert breached_times(world) == [(time, 1) for time in range(60, 1_201, 60)]

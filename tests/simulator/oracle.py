@@ -110,7 +110,7 @@ class Oracle:
             elif not (
                 _may_have_met(its_jobs, step, kind, limit, lagging_times)
                 or any(_proves(each, step, kind) for each in drifted)
-                or _is_excused(runs, limit)
+                or _is_excused(self._runs, time, limit)
                 or self._was_deleted_unbegun(runs, limit, _is_any_harmed(its_jobs, stage))
             ):
                 raise BrokenPromise(promise, f"{what}: none stands")
@@ -215,14 +215,15 @@ def _is_any_harmed(jobs: list[Job], stage: Stage) -> bool:
     return any(report.name in stage.harmed_reports for job in jobs for report in job.reports)
 
 
-def _is_excused(runs: dict[str, Run], limit: int) -> bool:
+def _is_excused(runs: list[Run], time: int, limit: int) -> bool:
     """A person, or the schedule's own limit, withdrew the run before its deadline."""
     return any(
         not run.manual
+        and run.nominal_time <= time <= (run.last_nominal_time or run.nominal_time)
         and run.reason in ("paused", "deleted", "exhausted")
         and not run.cause
         and run.close_time <= limit
-        for run in runs.values()
+        for run in runs
     )
 
 
