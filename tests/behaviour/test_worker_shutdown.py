@@ -3,6 +3,7 @@
 import pytest
 
 from tests.behaviour.helpers import first_start
+from tests.support.world_clock import at
 
 STOPPED = "the worker was stopped"
 # The first release's workers say `cancelled`.
@@ -30,3 +31,14 @@ def test_it_is_no_failure_if_the_run_had_been_told_to_stop(world, status, termin
     world.complete(start, status, error=STOPPED)
     world.advance(10)
     assert (world.outcomes(), world.notices()) == ([(60, state)], [])
+
+
+def test_a_worker_that_is_killed_before_it_reports_loses_nothing(world):
+    world.claim(first_start(world, every=3_600, at=at(60), retry={"tries": 2}, heartbeat_timeout=30))
+    world.advance(60)
+    assert (world.last_start().try_number, world.notices("run")) == (2, [])
+
+    world.claim(world.last_start())
+    world.advance(60)
+    (notice,) = world.notices("run.failed")
+    assert (notice.state, notice.try_number) == ("lost", 2)

@@ -54,7 +54,7 @@ def test_a_jump_that_is_soon_undone_leaves_no_mark(world, jump):
     world.jump(-jump)
     world.live(30)
     assert world.outcomes() == [(20, "sent"), (40, "sent"), (60, "sent")]
-    assert world.notices("sla.#") == []
+    assert world.notices("sla") == []
 
 
 def test_a_jump_that_lasts_is_believed(world):
