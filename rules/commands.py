@@ -78,7 +78,9 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
         case Trigger():
             return {"run_id": _trigger(draft, command)}
         case Backfill():
-            return begin_backfill(draft, command)
+            result = begin_backfill(draft, command)
+            _take_overdue_times(draft)
+            return result
     return None
 
 
@@ -172,7 +174,7 @@ def _trigger(draft: Draft, command: Trigger) -> str:
 
 
 def _take_overdue_times(draft: Draft) -> None:
-    """Buffers the times that the generator is late with, so that a later trigger cannot take their slot."""
+    """Buffers the times that the generator is late with, so that a manual run cannot take their slot."""
     record = draft.record
     if record.next_time is not None and record.next_time <= draft.now and not record.catch_up_overflows:
         on_due(draft, generate(draft.key, record.revision, draft.definition, record.cursor, draft.now))

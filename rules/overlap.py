@@ -41,6 +41,8 @@ def resolve(draft: Draft) -> None:
 
     most_dispatching = most_at_once(draft.definition, draft.record)
     were_held_up = not judges_again and any(_has_waited(draft, run) for run in ready)
+    # One start waits to see whether a silent holder is alive. The others would be dropped in either case.
+    spares_one = not judges_again and may_be_lost(draft, draft.holder)
 
     for listed in ready:
         run = draft.line.get(listed.run_id)
@@ -59,7 +61,9 @@ def resolve(draft: Draft) -> None:
             others_wait = bool(all_waiters if run.from_backfill else regular_waiters)
             would_drop = run.policy == "skip" or (run.policy == "buffer_one" and others_wait)
             if would_drop and not (were_held_up and _slot_was_free_in_time(draft, run, holder)):
-                _drop_for_overlap(draft, run, holder)
+                if not spares_one:
+                    _drop_for_overlap(draft, run, holder)
+                spares_one = False
             else:
                 _defer(draft, run, holder)
                 all_waiters.add(run.run_id)
@@ -80,6 +84,13 @@ def next_wake_time(draft: Draft) -> float | None:
         elif (deadline := deadline_of(draft, run)) is not None:
             times.append(deadline)
     return min(times) if times else None
+
+
+def may_be_lost(draft: Draft, holder: Run | None) -> bool:
+    """Says whether the holder is silent past its limit, as it can be after an outage without being `lost`."""
+    if holder is None or holder.heard_time is None:
+        return False
+    return holder.heard_time + draft.definition_of(holder).heartbeat_timeout_seconds <= draft.now
 
 
 def place_in_line(run: Run) -> tuple[bool, float, str]:

@@ -12,7 +12,7 @@ from .intake import on_due, split_ranges
 from .late_times import are_ranges_dropped
 from .long_lines import is_head_used_up
 from .model import Run, Schedule
-from .overlap import next_wake_time, resolve
+from .overlap import may_be_lost, next_wake_time, resolve
 from .retirement import idle_since, retire
 from .run_events import on_event
 from .start_orders import start_order
@@ -83,6 +83,7 @@ def _line_stands_still(draft: Draft) -> bool:
         and not (record.backfills or before.record.backfills or before.record.unslotted or draft.out.eras)
         and draft.definition.backend == "v2"
         and draft.line.keys() == before.line.keys()
+        and not may_be_lost(draft, before.line[record.holder])
     )
 
 

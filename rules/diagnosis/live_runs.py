@@ -25,7 +25,12 @@ def _open(facts: Facts, run: Run) -> Account:
             return Account(
                 [f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."], []
             )
-        if facts.schedule.record.holder and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
+        holder = facts.schedule.line.get(facts.schedule.record.holder or "")
+        silence = facts.now - (holder.heard_time or facts.now) if holder else 0.0
+        if silence >= facts.definition.heartbeat_timeout_seconds:
+            sentence = "It is in the buffer until the run before it is heard from or lost"
+            return Account([f"{sentence}: its worker has been silent for {length(silence)}."], [])
+        if holder and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
             sentence = "It is in the buffer until every node has passed on its workers' events"
             return Account([f"{sentence}, since the run before it may have ended."], [LATE_CALLBACK_ADVICE])
         return Account(["It is in the buffer, about to be sent or checked for overlap."], [])

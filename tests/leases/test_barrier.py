@@ -4,6 +4,7 @@ import pytest
 
 from dueline.broker import topology
 from dueline.messages.names import schedule_key, shard_of
+from tests.support.world_clock import at
 from tests.support.world_leases import LeasedWorld
 
 NAMES = [f"job{number}" for number in range(40)]
@@ -180,3 +181,49 @@ def test_while_events_are_stuck_starts_are_sent_again_and_the_wait_shows(world):
     assert world.metric("dueline_verdict_wait_seconds") == pytest.approx(85, abs=1)
     world.heal()
     assert (world.outcomes("slow"), world.metric("dueline_verdict_wait_seconds")) == ([(0, "timed_out")], 0)
+
+
+def test_a_backfill_does_not_take_the_slot_from_late_times_that_wait_for_the_proof(world):
+    world.put(every=60)
+    world.stop()
+    world.advance_to(3_601)
+    world.send(topology.COMMANDS, {"type": "backfill", "schedule": "job", "from": at(0), "to": at(0)})
+    world.queue("celery").hold()
+    world.start()
+    world.heal()
+    assert world.outcomes()[:2] == [(0, "deferred"), (60, "queued")]
+
+
+def restart_during_a_run(world, **definition):
+    """The first hourly run is claimed, and then nothing is heard for a day."""
+    world.put(every=3_600, **definition)
+    world.advance_to(3_600, stride=600)
+    (start,) = world.take_starts()
+    assert world.claim(start)
+    world.restart(down_for=86_400 + 600)
+    return start
+
+
+def test_a_run_that_died_in_an_outage_does_not_cost_the_catch_up_its_start(world):
+    restart_during_a_run(world)
+    assert "its worker has been silent" in str(world.command("why", time=at(7_200)))
+    world.advance(61)
+    assert world.outcomes()[:2] == [(3_600, "lost"), (7_200, "queued")]
+    assert [(run.reason, run["count"]) for run in world.runs()[2:]] == [("overlap", n) for n in (1, 21, 1)]
+
+
+def test_a_run_that_outlived_an_outage_has_the_late_times_skipped_at_its_first_heartbeat(world):
+    start = restart_during_a_run(world)
+    world.advance(5)
+    assert world.heartbeat(start)
+    assert {outcome for _, outcome in world.outcomes()[1:]} == {"skipped: overlap"}
+
+
+def test_a_trigger_waits_for_the_verdict_on_a_run_that_died_in_an_outage(world):
+    world.put()
+    assert world.claim(world.trigger())
+    world.take_starts()
+    world.restart(down_for=600)
+    world.trigger()
+    world.advance(61)
+    assert world.outcomes() == [(0, "lost"), (600, "queued")]
