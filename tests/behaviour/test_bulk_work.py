@@ -3,8 +3,11 @@
 import pytest
 
 from dueline.actors.invoker import Invoker
+from dueline.actors.shard_cache import ShardCache
 from dueline.broker import topology
 from dueline.messages.internal import StartOrder, decode_batch
+from dueline.rules.step import step
+from dueline.rules.transition import Moment
 from dueline.store.schedules import Schedules
 from tests.behaviour.helpers import first_start, nominal_times, work_off
 from tests.support.world_node import ROLES
@@ -195,3 +198,29 @@ def test_a_command_that_waits_as_bulk_work_is_not_lost(world, monkeypatch, then)
     assert world.metric("schedule_runs_total", reason="paused") == 4 * 99
     world.restart()
     assert world.metric("dueline_bulk_steps") == len(world.queue("invoker", "job0")) == 0
+
+
+def test_no_alarm_overtakes_a_completion_that_waits_as_bulk_work(world, monkeypatch):
+    for number in range(12):
+        world.put(f"job{number}", every=60, input="x" * 20_000, sla={"expected_end_time": "+5s"})
+    world.advance_to(60)
+    monkeypatch.setattr("dueline.actors.bulk_steps._ROWS_A_TURN", 1)
+    world.queue("callback").hold()
+    for start in world.take_starts():
+        world.complete(start, time=60)
+    world.advance_to(66)
+    world.heal()
+    assert [run.state for run in world.runs(None)] == ["succeeded"] * 12
+    assert world.notices("sla.alarm") == []
+
+
+def test_schedules_are_kept_in_memory_by_their_size(world, monkeypatch):
+    monkeypatch.setattr("dueline.actors.shard_cache._MAX_SCHEDULES", 600 * world.store.shard_count)
+    cache, now = ShardCache(world.store), world.clock.now
+    for number in range(5):
+        world.put(f"large{number}", every=1, input=LARGE)
+        key = f"default/large{number}"
+        schedules, known = cache.take({key: []}, now)
+        cache.keep(step(schedules[key], [], known, Moment(now, now, now)), soon=now + 60)
+        cache.trim()
+    assert list(cache.schedules) == ["default/large3", "default/large4"]

@@ -1,8 +1,13 @@
 """No verdict is passed while another node may hold the event that prevents it."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from dueline.actors.barrier import Barrier
+from dueline.actors.membership import Membership
 from dueline.broker import topology
+from dueline.messages.internal import Marker, Stamp
 from dueline.messages.names import schedule_key, shard_of
 from tests.support.world_clock import at
 from tests.support.world_leases import LeasedWorld
@@ -227,3 +232,50 @@ def test_a_trigger_waits_for_the_verdict_on_a_run_that_died_in_an_outage(world):
     world.trigger()
     world.advance(61)
     assert world.outcomes() == [(0, "lost"), (600, "queued")]
+
+
+def test_an_alarm_waits_longer_for_another_node_than_for_a_stuck_queue(pair):
+    starts = claimed_starts(pair, sla={"expected_end_time": "+2s"}, remaining_actions=1)
+    pair.other.freeze("callback")
+    tell(pair, starts, type="completed", status="succeeded")
+    pair.tick_until(39)
+    assert pair.metric("schedule_sla_violations_total") == 0
+    pair.tick_until(41)
+    assert pair.metric("schedule_sla_violations_total") == 2
+
+
+def test_a_run_whose_completion_is_on_its_way_is_not_told_to_stop(world):
+    world.put(every=60, overlap="terminate_other")
+    world.advance_to(60)
+    world.queue("callback").hold()
+    world.complete(world.last_start())
+    world.advance_to(125)
+    world.heal()
+    assert (world.outcomes(), world.controls()) == ([(60, "succeeded"), (120, "queued")], [])
+
+
+def test_a_node_that_reconnects_voids_the_watermarks_of_all():
+    """What it held has gone back to the queue, and may be with a node whose marker has passed."""
+    leases = SimpleNamespace(live_levels=lambda: {"a": 2, "b": 2}, clock_faults=dict)
+    membership = Membership(leases, lambda _: SimpleNamespace(consumers=2), "a", "first")
+    barrier = Barrier(0, membership, 100)
+
+    def send(now):
+        membership.begin_turn()
+        assert barrier.ask(now, now)
+
+    def hear(time, node, session):
+        membership.begin_turn()
+        queues = (topology.CALLBACK_QUEUE, topology.CELERY_QUEUE)
+        barrier.take_in([Marker(time, stamp=Stamp(node, session, queue, False)) for queue in queues], time)
+        return barrier.heard_until
+
+    for now in (100, 101):  # the first round only learns the other node's session
+        send(now)
+        hear(now, "b", "first")
+        hear(now, "a", "first")
+    assert barrier.heard_until == 101
+    send(110)
+    assert [hear(110, "a", "first"), hear(110, "b", "second"), hear(110, "b", "second")] == [101] * 3
+    send(111)
+    assert [hear(111, "b", "second"), hear(111, "a", "first")] == [101, 111]
