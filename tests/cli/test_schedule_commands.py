@@ -65,6 +65,7 @@ def test_trigger_runs_and_cancel(client, three):
     waiting = as_json("trigger", "b")["run_id"]
     skipped = as_json("trigger", "b", "--overlap", "skip")["run_id"]
     assert dueline("cancel", waiting).exit_code == 0
+    until(lambda: list(client.iter_runs(state="skipped")))
 
     def ids(*options):
         return [each["run_id"] for each in as_json("runs", *options)]

@@ -37,9 +37,10 @@ def test_skip_drops_the_times_that_come_during_a_run(guest, name, hold_first):
     assert seconds(skipped["nominal_time"]) == seconds(first["nominal_time"]) + 1
     assert (skipped["reason"], skipped["cause"]) == ("overlap", "previous_run")
     assert skipped["blocked_by"] == first["run_id"]
-    described = guest.describe(name)
+    # Each time is in the buffer for a moment, until the barrier has passed.
+    described = guest.until(lambda: (found := guest.describe(name))["buffer"] == [] and found)
     assert [run["run_id"] for run in described["running"]] == [first["run_id"]]
-    assert described["buffer"] == [] and described["info"]["overlap_skipped"] >= 1
+    assert described["info"]["overlap_skipped"] >= 1
     assert len(starts.received) == 1
 
     guest.complete(first)
@@ -51,7 +52,7 @@ def test_skip_drops_the_times_that_come_during_a_run(guest, name, hold_first):
 def test_buffer_one_defers_one_start_until_the_close_time_and_skips_the_rest(guest, name, hold_first):
     first, starts = hold_first("buffer_one")
     skipped = runs_in(guest, name, "skipped")[0]
-    [deferred] = guest.describe(name)["buffer"]
+    [deferred] = guest.until(lambda: len(buffer := guest.describe(name)["buffer"]) == 1 and buffer)
     assert (deferred["state"], deferred["attempt"]) == ("deferred", -1)
     assert deferred["desired_time"] == deferred["actual_time"]
     assert deferred["blocked_by"] == first["run_id"]
