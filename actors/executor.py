@@ -12,9 +12,9 @@ from ..messages.celery_tasks import Headers, missing_queue_error, revocation
 from ..messages.codec import CONTENT_TYPES, encode
 from ..messages.internal import ControlOrder, Item, Published, StartOrder
 from ..messages.names import shard_of, split_key
-from . import mail
 from .metrics import Metrics
-from .turns import Arrival, Confirmed, Effect, Send
+from .runtime import envelopes
+from .runtime.handler import Arrival, Confirmed, Effect, Send
 
 log = structlog.get_logger()
 
@@ -69,7 +69,9 @@ class Executor:
         # No acknowledgement waits for these, or one shard's stuck queue would fill the prefetch and stop
         # every start. An order whose report is lost is made again.
         if reports:
-            effects.append(Send([out for n, items in reports.items() for out in mail.to_invoker(n, items)]))
+            effects.append(
+                Send([out for n, items in reports.items() for out in envelopes.to_invoker(n, items)])
+            )
         acks = [delivery for delivery, until in self._held_until.items() if until <= now]
         for delivery in acks:
             del self._held_until[delivery]
@@ -77,7 +79,7 @@ class Executor:
 
     def _execute(self, delivery: Delivery, messages: list[Outgoing], now: float) -> list[Effect]:
         self._held_until[delivery] = now
-        batch = mail.open_batch(delivery, messages, self._metrics)
+        batch = envelopes.open_batch(delivery, messages, self._metrics)
         if batch is None:
             return []
         by_queue: dict[tuple[str, bool], list[StartOrder]] = {}

@@ -9,13 +9,13 @@ from ..broker.topology import shard_of_queue
 from ..broker.transport import Delivery, Outgoing
 from ..messages.definition import Definition
 from ..messages.internal import BackfillTimes, BackfillWanted, Changed, Due, Item
-from ..rules.generation import backfill_candidates, choose_backfill_times, generate
+from ..rules.runs.generation import backfill_candidates, choose_backfill_times, generate
 from ..store.schedules import Cursor
 from ..store.store import Store
-from . import mail
 from .metrics import Metrics
-from .timeline import Timeline
-from .turns import Arrival, Effect, Send, ShardGained, ShardLost
+from .runtime import envelopes
+from .runtime.handler import Arrival, Effect, Send, ShardGained, ShardLost
+from .runtime.timer_queue import Timeline
 
 SWEEP_SECONDS = 5.0
 # A sweep loads what is due this soon. The invoker reports changes to anything due within twice that.
@@ -80,13 +80,13 @@ class Generator:
                 self._shards.pop(arrival.shard, None)
             elif isinstance(arrival, Delivery) and (number := shard_of_queue(arrival.queue)) in self._shards:
                 acks.append(arrival)
-                if batch := mail.open_batch(arrival, messages, self._metrics):
+                if batch := envelopes.open_batch(arrival, messages, self._metrics):
                     messages += self._read(number, batch.items, now)
         for number, shard in self._shards.items():
             if shard.sweep_time <= now:
                 self._sweep(number, now)
         for number, items in self._fire(now).items():
-            messages += mail.to_invoker(number, items)
+            messages += envelopes.to_invoker(number, items)
         return [Send(messages, acks)] if messages or acks else []
 
     def _read(self, number: int, items: Sequence[Item], now: float) -> Iterable[Outgoing]:
@@ -98,7 +98,7 @@ class Generator:
                 self._shards[number].timers.pop(key, None)
             self._load(number, keys)
         answers = (self._backfill(item) for item in items if type(item) is BackfillWanted)
-        return mail.to_invoker(number, [answer for answer in answers if answer])
+        return envelopes.to_invoker(number, [answer for answer in answers if answer])
 
     def _sweep(self, number: int, now: float) -> None:
         shard, horizon = self._shards[number], now + HORIZON_SECONDS

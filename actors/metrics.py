@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from ..messages.states import OPEN_STATES
-from ..rules.transition import Measure, Quantity
+from ..rules.runs.effects import Measure, Quantity
 from .histograms import WeightedHistogram
 
 _SECONDS = (

@@ -19,15 +19,15 @@ from urllib.parse import urlsplit
 import psycopg
 from harness.private_postgres import private_postgres
 
-from dueline.actors.backlog_sync import DEFAULT_SYNC_SECONDS
-from dueline.actors.invoker import Invoker
-from dueline.actors.membership import Membership
+from dueline.actors.invoker.backlog_sync import DEFAULT_SYNC_SECONDS
+from dueline.actors.invoker.handler import Invoker
 from dueline.actors.metrics import Metrics
-from dueline.actors.turns import Arrival, Send, ShardGained
+from dueline.actors.runtime.handler import Arrival, Send, ShardGained
+from dueline.actors.runtime.membership import Membership
 from dueline.broker.topology import EXECUTOR_QUEUE, shard_queue
 from dueline.broker.transport import Delivery, QueueDepth
+from dueline.definitions.definition_reader import read_definition
 from dueline.messages.commands import PutSchedule
-from dueline.messages.definition_reader import read_definition
 from dueline.messages.events import Completed
 from dueline.messages.internal import (
     Due,

@@ -9,33 +9,33 @@ from .usage_errors import DiscreetGroup
 
 # In the order of --help.
 _COMMANDS = {
-    "dev": ".nodes.dev:dev",
-    "serve": ".nodes.serve:serve",
-    "worker": ".tasks.worker:worker",
-    "preview": ".files.offline:preview",
-    "check": ".files.offline:check",
-    "simulate": ".what_if.simulate:simulate",
-    "apply": ".managing.apply:apply",
-    "export": ".managing.export:export",
-    "import": ".importers.app:app",
-    "list": ".inspecting.listings:list_schedules",
-    "describe": ".inspecting.listings:describe",
-    "runs": ".inspecting.listings:runs",
-    "why": ".inspecting.why:why",
-    "doctor": ".inspecting.doctor:doctor",
-    "pause": ".managing.changes:pause",
-    "resume": ".managing.changes:resume",
-    "delete": ".managing.changes:delete",
-    "trigger": ".managing.manual_runs:trigger",
-    "backfill": ".managing.backfill:backfill",
-    "cancel": ".managing.manual_runs:cancel",
-    "ping": ".wrapping.wrappers:ping",
-    "step": ".wrapping.wrappers:step",
-    "notify": ".alarms.notify:notify",
-    "sla": ".inspecting.sla:app",
-    "shards": ".inspecting.shards:shards",
-    "recover": ".nodes.recover:recover",
-    "dead": ".inspecting.dead:app",
+    "dev": "dev:dev",
+    "serve": "serve:serve",
+    "worker": "worker:worker",
+    "preview": "check_and_preview:preview",
+    "check": "check_and_preview:check",
+    "simulate": "simulate:simulate",
+    "apply": "apply:apply",
+    "export": "export:export",
+    "import": "import_schedules:app",
+    "list": "listings:list_schedules",
+    "describe": "listings:describe",
+    "runs": "listings:runs",
+    "why": "why:why",
+    "doctor": "doctor:doctor",
+    "pause": "pause_resume_delete:pause",
+    "resume": "pause_resume_delete:resume",
+    "delete": "pause_resume_delete:delete",
+    "trigger": "trigger_and_cancel:trigger",
+    "backfill": "backfill:backfill",
+    "cancel": "trigger_and_cancel:cancel",
+    "ping": "ping_and_step:ping",
+    "step": "ping_and_step:step",
+    "notify": "notify:notify",
+    "sla": "sla:app",
+    "shards": "shards:shards",
+    "recover": "recover:recover",
+    "dead": "dead:app",
 }
 
 
@@ -47,7 +47,7 @@ def load_app(wanted: str | None = None) -> typer.Typer:
     app.callback()(_dueline)
     for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
         module, _, attribute = _COMMANDS[name].partition(":")
-        command = getattr(import_module(module, __package__), attribute)
+        command = getattr(import_module(f".subcommands.{module}", __package__), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -13,7 +13,7 @@ import typer
 
 from ..messages.errors import Refusal
 from ..messages.names import DEFAULT_NAMESPACE
-from .dev_address import running_dev
+from ..node.dev.address import running_dev
 from .options import seconds_of
 
 if TYPE_CHECKING:
@@ -104,11 +104,11 @@ class Target(NamedTuple):
         elif dev and server and server.rstrip("/").replace("//localhost:", "//127.0.0.1:") == dev.http:
             server, token = dev.http, token or dev.token  # its token goes to no other address
         if broker:
-            from ..broker.amqp import AmqpTransport
+            from ..broker.amqp.session import AmqpTransport
 
             return AmqpTransport(broker)
         if server:
-            from ..broker.http import HttpTransport
+            from ..sdk.http import HttpTransport
 
             return HttpTransport(server, token)
         raise Refusal(

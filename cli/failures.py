@@ -8,7 +8,7 @@ import typer
 
 from ..broker.transport import BrokerError
 from ..messages.errors import Refusal
-from ..messages.spelling import printable
+from ..messages.scalars import printable
 from ..sdk import DuelineError, Invalid, NotFound, TooLarge
 from ..store.database import StoreError
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..messages.spelling import printable
+from ..messages.scalars import printable
 
 # Nothing is folded in a pipe, where one line is expected to be one row.
 _PIPE_COLUMNS = 100_000

@@ -7,10 +7,10 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from ..definitions.written_times import parse_date, parse_written_time
 from ..messages.durations import parse_duration
 from ..messages.errors import Refusal, quoted
-from ..messages.spelling import tidy
-from ..messages.written_times import parse_date, parse_written_time
+from ..messages.scalars import tidy
 
 _FORMS = 'A date or time, a month (2026-11), "today", "yesterday", "last month", or a time ago (7d).'
 

@@ -13,3 +13,13 @@ def two_largest_units(seconds: float) -> str:
     parts = [(days, "d"), (hour, "h"), (minute, "min"), (second, "s")]
     first = next(index for index, (amount, _) in enumerate(parts) if amount)
     return " ".join(f"{amount:,} {unit}" for amount, unit in parts[first : first + 2] if amount)
+
+
+def length(seconds: float) -> str:
+    """Its two largest units."""
+    seconds = max(0.0, seconds)
+    if 0 < seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{round(seconds, 1):g} s"
+    return two_largest_units(seconds)

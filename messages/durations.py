@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from .errors import Refusal, quoted
-from .spelling import tidy
+from .scalars import tidy
 
 MAX_DURATION_DAYS = 36_525
 

@@ -38,3 +38,9 @@ def unknown(value: object, choices: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(text, known, n=1):
         return f'{quoted(value)} is unknown; did you mean "{nearest[0]}"?'
     return f"{quoted(value)} is unknown; expected one of {', '.join(known)}"
+
+
+def located(place: str, refusal: Refusal) -> list[str]:
+    """Returns the refusal's problems, each beginning with `place` exactly once."""
+    prefix = f"{place}: "
+    return [prefix + problem.removeprefix(prefix) for problem in refusal.problems]

@@ -2,16 +2,28 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
-from .definition_reader import read_overlap
-from .errors import Refusal, quoted
+from .definition import Overlap
+from .errors import Refusal, located, quoted
 from .instants import parse_instant
 from .limits import MAX_ID_BYTES, MAX_TEXT_CHARACTERS
 from .names import check_name, check_namespace
+from .scalars import word_reader
 from .values import pack_value
 
 FieldReader = Callable[[Any, str], object]
+
+
+read_policy = word_reader(get_args(Overlap), optional_prefix="SCHEDULE_OVERLAP_POLICY_")
+
+
+def read_overlap(value: object) -> Overlap:
+    try:
+        overlap: Overlap = read_policy(value)
+    except Refusal as refusal:
+        raise Refusal(*located("overlap", refusal)) from None
+    return overlap
 
 
 def _time(value: object, key: str) -> float:

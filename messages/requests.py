@@ -16,10 +16,9 @@ from .commands import (
 )
 from .errors import Refusal, quoted, unknown
 from .events import Event
-from .limits import MAX_PROGRESS_BYTES, MAX_VALUE_BYTES
+from .limits import MAX_PROGRESS_BYTES, MAX_TABLE_KEYS, MAX_VALUE_BYTES
 from .names import ALL_NAMESPACES, check_name, check_namespace, key_of_id, split_key
 from .request_fields import COMMAND_FIELDS, EVENT_FIELDS, SLA_QUERY_FIELDS, FieldReader, time_until
-from .tables import MAX_TABLE_KEYS
 from .values import pack_value
 
 

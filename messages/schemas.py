@@ -12,13 +12,13 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import Struct
 
+from ..definitions.file_schema import schedule_file_schema
 from .commands import Change, Query
 from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode
 from .events import Event
 from .limits import MAX_LIST_ITEMS
 from .replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
-from .schedule_file_schema import schedule_file_schema
 from .starts import Control, Start
 from .states import Cause, State
 from .violations import ComplianceReport, Violation, ViolationType

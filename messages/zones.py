@@ -7,7 +7,7 @@ from importlib import resources
 from zoneinfo import ZoneInfo
 
 from .errors import Refusal, quoted
-from .spelling import tidy
+from .scalars import tidy
 
 _MAX_CHARACTERS = 64
 # A hyphen before a digit is a sign: Etc/GMT-5 is not Etc/GMT+5.

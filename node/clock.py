@@ -5,8 +5,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from ..rules.clock_history import RECORD_SECONDS, ClockHistory, has_stepped_back, record_time
-from ..rules.clocks import TOLERANCE_SECONDS, ClockState, Reading, judge_clocks
+from ..rules.cluster.clock_history import RECORD_SECONDS, ClockHistory, has_stepped_back, record_time
+from ..rules.cluster.clocks import TOLERANCE_SECONDS, ClockState, Reading, judge_clocks
 from ..store.store import Store
 
 _LOOK_SECONDS = RECORD_SECONDS / 3

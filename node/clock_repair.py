@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import structlog
 
-from ..rules.clock_history import without_shard
-from ..rules.recovery import is_in_the_future
-from ..rules.sla.stretches import furthest_judged
+from ..rules.cluster.clock_history import without_shard
+from ..rules.runs.recovery import is_in_the_future
+from ..rules.sla.deadline_ranges import furthest_judged
 from ..store.store import Store
 from ..store.writes import Fence, ShardWrite
 from .recovery import SCHEDULES_A_COMMIT, add_recovery, add_rewind

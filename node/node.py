@@ -6,13 +6,13 @@ import contextlib
 import structlog
 import tenacity
 
-from ..actors.invoker import Observer
+from ..actors.invoker.handler import Observer
 from ..actors.metrics import Metrics
 from ..broker.topology import ForeignVirtualHost
 from ..broker.transport import BrokerError, BrokerRefusal, Transport
 from ..store.store import Store
-from .crew import Crew
-from .lease_keeper import ClockChanged, LeaseKeeper
+from .actor_system import Crew
+from .lease_loop import ClockChanged, LeaseKeeper
 from .settings import Settings
 
 log = structlog.get_logger()

@@ -13,7 +13,7 @@ from prometheus_client import ProcessCollector
 
 from ..queries.dashboard import Reader
 from ..sdk import AsyncClient
-from ..sdk.relay import Relay
+from ..sdk.client.relay import Relay
 from ..store.store import Store
 from ..web.access import Access
 from ..web.app import web_app

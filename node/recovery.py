@@ -6,11 +6,11 @@ from typing import NamedTuple
 from ..messages.errors import Refusal
 from ..messages.instants import format_instant
 from ..messages.names import shard_of
-from ..rules import lookups
-from ..rules.model import Run, Schedule
-from ..rules.recovery import Recovered, is_in_the_future, recover, rewind
-from ..rules.sla.stretches import furthest_judged
-from ..rules.transition import Known
+from ..rules.runs import lookups
+from ..rules.runs.effects import Known
+from ..rules.runs.model import Run, Schedule
+from ..rules.runs.recovery import Recovered, is_in_the_future, recover, rewind
+from ..rules.sla.deadline_ranges import furthest_judged
 from ..store.database import StoreError
 from ..store.store import Store
 from ..store.writes import ShardWrite

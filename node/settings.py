@@ -6,9 +6,9 @@ import uuid
 
 from msgspec import Struct, field
 
-from ..actors.backlog_sync import DEFAULT_SYNC_SECONDS
-from ..actors.janitor import RetentionPolicy
-from ..rules.clocks import TOLERANCE_SECONDS
+from ..actors.invoker.backlog_sync import DEFAULT_SYNC_SECONDS
+from ..actors.janitor.handler import RetentionPolicy
+from ..rules.cluster.clocks import TOLERANCE_SECONDS
 from ..store.opening import DEFAULT_LEASE_SECONDS
 
 DEFAULT_HTTP = "127.0.0.1:9470"

@@ -8,8 +8,8 @@ from ..messages.commands import Backfill
 from ..messages.errors import Refusal
 from ..messages.instants import optional_datetime, parse_instant
 from ..messages.names import schedule_key
-from ..rules.backfills import leave_out_future
-from ..rules.commands import no_such_schedule
+from ..rules.runs.backfills import leave_out_future
+from ..rules.runs.commands import no_such_schedule
 from ..rules.times import timetable
 from ..store.store import Store
 

@@ -6,10 +6,10 @@ from itertools import islice
 from ..messages.amounts import counted
 from ..messages.commands import ListSchedules
 from ..messages.names import shard_of, split_key
-from ..rules.diagnosis.cases import LATE_SECONDS, Case
-from ..rules.diagnosis.latencies import generate_latency
-from ..rules.model import Run, Schedule
+from ..rules.runs.model import Run, Schedule
 from ..store.store import Store
+from .diagnosis.cases import LATE_SECONDS, Case
+from .diagnosis.latencies import generate_latency
 
 MAX_RUNS = 12_000
 _MAX_BYTES = 128 * 1024 * 1024

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Concatenate, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 from ..broker.transport import BrokerError
+from ..definitions.english.spec import spec_in_english
 from ..messages.commands import Describe, ListRuns, ListSchedules, ListViolations, Selection, Why
 from ..messages.definition import Definition
 from ..messages.diagnoses import Explanation
@@ -25,7 +26,6 @@ from .compliance import list_violations
 from .paging import bad_page, chosen_states
 from .runs import list_runs
 from .schedules import describe, summary_of
-from .spec_in_english import spec_in_english
 from .why import why
 
 P = ParamSpec("P")

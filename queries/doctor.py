@@ -13,12 +13,12 @@ from ..messages.definition import Definition
 from ..messages.diagnoses import Diagnosis
 from ..messages.instants import to_datetime
 from ..messages.names import format_run_id
-from ..rules.diagnosis.cases import LATE_SECONDS, Case, WorkQueue
-from ..rules.diagnosis.facts import Depth
-from ..rules.diagnosis.findings import findings_of
-from ..rules.diagnosis.queue_symptoms import runs_to_look_for
 from ..store.store import Store
 from .cases import CaseReader
+from .diagnosis.cases import LATE_SECONDS, Case, WorkQueue
+from .diagnosis.facts import Depth
+from .diagnosis.findings import findings_of
+from .diagnosis.queue_symptoms import runs_to_look_for
 from .live import DepthOf, queue_name, unowned_shards
 from .suspects import suspects
 

@@ -4,8 +4,8 @@ from ..messages.commands import ListRuns
 from ..messages.names import parse_run_id
 from ..messages.replies import Page, RunRecord
 from ..messages.states import STATES
-from ..rules.model import Run
-from ..rules.views import run_record
+from ..rules.runs.model import Run
+from ..rules.runs.run_records import run_record
 from ..store.store import Store
 from .paging import bad_page, chosen_states, in_parts, page_of
 

@@ -3,16 +3,16 @@
 import math
 from typing import Any
 
+from ..definitions.definition_reader import write_definition
 from ..messages.commands import Describe, ListSchedules
-from ..messages.definition_reader import write_definition
 from ..messages.instants import optional_datetime, to_datetime
 from ..messages.names import format_backfill_id, schedule_key, split_key
 from ..messages.replies import BackfillProgress, Counts, Description, Page, ScheduleSummary
-from ..rules.commands import no_such_schedule
-from ..rules.model import BackfillRecord, Schedule
-from ..rules.overlap import place_in_line
+from ..rules.runs.commands import no_such_schedule
+from ..rules.runs.model import BackfillRecord, Schedule
+from ..rules.runs.overlap import place_in_line
+from ..rules.runs.run_records import run_record
 from ..rules.times import timetable
-from ..rules.views import run_record
 from ..store.schedules import STATE_CONDITIONS
 from ..store.store import Store
 from .paging import bad_page, chosen_states, in_parts, page_of

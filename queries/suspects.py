@@ -5,11 +5,11 @@ from itertools import chain, zip_longest
 
 from ..messages.commands import Doctor
 from ..messages.names import schedule_key
-from ..rules.commands import no_such_schedule
-from ..rules.diagnosis.cases import LATE_SECONDS
-from ..rules.recovery import FUTURE_SECONDS
+from ..rules.runs.commands import no_such_schedule
+from ..rules.runs.recovery import FUTURE_SECONDS
 from ..store.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
 from ..store.store import Store
+from .diagnosis.cases import LATE_SECONDS
 
 MAX_SCHEDULES = 300
 

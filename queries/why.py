@@ -11,14 +11,14 @@ from ..messages.diagnoses import Explanation
 from ..messages.errors import Refusal, quoted
 from ..messages.instants import LATEST_INSTANT
 from ..messages.names import format_run_id, parse_run_id, schedule_key, shard_of
-from ..rules.commands import no_such_schedule
-from ..rules.diagnosis.asked_times import asked_time, latest_subject
-from ..rules.diagnosis.explaining import explain
-from ..rules.diagnosis.facts import Depth, Eras, Facts, era_that_put, is_due
-from ..rules.model import Run, Schedule
+from ..rules.runs.commands import no_such_schedule
+from ..rules.runs.model import Run, Schedule
 from ..rules.sla.model import Breach
 from ..rules.times import timetable
 from ..store.store import Store
+from .diagnosis.asked_times import asked_time, latest_subject
+from .diagnosis.explaining import explain
+from .diagnosis.facts import Depth, Eras, Facts, era_that_put, is_due
 from .live import DepthOf, queue_name, unowned_shards
 
 _MAX_ERAS = 100

@@ -4,11 +4,11 @@ from ..broker.transport import BrokerError
 from ..messages.diagnoses import Diagnosis, Explanation, Finding
 from ..messages.replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from ..messages.violations import ComplianceReport, Violation
-from .async_client import AsyncClient
-from .client import Client
+from .client.async_client import AsyncClient
+from .client.blocking_client import Client
 from .context import Cancelled, Context, TaskFailed
 from .errors import Conflict, DuelineError, Invalid, NotFound, TooLarge, Unavailable
-from .worker import Worker
+from .worker.worker import Worker
 
 __all__ = [
     "AsyncClient",

@@ -11,11 +11,11 @@ from typing import Any, Literal
 import msgspec
 
 from ..broker import topology
-from ..broker.amqp import AmqpTransport
-from ..broker.http import HttpTransport
+from ..broker.amqp.session import AmqpTransport
 from ..broker.transport import BrokerError, BrokerRefusal, Delivery, NotFound, Session, Transport
 from ..messages.codec import decode, encoding_of
 from ..messages.errors import Refusal
+from .http import HttpTransport
 
 Role = Literal["client", "worker"]
 

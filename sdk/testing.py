@@ -10,8 +10,8 @@ from ..messages.starts import Start
 from ..messages.states import Status
 from ..messages.values import pack_value, unpack_value
 from .context import StepStatus, Tether
-from .execution import Outcome, Task, launch
 from .loops import post
+from .worker.execution import Outcome, Task, launch
 
 __all__ = ["TaskOutcome", "run_task", "run_task_async"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from ..rules.clock_history import ClockHistory
+from ..rules.cluster.clock_history import ClockHistory
 from .database import Database
 from .records import pack
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..messages.commands import Doctor
 from ..messages.names import RunKey
-from ..rules.model import Era, Run
+from ..rules.runs.model import Era, Run
 from ..rules.sla.model import Breach
 from .database import Database, Row
 from .filters import Filter

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from ..messages.features import LEVEL
-from ..rules.backlog import ShardMetadata
-from ..rules.balancing import ShardRow
+from ..rules.cluster.backlog import ShardMetadata
+from ..rules.cluster.balancing import ShardRow
 from .clocks import Clocks
 from .database import Database
 from .records import unpack_metadata

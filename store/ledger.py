@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from ..messages.commands import Listing
 from ..messages.names import RunKey, parse_run_id, shard_of
 from ..messages.states import OPEN_STATES, OpenState
-from ..rules.model import Run
+from ..rules.runs.model import Run
 from ..rules.sla.model import Span
 from .database import Database
 from .filters import Filter

@@ -3,8 +3,8 @@
 import msgspec
 
 from ..messages.definition import Definition
-from ..rules.backlog import ShardMetadata
-from ..rules.model import Era, Run, ScheduleRecord
+from ..rules.cluster.backlog import ShardMetadata
+from ..rules.runs.model import Era, Run, ScheduleRecord
 from ..rules.sla.model import Breach, DeadlineRecord
 
 pack = msgspec.msgpack.encode

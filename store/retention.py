@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from ..rules.model import Era
+from ..rules.runs.model import Era
 from .database import Database, Row
 from .records import unpack_era
 

@@ -8,8 +8,8 @@ import msgspec
 from ..messages.commands import Listing
 from ..messages.definition import Definition
 from ..messages.names import shard_of
-from ..rules.model import Era, Schedule
-from ..rules.transition import Reply
+from ..rules.runs.effects import Reply
+from ..rules.runs.model import Era, Schedule
 from .database import Database, Parameters, Row
 from .filters import Filter
 from .records import unpack_definition, unpack_era, unpack_run, unpack_schedule

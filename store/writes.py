@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from ..messages.notices import Notice
-from ..rules.backlog import ShardMetadata
-from ..rules.model import ScheduleRecord
+from ..rules.cluster.backlog import ShardMetadata
+from ..rules.runs.effects import Transition
+from ..rules.runs.model import ScheduleRecord
 from ..rules.sla.model import Judgement, merged
-from ..rules.transition import Transition
 from .database import Parameters
 from .deadlines import Touch
 from .records import pack

@@ -17,9 +17,9 @@ from ..messages.dead_letters import DeadLetterRequest
 from ..messages.errors import Refusal
 from ..messages.limits import MAX_BODY_BYTES
 from ..messages.replies import success
-from ..messages.spelling import printable
+from ..messages.scalars import printable
 from ..sdk import DuelineError, Unavailable
-from ..sdk.relay import Inbox, Relay
+from ..sdk.client.relay import Inbox, Relay
 from .access import Access, Denied, refuse_other_sites
 from .bodies import read_body
 from .large_replies import LargeReplies

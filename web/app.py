@@ -9,7 +9,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ..sdk import AsyncClient
-from ..sdk.relay import Relay
+from ..sdk.client.relay import Relay
 from .actions import Actions
 from .api import Api
 from .headers import SafetyHeaders

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from ..messages.commands import Backfill, Describe, ListRuns, ListSchedules, ListViolations, Why
 from ..messages.errors import Refusal, unknown
 from ..messages.names import ALL_NAMESPACES
-from ..messages.spelling import printable
+from ..messages.scalars import printable
 from ..queries import dashboard
 from ..queries.backfill_preview import preview_backfill
 from ..queries.compliance import list_violations

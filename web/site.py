@@ -14,7 +14,7 @@ from starlette.routing import Route
 from ..messages.amounts import counted
 from ..messages.errors import Refusal
 from ..messages.requests import read_command
-from ..messages.spelling import printable
+from ..messages.scalars import printable
 from ..queries.dashboard import Reader
 from ..sdk import BrokerError, DuelineError
 from . import formats

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dueline.broker.private_node import INSTALL_ADVICE, PrivateRabbitMQ, find_rabbitmq
+from dueline.node.dev.private_rabbitmq import INSTALL_ADVICE, PrivateRabbitMQ, find_rabbitmq
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dueline.broker.private_node import PrivateRabbitMQ
+from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
 
 from .environment import ROOT
 

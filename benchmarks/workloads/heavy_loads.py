@@ -15,11 +15,11 @@ from harness.load import put_all, wait_until
 from harness.node_process import NodeProcess
 
 from dueline.broker import topology
-from dueline.messages.definition_reader import read_definition
+from dueline.definitions.definition_reader import read_definition
 from dueline.messages.limits import MAX_PAGE_ITEMS
 from dueline.messages.names import DEFAULT_NAMESPACE, schedule_key, shard_of
-from dueline.rules.model import MAX_WAITING_STARTS, Era, Schedule, ScheduleRecord
-from dueline.rules.transition import Transition
+from dueline.rules.runs.effects import Transition
+from dueline.rules.runs.model import MAX_WAITING_STARTS, Era, Schedule, ScheduleRecord
 from dueline.sdk import Client
 from dueline.store.opening import open_store
 from dueline.store.writes import ShardWrite

@@ -13,10 +13,10 @@ from harness.node_process import NodeProcess
 from suite.lab import Lab
 from suite.results import Figures
 
-from dueline.messages.definition_reader import read_definition
+from dueline.definitions.definition_reader import read_definition
 from dueline.messages.names import DEFAULT_NAMESPACE, format_run_id, schedule_key, shard_of
-from dueline.rules.model import Era, Run, Schedule, ScheduleRecord
-from dueline.rules.transition import Transition
+from dueline.rules.runs.effects import Transition
+from dueline.rules.runs.model import Era, Run, Schedule, ScheduleRecord
 from dueline.sdk import Client
 from dueline.store.opening import open_store
 from dueline.store.writes import ShardWrite

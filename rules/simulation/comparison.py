@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from ...messages.definition import DeadlinePair, Definition, Overlap, Sla
 from .outcomes import Outcomes
-from .rehearsal import Rehearsal
 from .scenario import Scenario
+from .simulation import Rehearsal
 
 _NEVER_SECONDS = 1e10
 

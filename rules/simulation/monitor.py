@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 
 from ...messages.definition import Definition
 from ...messages.violations import ViolationType
-from ..model import Run
+from ..runs.effects import Transition
+from ..runs.model import Run
+from ..sla.deadline_ranges import take_in_eras
 from ..sla.judging import judge
 from ..sla.model import Breach, DeadlineRecord, Evidence
-from ..sla.stretches import take_in_eras
-from ..transition import Transition
 
 
 class Monitor:

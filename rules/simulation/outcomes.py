@@ -7,7 +7,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from ...messages.violations import ViolationType
-from ..model import Run
+from ..runs.model import Run
 from .monitor import Monitor
 
 

@@ -12,7 +12,7 @@ from ...messages.notices import Notice, NoticeKind, make_notice
 from ...messages.states import Cause
 from ...messages.violations import Violation
 from ...messages.zones import load_zone
-from ..model import Run
+from ..runs.model import Run
 from .deadlines import Check
 from .model import Breach
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ...messages.states import FAILED_STATES, Cause
 from ...messages.violations import ViolationType
-from ..drops import fault_of_unsent
-from ..model import Run
+from ..runs.drops import fault_of_unsent
+from ..runs.model import Run
 
 
 def happened_time(runs: Sequence[Run], step: str, violation_type: ViolationType) -> float | None:

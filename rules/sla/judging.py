@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from ...messages.definition import Definition
 from ..times import timetable
 from . import risks
+from .deadline_ranges import fallen_spans, next_limit
 from .evidence import automatic_run
 from .model import DeadlineRecord, Evidence, Judgement, Span
-from .stretches import fallen_spans, next_limit
 from .verdicts import MAX_SINGLE_VERDICTS, judge_stretch, review
 
 

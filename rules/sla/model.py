@@ -9,7 +9,7 @@ from ...messages.definition import Definition
 from ...messages.notices import Notice
 from ...messages.states import Cause
 from ...messages.violations import ViolationType
-from ..model import Run
+from ..runs.model import Run
 
 
 class Withdrawal(Struct, frozen=True, array_like=True):

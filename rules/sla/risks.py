@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from ...messages.definition import Definition
 from ...messages.states import Cause
-from ..model import Run
+from ..runs.model import Run
 from ..times import timetable
 from . import alarms
+from .deadline_ranges import next_time
 from .deadlines import Check, checks_of
 from .evidence import automatic_run, happened_time, is_excused, is_withdrawn
 from .model import DeadlineRecord, Evidence, Judgement, Span, Stretch
-from .stretches import next_time
 from .verdicts import blame
 
 _MIN_SAMPLES = 3

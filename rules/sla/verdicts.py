@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from ...messages.definition import Definition
 from ...messages.states import Cause
-from ..model import Run
+from ..runs.model import Run
 from ..times import Timetable, timetable
 from . import alarms
+from .deadline_ranges import last_fallen, last_unexcused
 from .deadlines import Check, checks_of
 from .evidence import (
     automatic_run,
@@ -21,7 +22,6 @@ from .evidence import (
     is_withdrawn,
 )
 from .model import Breach, Evidence, Judgement, Span, Stretch, Tally
-from .stretches import last_fallen, last_unexcused
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
 MAX_SINGLE_VERDICTS = 100

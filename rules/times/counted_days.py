@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import islice, product
 
 from ...messages.definition import Holidays
-from ...messages.written_times import FIRST_YEAR
+from ...messages.limits import FIRST_YEAR
 from . import bits
 from .days_off import business_days
 from .patterns import ALL_DAYS, Cycle, Pattern, days_of, month_span

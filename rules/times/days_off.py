@@ -5,9 +5,9 @@ from datetime import date, timedelta
 from functools import cache, lru_cache
 
 from ...messages.definition import Holidays
-from ...messages.holiday_codes import open_calendar
-from ...messages.written_times import FIRST_YEAR, LAST_YEAR
+from ...messages.limits import FIRST_YEAR, LAST_YEAR
 from . import bits
+from .holiday_codes import open_calendar
 from .patterns import ALL_DAYS, ALL_YEARS, day_number
 
 _DAY_COUNT = ALL_DAYS.bit_length()

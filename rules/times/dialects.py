@@ -6,12 +6,11 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from ...messages.cron_text import normal_expression, normal_fields
 from ...messages.definition import CALENDAR_TEXT_FIELDS, CalendarFields, Dialect
 from ...messages.durations import parse_period, parse_whole_seconds
-from ...messages.errors import Refusal, quoted, unknown
-from ...messages.tables import located
+from ...messages.errors import Refusal, located, quoted, unknown
 from . import fields
+from .cron_text import normal_expression, normal_fields
 from .fields import Grammar
 from .patterns import ClockPattern, Cycle, DatePattern, Interval, Pattern
 

@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...messages.cron_text import MONTH_NAMES, WEEKDAY_NAMES
 from ...messages.errors import Refusal, quoted
-from ...messages.written_times import FIRST_YEAR, LAST_YEAR
+from ...messages.limits import FIRST_YEAR, LAST_YEAR
+from .cron_text import MONTH_NAMES, WEEKDAY_NAMES
 from .patterns import LAST, SATURDAY, MonthDay
 
 

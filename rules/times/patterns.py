@@ -5,7 +5,7 @@ from datetime import date
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from ...messages.written_times import FIRST_YEAR, LAST_YEAR
+from ...messages.limits import FIRST_YEAR, LAST_YEAR
 from . import bits
 
 DAY_SECONDS = 86_400

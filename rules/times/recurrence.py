@@ -7,8 +7,7 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from ...messages.definition import Holidays, TimeSpec
-from ...messages.errors import Refusal, quoted
-from ...messages.tables import located
+from ...messages.errors import Refusal, located, quoted
 from .dialects import parse_calendar, parse_cron
 from .patterns import Interval, Pattern
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from ...messages.definition import TimeSpec
-from ...messages.written_times import FIRST_YEAR, LAST_YEAR
+from ...messages.limits import FIRST_YEAR, LAST_YEAR
 from ...messages.zones import load_zone
 from .caches import SizedCache
 from .nearby_days import NearbyDays

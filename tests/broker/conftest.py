@@ -4,8 +4,8 @@ import inspect
 
 import pytest
 
-from dueline.broker.amqp import AmqpTransport
-from dueline.broker.memory import MemoryTransport
+from dueline.broker.amqp.session import AmqpTransport
+from dueline.broker.memory.session import MemoryTransport
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from dueline.broker import amqp_link
-from dueline.broker.amqp import AmqpTransport
+from dueline.broker.amqp import link
+from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import BrokerError, BrokerRefusal
 from dueline.messages.errors import Refusal
 from tests.broker.helpers import connected, remaining, send
@@ -61,7 +61,7 @@ async def test_a_missing_virtual_host_is_a_refusal(broker_url):
 
 @pytest.mark.parametrize(("is_listening", "cause"), [(False, "Errno"), (True, "did not answer")])
 async def test_an_absent_or_mute_broker_is_an_error(monkeypatch, is_listening, cause):
-    monkeypatch.setattr(amqp_link, "CONNECT_SECONDS", 0.3 if is_listening else 10)
+    monkeypatch.setattr(link, "CONNECT_SECONDS", 0.3 if is_listening else 10)
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         if is_listening:

@@ -6,7 +6,7 @@ import functools
 import pika
 import pytest
 
-from dueline.broker.amqp import AmqpTransport
+from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import BrokerRefusal, Outgoing
 from tests.broker.helpers import QUORUM, Inbox, connected, outcomes, remaining, to
 

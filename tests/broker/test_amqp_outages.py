@@ -5,8 +5,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from dueline.broker import amqp, amqp_confirm_channel, amqp_link
-from dueline.broker.amqp import AmqpTransport
+from dueline.broker.amqp import confirm_channel, link
+from dueline.broker.amqp import session as amqp
+from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import BrokerError, BrokerRefusal, Outgoing, acknowledge
 from tests.broker.helpers import QUORUM, Inbox, await_depth, connected, outcomes, remaining, send, to
 from tests.broker.relay import relay
@@ -49,8 +50,8 @@ async def test_a_silent_broker_is_noticed_and_a_busy_one_is_not_taken_for_silent
 async def test_nothing_waits_for_ever_on_a_hung_broker(broker_url, monkeypatch):
     async with relay(broker_url) as (url, lines), connected(AmqpTransport(url), "q") as session:
         await Inbox.of(session, "q")
-        monkeypatch.setattr(amqp_link, "REQUEST_SECONDS", 0.1)
-        for module in (amqp, amqp_link):
+        monkeypatch.setattr(link, "REQUEST_SECONDS", 0.1)
+        for module in (amqp, link):
             monkeypatch.setattr(module, "CLOSE_SECONDS", 0.1)
         for line in lines:
             line.hang()
@@ -102,7 +103,7 @@ async def test_a_call_cancelled_at_any_step_harms_nothing_else(broker_url):
 
 
 async def test_too_many_unconfirmed_publishes_end_the_session(broker_url, monkeypatch):
-    monkeypatch.setattr(amqp_confirm_channel, "MAX_OVERDUE_MESSAGES", 2)
+    monkeypatch.setattr(confirm_channel, "MAX_OVERDUE_MESSAGES", 2)
     async with relay(broker_url) as (url, lines), connected(AmqpTransport(url), "q") as session:
         lines[PUBLISHING].hang()
         assert await outcomes(session, to("q", b"", b"", b""), timeout_seconds=0.05) == ["unknown"] * 3

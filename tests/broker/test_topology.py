@@ -3,7 +3,7 @@ import asyncio
 import pika
 
 from dueline.broker import topology
-from dueline.broker.amqp import AmqpTransport
+from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import Outgoing
 from tests.broker.helpers import CLASSIC, Inbox, connected, numbered, outcomes, remaining, send
 

@@ -6,7 +6,7 @@ import pytest
 from pamqp import commands
 
 from dueline.broker import topology
-from dueline.broker.amqp import AmqpTransport
+from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import Outgoing
 from dueline.messages.codec import encode
 from tests.broker.helpers import Inbox, connected, outcomes, remaining

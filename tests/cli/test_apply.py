@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dueline.cli.managing import apply
+from dueline.cli.subcommands import apply
 from tests.cli.terminal import at_a_terminal
 from tests.support.command_line import dueline
 

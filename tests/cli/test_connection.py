@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import typer
 
-from dueline.cli.dev_address import DevAddress, advertised, running_dev
 from dueline.cli.failures import reported_failures
+from dueline.node.dev.address import DevAddress, advertised, running_dev
 from dueline.sdk import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from tests.cli.helpers import dead_broker
-from tests.end_to_end.dev_process import DevProcess
 from tests.support.command_line import dueline
+from tests.system.end_to_end.dev_process import DevProcess
 
 HTTP = "http://127.0.0.1:9470"
 

@@ -13,7 +13,7 @@ import pytest
 
 from dueline.broker.transport import Outgoing
 from dueline.messages.states import STATES
-from tests.deadlines.helpers import END, breaches
+from tests.rules.sla.helpers import END, breaches
 from tests.support.world import World
 
 FOLDER = Path(__file__).with_name("first_release")

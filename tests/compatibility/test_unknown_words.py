@@ -11,10 +11,10 @@ import pytest
 from msgspec import inspect
 from prometheus_client import CollectorRegistry
 
-from dueline.broker.amqp import AmqpTransport
-from dueline.cli.alarms.alarm_text import read_alarm
+from dueline.broker.amqp.session import AmqpTransport
 from dueline.messages.replies import failure, success
 from dueline.queries.dashboard import Reader
+from dueline.runners.notifier.text import read_alarm
 from dueline.sdk import (
     AsyncClient,
     Client,
@@ -28,9 +28,9 @@ from dueline.sdk import (
     Violation,
     Worker,
 )
+from dueline.sdk.client.relay import Relay
+from dueline.sdk.client.replies import read_result
 from dueline.sdk.loops import LoopThread
-from dueline.sdk.relay import Relay
-from dueline.sdk.replies import read_result
 from dueline.web.access import Access
 from dueline.web.app import web_app
 from dueline.web.server import listen, serving, url_of

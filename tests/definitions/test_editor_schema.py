@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from dueline.cli.files import schedule_file
-from dueline.messages import calendar_reader, definition_reader
-from dueline.messages.definition_reader import read_definition, write_definition
+from dueline.definitions import calendar_reader, definition_reader, schedule_file
+from dueline.definitions.definition_reader import read_definition, write_definition
 from dueline.messages.errors import Refusal
 from tests.definitions.test_definition_reader import EVERY_KEY
 

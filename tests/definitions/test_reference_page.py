@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dueline.cli.files.schedule_file import load_schedule_file
+from dueline.definitions.schedule_file import load_schedule_file
 from tests.definitions.test_definition_reader import EVERY_KEY
 
 PAGE = (Path(__file__).parents[2] / "docs" / "schedules.md").read_text(encoding="utf-8")

@@ -5,8 +5,8 @@ from pathlib import Path
 import msgpack
 import pytest
 
-from dueline.cli.files.schedule_file import CommandTask, load_schedule_file
-from dueline.messages.definition_reader import read_definition
+from dueline.definitions.definition_reader import read_definition
+from dueline.definitions.schedule_file import CommandTask, load_schedule_file
 from dueline.messages.errors import Refusal
 
 CLEAN = """\

@@ -4,7 +4,7 @@ import pytest
 
 from dueline.messages.errors import Refusal
 from tests.definitions.test_definition_reader import meaning
-from tests.times.helpers import table_of
+from tests.rules.times.helpers import table_of
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import msgpack
 import pytest
 from msgspec.structs import replace
 
-from dueline.actors import mail
+from dueline.actors.runtime import envelopes
 from dueline.broker import topology
+from dueline.definitions.definition_reader import read_definition
 from dueline.messages.commands import PutSchedule
-from dueline.messages.definition_reader import read_definition
 from dueline.messages.internal import Requested
 from tests.support.world import World
 
@@ -118,7 +118,7 @@ def test_a_label_that_an_earlier_release_let_through_is_stored_and_read(world):
         definition = replace(read_definition({"every": 60}), labels={"team": label})
         return Requested(f"default/{name}", PutSchedule(schedule=name, definition={}), None, definition)
 
-    for batch in mail.to_invoker(0, [forwarded("job", "a\0b"), forwarded("good", "red")]):
+    for batch in envelopes.to_invoker(0, [forwarded("job", "a\0b"), forwarded("good", "red")]):
         world.broker.publish(batch)
     world.restart()
     world.advance(60)

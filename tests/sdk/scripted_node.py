@@ -4,7 +4,7 @@ import itertools
 from datetime import UTC, datetime
 
 from dueline.broker import topology
-from dueline.broker.amqp import AmqpTransport
+from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import Outgoing
 from dueline.messages import codec
 from dueline.messages.names import format_run_id

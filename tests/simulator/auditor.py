@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from dueline.messages.definition import Definition
-from dueline.rules.model import Run
+from dueline.rules.runs.model import Run
 from dueline.store.records import unpack_breach, unpack_run
 from dueline.store.writes import ShardWrite
 from tests.simulator.stage import BrokenPromise, Stage

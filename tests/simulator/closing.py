@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dueline.actors.metrics import Metrics
 from dueline.broker import topology
 from dueline.messages.names import shard_of
-from dueline.rules.model import Era, Run
+from dueline.rules.runs.model import Era, Run
 from dueline.store.records import unpack_breach, unpack_run
 from tests.simulator.oracle import Oracle
 from tests.simulator.producers import Plan

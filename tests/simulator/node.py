@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from dueline.actors.turns import Effect, Send
+from dueline.actors.runtime.handler import Effect, Send
 from dueline.broker import topology
 from dueline.node.clock import NodeClock
 from dueline.node.settings import Settings

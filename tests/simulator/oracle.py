@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dueline.messages.names import format_run_id
-from dueline.rules.model import Era, Run
+from dueline.rules.runs.model import Era, Run
 from dueline.rules.sla.model import Breach
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise, Stage

@@ -6,14 +6,14 @@ from unittest import mock
 
 from structlog.testing import capture_logs
 
-from dueline.actors import shard_cache
-from dueline.actors.held_messages import HeldMessages
+from dueline.actors.invoker import cache
+from dueline.actors.invoker.held_messages import HeldMessages
 from tests.simulator.stage import Stage
 
 
 @contextlib.contextmanager
 def watching(stage: Stage) -> Iterator[None]:
-    real_without_tail, real_release = shard_cache.without_tail, HeldMessages.release
+    real_without_tail, real_release = cache.without_tail, HeldMessages.release
 
     def without_tail(schedule):
         kept = real_without_tail(schedule)
@@ -28,7 +28,7 @@ def watching(stage: Stage) -> Iterator[None]:
         return released
 
     with (
-        mock.patch.object(shard_cache, "without_tail", without_tail),
+        mock.patch.object(cache, "without_tail", without_tail),
         mock.patch.object(HeldMessages, "release", release),
         capture_logs() as lines,
     ):

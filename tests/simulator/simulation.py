@@ -6,7 +6,7 @@ from pathlib import Path
 from dueline.broker import topology
 from dueline.messages.definition import Definition
 from dueline.node.settings import Settings
-from dueline.rules.model import Run
+from dueline.rules.runs.model import Run
 from tests.simulator.auditor import Auditor
 from tests.simulator.closing import audit, unsettled
 from tests.simulator.faults import Faults

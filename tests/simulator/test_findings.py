@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.clocks.conftest import CheckingWorld
-from tests.deadlines.helpers import breaches, sla, totals
+from tests.node.clocks.conftest import CheckingWorld
+from tests.rules.sla.helpers import breaches, sla, totals
 from tests.support.world_clock import DAY, HOUR, at
 
 

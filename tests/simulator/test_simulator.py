@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from dueline.actors import monitor_shard
-from dueline.actors.barrier import Barrier
 from dueline.actors.metrics import Metrics
-from dueline.rules import clocks, intake, overlap, run_events, step
-from dueline.rules.dispatch import dispatch
+from dueline.actors.monitor import shard as monitor_shard
+from dueline.actors.runtime.barrier import Barrier
+from dueline.rules.cluster import clocks
+from dueline.rules.runs import buffer, events, overlap, transition
+from dueline.rules.runs.dispatch import dispatch
 from dueline.rules.sla import judging
 from dueline.store.schedules import Schedules
 from tests.simulator.simulation import Simulation
@@ -113,7 +114,7 @@ def remove_the_fence_check(monkeypatch):
 
 
 def take_every_batch_of_the_generator(monkeypatch):
-    monkeypatch.setattr(step, "on_due", intake.take_due)
+    monkeypatch.setattr(transition, "on_due", buffer.take_due)
 
 
 def forget_request_ids(monkeypatch):
@@ -121,14 +122,14 @@ def forget_request_ids(monkeypatch):
 
 
 def grant_every_claim(monkeypatch):
-    real = run_events._on_started
+    real = events._on_started
 
     def on_started(draft, run, event, time, awaited):
         run = draft.edit(run)
         run.claim = None
         return real(draft, run, event, time, awaited)
 
-    monkeypatch.setattr(run_events, "_on_started", on_started)
+    monkeypatch.setattr(events, "_on_started", on_started)
 
 
 def start_beside_the_holder(monkeypatch):
@@ -136,7 +137,7 @@ def start_beside_the_holder(monkeypatch):
 
 
 def drop_what_is_past_the_window_without_a_row(monkeypatch):
-    monkeypatch.setattr(intake, "add_dropped", lambda draft, dropped: None)
+    monkeypatch.setattr(buffer, "add_dropped", lambda draft, dropped: None)
 
 
 def never_retract(monkeypatch):
@@ -154,7 +155,7 @@ def count_twice(monkeypatch):
 
 
 def never_repeat_a_lost_order(monkeypatch):
-    monkeypatch.setattr("dueline.rules.dispatch.doubled", lambda *_: 1e6)
+    monkeypatch.setattr("dueline.rules.runs.dispatch.doubled", lambda *_: 1e6)
 
 
 def trust_any_one_nodes_marker(monkeypatch):

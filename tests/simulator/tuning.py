@@ -10,45 +10,45 @@ from types import ModuleType
 
 # Each constant of the product, with the small values that may stand in for it.
 SMALL_VALUES = {
-    "actors.agenda._DUE_TIMES_A_PARCEL": (1, 2),
-    "actors.announcer._NOTICES_AT_ONCE": (1, 3),
-    "actors.announcer._NOTICES_AFTER_FAILURE": (1,),
-    "actors.bulk_steps._MAX_ROWS_OF_TIMERS": (1,),
-    "actors.bulk_steps._MAX_SENDING_BYTES": (1, 2_000),
-    "actors.bulk_steps._ROWS_A_TURN": (1, 5),
-    "actors.gateway._MAX_UNFORWARDED": (1, 2),
+    "actors.invoker.pending_work._DUE_TIMES_A_PARCEL": (1, 2),
+    "actors.runtime.outbox_relay._NOTICES_AT_ONCE": (1, 3),
+    "actors.runtime.outbox_relay._NOTICES_AFTER_FAILURE": (1,),
+    "actors.invoker.bulk_transitions._MAX_ROWS_OF_TIMERS": (1,),
+    "actors.invoker.bulk_transitions._MAX_SENDING_BYTES": (1, 2_000),
+    "actors.invoker.bulk_transitions._ROWS_A_TURN": (1, 5),
+    "actors.gateway.handler._MAX_UNFORWARDED": (1, 2),
     "actors.generator._MAX_STARTS_A_TURN": (1, 3),
     "actors.generator._MAX_SWEEP_ROWS": (3,),
-    "actors.invoker_shard._MAX_TIMERS_A_TURN": (1, 2),
-    "actors.mail._MAX_BATCH_BYTES": (100, 400),
-    "actors.mail._MAX_BATCH_ITEMS": (1, 2),
-    "actors.monitor_shard._MAX_SCHEDULES_A_TURN": (1, 2),
-    "actors.shard_cache._MAX_RUNS_BESIDE_LINES": (0, 3),
-    "actors.shard_cache._MAX_SCHEDULES": (0, 3),
-    "actors.supervisor._MAX_TURN_BYTES": (1, 300),
-    "rules.backfills._ROOM_WHEN_SERIAL": (1, 2),
-    "rules.backfills._SHARED_ROOM": (6, 8),
-    "rules.backfills._V1_STARTS_A_PASS": (1,),
-    "rules.generation._MAX_BACKFILL_CANDIDATES": (1, 2),
-    "rules.late_times.MAX_SINGLE_ROWS": (0, 2),
-    "rules.long_lines._HEAD_STARTS": (1, 2),
-    "rules.precedence.SHARD_PREFETCH": (1, 2, 5),
-    "rules.precedence._DUE_TIMES_A_TURN": (1, 2),
-    "rules.precedence._OTHER_ITEMS_A_TURN": (1, 3),
+    "actors.invoker.shard._MAX_TIMERS_A_TURN": (1, 2),
+    "actors.runtime.envelopes._MAX_BATCH_BYTES": (100, 400),
+    "actors.runtime.envelopes._MAX_BATCH_ITEMS": (1, 2),
+    "actors.monitor.shard._MAX_SCHEDULES_A_TURN": (1, 2),
+    "actors.invoker.cache._MAX_RUNS_BESIDE_LINES": (0, 3),
+    "actors.invoker.cache._MAX_SCHEDULES": (0, 3),
+    "actors.runtime.supervisor._MAX_TURN_BYTES": (1, 300),
+    "rules.runs.backfills._ROOM_WHEN_SERIAL": (1, 2),
+    "rules.runs.backfills._SHARED_ROOM": (6, 8),
+    "rules.runs.backfills._V1_STARTS_A_PASS": (1,),
+    "rules.runs.generation._MAX_BACKFILL_CANDIDATES": (1, 2),
+    "rules.runs.late_times.MAX_SINGLE_ROWS": (0, 2),
+    "rules.runs.buffer_tail._HEAD_STARTS": (1, 2),
+    "actors.invoker.priority.SHARD_PREFETCH": (1, 2, 5),
+    "actors.invoker.priority._DUE_TIMES_A_TURN": (1, 2),
+    "actors.invoker.priority._OTHER_ITEMS_A_TURN": (1, 3),
     # A few starts then last as long as a real burst.
-    "rules.precedence._SECONDS_A_START": (1.0,),
+    "actors.invoker.priority._SECONDS_A_START": (1.0,),
     # Below 0, every step is bulk work and every start is large.
-    "rules.workload.MAX_LIGHT_ROWS": (-1, 0),
-    "rules.workload._MAX_SENDING_BYTES": (1, 2),
+    "rules.runs.workload.MAX_LIGHT_ROWS": (-1, 0),
+    "rules.runs.workload._MAX_SENDING_BYTES": (1, 2),
 }
 # Only together do these make a few schedules queue up as bulk work.
 _BULK_VALUES = {
-    "actors.bulk_steps._ROWS_A_TURN": 0,
-    "rules.late_times.MAX_SINGLE_ROWS": 0,
-    "rules.long_lines._HEAD_STARTS": 1,
-    "rules.workload.MAX_LIGHT_ROWS": -1,
+    "actors.invoker.bulk_transitions._ROWS_A_TURN": 0,
+    "rules.runs.late_times.MAX_SINGLE_ROWS": 0,
+    "rules.runs.buffer_tail._HEAD_STARTS": 1,
+    "rules.runs.workload.MAX_LIGHT_ROWS": -1,
 }
-BUFFER_SIZE = "rules.model.MAX_WAITING_STARTS"
+BUFFER_SIZE = "rules.runs.model.MAX_WAITING_STARTS"
 _SMALL_PREFETCHES = (1, 2, 5)
 
 

@@ -6,7 +6,7 @@ Only a report that an injected fault lost or put out of order inside a queue may
 from collections.abc import Callable
 
 from dueline.messages.definition import Definition
-from dueline.rules.model import Run
+from dueline.rules.runs.model import Run
 from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.workers import Job, Report
 

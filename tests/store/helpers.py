@@ -1,12 +1,12 @@
 """Rows for the store, made by the real rules."""
 
+from dueline.definitions.definition_reader import read_definition
 from dueline.messages.commands import PutSchedule, Trigger
-from dueline.messages.definition_reader import read_definition
 from dueline.messages.internal import Requested
 from dueline.messages.names import shard_of, split_key
-from dueline.rules.model import absent_schedule
-from dueline.rules.step import step
-from dueline.rules.transition import Known, Moment, Transition
+from dueline.rules.runs.effects import Known, Moment, Transition
+from dueline.rules.runs.model import absent_schedule
+from dueline.rules.runs.transition import step
 from dueline.store.writes import Fence, ShardWrite
 
 NOW = 1_900_000_020.0

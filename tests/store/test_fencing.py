@@ -2,7 +2,7 @@
 
 import pytest
 
-from dueline.rules.backlog import ShardMetadata
+from dueline.rules.cluster.backlog import ShardMetadata
 from tests.store.helpers import KEY, NOW, put_and_trigger, take_shard_of, write_of
 
 

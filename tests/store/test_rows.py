@@ -7,9 +7,9 @@ import pytest
 from dueline.messages.commands import ListRuns, ListSchedules
 from dueline.messages.events import Completed
 from dueline.messages.internal import Requested
-from dueline.rules.generation import generate
-from dueline.rules.step import step
-from dueline.rules.transition import Known, Moment
+from dueline.rules.runs.effects import Known, Moment
+from dueline.rules.runs.generation import generate
+from dueline.rules.runs.transition import step
 from tests.store.helpers import KEY, NOW, put_and_trigger, save, write_of
 
 

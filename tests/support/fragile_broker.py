@@ -6,8 +6,8 @@ import secrets
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from dueline.broker.node_files import NodeFiles
-from dueline.broker.private_node import PrivateRabbitMQ
+from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
+from dueline.node.dev.rabbitmq_config import NodeFiles
 from tests.support.rabbitmq import require_installation
 
 

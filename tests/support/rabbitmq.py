@@ -10,8 +10,8 @@ import uuid
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from dueline.broker.private_node import INSTALL_ADVICE, PrivateRabbitMQ, find_rabbitmq
 from dueline.broker.transport import BrokerError
+from dueline.node.dev.private_rabbitmq import INSTALL_ADVICE, PrivateRabbitMQ, find_rabbitmq
 
 
 class RabbitMQ:

@@ -7,10 +7,10 @@ from collections import Counter
 
 from dueline.messages.states import OPEN_STATES
 from dueline.sdk import Client, DuelineError
-from tests.chaos.evidence import read_journal
-from tests.chaos.worker_process import WorkerProcess
 from tests.support.plain_client import PlainClient
 from tests.support.waiting import until
+from tests.system.chaos.evidence import read_journal
+from tests.system.chaos.worker_process import WorkerProcess
 
 DEFINITION = {
     "every": "1s",

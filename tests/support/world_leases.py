@@ -1,6 +1,6 @@
 """Virtual nodes that get their shards through the real `Leaseholder`."""
 
-from dueline.node.leaseholder import TICK_SECONDS, Leaseholder
+from dueline.node.shard_balancer import TICK_SECONDS, Leaseholder
 from tests.support.world import World
 from tests.support.world_node import ROLES, VirtualNode
 

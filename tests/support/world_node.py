@@ -9,16 +9,25 @@ from unittest import mock
 
 import msgspec
 
-from dueline.actors import supervisor
-from dueline.actors.invoker import Invoker
+from dueline.actors.invoker import priority
+from dueline.actors.invoker.handler import Invoker
 from dueline.actors.metrics import Metrics
-from dueline.actors.turns import Arrival, Confirmed, Deposed, Effect, Handler, Send, ShardGained, ShardLost
+from dueline.actors.runtime import supervisor
+from dueline.actors.runtime.handler import (
+    Arrival,
+    Confirmed,
+    Deposed,
+    Effect,
+    Handler,
+    Send,
+    ShardGained,
+    ShardLost,
+)
 from dueline.broker import topology
 from dueline.broker.transport import Delivery, QueueDepth, Receipt, acknowledge
-from dueline.node import crew, roles
-from dueline.node.roles import SHARD_HOLDERS
+from dueline.node import actor_system, handler_factories
+from dueline.node.handler_factories import SHARD_HOLDERS
 from dueline.node.settings import Settings
-from dueline.rules import precedence
 from dueline.store.store import Store
 from dueline.store.writes import Fence
 from tests.support.world_background import VirtualBackground
@@ -128,11 +137,11 @@ class VirtualNode:
         assert not self.is_up
         self._sessions += 1
         self._actors = {role: _Actor(handler) for role, handler in self._make_handlers().items()}
-        for role, queue, prefetch in crew._INTAKE:
+        for role, queue, prefetch in actor_system._INTAKE:
             if role == "gateway" or not commands_only:
                 self._subscribe(role, queue, prefetch)
         for role in ("gateway", "callback"):
-            self._subscribe(role, self.answers_queue(role), crew._ANSWERS_PREFETCH)
+            self._subscribe(role, self.answers_queue(role), actor_system._ANSWERS_PREFETCH)
         for shard in range(self.store.shard_count) if shards is None else shards:
             self.take(shard)
 
@@ -147,8 +156,10 @@ class VirtualNode:
         def invoker(*arguments, **options) -> Invoker:
             return Invoker(*arguments, **options | {"contains_faults": self.contains_faults})
 
-        with mock.patch.multiple(roles, uuid=SimpleNamespace(uuid4=lambda: fixed_id), Invoker=invoker):
-            factories = roles.handler_factories(
+        with mock.patch.multiple(
+            handler_factories, uuid=SimpleNamespace(uuid4=lambda: fixed_id), Invoker=invoker
+        ):
+            factories = handler_factories.handler_factories(
                 self.session_id,
                 self.store,
                 self.settings,
@@ -196,7 +207,7 @@ class VirtualNode:
         for role in SHARD_HOLDERS:
             self._actors[role].tell(ShardGained(fence))
         for role in topology.SHARDED_ROLES:
-            self._subscribe(role, topology.shard_queue(role, shard), precedence.SHARD_PREFETCH)
+            self._subscribe(role, topology.shard_queue(role, shard), priority.SHARD_PREFETCH)
 
     def lose(self, shard: int, *, handing_over: bool = False) -> None:
         del self.fences[shard]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from dueline.cli.dev_address import DevAddress, advertised
+from dueline.node.dev.address import DevAddress, advertised
 from dueline.sdk import BrokerError, Client, NotFound
 from tests.cli.helpers import IN_A_SHELL, dead_broker, run
-from tests.end_to_end.dev_process import DevProcess
 from tests.support.command_line import dueline
 from tests.support.waiting import until
+from tests.system.end_to_end.dev_process import DevProcess
 from tests.web.helpers import TOKEN
 
 pytestmark = pytest.mark.xdist_group("web")

@@ -1,0 +1,1 @@
+"""The callback actor checks workers' events and routes them to their shards."""

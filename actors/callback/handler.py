@@ -1,0 +1,101 @@
+"""The callback actor checks workers' events and routes them to their shards. It writes nothing."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ...broker import topology
+from ...broker.transport import Delivery
+from ...messages.codec import Encoding, decode_request
+from ...messages.errors import Refusal
+from ...messages.events import Event, Started
+from ...messages.internal import Item, Marker, Requested, Stamp
+from ...messages.limits import MAX_BODY_BYTES
+from ...messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key, shard_of
+from ...messages.requests import read_event
+from ..metrics import Metrics
+from ..runtime import envelopes
+from ..runtime.handler import Arrival, Effect, Send
+from ..runtime.ingress import Gathering, Reception
+from .celery_inbox import CeleryInbox
+
+# An id that is no run's still goes to an invoker, which answers and counts it as unknown. No name is empty.
+_NO_SCHEDULE = schedule_key(DEFAULT_NAMESPACE, "")
+_LATE_GRANT_SECONDS = 0.25
+_MAX_SALVAGED_BYTES = 8 * MAX_BODY_BYTES
+
+
+class Callback(Reception):
+    def __init__(
+        self, answers_queue: str, name: str, shard_count: int, metrics: Metrics, node: str, session: str
+    ) -> None:
+        super().__init__(topology.EVENTS, answers_queue, name, shard_count, metrics)
+        self._celery = CeleryInbox(shard_count, metrics, self._stamp)
+        self._stamped: dict[int, list[Item]] = {}
+        # By gathering: when it came, and the claims in it.
+        self._claims: dict[str, tuple[float, list[Requested]]] = {}
+        self._node, self._session = node, session
+
+    def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
+        reports = [a for a in arrivals if isinstance(a, Delivery) and a.queue == topology.CELERY_QUEUE]
+        others = [a for a in arrivals if isinstance(a, Delivery) and a.queue != topology.CELERY_QUEUE]
+        effects: list[Effect] = [self._celery.read(reports, now)] if reports else []
+        effects += super().take_turn(others, now)
+        stamped, self._stamped = self._stamped, {}
+        return effects + [
+            Send(list(envelopes.to_invoker(shard, markers)), keeps_order=True)
+            for shard, markers in stamped.items()
+        ]
+
+    def _decode(self, body: bytes, encoding: Encoding) -> object:
+        """A body that is too large only because of one completion's result still closes that run."""
+        if MAX_BODY_BYTES < len(body) <= _MAX_SALVAGED_BYTES:
+            item = decode_request(body, encoding, _MAX_SALVAGED_BYTES)
+            if isinstance(item, dict) and item.get("type") == "completed":
+                return item
+        return decode_request(body, encoding)
+
+    def _plan(self, gathering: Gathering, now: float) -> None:
+        events = []
+        for position, item in enumerate(gathering.items):
+            try:
+                event, loss = read_event(item, now)
+            except Refusal as refusal:
+                self._refuse(gathering, position, refusal, keep=True)
+                continue
+            if loss is not None:
+                self._refuse(gathering, position, loss)
+            events.append((position, event))
+        gathering.phases.append(events)
+
+    def _perform(self, gathering: Gathering, position: int, planned: Event, now: float) -> None:
+        if planned.run_id is None:
+            key = schedule_key(planned.namespace, planned.schedule or "")
+        else:
+            key = key_of_id(planned.run_id) or _NO_SCHEDULE
+        self._forward(gathering, position, key, planned)
+        if type(planned) is Started and planned.claim and gathering.delivery.reply_to:
+            self._claims.setdefault(gathering.name, (now, []))[1].append(Requested(key, planned))
+
+    def _go_on(self, gathering: Gathering, now: float) -> None:
+        """Repeats a claim whose answer leaves late, so that the delay is not taken from the job's timeout."""
+        super()._go_on(gathering, now)
+        if not gathering.awaited and gathering.name in self._claims:
+            received_time, claims = self._claims.pop(gathering.name)
+            for claim in claims if now - received_time >= _LATE_GRANT_SECONDS else ():
+                self._forwards.setdefault(shard_of(claim.key, self._shard_count), []).append(claim)
+
+    def _expire(self, gathering: Gathering, now: float) -> None:
+        self._claims.pop(gathering.name, None)
+        super()._expire(gathering, now)
+
+    def _pass_marker(self, shard: int, marker: Marker) -> None:
+        if self._celery.is_in_use and not marker.wants_stamp:
+            # A node of feature level 1 sends one marker, and counts on it to pass through both queues.
+            self._messages.append(envelopes.batch(topology.CELERY_QUEUE, shard, [marker]))
+        else:
+            self._stamp(shard, marker, topology.CALLBACK_QUEUE)
+
+    def _stamp(self, shard: int, marker: Marker, queue: str) -> None:
+        stamp = Stamp(self._node, self._session, queue, self._celery.is_in_use)
+        self._stamped.setdefault(shard, []).append(replace(marker, stamp=stamp))

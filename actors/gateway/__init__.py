@@ -1,0 +1,1 @@
+"""The gateway checks commands, routes them to their shards, and answers queries."""

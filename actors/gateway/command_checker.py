@@ -1,0 +1,142 @@
+"""Checks the items of producers' messages. A list that is slow to check is finished over many turns."""
+
+import time
+from collections.abc import Collection, Sequence
+
+import msgspec
+
+from ...broker import topology
+from ...definitions.definition_cache import AlikeDefinitions
+from ...messages.codec import decode_request
+from ...messages.commands import Change, Command, PutSchedule, Query, Selection
+from ...messages.definition import Definition
+from ...messages.errors import Refusal
+from ...messages.names import DEFAULT_NAMESPACE, schedule_key
+from ...messages.requests import read_command
+from ...rules.times import check_times
+from ...store.levels import Levels
+from ..runtime.ingress import Gathering
+from .feature_check import FeatureGate
+
+# Of the processor's time. The first is for a list that has just come, while no other is unfinished.
+_FIRST_SLICE_SECONDS = 0.25
+_SLICE_SECONDS = 0.02
+
+
+class Planned(msgspec.Struct, frozen=True, gc=False):
+    command: Change | Query
+    key: str | None
+    definition: Definition | None = None
+    is_query: bool = False
+
+
+class _Check:
+    def __init__(self, gathering: Gathering, levels: Levels) -> None:
+        self.gathering = gathering
+        self.results: list[Planned | Refusal] = []
+        self.keys: set[str] = set()
+        self._definitions = AlikeDefinitions()
+        self._gate = FeatureGate(levels)
+
+    def advance(self, seconds: float) -> bool:
+        """Checks at least one item, and says whether all have been."""
+        items, has_reply_to = self.gathering.items, bool(self.gathering.delivery.reply_to)
+        end = time.thread_time() + seconds
+        while len(self.results) < len(items):
+            try:
+                planned = _check(items[len(self.results)], self._definitions, has_reply_to)
+                self._gate.admit(planned.command, planned.definition)
+                self.results.append(planned)
+            except Refusal as refusal:
+                # A copy, without the frames that it was raised through.
+                self.results.append(type(refusal)(*refusal.problems, code=refusal.code))
+            if time.thread_time() >= end:
+                break
+        return len(self.results) == len(items)
+
+    def must_follow(self, earlier: "_Check") -> bool:
+        """Says whether both may be one sender's commands for one schedule, which keep their order."""
+        senders = (None, self.gathering.delivery.reply_to)
+        return earlier.gathering.delivery.reply_to in senders and not self.keys.isdisjoint(earlier.keys)
+
+
+class CommandChecker:
+    def __init__(self, levels: Levels) -> None:
+        self._levels = levels
+        self._unfinished: dict[str, _Check] = {}  # oldest first
+        self._results: dict[str, list[Planned | Refusal]] = {}
+
+    @property
+    def unfinished(self) -> Collection[str]:
+        """The names of the gatherings that `advance` has yet to return."""
+        return self._unfinished.keys()
+
+    def check(self, gathering: Gathering) -> bool:
+        """Begins on a message, and says whether its results are ready."""
+        check = _Check(gathering, self._levels)
+        if self._unfinished:
+            check.keys = _keys_in(gathering.items)
+        must_wait = any(map(check.must_follow, self._unfinished.values()))
+        if not must_wait and check.advance(_SLICE_SECONDS if self._unfinished else _FIRST_SLICE_SECONDS):
+            self._results[gathering.name] = check.results
+            return True
+        if self._unfinished:
+            gathering.items = []  # decoded again when its turn comes, since a body is far smaller
+        else:
+            check.keys = _keys_in(gathering.items)
+        self._unfinished[gathering.name] = check
+        return False
+
+    def advance(self) -> Gathering | None:
+        """Works on the oldest unfinished message, and returns it if its results are ready."""
+        check = next(iter(self._unfinished.values()), None)
+        if check is None:
+            return None
+        gathering = check.gathering
+        if not gathering.items:
+            body = decode_request(gathering.delivery.body, gathering.encoding)
+            gathering.items = body if gathering.is_list else [body]
+        if not check.advance(_SLICE_SECONDS):
+            return None
+        self._results[gathering.name] = self._unfinished.pop(gathering.name).results
+        return gathering
+
+    def take_results(self, gathering: Gathering) -> list[Planned | Refusal]:
+        return self._results.pop(gathering.name)
+
+
+def _keys_in(items: Sequence[object]) -> set[str]:
+    """The schedules that unchecked items name."""
+    names = (
+        (item.get("namespace") or DEFAULT_NAMESPACE, item.get("schedule"))
+        for item in items
+        if isinstance(item, dict)
+    )
+    return {
+        schedule_key(space, name) for space, name in names if isinstance(space, str) and isinstance(name, str)
+    }
+
+
+def _check(item: object, definitions: AlikeDefinitions, has_reply_to: bool) -> Planned:
+    command = read_command(item)
+    if isinstance(command, PutSchedule):
+        put = msgspec.structs.replace(command, definition={})
+        return Planned(put, schedule_key(command.namespace, command.schedule), _read(command, definitions))
+    key = None
+    if isinstance(command, Command | Selection) and command.schedule is not None:
+        key = schedule_key(command.namespace, command.schedule)
+    is_query = isinstance(command, Query)
+    if is_query and not has_reply_to:
+        raise Refusal(f"reply_to: a query needs this AMQP property, for example {topology.REPLIES_QUEUE}")
+    return Planned(command, key, is_query=is_query)
+
+
+def _read(command: PutSchedule, definitions: AlikeDefinitions) -> Definition:
+    try:
+        definition = definitions.read(command.definition)
+        check_times(definition.times)
+    except Refusal as refusal:
+        raise Refusal(
+            *(f"{command.schedule}: {problem}" for problem in refusal.problems), code=refusal.code
+        ) from None
+    return definition

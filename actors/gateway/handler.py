@@ -1,0 +1,251 @@
+"""The gateway checks commands and routes them to their shards.
+
+Queries and declarations run in the background, so that no command waits for them.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from ...broker import topology
+from ...broker.transport import Delivery
+from ...messages.codec import Encoding
+from ...messages.commands import Backfill, Query, Trigger
+from ...messages.errors import Refusal
+from ...messages.internal import Marker
+from ...messages.replies import failure
+from ...messages.requests import NotUnderstood
+from ...rules.request_order import phases_of
+from ...store.levels import Levels
+from ..metrics import Metrics
+from ..runtime import envelopes
+from ..runtime.handler import Arrival, Confirmed, Effect, Send
+from ..runtime.ingress import GATHER_SECONDS, Gathering, Reception
+from .awaited_queues import AwaitedQueues
+from .command_checker import CommandChecker, Planned
+from .query_runner import QueryRunner
+from .queue_declarer import Declarer
+
+# Unacknowledged messages take places in the prefetch of 64, which commands need. This many may be changes
+# that wait for the queries before them. More wait only briefly, and so does a marker behind them.
+_MAX_UNFORWARDED = 32
+_BRIEF_WAIT_SECONDS = 1.0
+# And this many may be small messages of queries alone, which another node answers should this one die.
+# While the store hangs no command can be served either, so any number may, and a flood waits in the broker.
+_MAX_UNACKNOWLEDGED_QUERIES = 16
+_SMALL_MESSAGE_BYTES = 16 * 1024
+
+# A message's deadline moves on while its queries get on, but not past this.
+_MAX_QUERY_SECONDS = 120.0
+# Work that has just begun is looked in on often, since most takes about a millisecond.
+_MIN_POLL_SECONDS = 0.001
+_MAX_POLL_SECONDS = 0.01
+
+_BUSY = failure("unavailable", "too many queries are waiting at this node; send this one again")
+
+
+class _WithQueries(NamedTuple):
+    gathering: Gathering
+    arrival_time: float
+    # When no more phases than this are left, every change has been forwarded.
+    last_query_phases: int
+
+
+class _WaitingMarkers(NamedTuple):
+    delivery: Delivery
+    behind: set[str]
+    until: float
+
+
+class Gateway(Reception):
+    def __init__(
+        self,
+        answers_queue: str,
+        name: str,
+        shard_count: int,
+        metrics: Metrics,
+        declarer: Declarer,
+        queries: QueryRunner,
+        levels: Levels,
+    ) -> None:
+        super().__init__(topology.COMMANDS, answers_queue, name, shard_count, metrics)
+        self._awaited_queues = AwaitedQueues(declarer)
+        self._queries = queries
+        self._checker = CommandChecker(levels)
+        self._with_queries: dict[str, _WithQueries] = {}
+        self._unforwarded: dict[str, _WithQueries] = {}  # oldest first
+        self._unacknowledged_queries: dict[str, Gathering] = {}  # oldest first
+        self._waiting_markers: deque[_WaitingMarkers] = deque()
+        self._large_replies: list[Effect] = []
+        self._activity_time = -math.inf
+        self._poll_time = math.inf
+
+    def wake_time(self) -> float:
+        markers_time = self._waiting_markers[0].until if self._waiting_markers else math.inf
+        return min(super().wake_time(), self._poll_time, self._shedding_time(), markers_time)
+
+    def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
+        for arrival in arrivals:
+            if isinstance(arrival, Confirmed) and isinstance(arrival.token, int):
+                self._queries.unsent_bytes -= arrival.token
+        if arrivals:
+            self._activity_time = now
+        effects = super().take_turn(arrivals, now) + self._large_replies
+        self._large_replies = []
+        self._poll_time = math.inf
+        if self._checker.unfinished:
+            self._poll_time = now
+        elif self._queries.is_running or self._awaited_queues:
+            seconds = (now - self._activity_time) / 4
+            self._poll_time = now + min(max(seconds, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
+        return effects
+
+    def _begin(self, gathering: Gathering, now: float) -> None:
+        if self._checker.check(gathering):
+            super()._begin(gathering, now)
+
+    def _plan(self, gathering: Gathering, now: float) -> None:
+        checked: list[tuple[int, Planned]] = []
+        for position, result in enumerate(self._checker.take_results(gathering)):
+            if isinstance(result, Refusal):
+                self._refuse(gathering, position, result, keep=isinstance(result, NotUnderstood))
+            else:
+                checked.append((position, result))
+        puts = {position: planned.definition for position, planned in checked if planned.definition}
+        for position, undeclared in self._awaited_queues.declare(gathering, puts).items():
+            self._refuse(gathering, position, undeclared)
+        queries = [position for position, planned in checked if planned.is_query]
+        is_admitted = bool(queries) and self._queries.admit(gathering, len(queries))
+        if not is_admitted:
+            for position in queries:
+                gathering.replies[position] = _BUSY
+
+        accepted = [(position, planned) for position, planned in checked if not gathering.replies[position]]
+        phases = phases_of([(planned.key, planned.is_query) for _, planned in accepted])
+        gathering.phases.extend([accepted[index] for index in phase] for phase in phases)
+        if is_admitted:
+            self._note_queries(gathering, now)
+
+    def _note_queries(self, gathering: Gathering, now: float) -> None:
+        gathering.items = []  # kept only for dead letters, and this message has a reply_to
+        has_changes = [any(not planned.is_query for _, planned in phase) for phase in gathering.phases]
+        last_query_phases = has_changes[::-1].index(True) if any(has_changes) else len(has_changes)
+        noted = self._with_queries[gathering.name] = _WithQueries(gathering, now, last_query_phases)
+        if any(has_changes):
+            self._unforwarded[gathering.name] = noted
+        elif len(gathering.delivery.body) <= _SMALL_MESSAGE_BYTES:
+            self._unacknowledged_queries[gathering.name] = gathering
+
+    def _perform(self, gathering: Gathering, position: int, planned: Planned, now: float) -> None:
+        command = planned.command
+        if planned.is_query:
+            assert isinstance(command, Query)
+            self._queries.ask(gathering, position, command)
+            return
+        if isinstance(command, Trigger | Backfill) and command.request_id is None:
+            # So that a repeat between our own actors does not run it twice.
+            command = msgspec.structs.replace(command, request_id=f"{gathering.name}.{position}")
+        original = (
+            None if gathering.delivery.reply_to else (gathering.encoding, self._body_of(gathering, position))
+        )
+        self._forward(gathering, position, planned.key or "", command, planned.definition, original)
+
+    def _catch_up(self, now: float) -> None:
+        if checked := self._checker.advance():
+            super()._begin(checked, now)
+        while self._shedding_time() <= now:
+            self._shed_queries(next(reversed(self._unforwarded.values())).gathering, now)
+        self._take_results(now)
+        super()._catch_up(now)
+        self._take_results(now)  # what expired has made room for other queries
+        if not self._queries.is_stalled(now):
+            for gathering in list(self._unacknowledged_queries.values())[_MAX_UNACKNOWLEDGED_QUERIES:]:
+                self._acknowledge(gathering)
+        while self._waiting_markers:
+            delivery, behind, until = self._waiting_markers[0]
+            if now < until and not behind.isdisjoint(self._with_changes_to_forward()):
+                break
+            self._waiting_markers.popleft()
+            super()._read_batch(delivery, now)
+
+    def _take_results(self, now: float) -> None:
+        for gathering in self._awaited_queues.finished():
+            self._go_on(gathering, now)
+        for gathering in self._queries.advance(now):
+            self._activity_time = now
+            self._extend_deadline(gathering, now)
+            self._go_on(gathering, now)
+
+    def _shedding_time(self) -> float:
+        if len(self._unforwarded) <= _MAX_UNFORWARDED:
+            return math.inf
+        last_allowed = next(islice(self._unforwarded.values(), _MAX_UNFORWARDED - 1, None))
+        return last_allowed.arrival_time + _BRIEF_WAIT_SECONDS
+
+    def _shed_queries(self, gathering: Gathering, now: float) -> None:
+        """Gives up a list's queries, so that its changes go on and its place in the prefetch is freed."""
+        self._queries.abandon(gathering, _BUSY)
+        while gathering.phases:
+            for position, planned in gathering.phases.popleft():
+                if planned.is_query:
+                    gathering.replies[position] = _BUSY
+                else:
+                    self._perform(gathering, position, planned, now)
+        self._conclude(gathering)
+
+    def _extend_deadline(self, gathering: Gathering, now: float) -> bool:
+        if now >= self._with_queries[gathering.name].arrival_time + _MAX_QUERY_SECONDS:
+            return False
+        gathering.deadline = now + GATHER_SECONDS
+        self._gatherings[gathering.name] = self._gatherings.pop(gathering.name)
+        return True
+
+    def _expire(self, gathering: Gathering, now: float) -> None:
+        is_getting_on = now < self._queries.progress_time(gathering) + GATHER_SECONDS
+        if not (is_getting_on and self._extend_deadline(gathering, now)):
+            self._finish(gathering)
+
+    def _conclude(self, gathering: Gathering) -> None:
+        if not gathering.awaited and not self._awaited_queues.awaits(gathering):
+            self._finish(gathering)
+        elif gathering.name not in self._unacknowledged_queries:
+            noted = self._with_queries.get(gathering.name)
+            if len(gathering.phases) <= (noted.last_query_phases if noted else 0):
+                self._acknowledge(gathering)
+
+    def _acknowledge(self, gathering: Gathering) -> None:
+        self._unforwarded.pop(gathering.name, None)
+        self._unacknowledged_queries.pop(gathering.name, None)
+        super()._acknowledge(gathering)
+
+    def _finish(self, gathering: Gathering) -> None:
+        self._with_queries.pop(gathering.name, None)
+        self._queries.forget(gathering)
+        self._awaited_queues.report_failures(gathering)
+        super()._finish(gathering)
+        gathering.replies = []  # a slice that is still running refers to the gathering
+
+    def _reply(self, delivery: Delivery, body: bytes, encoding: Encoding) -> None:
+        """Counts a large reply until the broker has it, so that replies do not pile up in memory."""
+        super()._reply(delivery, body, encoding)
+        if len(body) > _SMALL_MESSAGE_BYTES and self._messages and self._messages[-1].body is body:
+            self._large_replies.append(Send([self._messages.pop()], token=len(body)))
+            self._queries.unsent_bytes += len(body)
+
+    def _read_batch(self, delivery: Delivery, now: float) -> None:
+        """Keeps markers behind the changes that came before them, and in their own order."""
+        behind = self._with_changes_to_forward()
+        if delivery.queue == topology.GATEWAY_QUEUE and (behind or self._waiting_markers):
+            self._waiting_markers.append(_WaitingMarkers(delivery, behind, now + _BRIEF_WAIT_SECONDS))
+        else:
+            super()._read_batch(delivery, now)
+
+    def _with_changes_to_forward(self) -> set[str]:
+        return {*self._checker.unfinished, *self._unforwarded}
+
+    def _pass_marker(self, shard: int, marker: Marker) -> None:
+        self._messages.append(envelopes.batch(topology.CALLBACK_QUEUE, shard, [marker]))

@@ -1,0 +1,108 @@
+"""The state that an invoker keeps of one shard, and the loading of the rest.
+
+It is changed just before the commit. A commit that fails or is refused discards it with the shard.
+"""
+
+from collections import OrderedDict
+from collections.abc import Collection, Mapping, Sequence
+
+from ...rules.runs import lookups
+from ...rules.runs.buffer_tail import needs_tail, without_tail
+from ...rules.runs.effects import Input, Known, Transition
+from ...rules.runs.model import Run, Schedule, absent_schedule
+from ...rules.runs.workload import MAX_LIGHT_ROWS, ROW_BYTES, payload_bytes
+from ...store.schedules import Size
+from ...store.store import Store
+
+# For a whole node. A schedule counts once, and once more for each waiting start and each kilobyte.
+_MAX_SCHEDULES = 120_000
+_MAX_RUNS_BESIDE_LINES = 60_000
+
+
+class ShardCache:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._max_schedules = _MAX_SCHEDULES // store.shard_count
+        self._max_runs = _MAX_RUNS_BESIDE_LINES // store.shard_count
+        self.schedules: OrderedDict[str, Schedule] = OrderedDict()
+        self._runs: OrderedDict[str, Run] = OrderedDict()
+        self._extra_rows: dict[str, int] = {}
+
+    def warm(self, keys: Sequence[str]) -> None:
+        """Loads schedules ahead of their step, as far as there is room."""
+        absent = [key for key in keys if key not in self.schedules]
+        self.load_small(absent[: max(0, self._room())])
+
+    def load_small(self, keys: Collection[str]) -> dict[str, Size]:
+        """Loads the schedules that cost little to load. Returns the sizes of the others."""
+        absent = [key for key in keys if key not in self.schedules]
+        small, large = self._store.schedules.load_small(absent, MAX_LIGHT_ROWS)
+        for key in absent:
+            if key not in large:
+                self._add(small.get(key) or absent_schedule(key))
+        return large
+
+    def take(self, inputs: Mapping[str, Sequence[Input]], now: float) -> tuple[dict[str, Schedule], Known]:
+        """Returns all that the steps of these schedules will read. They leave the cache until `keep`."""
+        store, schedules = self._store, {}
+        for key, items in inputs.items():
+            self._extra_rows.pop(key, None)
+            schedule = self.schedules.pop(key, None)
+            if schedule is None or (schedule.tail and needs_tail(schedule, items)):
+                schedule = store.schedules.load([key]).get(key) or absent_schedule(key)
+            schedules[key] = schedule
+
+        named = lookups.named_by(inputs, schedules)
+        runs = {run_id: run for _, run_id in named.runs if (run := self._runs.get(run_id))}
+        runs |= store.ledger.load({run_id for _, run_id in named.runs if run_id not in runs})
+        beside_lines: dict[str, dict[str, Run]] = {}
+        for key, run_id in named.runs:
+            if run_id in runs:
+                beside_lines.setdefault(key, {})[run_id] = runs[run_id]
+
+        revisions = []
+        blocked: dict[str, list[Run]] = {}
+        for key, schedule in schedules.items():
+            its_runs = beside_lines[key] | schedule.line if key in beside_lines else schedule.line
+            if its_runs and lookups.has_a_past(schedule, its_runs.values()):
+                revisions += [(key, each) for each in lookups.earlier_revisions(schedule, its_runs.values())]
+                for run, close_time in lookups.late_completions(inputs[key], its_runs):
+                    dropped = store.ledger.dropped_behind(key, run, close_time)
+                    blocked.setdefault(run.run_id, []).extend(dropped)
+        replies = store.schedules.replies(named.requests, now)
+        return schedules, Known(runs, blocked, store.schedules.definitions(revisions), replies)
+
+    def keep(self, transition: Transition, soon: float) -> None:
+        """Keeps what a step has left, unless the schedule has nothing to do before `soon`."""
+        schedule, runs = transition.schedule, self._runs
+        record = schedule.record
+        if record.line_size or record.unslotted or (record.next_time or soon) < soon:
+            self._add(without_tail(schedule) if record.line_size > 1 else schedule)
+        for run_id, run in transition.runs.items():
+            if runs:
+                runs.pop(run_id, None)
+            if run.close_time is None and run_id not in schedule.line and _run_bytes(run) < ROW_BYTES:
+                runs[run_id] = run
+
+    def trim(self) -> None:
+        excess = -self._room()
+        while excess > 0:
+            excess -= 1 + self._extra_rows.pop(self.schedules.popitem(last=False)[0], 0)
+        while len(self._runs) > self._max_runs:
+            self._runs.popitem(last=False)
+
+    def _add(self, schedule: Schedule) -> None:
+        key, line = schedule.record.key, schedule.line
+        self.schedules[key] = schedule
+        size = payload_bytes(schedule.definition, schedule.record) + len(schedule.definition.source or b"")
+        for run in line.values():
+            size += _run_bytes(run)
+        if size >= ROW_BYTES or len(line) > 1:
+            self._extra_rows[key] = size // ROW_BYTES + max(0, len(line) - 1)
+
+    def _room(self) -> int:
+        return self._max_schedules - len(self.schedules) - sum(self._extra_rows.values())
+
+
+def _run_bytes(run: Run) -> int:
+    return len(run.input or b"") + len(run.progress or b"")

@@ -1,0 +1,176 @@
+"""The invoker is the only writer of schedules and the ledger."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+
+import structlog
+
+from ...broker import topology
+from ...broker.transport import Outgoing
+from ...messages.codec import CONTENT_TYPES
+from ...messages.internal import Answer, Changed, Item, Requested
+from ...messages.states import OpenState
+from ...rules.runs.effects import Input, Reply, Transition
+from ...store.store import Store
+from ...store.writes import Fence, ShardWrite
+from ..metrics import Metrics
+from ..runtime import envelopes
+from ..runtime.barrier import Barrier
+from ..runtime.handler import Arrival, Effect, ShardLost
+from ..runtime.membership import Membership
+from ..runtime.sharded_writer import Parcel, ShardedWriter, ShardTurn
+from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
+from .bulk_transitions import BulkSteps
+from .held_messages import HeldMessages
+from .pending_work import Agenda
+from .shard import InvokerShard
+
+log = structlog.get_logger()
+
+Observer = Callable[[Transition], None]
+
+
+class Invoker(ShardedWriter[InvokerShard]):
+    def __init__(
+        self,
+        store: Store,
+        metrics: Metrics,
+        membership: Membership,
+        *,
+        sync_seconds: float = DEFAULT_SYNC_SECONDS,
+        broker_is_durable: bool = True,
+        observer: Observer | None = None,
+        contains_faults: bool = False,
+    ) -> None:
+        """`observer` sees every transition once it is durable. With `contains_faults`, a schedule on which
+        the rules fail is set aside, rather than ending the turn of every other.
+        """
+        super().__init__(store, metrics, membership)
+        self._sync_seconds = sync_seconds
+        self._resent: list[OpenState] = ["dispatching"] if broker_is_durable else ["dispatching", "queued"]
+        self._observer = observer
+        self._on_fault = self._set_aside if contains_faults else None
+        self._latest_time = -math.inf
+        self._agenda = Agenda()
+        self._bulk = BulkSteps()
+
+    def wake_time(self) -> float:
+        if self._agenda:
+            return -math.inf
+        prepared_times = (shard.upcoming.first_time() for shard in self._shards.values())
+        return min(super().wake_time(), self._bulk.wake_time(), *prepared_times)
+
+    def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
+        self._latest_time = max(self._latest_time, now)
+        effects = super().take_turn(arrivals, now)
+        asked_times = (shard.barrier.asked_time or now for shard in self._shards.values())
+        self._metrics.verdict_wait.set(now - min(asked_times, default=now))
+        self._metrics.bulk_steps.set(len(self._bulk.waiting))
+        return effects
+
+    def _choose(self, delivered: list[Parcel], now: float) -> list[Parcel]:
+        # Shards take turns, so that a commit covers neighbouring names, whose rows share their pages.
+        rounds = zip_longest(*(shard.fallen_due(now) for shard in self._shards.values()))
+        fallen_due = (parcel for parcels in rounds for parcel in parcels if parcel)
+        self._agenda.add(delivered, fallen_due, now)
+        parcels = self._agenda.take(now)
+        for shard in self._shards.values():
+            shard.burst_seconds = self._agenda.burst_seconds
+        return parcels
+
+    def _decide(self, turns: dict[int, ShardTurn], now: float) -> None:
+        super()._decide(turns, now)
+        for number, key, inputs in self._bulk.take(now):
+            shard = self._shards[number]
+            if number not in turns:
+                turns[number] = ShardTurn(shard.fence, now)
+                shard.begin_turn(now)
+            shard.step_bulk(key, inputs, turns[number], now)
+        for number, turn in turns.items():
+            self._shards[number].end_turn(turn, now)
+
+    def _open(self, fence: Fence, now: float) -> InvokerShard:
+        self._agenda.forget(fence.shard, keep_deliveries=True)
+        self._bulk.forget(fence.shard, keep_requests=True)
+        earlier = self._shards.get(fence.shard)
+        backlog = BacklogSync(self._store, fence.shard, self._sync_seconds, self._metrics, now)
+        return InvokerShard(
+            self._store,
+            fence,
+            backlog,
+            Barrier(fence.shard, self._membership, now),
+            self._bulk,
+            earlier.held if earlier else HeldMessages(),
+            self._resent,
+            self._on_fault,
+            now,
+            has_clock_stepped_back=now < self._latest_time,
+            keeps_transitions=self._observer is not None,
+        )
+
+    def _close(self, lost: ShardLost, now: float) -> None:
+        shard = self._shards[lost.shard]
+        if lost.handing_over:
+            write = ShardWrite(shard.fence, now)
+            shard.backlog.sync_time = now
+            shard.backlog.add_to(write, [], now)
+            if write.size and not self._commit([write]):
+                shard.backlog.committed()
+        self._metrics.hide_backlog(lost.shard)
+        self._agenda.forget(lost.shard, keep_deliveries=False)
+        self._bulk.forget(lost.shard, keep_requests=False)
+        super()._close(lost, now)
+
+    def _follow_up(self, turns: Sequence[tuple[InvokerShard, ShardTurn]], now: float) -> list[Outgoing]:
+        # Any executor serves any shard, so all their orders travel together.
+        orders = [order for shard, _ in turns for order in shard.harvest.orders]
+        messages = list(envelopes.batches(topology.EXECUTOR_QUEUE, 0, orders))
+        answers: dict[str, list[Item]] = {}
+        for shard, _ in turns:
+            messages += _onward(shard)
+            messages += self._answer(shard.harvest.replies, answers)
+            for (namespace, backend), measures in shard.harvest.measures.items():
+                self._metrics.record(namespace, backend, measures)
+            if self._observer:
+                for transition in shard.transitions:
+                    self._observer(transition)
+        for queue, items in answers.items():
+            messages += envelopes.batches(queue, 0, items, mandatory=False)
+        return messages
+
+    def _set_aside(self, key: str, inputs: Sequence[Input], turn: ShardTurn, error: Exception) -> None:
+        """Outsiders' messages are kept for a replay. All else comes again from the store."""
+        log.error("step_failed", schedule=key, exc_info=error)
+        self._metrics.step_faults.inc()
+        cause = f"the invoker failed on {key}: {error!r}"
+        for message in envelopes.to_invoker(
+            turn.write.fence.shard, [i for i in inputs if isinstance(i, Requested)]
+        ):
+            dead = envelopes.dead_letter(
+                message.body, message.content_type, message.routing_key, cause, self._metrics
+            )
+            turn.messages.append(dead)
+
+    def _answer(
+        self, replies: Sequence[tuple[Requested, Reply]], answers: dict[str, list[Item]]
+    ) -> Iterator[Outgoing]:
+        """Adds to `answers`, and yields a dead letter for each refusal that nobody waits to hear."""
+        for requested, reply in replies:
+            if ticket := requested.ticket:
+                answers.setdefault(ticket.queue, []).append(Answer(ticket.gathering, ticket.position, reply))
+            elif requested.original:
+                encoding, body = requested.original
+                error = reply["error"]["message"]
+                yield envelopes.dead_letter(
+                    body, CONTENT_TYPES[encoding], topology.COMMANDS, error, self._metrics
+                )
+
+
+def _onward(shard: InvokerShard) -> Iterator[Outgoing]:
+    """What the shard's generator and monitor need to hear."""
+    number, harvest = shard.fence.shard, shard.harvest
+    if harvest.for_generator:
+        yield from envelopes.batches(topology.shard_queue("generator", number), number, harvest.for_generator)
+    if for_monitor := shard.markers_for_monitor + ([Changed()] if harvest.touches_deadlines else []):
+        yield from envelopes.batches(topology.shard_queue("monitor", number), number, for_monitor)

@@ -1,0 +1,239 @@
+"""The invoker's work on one shard: gather inputs and timers, step each schedule, say what to write."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
+from ...messages.names import format_run_id
+from ...messages.states import OpenState
+from ...rules.runs.effects import Input, Moment, Resend, Rewind, Transition, Wake
+from ...rules.runs.late_times import MAX_SINGLE_ROWS, count_unlisted
+from ...rules.runs.timers import UNPROVEN_SECONDS
+from ...rules.runs.transition import step
+from ...rules.runs.workload import MAX_LIGHT_ROWS, ROW_BYTES, expected_rows, payload_bytes
+from ...store.store import Store
+from ...store.writes import Fence
+from ..generator import HORIZON_SECONDS
+from ..runtime.barrier import MAX_SETTLING_SECONDS, Barrier
+from ..runtime.outbox_relay import Announcer
+from ..runtime.sharded_writer import Parcel, ShardTurn
+from ..runtime.timer_queue import Timeline
+from .backlog_sync import BacklogSync
+from .bulk_transitions import BulkSteps
+from .cache import ShardCache
+from .held_messages import HeldMessages
+from .pending_effects import Harvest
+from .pending_work import fallen_due
+
+_MAX_TIMERS_A_TURN = 1_000
+# After a takeover, orders that were already on their way get this long to be answered.
+_RESEND_AFTER_SECONDS = 1.0
+_PAUSE_AFTER_FAULT_SECONDS = 1.0
+_PAUSE_DURING_BULK_SECONDS = 0.1
+_TIMED_STATES: tuple[OpenState, ...] = ("dispatching", "queued", "running", "retrying")
+_OTHER_INPUTS = (Requested, Published, BackfillTimes, Retire)
+
+OnFault = Callable[[str, Sequence[Input], ShardTurn, Exception], None]
+
+
+class InvokerShard:
+    def __init__(
+        self,
+        store: Store,
+        fence: Fence,
+        backlog: BacklogSync,
+        barrier: Barrier,
+        bulk: BulkSteps,
+        held: HeldMessages,
+        resent_states: Sequence[OpenState],
+        on_fault: OnFault | None,
+        now: float,
+        *,
+        has_clock_stepped_back: bool = False,
+        keeps_transitions: bool = False,
+    ) -> None:
+        self._store = store
+        self.fence = fence
+        self.backlog = backlog
+        self.announcer = Announcer(store, fence.shard, "invoker")
+        # Due times that the generator has sent ahead. They are not stored: the cursor brings them back.
+        self.upcoming: Timeline[Due] = Timeline()
+        self._cache = ShardCache(store)
+        self.barrier = barrier
+        self._bulk = bulk
+        self.held = held
+        self._has_put_off_late_times = False
+        self._resent_states = resent_states
+        self._rewound_states = _TIMED_STATES if has_clock_stepped_back else ()
+        self._on_fault = on_fault
+        self._had_fault = False
+        self._paused_until = -math.inf
+        self._resend_time = math.inf
+        self._unproven_sweep_time = now
+        # No stored timer is earlier than this. It may be earlier than any, which costs one read.
+        self._timer_time = now
+        self._keeps_transitions = keeps_transitions
+        # Of the latest turn.
+        self.burst_seconds = 0.0
+        self.harvest = Harvest(now)
+        self.transitions: list[Transition] = []
+        self.markers_for_monitor: list[Item] = []
+        self._new_monitor_markers: list[Marker] = []
+
+    def wake_time(self) -> float:
+        timers = self.barrier.wake_time(min(self._timer_time, self._resend_time))
+        return min(timers, self.backlog.sync_time, self.announcer.wake_time())
+
+    def fallen_due(self, now: float) -> Iterator[Parcel]:
+        return fallen_due(self.upcoming, self.fence.shard, now)
+
+    def begin_turn(self, now: float) -> None:
+        self.harvest = Harvest(generator_horizon=now + 2 * HORIZON_SECONDS)
+        self.transitions, self._new_monitor_markers = [], []
+
+    def decide(self, turn: ShardTurn, now: float) -> None:
+        barrier = self.barrier
+        was_settled = barrier.heard_until is not None
+        inputs: dict[str, list[Input]] = {}
+        due_soon: list[str] = []
+        markers: list[Marker] = []
+        self.begin_turn(now)
+        for item in turn.items:
+            if type(item) is Due:
+                if not was_settled or item.time < barrier.listening_since:
+                    continue  # the generator starts again from the store once the shard has settled
+                if item.time > now:
+                    self.upcoming.add(item.time, item)
+                    due_soon.append(item.key)
+                elif (
+                    item.dropped and count_unlisted(item) > MAX_SINGLE_ROWS and self._awaits_first_proof(now)
+                ):
+                    self._has_put_off_late_times = True  # until then, each would need a row
+                else:
+                    inputs.setdefault(item.key, []).append(item)
+            elif isinstance(item, _OTHER_INPUTS):
+                if type(item) is Published:
+                    self._bulk.note_answer(item.run_id)
+                inputs.setdefault(item.key, []).append(item)
+            elif isinstance(item, Marker):
+                (self._new_monitor_markers if item.for_monitor else markers).append(item)
+        barrier.take_in(markers, now)
+        if barrier.heard_until is not None:
+            if not was_settled:
+                self._resend_time = now + _RESEND_AFTER_SECONDS
+                self.harvest.for_generator.append(Changed())
+                # Starts that came while it settled need no proof to take a free slot.
+                for key in self._store.schedules.to_wake(self.fence.shard, now, _MAX_TIMERS_A_TURN):
+                    inputs.setdefault(key, []).append(Wake(key))
+            if self._has_put_off_late_times and not self._awaits_first_proof(now):
+                self._has_put_off_late_times = False
+                self.harvest.for_generator.append(Changed())
+            for timer in self._due_timers(barrier.heard_until) + self._timers_needing_no_proof(now):
+                inputs.setdefault(timer.key, []).append(timer)
+
+        if due_soon:
+            self._cache.warm(due_soon)
+        if inputs:
+            self._step_all(self._put_off_bulk(inputs, now), turn, now)
+
+    def step_bulk(self, key: str, inputs: list[Input], turn: ShardTurn, now: float) -> None:
+        rows, orders = turn.write.size, len(self.harvest.orders)
+        turn.needs_fence = True
+        self._step_all({key: inputs}, turn, now)
+        self._bulk.charge(turn.write.size - rows, self.harvest.orders[orders:], now)
+
+    def end_turn(self, turn: ShardTurn, now: float) -> None:
+        turn.deliveries, self.markers_for_monitor = self.held.release(
+            self.fence.shard, turn.parcels, self._new_monitor_markers, self._bulk.waiting
+        )
+        self.backlog.add_to(turn.write, self.harvest.moves, now)
+
+    def committed(self, turn: ShardTurn, now: float) -> None:
+        self.backlog.committed()
+        self._timer_time = min(self._timer_time, self.harvest.wake_time)
+        if self.harvest.has_notices:
+            self.announcer.note_new()
+        if self._timer_time <= now:
+            # The timer of a schedule that fails, or whose step waits, is still due. It must not spin.
+            if self._had_fault:
+                self._paused_until, self._had_fault = now + _PAUSE_AFTER_FAULT_SECONDS, False
+            elif self._bulk.count_timers(self.fence.shard):
+                self._paused_until = max(self._paused_until, now + _PAUSE_DURING_BULK_SECONDS)
+            self._timer_time = max(self._paused_until, self._first_stored_timer())
+        turn.messages += self.barrier.ask(min(self._timer_time, self._resend_time), now)
+
+    def _awaits_first_proof(self, now: float) -> bool:
+        return not self.barrier.heard_until and now < self.barrier.listening_since + MAX_SETTLING_SECONDS
+
+    def _put_off_bulk(self, inputs: dict[str, list[Input]], now: float) -> dict[str, list[Input]]:
+        """Hands the costly steps over to wait for their share of a turn, and returns the others."""
+        bulk, shard, light = self._bulk, self.fence.shard, {}
+        large = self._cache.load_small([key for key in inputs if key not in bulk.waiting])
+        for key, items in inputs.items():
+            if key in bulk.waiting:
+                bulk.add(shard, key, items)
+            elif size := large.get(key):
+                bulk.add(shard, key, items, size.line_size + size.bytes // ROW_BYTES, size.bytes // ROW_BYTES)
+            elif (rows := expected_rows(schedule := self._cache.schedules[key], items, now)) > MAX_LIGHT_ROWS:
+                bulk.add(
+                    shard, key, items, rows, payload_bytes(schedule.definition, schedule.record) // ROW_BYTES
+                )
+            else:
+                light[key] = items
+        return light
+
+    def _first_stored_timer(self) -> float:
+        shard = self.fence.shard
+        times = (self._store.schedules.first_wake_time(shard), self._store.ledger.first_wake_time(shard))
+        return min((time for time in times if time is not None), default=math.inf)
+
+    def _due_timers(self, until: float) -> list[Wake | Resend | Rewind]:
+        store, shard = self._store, self.fence.shard
+        timers: list[Wake | Resend | Rewind] = []
+        if self._timer_time <= until:
+            most = _MAX_TIMERS_A_TURN + self._bulk.count_timers(shard)
+            timers += [Wake(key) for key in store.schedules.to_wake(shard, until, most)]
+            runs = store.ledger.to_wake(shard, until, most)
+            timers += [Wake(run.key, format_run_id(*run)) for run in runs]
+        if self._resend_time <= until:
+            self._resend_time = math.inf
+            for state in self._resent_states:
+                timers += [
+                    Resend(run.key, format_run_id(*run)) for run in store.ledger.in_state(shard, state)
+                ]
+            for state in self._rewound_states:
+                timers += [
+                    Rewind(run.key, format_run_id(*run)) for run in store.ledger.in_state(shard, state)
+                ]
+        return timers
+
+    def _timers_needing_no_proof(self, now: float) -> list[Wake]:
+        """Keeps starts going out while the barrier is stuck. Only verdicts wait for it without a limit."""
+        stuck_time = (self.barrier.asked_time or now) + UNPROVEN_SECONDS
+        if now < max(stuck_time, self._unproven_sweep_time):
+            return []
+        store, shard = self._store, self.fence.shard
+        self._unproven_sweep_time = now + UNPROVEN_SECONDS / 2
+        runs = [*store.ledger.in_state(shard, "dispatching"), *store.ledger.in_state(shard, "retrying")]
+        keys = store.schedules.to_wake(shard, now, _MAX_TIMERS_A_TURN)
+        return [*(Wake(key) for key in keys), *(Wake(run.key, format_run_id(*run)) for run in runs)]
+
+    def _step_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
+        schedules, known = self._cache.take(inputs, now)
+        moment = Moment(now, self.barrier.listening_since, self.barrier.heard_until, self.burst_seconds)
+        soon = now + 4 * HORIZON_SECONDS
+        for key, items in inputs.items():
+            try:
+                transition = step(schedules.pop(key), items, known, moment)
+            except Exception as error:
+                if self._on_fault is None:
+                    raise
+                self._on_fault(key, items, turn, error)
+                self._had_fault = True
+                continue
+            turn.write.add_transition(transition)
+            self.harvest.add(transition)
+            self._cache.keep(transition, soon)
+            if self._keeps_transitions:
+                self.transitions.append(transition)
+        self._cache.trim()

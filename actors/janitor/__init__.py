@@ -1,0 +1,1 @@
+"""The janitor removes what is past its retention."""

@@ -1,0 +1,1 @@
+"""The SLA monitor judges deadlines and raises alarms."""

@@ -1,0 +1,162 @@
+"""The SLA monitor's work on one shard: read what has changed or fallen due, and judge it from the store."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ...messages.definition import Definition
+from ...messages.internal import Changed, Marker
+from ...rules.runs.model import Era
+from ...rules.sla.deadline_ranges import take_in_eras
+from ...rules.sla.judging import count_backlog, judge, spans_to_read
+from ...rules.sla.model import Breach, DeadlineRecord, Evidence, Judgement, Span
+from ...store.store import Store
+from ...store.writes import Fence
+from ..runtime.barrier import Barrier
+from ..runtime.membership import Membership
+from ..runtime.outbox_relay import Announcer
+from ..runtime.sharded_writer import ShardTurn
+
+_SWEEP_SECONDS = 5.0
+_MAX_SCHEDULES_A_TURN = 1_000
+# For a whole node. After an outage, each schedule may have many deadlines to judge.
+_MAX_BACKLOG_A_TURN = 2_000
+# Under the 10 s within which an alarm is promised while events are backed up.
+_MAX_WAIT_SECONDS = 8.0
+_ROUNDING_SECONDS = 0.001
+
+
+class _Task(NamedTuple):
+    """One schedule's part in a turn."""
+
+    record: DeadlineRecord
+    heard_until: float
+    spans: set[Span]
+
+
+class MonitorShard:
+    def __init__(
+        self, store: Store, fence: Fence, membership: Membership, lease_seconds: float, now: float
+    ) -> None:
+        self._store = store
+        self.fence = fence
+        self.announcer = Announcer(store, fence.shard, "monitor")
+        self._membership = membership
+        self._lease_seconds = lease_seconds
+        self._barrier = Barrier(fence.shard, membership, now, for_monitor=True)
+        self._touches_time = now
+        self._timer_time = now
+        self._most_due = _MAX_SCHEDULES_A_TURN
+        self.judgements: list[tuple[Judgement, Definition | None]] = []
+
+    def wake_time(self) -> float:
+        timers = min(self._barrier.wake_time(self._timer_time), self._giving_up_time())
+        return min(timers, self._touches_time, self.announcer.wake_time())
+
+    def decide(self, turn: ShardTurn, now: float) -> None:
+        if any(isinstance(item, Changed) for item in turn.items):
+            self._touches_time = now
+        self._barrier.take_in([item for item in turn.items if isinstance(item, Marker)], now)
+        if now >= self._giving_up_time():
+            self._barrier.assume_heard(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
+        heard_until = self._barrier.heard_until or 0.0
+        deadlines, shard = self._store.deadlines, self.fence.shard
+        self.judgements = []
+        with self._store.snapshot():
+            touches = deadlines.touches(shard, _MAX_SCHEDULES_A_TURN) if self._touches_time <= now else []
+            is_due = self._timer_time <= heard_until
+            due = deadlines.to_wake(shard, heard_until, self._most_due) if is_due else []
+            touched: dict[str, set[int]] = {touch.key: set() for touch in touches}
+            for touch in touches:
+                if touch.nominal_time is not None:
+                    touched[touch.key].add(touch.nominal_time)
+            if touched or due:
+                self._judge(self._records(touched, due), touched, heard_until, now)
+        if self._touches_time <= now:
+            self._touches_time = now if len(touches) == _MAX_SCHEDULES_A_TURN else now + _SWEEP_SECONDS
+        turn.write.remove_touches(touches)
+        for judgement, _ in self.judgements:
+            turn.write.add_judgement(judgement)
+
+    def committed(self, turn: ShardTurn, now: float) -> None:
+        if any(judgement.notices for judgement, _ in self.judgements):
+            self.announcer.note_new()
+        if self.judgements or self._timer_time <= now:
+            self._timer_time = self._store.deadlines.first_wake_time(self.fence.shard) or math.inf
+        turn.messages += self._barrier.ask(self._timer_time, now)
+
+    def _giving_up_time(self) -> float:
+        """Returns when to judge without a proof, since a queue that is stuck must not silence the alarms."""
+        barrier = self._barrier
+        if barrier.asked_time is None:
+            return math.inf
+        since = min(barrier.asked_time, self._timer_time) if barrier.heard_until else barrier.asked_time
+        return since + self._max_wait_seconds()
+
+    def _max_wait_seconds(self) -> float:
+        """Where another node may be holding events, its lease is waited out first."""
+        is_alone = self._membership.is_complete and self._membership.size == 1
+        return _MAX_WAIT_SECONDS + (0.0 if is_alone else self._lease_seconds)
+
+    def _records(
+        self, touched: Mapping[str, set[int]], due: Sequence[DeadlineRecord]
+    ) -> list[DeadlineRecord]:
+        records = {key: DeadlineRecord(key) for key in touched} | {record.key: record for record in due}
+        stored = self._store.deadlines.records(touched.keys() - {record.key for record in due})
+        return list((records | {record.key: record for record in stored}).values())
+
+    def _judge(
+        self, records: list[DeadlineRecord], touched: Mapping[str, set[int]], heard_until: float, now: float
+    ) -> None:
+        store = self._store
+        eras = store.schedules.eras_after((record.key, record.revision) for record in records)
+        definitions = self._definitions(records, eras)
+        records = [take_in_eras(r, eras.get(r.key, ()), definitions[r.key]) for r in records]
+        tasks = self._choose(records, definitions, touched, heard_until)
+        runs, complete_until = store.ledger.in_spans(
+            (task.record.key, span) for task in tasks for span in sorted(task.spans)
+        )
+        breaches: defaultdict[str, list[Breach]] = defaultdict(list)
+        touched_times = [(key, time) for key, times in touched.items() for time in sorted(times)]
+        for key, breach in store.deadlines.breaches_at(touched_times):
+            breaches[key].append(breach)
+        for record, until, _ in tasks:
+            key, its_definitions = record.key, definitions[record.key]
+            its_touches = sorted(touched.get(key, ()))
+            evidence = Evidence(
+                its_definitions, runs.get(key, {}), complete_until.get(key), its_touches, breaches[key]
+            )
+            newest = its_definitions[max(its_definitions)] if its_definitions else None
+            self.judgements.append((judge(record, evidence, until, now), newest))
+
+    def _choose(
+        self,
+        records: Sequence[DeadlineRecord],
+        definitions: Mapping[str, Mapping[int, Definition]],
+        touched: Mapping[str, set[int]],
+        heard_until: float,
+    ) -> list[_Task]:
+        """Takes as much of a backlog as fits in a turn. The other deadlines stay due, but no touch waits."""
+        tasks, room, taken = [], _MAX_BACKLOG_A_TURN / self._store.shard_count, 0
+        for record in records:
+            if room > 0 or record.key in touched:
+                until = heard_until if room > 0 else 0.0
+                spans = spans_to_read(record, definitions[record.key], touched.get(record.key, ()), until)
+                tasks.append(_Task(record, until, spans))
+                taken += room > 0
+                room -= count_backlog(spans, definitions[record.key])
+        # So that the next turn does not load many schedules only to put them off again.
+        self._most_due = _MAX_SCHEDULES_A_TURN if room > 0 else min(_MAX_SCHEDULES_A_TURN, 2 * taken)
+        return tasks
+
+    def _definitions(
+        self, records: Sequence[DeadlineRecord], eras: Mapping[str, list[Era]]
+    ) -> defaultdict[str, dict[int, Definition]]:
+        wanted = {
+            (r.key, s.definition_revision) for r in records for s in (*r.stretches, *eras.get(r.key, ()))
+        }
+        by_key: defaultdict[str, dict[int, Definition]] = defaultdict(dict)
+        for (key, revision), definition in self._store.schedules.definitions_without_input(wanted).items():
+            by_key[key][revision] = definition
+        return by_key

@@ -1,0 +1,65 @@
+"""The messages that actors publish."""
+
+from collections.abc import Iterator, Sequence
+
+import structlog
+from msgspec.structs import replace
+
+from ...broker import topology
+from ...broker.transport import Delivery, Outgoing
+from ...messages.codec import CONTENT_TYPES
+from ...messages.errors import Refusal
+from ...messages.internal import BATCH_TYPE, Batch, Item, decode_batch, encode_batch
+from ..metrics import Metrics
+
+log = structlog.get_logger()
+
+_MAX_BATCH_ITEMS = 500
+_MAX_BATCH_BYTES = 1024 * 1024
+_MAX_ERROR_CHARACTERS = 2_000
+
+
+def batch(queue: str, shard: int, items: Sequence[Item], *, mandatory: bool = True) -> Outgoing:
+    body = encode_batch(shard, items)
+    return Outgoing(topology.DIRECT, queue, body, CONTENT_TYPES["msgpack"], BATCH_TYPE, mandatory=mandatory)
+
+
+def batches(queue: str, shard: int, items: Sequence[Item], *, mandatory: bool = True) -> Iterator[Outgoing]:
+    """The items in order, in as few messages as keep each one small."""
+    for first in range(0, len(items), _MAX_BATCH_ITEMS):
+        part = items[first : first + _MAX_BATCH_ITEMS]
+        message = batch(queue, shard, part, mandatory=mandatory)
+        if len(message.body) <= _MAX_BATCH_BYTES or len(part) == 1:
+            yield message
+        else:
+            for half in (part[: len(part) // 2], part[len(part) // 2 :]):
+                yield from batches(queue, shard, half, mandatory=mandatory)
+
+
+def to_invoker(shard: int, items: Sequence[Item]) -> Iterator[Outgoing]:
+    return batches(topology.shard_queue("invoker", shard), shard, items)
+
+
+def dead_letter(body: bytes, content_type: str | None, origin: str, error: str, metrics: Metrics) -> Outgoing:
+    """Its properties are fresh, since the original's may be what was wrong."""
+    error = error[:_MAX_ERROR_CHARACTERS].encode(errors="replace").decode()
+    log.warning("dead_letter", origin=origin, error=error)
+    metrics.dead_letters.inc()
+    headers = {topology.ERROR_HEADER: error, topology.ORIGIN_HEADER: origin}
+    return Outgoing(topology.DIRECT, topology.DEAD_QUEUE, body, content_type, headers=headers)
+
+
+def dead_delivery(delivery: Delivery, error: str, metrics: Metrics) -> Outgoing:
+    origin = topology.EXCHANGE_OF_QUEUE.get(delivery.queue, delivery.queue)
+    letter = dead_letter(delivery.body, delivery.content_type, origin, error, metrics)
+    # Replayed without its type, a batch would be read as an outsider's message.
+    return replace(letter, type=BATCH_TYPE) if delivery.type == BATCH_TYPE else letter
+
+
+def open_batch(delivery: Delivery, dead: list[Outgoing], metrics: Metrics) -> Batch | None:
+    """None for anything else, which is added to `dead`."""
+    try:
+        return decode_batch(delivery.body)
+    except Refusal as refusal:
+        dead.append(dead_delivery(delivery, str(refusal), metrics))
+        return None

@@ -1,0 +1,233 @@
+"""What the callback actor and the gateway share: read outsiders' messages, forward, gather replies."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from ...broker import topology
+from ...broker.transport import Delivery, Outgoing
+from ...messages.codec import CONTENT_TYPES, Encoding, decode_request, encode, encode_again, encoding_of
+from ...messages.definition import Definition
+from ...messages.errors import Refusal
+from ...messages.internal import BATCH_TYPE, Answer, Item, Marker, Requested, Ticket
+from ...messages.names import shard_of
+from ...messages.replies import failure
+from ...rules.runs.effects import Reply
+from ..metrics import Metrics
+from . import envelopes
+from .handler import Arrival, Effect, Send
+
+GATHER_SECONDS = 15.0
+# Under the broker's cap of 16 MiB on a message.
+MAX_REPLY_BYTES = 15 * 1024 * 1024
+TOO_LARGE = failure("too_large", "the reply would be over 15 MiB; ask for less at a time")
+
+
+class Gathering:
+    """One outsider's message, until each of its items has a reply."""
+
+    def __init__(self, name: str, delivery: Delivery, encoding: Encoding, body: object) -> None:
+        self.name = name
+        self.delivery = delivery
+        self.encoding = encoding
+        self.is_list = isinstance(body, list)
+        self.items: list[Any] = body if isinstance(body, list) else [body]
+        # A query's is kept encoded, which takes a fraction of the memory.
+        self.replies: list[Reply | Raw | None] = [None] * len(self.items)
+        self.awaited: set[int] = set()
+        # Items that must wait for the answers to those before them, each with its position.
+        self.phases: deque[list[tuple[int, Any]]] = deque()
+        self.deadline = math.inf
+        self.acknowledged = False
+
+    def drop_large_replies(self) -> None:
+        """Makes the whole reply fit, by giving up the items that are over an equal share of it."""
+        share = MAX_REPLY_BYTES // len(self.replies)
+        for position, reply in enumerate(self.replies):
+            if reply and len(reply if isinstance(reply, Raw) else encode(reply, self.encoding)) >= share:
+                self.replies[position] = TOO_LARGE
+
+
+class Reception(ABC):
+    def __init__(
+        self, exchange: str, answers_queue: str, name: str, shard_count: int, metrics: Metrics
+    ) -> None:
+        """`name` must differ from that of any earlier handler on the same answers queue."""
+        self._exchange = exchange
+        self._answers_queue = answers_queue
+        self._names = (f"{name}.{number}" for number in itertools.count())
+        self._shard_count = shard_count
+        self._metrics = metrics
+        self._gatherings: dict[str, Gathering] = {}  # by deadline
+        self._forwards: dict[int, list[Item]] = {}
+        self._messages: list[Outgoing] = []
+        self._acks: list[Delivery] = []
+
+    @abstractmethod
+    def _plan(self, gathering: Gathering, now: float) -> None:
+        """Refuses the bad items, and puts the others in phases."""
+
+    @abstractmethod
+    def _perform(self, gathering: Gathering, position: int, planned: Any, now: float) -> None: ...
+
+    @abstractmethod
+    def _pass_marker(self, shard: int, marker: Marker) -> None: ...
+
+    def _decode(self, body: bytes, encoding: Encoding) -> object:
+        return decode_request(body, encoding)
+
+    def wake_time(self) -> float:
+        return self._first_deadline()
+
+    def _first_deadline(self) -> float:
+        return next((gathering.deadline for gathering in self._gatherings.values()), math.inf)
+
+    def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
+        for arrival in arrivals:
+            if not isinstance(arrival, Delivery):
+                continue
+            if arrival.type == BATCH_TYPE:
+                self._read_batch(arrival, now)
+            else:
+                self._receive(arrival, now)
+        self._catch_up(now)
+
+        forwards = [
+            out for shard, items in self._forwards.items() for out in envelopes.to_invoker(shard, items)
+        ]
+        send = Send(forwards + self._messages, self._acks)
+        self._forwards, self._messages, self._acks = {}, [], []
+        return [send] if send.messages or send.acks else []
+
+    def _catch_up(self, now: float) -> None:
+        """Does what is due once a turn's arrivals have been read."""
+        while self._first_deadline() <= now:
+            self._expire(next(iter(self._gatherings.values())), now)
+
+    def _expire(self, gathering: Gathering, now: float) -> None:
+        self._finish(gathering)
+
+    def _forward(
+        self,
+        gathering: Gathering,
+        position: int,
+        key: str,
+        request: Any,
+        definition: Definition | None = None,
+        original: tuple[Encoding, bytes] | None = None,
+    ) -> None:
+        ticket = None
+        if gathering.delivery.reply_to:
+            ticket = Ticket(self._answers_queue, gathering.name, position)
+            gathering.awaited.add(position)
+        requested = Requested(key, request, ticket, definition, original)
+        self._forwards.setdefault(shard_of(key, self._shard_count), []).append(requested)
+
+    def _refuse(self, gathering: Gathering, position: int, refusal: Refusal, *, keep: bool = False) -> None:
+        """The item goes to the dead-letter queue if nobody will hear of the refusal, or `keep` says so."""
+        gathering.replies[position] = failure(refusal.code, str(refusal))
+        if keep or not gathering.delivery.reply_to:
+            body = self._body_of(gathering, position)
+            content_type = CONTENT_TYPES[gathering.encoding]
+            self._messages.append(
+                envelopes.dead_letter(body, content_type, self._exchange, str(refusal), self._metrics)
+            )
+
+    def _body_of(self, gathering: Gathering, position: int) -> bytes:
+        if gathering.is_list:
+            try:
+                return encode_again(gathering.items[position], gathering.encoding)
+            except (ValueError, RecursionError):
+                pass  # too deeply nested to be written again, so the whole list stands for it
+        return gathering.delivery.body
+
+    def _receive(self, delivery: Delivery, now: float) -> None:
+        encoding: Encoding = "json"
+        try:
+            if delivery.damage:
+                raise Refusal(f"AMQP properties: {delivery.damage}")
+            if delivery.reply_to and not topology.takes_replies(delivery.reply_to):
+                raise Refusal("reply_to: names one of Dueline's own queues")
+            encoding = encoding_of(delivery.content_type)
+            body = self._decode(delivery.body, encoding)
+        except Refusal as refusal:
+            self._messages.append(envelopes.dead_delivery(delivery, str(refusal), self._metrics))
+            self._reply(delivery, encode(failure(refusal.code, str(refusal)), encoding), encoding)
+            self._acks.append(delivery)
+            return
+        self._begin(Gathering(next(self._names), delivery, encoding, body), now)
+
+    def _begin(self, gathering: Gathering, now: float) -> None:
+        gathering.deadline = now + GATHER_SECONDS
+        self._gatherings[gathering.name] = gathering
+        self._plan(gathering, now)
+        self._go_on(gathering, now)
+
+    def _read_batch(self, delivery: Delivery, now: float) -> None:
+        self._acks.append(delivery)
+        batch = envelopes.open_batch(delivery, self._messages, self._metrics)
+        if batch is None or not 0 <= batch.shard < self._shard_count:
+            return
+        for item in batch.items:
+            if type(item) is Marker:
+                self._pass_marker(batch.shard, item)
+            # Outsiders can send a batch to the shared queue, but not to this one.
+            elif type(item) is Answer and delivery.queue == self._answers_queue:
+                gathering = self._gatherings.get(item.gathering)
+                if gathering and item.position in gathering.awaited:
+                    gathering.awaited.remove(item.position)
+                    gathering.replies[item.position] = gathering.replies[item.position] or item.reply
+                    if not gathering.awaited:
+                        self._go_on(gathering, now)
+
+    def _go_on(self, gathering: Gathering, now: float) -> None:
+        while gathering.phases and not gathering.awaited:
+            for position, planned in gathering.phases.popleft():
+                self._perform(gathering, position, planned, now)
+        self._conclude(gathering)
+
+    def _conclude(self, gathering: Gathering) -> None:
+        """Acknowledges a message that has been forwarded whole, and replies to one that has been answered."""
+        if not gathering.awaited:
+            self._finish(gathering)
+        elif not gathering.phases:
+            self._acknowledge(gathering)
+
+    def _finish(self, gathering: Gathering) -> None:
+        del self._gatherings[gathering.name]
+        self._acknowledge(gathering)
+        if not gathering.delivery.reply_to:
+            return
+        unanswered = failure("unavailable", f"no answer came within {GATHER_SECONDS:g} s; send it again")
+        replies = gathering.replies = [reply or unanswered for reply in gathering.replies]
+        body = encode(replies if gathering.is_list else replies[0], gathering.encoding)
+        if len(body) > MAX_REPLY_BYTES:
+            gathering.drop_large_replies()
+            body = encode(replies if gathering.is_list else replies[0], gathering.encoding)
+        self._reply(gathering.delivery, body, gathering.encoding)
+
+    def _acknowledge(self, gathering: Gathering) -> None:
+        if not gathering.acknowledged:
+            gathering.acknowledged = True
+            gathering.items = []
+            self._acks.append(gathering.delivery)
+            gathering.delivery = replace(gathering.delivery, body=b"")
+
+    def _reply(self, delivery: Delivery, body: bytes, encoding: Encoding) -> None:
+        if delivery.reply_to and topology.takes_replies(delivery.reply_to):
+            self._messages.append(
+                Outgoing(
+                    topology.DIRECT,
+                    delivery.reply_to,
+                    body,
+                    CONTENT_TYPES[encoding],
+                    correlation_id=delivery.correlation_id,
+                    mandatory=False,
+                )
+            )

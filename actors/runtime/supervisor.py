@@ -1,0 +1,223 @@
+"""Feeds one actor its turns, carries out their effects, and restarts it from the store when it fails."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+
+import pykka
+import structlog
+import tenacity
+
+from ...broker.transport import Delivery
+from ...rules.runs.dispatch import doubled
+from ...store.database import StoreError
+from ...store.writes import Fence
+from ..metrics import Metrics
+from . import envelopes
+from .actor import HandlerActor, Turn, TurnOutcome
+from .handler import Arrival, Confirmed, Deposed, Handler, Send, ShardGained, ShardLost
+from .inbox import Inbox
+from .publisher import Courier
+
+log = structlog.get_logger()
+
+_MAX_TURN_BYTES = 128 * 1024
+_TICK_SECONDS = 1.0
+# A longer gap between two ticks means that the process was frozen, or that the clock was stepped.
+_BREAK_SECONDS = 5.0
+_MAX_RESTART_PAUSE_SECONDS = 2.0
+
+
+class Supervisor:
+    """Deliveries stay here while an actor restarts: returning them would use up their delivery limit."""
+
+    def __init__(
+        self,
+        role: str,
+        make_handler: Callable[[], Handler],
+        courier: Courier,
+        metrics: Metrics,
+        on_deposed: Callable[[Fence], None],
+        head_start_seconds: float = 0.0,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """A turn that only a timer calls for begins `head_start_seconds` early, as of the timer's time.
+
+        Its effects wait for that time, and so does all that arrives meanwhile. Nobody can therefore be
+        answered before the time and then find that the answer did not count.
+        """
+        self.role = role
+        self._clock = clock
+        self._head_start_seconds = head_start_seconds
+        self._last_failure: tuple[float, str | None] = (0.0, None)
+        self._turn_began: float | None = None
+        self._make_handler = make_handler
+        self._courier = courier
+        self._metrics = metrics
+        self._on_deposed = on_deposed
+        self._inbox = Inbox()
+        self._has_mail = asyncio.Event()
+        self._fences: dict[int, Fence] = {}
+        # Given to the handler and not yet acknowledged by it, in order.
+        self._held: dict[Delivery, None] = {}
+        # After a fault, this many deliveries get a turn each, to find the one that causes it.
+        self._suspects = 0
+        self._accused: Delivery | None = None
+        self._recent_failures = 0
+        self._tick_time = self._clock()
+        self._life = 0
+        self._turn_waiters: list[asyncio.Future[None]] = []
+        metrics.inbox_depth.labels(role).set_function(lambda: len(self._inbox))
+        metrics.actor_restarts.labels(role)
+
+    def receive(self, arrival: Arrival) -> None:
+        self._inbox.append(arrival)
+        self._has_mail.set()
+
+    def gain(self, fence: Fence) -> None:
+        self._fences[fence.shard] = fence
+        self.receive(ShardGained(fence))
+
+    def lose(self, lost: ShardLost) -> None:
+        self._fences.pop(lost.shard, None)
+        self.receive(lost)
+
+    def forget(self, queues: Collection[str]) -> None:
+        """Their subscriptions have closed, so the broker will deliver what came from them again."""
+        self._held = {delivery: None for delivery in self._held if delivery.queue not in queues}
+        self._inbox.remove(lambda each: isinstance(each, Delivery) and each.queue in queues)
+
+    async def caught_up(self) -> None:
+        """Waits until all that has arrived so far has had its turn."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._inbox.append(waiter)
+        self._has_mail.set()
+        await waiter
+
+    @property
+    def recent_failure(self) -> str | None:
+        if self._turn_began and (seconds := time.monotonic() - self._turn_began) > _BREAK_SECONDS:
+            return f"its turn has taken {seconds:.0f} s so far; the store may be slow or locked"
+        time_of_failure, error = self._last_failure
+        is_recent = time.monotonic() < time_of_failure + 1.5 * _MAX_RESTART_PAUSE_SECONDS
+        return error if is_recent else None
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        async for attempt in tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Exception), wait=lambda _: self._pause_before_restart()
+        ):
+            with attempt:
+                await self._live()
+
+    def _pause_before_restart(self) -> float:
+        return doubled(0.02, self._recent_failures, _MAX_RESTART_PAUSE_SECONDS)
+
+    async def _live(self) -> None:
+        actor = HandlerActor.start(self._make_handler(), self._clock)
+        arrivals: list[Arrival] = [ShardGained(fence) for fence in self._fences.values()]
+        born = self._tick_time = self._clock()
+        turn_time = -math.inf
+        try:
+            while True:
+                outcome = await self._take_turn(actor, arrivals, turn_time)
+                # A longer wait would mean that the clock has been stepped back.
+                while 0 < (seconds := turn_time - self._clock()) <= 2 * self._head_start_seconds:
+                    await asyncio.sleep(seconds)
+                self._carry_out(outcome)
+                while self._turn_waiters:
+                    if not (waiter := self._turn_waiters.pop()).done():
+                        waiter.set_result(None)
+                arrivals = await self._next_arrivals(outcome.wake_time - self._head_start_seconds)
+                is_early = not arrivals and outcome.wake_time - self._head_start_seconds <= self._tick_time
+                turn_time = outcome.wake_time if is_early else -math.inf
+        except Exception as error:
+            self._recent_failures = self._recent_failures + 1 if self._clock() - born < _BREAK_SECONDS else 0
+            self._after_failure(error, arrivals)
+            raise
+        finally:
+            actor.stop(block=False)
+
+    async def _take_turn(
+        self, actor: pykka.ActorRef[HandlerActor], arrivals: list[Arrival], turn_time: float
+    ) -> TurnOutcome:
+        outcome: Future[TurnOutcome] = Future()
+        actor.tell(Turn(arrivals, outcome, turn_time))
+        self._turn_began = time.monotonic()
+        try:
+            return await asyncio.wrap_future(outcome)
+        finally:
+            self._turn_began = None
+
+    async def _next_arrivals(self, wake_time: float) -> list[Arrival]:
+        arrivals: list[Arrival] = []
+        while True:
+            now = self._clock()
+            if abs(now - self._tick_time) > _BREAK_SECONDS:
+                arrivals += [ShardGained(fence) for fence in self._fences.values()]
+            self._tick_time = now
+            if arrivals or self._inbox or wake_time <= now:
+                break
+            self._has_mail.clear()
+            timer = asyncio.get_running_loop().call_later(
+                min(wake_time - now, _TICK_SECONDS), self._has_mail.set
+            )
+            try:
+                await self._has_mail.wait()
+            finally:
+                timer.cancel()
+
+        size = 0
+        while self._inbox and size < _MAX_TURN_BYTES:
+            arrival = self._inbox.popleft()
+            if isinstance(arrival, asyncio.Future):
+                self._turn_waiters.append(arrival)
+                break
+            arrivals.append(arrival)
+            if isinstance(arrival, Delivery):
+                self._held[arrival] = None
+                size += len(arrival.body)
+                if self._suspects:
+                    self._suspects -= 1
+                    break
+        return arrivals
+
+    def _carry_out(self, outcome: TurnOutcome) -> None:
+        life, began = self._life, self._clock()
+
+        def confirm(confirmed: Confirmed) -> None:
+            if life == self._life:
+                # The publisher reads the machine's clock, which may have jumped.
+                now = self._clock()
+                receipts = [r if began <= r.time <= now else r._replace(time=now) for r in confirmed.receipts]
+                self.receive(Confirmed(confirmed.token, receipts))
+
+        for effect in outcome.effects:
+            if isinstance(effect, Deposed):
+                self._on_deposed(effect.fence)
+                continue
+            for delivery in effect.acks:
+                self._held.pop(delivery, None)
+            self._courier.send(effect, confirm)
+
+    def _after_failure(self, error: Exception, arrivals: list[Arrival]) -> None:
+        self._life += 1
+        self._last_failure = time.monotonic(), str(error) if isinstance(error, StoreError) else "restarting"
+        self._metrics.actor_restarts.labels(self.role).inc()
+        if isinstance(error, StoreError):
+            log.warning("actor_restarting", actor=self.role, error=str(error))
+        else:
+            log.error("actor_restarting", actor=self.role, exc_info=error)
+            deliveries = [a for a in arrivals if isinstance(a, Delivery) and a in self._held]
+            if len(deliveries) == 1 and self._accused is deliveries[0]:
+                del self._held[self._accused]
+                cause = f"the {self.role} failed on this message: {error!r}"
+                dead = envelopes.dead_delivery(self._accused, cause, self._metrics)
+                self._courier.send(Send([dead], deliveries), self.receive)
+            self._accused = deliveries[0] if len(deliveries) == 1 else None
+            self._suspects = len(self._held)
+        self._inbox.remove(lambda each: isinstance(each, Confirmed))
+        self._inbox.put_back(list(self._held))
+        self._held = {}

@@ -1,1 +1,0 @@
-"""The commands that put, change and run schedules."""

@@ -1,1 +1,0 @@
-"""The commands that run a node or open its store."""

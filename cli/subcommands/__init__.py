@@ -1,0 +1,1 @@
+"""The flags and the output of each subcommand."""

@@ -1,0 +1,61 @@
+"""`dueline export`: a namespace as a file that `apply` reads back unchanged."""
+
+import json
+import math
+import sys
+from datetime import datetime
+
+from ...definitions.toml_text import is_beyond_toml, leaves_of, toml_text
+from ...messages.amounts import counted
+from ...messages.errors import Refusal, quoted
+from ...messages.limits import MAX_PAGE_ITEMS
+from ...messages.names import ALL_NAMESPACES, DEFAULT_NAMESPACE
+from ...sdk import ScheduleSummary
+from ..completion import NamesArgument
+from ..connection import Target, online
+from ..options import JsonOption, LabelOption, labels_of
+from ..progress import gathered
+
+_NAMES_OF_TYPES: dict[type, str] = {bytes: "bytes", datetime: "a msgpack timestamp"}
+
+
+@online
+def export(
+    target: Target, names: NamesArgument = None, label: LabelOption = None, as_json: JsonOption = False
+) -> None:
+    """Print a namespace's schedules as a file for `apply`, in TOML or JSON."""
+    if target.namespace == ALL_NAMESPACES:
+        raise Refusal("--namespace: a file holds one namespace, so export them one at a time")
+    if names and label:
+        raise Refusal("expected the names of schedules or --label, not both")
+    with target.client() as client:
+        found = client.iter_schedules(labels=labels_of(label), limit=MAX_PAGE_ITEMS)
+        schedules = gathered("Reading", map(client.describe, names) if names else found)
+    # All or nothing, since `apply --prune` would delete whatever a partial file left out.
+    if problems := [problem for each in schedules if (problem := _obstacle(each, as_json))]:
+        raise Refusal(*problems)
+    document = {
+        "namespace": target.namespace or DEFAULT_NAMESPACE,
+        "schedules": {each.schedule: each.definition for each in schedules},
+    }
+    written = json.dumps(document, indent=2) + "\n" if as_json else toml_text(document)
+    sys.stdout.buffer.write(written.encode())  # `apply` reads UTF-8, whatever the locale
+    sys.stdout.buffer.flush()
+    if paused := sum(each.paused and not each.definition.get("paused") for each in schedules):
+        print(f"note: the file does not carry the pause of {counted(paused, 'schedule')}", file=sys.stderr)
+
+
+def _obstacle(summary: ScheduleSummary, as_json: bool) -> str | None:
+    name = quoted(summary.schedule)
+    if summary.schedule != summary.schedule.strip():
+        return f"{name}: a file cannot hold a name that begins or ends with a space"
+    given = summary.definition.get("input")
+    leaves = [] if given is None else list(leaves_of(given))
+    for leaf in leaves:
+        if isinstance(leaf, bytes | datetime) or (isinstance(leaf, float) and not math.isfinite(leaf)):
+            what = _NAMES_OF_TYPES.get(type(leaf), repr(leaf))
+            return f"{name}: input: holds {what}, which no file can carry; put it again as text"
+    for leaf in () if as_json else leaves:
+        if is_beyond_toml(leaf):
+            return f"{name}: input: holds {json.dumps(leaf)}, which TOML cannot carry; export with --json"
+    return None

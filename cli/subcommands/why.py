@@ -1,0 +1,97 @@
+"""`dueline why`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from ...messages.amounts import length
+from ...messages.diagnoses import Explanation, Span
+from ...messages.names import parse_run_id
+from ...queries.diagnosis.wording import local
+from ..completion import schedule_names
+from ..connection import Target, online
+from ..options import JsonOption
+from ..output import console, print_json, print_table, text
+
+_BAR_COLUMNS = 24
+_TIME_FORMS = (
+    'In the schedule\'s zone unless it has an offset: "02:00", "yesterday 2pm", "2030-01-31", "3h ago". '
+    "Without it, the latest due time."
+)
+_STATUS_STYLES = {"met": "green", "breached": "red"}
+_DEADLINES = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "end"}
+
+
+@online
+def why(
+    target: Target,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A schedule, or a run's id.", autocompletion=schedule_names)
+    ],
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TIME]", help=_TIME_FORMS)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what became of one due time, where its time went, and what to change."""
+    time = " ".join(words) if words else None
+    # With a time it is a name, however much it looks like an id.
+    is_run_id = time is None and parse_run_id(name) is not None
+    with target.client() as client:
+        found = client.why(run_id=name) if is_run_id else client.why(name, time)
+    if as_json:
+        print_json(found)
+    else:
+        _print(found)
+
+
+def _print(found: Explanation) -> None:
+    def when(moment: datetime | None) -> str | None:
+        return local(moment.timestamp(), found.timezone, beside=found.time.timestamp()) if moment else None
+
+    screen = console()
+    screen.print(text(found.explanation))
+    if found.timeline:
+        print()
+        rows = (
+            (span.phase.replace("_", " "), when(span.start_time), _took(span), bar)
+            for span, bar in zip(found.timeline, _bars(found.timeline), strict=True)
+        )
+        print_table(("Phase", "From", "Took", ""), rows, right=("Took",))
+    if found.deadlines:
+        print()
+        deadlines = (
+            (
+                _DEADLINES.get(each.violation_type, each.violation_type)
+                + (f" of {each.step}" if each.step else ""),
+                when(each.expected_time),
+                when(each.happened_time),
+                text(each.status, _STATUS_STYLES.get(each.status, "")),
+            )
+            for each in found.deadlines
+        )
+        print_table(("Deadline", "Expected", "Happened", "Status"), deadlines)
+    if found.advice:
+        print()
+        screen.print(text("What to change", "bold"))
+        for advice in found.advice:
+            # Unfolded, so that a command in it can be copied whole.
+            screen.print(text(f"- {advice}"), soft_wrap=True)
+    if found.run_id:
+        print()
+        screen.print(text(f"Run {found.run_id}", "dim"), soft_wrap=True)
+
+
+def _took(span: Span) -> str:
+    return length(span.seconds) + (" so far" if span.end_time is None else "")
+
+
+def _bars(spans: list[Span]) -> Iterator[Text]:
+    """Each begins where the one before ended. A few milliseconds are never drawn as a long wait."""
+    scale = _BAR_COLUMNS / max(1.0, sum(span.seconds for span in spans))
+    mark, passed = "#" if console().options.ascii_only else "█", 0.0
+    for span in spans:
+        first, passed = round(passed * scale), passed + span.seconds
+        bar = " " * first + mark * (round(passed * scale) - first)
+        yield Text(bar.rstrip(), "green" if span.phase == "run" else "yellow")

@@ -1,1 +1,0 @@
-"""`dueline simulate`."""

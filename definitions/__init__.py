@@ -1,0 +1,1 @@
+"""What people write: schedule files, their parsers and schema, and imports from other schedulers."""

@@ -1,0 +1,1 @@
+"""Says in English when a schedule is due."""

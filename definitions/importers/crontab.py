@@ -1,0 +1,185 @@
+"""A crontab's jobs as schedules, and their commands as tasks."""
+
+import os
+import pwd
+import re
+import shutil
+import zlib
+from typing import NamedTuple
+
+from ...messages.errors import Refusal, located, quoted
+from ...messages.zones import load_zone
+from ...rules.times import timetable
+from ..definition_reader import read_definition
+from . import shell_commands
+from .crontab_lines import Job, read_jobs
+from .imported import Imported, Table
+from .shell_commands import DEFAULT_SHELL, Command
+from .value_sets import SCALES
+
+# cron lets runs overlap, and makes up for a pause of five minutes at most. `dueline worker` claims.
+_LIKE_CRON = {"overlap": "allow_all", "catchup_window": "5m", "claims": True}
+_READ_BY_CRON = ("CRON_TZ", "RANDOM_DELAY")
+_BSD_NAMES = {"@every_minute": "* * * * *", "@every_second": "@every 1s"}
+_FIELDS = ("minute", "hour", "day_of_month", "month", "day_of_week")
+_RANDOM = re.compile(r"([0-9]{0,2})~([0-9]{0,2})")
+# -n and -q are about mail and the log. -s asks for one run at a time.
+_FLAGS = re.compile(r"(?:-[nqs]+\s+)*")
+_USER = re.compile(r"([A-Za-z_][\w.-]*)\s+(\S.*)")
+
+
+class Machine(NamedTuple):
+    """What cron takes from where it runs. `is_system` is None if the file has to show it."""
+
+    timezone: str
+    home: str | None
+    is_system: bool | None
+
+
+def import_crontab(text: str, machine: Machine, imported: Imported) -> None:
+    """Refuses with all the lines that cron could not use either."""
+    problems: list[str] = []
+    jobs = read_jobs(text, problems)
+    if machine.is_system is None:
+        machine = machine._replace(is_system=_has_user_column(jobs, imported))
+    for job in jobs:
+        try:
+            _import_job(job, machine, imported)
+        except Refusal as refusal:
+            problems += located(f"line {job.line}", refusal)
+    if problems:
+        raise Refusal(*problems)
+
+
+def _has_user_column(jobs: list[Job], imported: Imported) -> bool:
+    """`mail` and `backup` are users as well as programs, so only `root` and `www-data` settle it."""
+    columns = [_USER.fullmatch(job.rest) for job in jobs]
+    names = [column[1] for column in columns if column]
+    if not jobs or len(names) < len(jobs):
+        return False
+    if {"root", "www-data"} & set(names):
+        imported.note(None, "the sixth column is read as a user; if it is not, add --no-system")
+        return True
+    if all(_may_be_user(name) for name in names):
+        imported.note(None, f"{quoted(names[0])} is read as a program; if it is a user, add --system")
+    return False
+
+
+def _may_be_user(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return name != "cd" and not shutil.which(name)
+    return True
+
+
+def _import_job(job: Job, machine: Machine, imported: Imported) -> None:
+    place, variables = f"line {job.line}", job.variables
+    user, written = _split_user(job.rest) if machine.is_system else (None, job.rest)
+    flags = _FLAGS.match(written)
+    assert flags is not None
+    command = shell_commands.split_command(written[flags.end() :])
+    if not command.text:
+        raise Refusal("has no command before its %")
+    times = _times_of(job, machine, imported)
+    if times is None:
+        return
+    schedule = {
+        "description": job.comment,
+        **times,
+        "jitter": _jitter_of(variables),
+        "queue": user,
+        **_LIKE_CRON,
+        **({"overlap": "skip"} if "s" in flags[0] else {}),
+    }
+    task = {
+        "command": shell_commands.task_command(command, variables.get("SHELL") or DEFAULT_SHELL),
+        "cwd": variables.get("HOME") or machine.home or _home_of(user, imported),
+        "env": {name: value for name, value in variables.items() if name not in _READ_BY_CRON} or None,
+    }
+    imported.add(shell_commands.name_of(command), schedule, task)
+    if user:
+        imported.note(None, f"a worker keeps its own user, so run one as {user} with --queue {user}")
+    _note_variables(variables, times["timezone"], imported)
+    _note_command(place, written, command, imported)
+
+
+def _split_user(rest: str) -> tuple[str, str]:
+    column = _USER.fullmatch(rest)
+    if column is None:
+        raise Refusal(f"expected a user and a command, got {quoted(rest)}; with no user, add --no-system")
+    return column[1], column[2]
+
+
+def _times_of(job: Job, machine: Machine, imported: Imported) -> Table | None:
+    place, keyword = f"line {job.line}", job.times.lower()
+    whole = quoted(f"{job.times} {job.rest}")
+    if keyword == "@reboot" or keyword[1:].isdecimal():
+        when = "when a machine starts" if keyword == "@reboot" else "some time after its last run"
+        imported.leave_out(place, f"{whole} runs {when}, not at set times; leave it in cron")
+        return None
+    try:
+        zone = load_zone(job.variables.get("CRON_TZ") or machine.timezone).key
+    except Refusal as refusal:
+        raise Refusal(*located("CRON_TZ", refusal)) from None
+    times = {"cron": _BSD_NAMES.get(keyword) or _with_random_values(job, imported), "timezone": zone}
+    if timetable(read_definition(times).times).next_after(-1) is None:
+        imported.leave_out(place, f"{whole} matches no date, so it never runs")
+        return None
+    return times
+
+
+def _with_random_values(job: Job, imported: Imported) -> str:
+    """For `~`, cronie and OpenBSD pick a value each time that they load the file."""
+    if "~" not in job.times:
+        return job.times
+    fields = []
+    for name, text in zip(_FIELDS, job.times.split(), strict=False):
+        if bounds := _RANDOM.fullmatch(text):
+            choices = range(int(bounds[1] or SCALES[name][0]), int(bounds[2] or SCALES[name][-1]) + 1)
+            text = str(choices[zlib.crc32(job.rest.encode()) % len(choices)]) if choices else text
+        fields.append(text)
+    imported.note(
+        f"line {job.line}", f"the random {quoted(job.times)} is fixed as {quoted(' '.join(fields))}"
+    )
+    return " ".join(fields)
+
+
+def _jitter_of(variables: dict[str, str]) -> str | None:
+    minutes = variables.get("RANDOM_DELAY") or "0"
+    if not minutes.isdecimal():
+        raise Refusal(f"RANDOM_DELAY: expected a number of minutes, got {quoted(minutes)}")
+    return f"{minutes}m" if minutes.strip("0") else None
+
+
+def _home_of(user: str | None, imported: Imported) -> str | None:
+    try:
+        home = os.path.expanduser("~") if user is None else pwd.getpwnam(user).pw_dir
+    except KeyError:
+        home = ""
+    if not os.path.isdir(home):
+        imported.note(
+            None, f"{user or 'this user'} has no home here, so those tasks run in the file's folder"
+        )
+        return None
+    return home
+
+
+def _note_variables(variables: dict[str, str], zone: str, imported: Imported) -> None:
+    if address := variables.get("MAILTO"):
+        imported.note(
+            "MAILTO",
+            f"nothing is mailed to {address}. A run keeps the end of its output, "
+            "and `dueline notify` reports failures",
+        )
+    if variables.get("TZ", zone) != zone:
+        imported.note("TZ", f"as in cron, it is only passed to commands. Their times are in {zone}")
+
+
+def _note_command(place: str, written: str, command: Command, imported: Imported) -> None:
+    if shell_commands.looks_cut_short(command):
+        imported.note(place, f"as in cron, the command ends at its first %: {quoted(command.text)}")
+    if shell_commands.runs_in_background(command):
+        imported.note(place, "remove the final &, since a worker ends whatever a command leaves running")
+    if "\\\\" in written:
+        imported.note(place, "two backslashes are read as one, as by Debian's cron and unlike cronie")

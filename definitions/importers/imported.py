@@ -1,0 +1,92 @@
+"""What an importer has made so far, and what it has to say about it."""
+
+import itertools
+import json
+import math
+from typing import Any
+
+from ...messages.definition import Definition
+from ...messages.errors import Refusal
+from ...messages.limits import MAX_NAME_BYTES
+from ...messages.scalars import printable
+from ...rules.times import check_times
+from ..definition_reader import read_definition
+from ..toml_text import is_beyond_toml, leaves_of, toml_text
+
+Table = dict[str, Any]
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
+
+
+class Imported:
+    def __init__(self) -> None:
+        self.schedules: dict[str, Table] = {}
+        self.tasks: dict[str, Table] = {}
+        self.remarks: list[str] = []
+        self.left_out_count = 0
+
+    def add(self, name: str, table: Table, task: Table | None = None) -> Definition:
+        """Refuses what `dueline check` would. Keys whose value is None are left out."""
+        table = _without_none(table)
+        definition = read_definition(table)
+        check_times(definition.times)
+        for leaf in leaves_of(table):
+            if isinstance(leaf, float) and not math.isfinite(leaf):
+                raise Refusal(f"input: holds {leaf}, which JSON cannot carry")
+        name = self._free_name(name)
+        self.schedules[name] = table
+        if task is not None:
+            self.tasks[name] = _without_none(task)
+        return definition
+
+    def leave_out(self, place: str, why: object) -> None:
+        self.left_out_count += 1
+        self.remarks.append(printable(f"not imported: {place}: {why}"))
+
+    def note(self, place: str | None, text: str) -> None:
+        remark = printable(f"note: {place}: {text}" if place else f"note: {text}")
+        if remark not in self.remarks:
+            self.remarks.append(remark)
+
+    def as_json(self) -> str:
+        sections = {"schedules": self.schedules, "tasks": self.tasks or None}
+        return json.dumps(_without_none(sections), indent=2) + "\n"
+
+    def as_toml(self) -> str:
+        """Each task stands under its schedule."""
+        parts = []
+        for name, table in self.schedules.items():
+            for leaf in filter(is_beyond_toml, leaves_of(table)):
+                raise Refusal(f"{name}: input: holds {json.dumps(leaf)}, which TOML cannot carry; add --json")
+            parts.append(toml_text({"schedules": {name: table}}))
+            if name in self.tasks:
+                parts.append(toml_text({"tasks": {name: self.tasks[name]}}))
+        return "\n".join(parts) or toml_text({"schedules": {}})
+
+    def _free_name(self, wanted: str) -> str:
+        room = MAX_NAME_BYTES - len("-99999")
+        name = printable(wanted).strip() or "job"
+        if len(name.encode()) <= MAX_NAME_BYTES and name not in self.schedules:
+            return name
+        stem = name.encode()[:room].decode(errors="ignore").rstrip()
+        numbered = (f"{stem}-{number}" for number in itertools.count(2))
+        return next(each for each in itertools.chain([stem], numbered) if each not in self.schedules)
+
+
+def written_duration(seconds: float) -> str:
+    """Exact, as in "1h30m"."""
+    if seconds != int(seconds) or seconds <= 0:
+        return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+    text, rest = "", int(seconds)
+    for unit, length in _UNITS:
+        count, rest = divmod(rest, length)
+        text += f"{count}{unit}" if count else ""
+    return text
+
+
+def one_or_list(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items or None
+
+
+def _without_none(table: Table) -> Table:
+    return {key: value for key, value in table.items() if value is not None}

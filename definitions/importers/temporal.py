@@ -1,0 +1,160 @@
+"""The output of `temporal schedule describe -o json` as a schedule."""
+
+import base64
+import functools
+import json
+import math
+import re
+from typing import Any
+
+from ...messages.definition import Definition
+from ...messages.errors import Refusal, quoted
+from ...messages.instants import format_instant, parse_instant
+from ...messages.limits import MAX_NAMESPACE_CHARACTERS
+from ...messages.request_fields import read_overlap
+from ...rules.times import timetable
+from ..definition_reader import MAX_TRIES
+from .imported import Imported, Table, one_or_list, written_duration
+from .proto_json import Message
+from .temporal_spec import Note, times_of
+
+_JSON_ENCODINGS = (b"json/plain", b"json/protobuf")
+# They name Temporal's own machinery, and change nothing about when or what.
+_MACHINERY = ("workflowId", "workflowTaskTimeout", "workflowIdReusePolicy")
+
+
+def import_schedule(
+    document: object, name: str | None, fallback_name: str | None, imported: Imported
+) -> None:
+    """The output seldom holds the schedule's id. Without either name, the workflow's id stands in."""
+    described = Message(document)
+    if not described.has("schedule"):
+        raise Refusal('has no "schedule"; expected the output of `temporal schedule describe -o json`')
+    stated_id, schedule = described.text("scheduleId"), described.part("schedule")
+    workflow = schedule.part("action").part("startWorkflow")
+    name = name or stated_id or fallback_name or workflow.text("workflowId")
+    note = functools.partial(imported.note, name)
+    state = _state_of(schedule.part("state"))
+    table = {
+        "description": state.pop("description"),
+        **times_of(schedule.part("spec"), note),
+        **_policies_of(schedule.part("policies")),
+        **state,
+        **_action_of(workflow, note),
+    }
+    definition = imported.add(name, table)
+    _compare_times(definition, Message(described.take("info") or {}, "info"), note)
+    described.take("conflictToken")
+    if unread := sorted(set(described.unread())):
+        note(f"not carried over: {', '.join(unread)}")
+    imported.note(None, "a start goes to a Dueline worker, whose task can do the work or start the workflow")
+
+
+def _policies_of(policies: Message) -> Table:
+    overlap, window = policies.text("overlapPolicy"), policies.seconds("catchupWindow")
+    is_unset = not overlap or overlap.lower().endswith("unspecified")
+    return {
+        "overlap": None if is_unset else read_overlap(overlap),
+        "catchup_window": written_duration(window) if window else None,
+        "pause_on_failure": policies.switch("pauseOnFailure") or None,
+    }
+
+
+def _state_of(state: Message) -> Table:
+    remaining = state.count("remainingActions")
+    return {
+        "description": state.text("notes") or None,
+        "paused": state.switch("paused") or None,
+        "remaining_actions": remaining if state.switch("limitedActions") else None,
+    }
+
+
+def _action_of(workflow: Message, note: Note) -> Table:
+    queue, task = workflow.part("taskQueue"), workflow.part("workflowType").text("name")
+    if not task:
+        raise Refusal(f"{workflow.path}.workflowType.name: is missing")
+    queue.take("kind")
+    for key in _MACHINERY:
+        workflow.take(key)
+    whole, each_try = workflow.seconds("workflowExecutionTimeout"), workflow.seconds("workflowRunTimeout")
+    retry = _retry_of(workflow.part("retryPolicy"), note) if workflow.has("retryPolicy") else None
+    if whole and retry:
+        note("workflowExecutionTimeout covered all tries together, and `timeout` covers each")
+    limits = [seconds for seconds in (whole, each_try) if seconds]
+    table: Table = {
+        "queue": _queue_of(queue.text("name"), note),
+        "task": task,
+        "timeout": written_duration(min(limits)) if limits else None,
+        "retry": retry,
+    }
+    try:
+        return {**table, "input": _input_of(workflow.take("input"))}
+    except Refusal as refusal:
+        note(f"its input is not carried over, so it is paused: {refusal}")
+        return {**table, "paused": True}
+
+
+def _queue_of(task_queue: str, note: Note) -> str | None:
+    queue = re.sub(r"[^A-Za-z0-9_.-]+", "-", task_queue)[:MAX_NAMESPACE_CHARACTERS]
+    if queue != task_queue:
+        note(f"the task queue {quoted(task_queue)} becomes {quoted(queue)}")
+    return queue or None
+
+
+def _retry_of(policy: Message, note: Note) -> Table | None:
+    tries, backoff = policy.count("maximumAttempts"), policy.seconds("initialInterval") or 1.0
+    max_backoff, factor = (
+        policy.seconds("maximumInterval") or 100 * backoff,
+        policy.take("backoffCoefficient"),
+    )
+    if tries == 1:
+        return None
+    if factor == 1:
+        max_backoff = backoff
+    elif factor not in (None, 0, 2):
+        note(f"its back-off doubles, where backoffCoefficient was {quoted(factor)}")
+    return {
+        "tries": min(tries or MAX_TRIES, MAX_TRIES),
+        "backoff": written_duration(backoff),
+        "max_backoff": written_duration(max_backoff),
+    }
+
+
+def _input_of(written: object) -> Any:
+    """One argument is the input, and several are a list. In its shorthand, Temporal has decoded them."""
+    if isinstance(written, list):
+        return one_or_list([_decoded(item) if _is_payload(item) else item for item in written])
+    return one_or_list([_decoded(payload) for payload in Message(written or {}, "input").items("payloads")])
+
+
+def _is_payload(item: object) -> bool:
+    return isinstance(item, dict) and item.keys() <= {"metadata", "data"} and "metadata" in item
+
+
+def _decoded(item: object) -> Any:
+    payload = Message(item, "payload")
+    try:
+        encoding = base64.b64decode(payload.part("metadata").text("encoding"))
+        if encoding in _JSON_ENCODINGS:
+            return json.loads(base64.b64decode(payload.text("data")))
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"a payload cannot be decoded: {error}") from None
+    if encoding != b"binary/null":
+        raise Refusal(f"a payload has the encoding {quoted(encoding.decode(errors='replace'))}")
+    return None
+
+
+def _compare_times(definition: Definition, info: Message, note: Note) -> None:
+    """Temporal lists its next times, jitter included, which makes each import its own test."""
+    table = timetable(definition.times)
+    for written in info.items("futureActionTimes"):
+        try:
+            expected = parse_instant(written)
+        except Refusal as refusal:
+            raise Refusal(f"info.futureActionTimes: {refusal}") from None
+        nominal = table.previous_before(math.floor(expected) + 1)
+        if nominal is None or expected - nominal > definition.jitter_seconds:
+            note(
+                f"Temporal would fire at {format_instant(math.floor(expected))}, and this schedule would not"
+            )
+            return

@@ -1,0 +1,189 @@
+"""A node's actors, wired to the queues of one broker session."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import Callable, Sequence
+
+import structlog
+
+from ..actors.invoker.handler import Observer
+from ..actors.invoker.priority import SHARD_PREFETCH
+from ..actors.metrics import Metrics
+from ..actors.runtime.handler import ShardLost
+from ..actors.runtime.publisher import Courier
+from ..actors.runtime.supervisor import Supervisor
+from ..actors.runtime.work_queues import BrokerWorkQueues
+from ..broker import topology
+from ..broker.transport import Session, Subscription
+from ..store.store import Store
+from ..store.writes import Fence
+from .broker_watch import BrokerWatch
+from .handler_factories import SHARD_HOLDERS, handler_factories
+from .settings import Settings
+
+log = structlog.get_logger()
+
+# Prefetch is what bounds each inbox.
+_INTAKE = (
+    ("callback", topology.CELERY_QUEUE, 256),
+    ("gateway", topology.GATEWAY_QUEUE, 64),
+    ("callback", topology.CALLBACK_QUEUE, 1_000),
+    ("executor", topology.EXECUTOR_QUEUE, 32),
+)
+_ANSWERS_PREFETCH = 256
+# Time enough to decide and commit a few starts, so that they can leave at their instant.
+_HEAD_START_SECONDS = {"invoker": 0.005}
+
+
+class Crew:
+    def __init__(
+        self,
+        session: Session,
+        store: Store,
+        settings: Settings,
+        metrics: Metrics,
+        observer: Observer | None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._session = session
+        self._store = store
+        self._metrics = metrics
+        self._courier = Courier(session)
+        self._watch = BrokerWatch(session, store.store_id, lambda: self._courier.dead_letters_sent)
+        self._session_id = uuid.uuid4().hex[:12]
+        work_queues = BrokerWorkQueues(session, asyncio.get_running_loop())
+        factories = handler_factories(self._session_id, store, settings, metrics, work_queues, observer)
+        self._supervisors = {
+            role: Supervisor(
+                role,
+                make,
+                self._courier,
+                metrics,
+                self._on_deposed,
+                _HEAD_START_SECONDS.get(role, 0.0),
+                clock,
+            )
+            for role, make in factories.items()
+        }
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._intake: list[Subscription] = []
+        self._shard_subscriptions: dict[int, list[Subscription]] = {}
+        self._changing_shards = asyncio.Lock()
+        self.fences: dict[int, Fence] = {}
+
+    async def prepare(self) -> None:
+        """Declares the queues, and checks that the broker takes messages."""
+        session = self._session
+        await topology.claim_virtual_host(session, self._store.store_id)
+        await topology.declare_topology(session, self._store.shard_count)
+        await self._watch.probe()
+
+    async def start(self, *, commands_only: bool = False) -> None:
+        """Starts the actors, and subscribes to the queues that all nodes share."""
+        session = self._session
+        self._tasks |= {asyncio.create_task(supervisor.run()) for supervisor in self._supervisors.values()}
+        for role in ("gateway", "callback"):
+            queue = topology.answers_queue(role, self._session_id)
+            await session.declare_exclusive_queue(queue)
+            await session.subscribe(queue, self._supervisors[role].receive, _ANSWERS_PREFETCH)
+        for role, queue, prefetch in _INTAKE:
+            if role == "gateway" or not commands_only:
+                self._intake.append(await session.subscribe(queue, self._supervisors[role].receive, prefetch))
+
+    def trouble(self) -> str | None:
+        failures = (
+            f"{role}: {s.recent_failure}" for role, s in self._supervisors.items() if s.recent_failure
+        )
+        return self._watch.trouble() or self._courier.trouble() or next(failures, None)
+
+    async def broken(self) -> str:
+        """Waits until this session can serve no longer, and returns why."""
+        watchers = [asyncio.ensure_future(self._session.ended()), asyncio.ensure_future(self._watch.run())]
+        try:
+            causes = [*watchers, self._courier.failure]
+            await asyncio.wait(causes, return_when=asyncio.FIRST_COMPLETED)
+            # The session's own reason comes first: the others may only be its consequences.
+            return next(cause.result() for cause in causes if cause.done())
+        finally:
+            for watcher in watchers:
+                watcher.cancel()
+
+    async def gain(self, fences: Sequence[Fence]) -> None:
+        async with self._changing_shards:
+            await asyncio.gather(*(self._gain(fence) for fence in fences))
+
+    async def drop(self, fences: Sequence[Fence]) -> None:
+        """For shards that another node has taken."""
+        async with self._changing_shards:
+            await self._unsubscribe(self._stop_serving(fences, handing_over=False))
+
+    async def hand_over(self, fences: Sequence[Fence], seconds: float) -> None:
+        """Lets the turn in progress be acknowledged, so that the next owner repeats little."""
+        async with self._changing_shards:
+            shards = self._stop_serving(fences, handing_over=True)
+            await self._let_finish(topology.SHARDED_ROLES, seconds)
+            await self._unsubscribe(shards)
+
+    async def stop_taking_work(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(*(subscription.pause() for subscription in self._intake))
+                await self._let_finish(("gateway", "callback"), seconds / 4)
+                await self._let_finish(("invoker",), seconds / 4)
+                await self.hand_over(list(self.fences.values()), seconds / 4)
+
+    async def finish_sending(self, seconds: float) -> None:
+        # The executor has two turns: one to publish, and one to report.
+        for roles in (("executor", "gateway", "callback"), ("executor",)):
+            await self._let_finish(roles, seconds / 2)
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        self._courier.abandon()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._metrics.shards_owned.set(0)
+        for shard in range(self._store.shard_count):
+            self._metrics.hide_backlog(shard)
+
+    async def _gain(self, fence: Fence) -> None:
+        log.debug("shard_gained", shard=fence.shard, range_id=fence.range_id)
+        self.fences[fence.shard] = fence
+        self._metrics.shards_owned.set(len(self.fences))
+        subscriptions = self._shard_subscriptions[fence.shard] = []
+        for role in SHARD_HOLDERS:
+            self._supervisors[role].gain(fence)
+        for role in topology.SHARDED_ROLES:
+            queue, receive = topology.shard_queue(role, fence.shard), self._supervisors[role].receive
+            subscriptions.append(await self._session.subscribe(queue, receive, SHARD_PREFETCH))
+
+    def _stop_serving(self, fences: Sequence[Fence], *, handing_over: bool) -> list[int]:
+        shards = [fence.shard for fence in fences if self.fences.get(fence.shard) == fence]
+        for shard in shards:
+            if not handing_over:
+                log.warning("shard_lost", shard=shard, range_id=self.fences[shard].range_id)
+            del self.fences[shard]
+            for role in SHARD_HOLDERS:
+                self._supervisors[role].lose(ShardLost(shard, handing_over))
+        self._metrics.shards_owned.set(len(self.fences))
+        return shards
+
+    async def _unsubscribe(self, shards: Sequence[int]) -> None:
+        await asyncio.gather(
+            *(each.close() for shard in shards for each in self._shard_subscriptions.pop(shard))
+        )
+        for role in topology.SHARDED_ROLES:
+            self._supervisors[role].forget([topology.shard_queue(role, shard) for shard in shards])
+
+    async def _let_finish(self, roles: Sequence[str], seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(*(self._supervisors[role].caught_up() for role in roles))
+                await self._courier.flushed()
+
+    def _on_deposed(self, fence: Fence) -> None:
+        task = asyncio.create_task(self.drop([fence]))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

@@ -1,0 +1,142 @@
+"""The live log of `dueline dev`: one line for each thing that happens to a run or a deadline."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+
+from rich.console import Console
+from rich.text import Text
+
+from ...broker import topology
+from ...broker.transport import Delivery, Transport, acknowledge
+from ...messages.names import parse_run_id, split_key
+from ...messages.scalars import printable
+from ...messages.values import unpack_value
+from ...rules.runs.effects import Transition
+from ...rules.runs.model import Run
+from ...rules.runs.notices import MISS_EXPLANATIONS
+from ...runners.notifier.text import read_alarm
+
+_STYLES = {
+    "running": "cyan",
+    "succeeded": "green",
+    "sent": "green",
+    "deferred": "blue",
+    "retrying": "yellow",
+    "skipped": "yellow",
+    "cancelled": "magenta",
+    "terminated": "magenta",
+    "failed": "red",
+    "timed_out": "red",
+    "lost": "red",
+    "missed": "red",
+}
+_ALARM_STATES = {
+    "failure": ("ALARM", "bold red"),
+    "warning": ("at risk", "yellow"),
+    "success": ("all clear", "green"),
+    "info": ("notice", "dim"),
+}
+_ALARM_QUEUE = "dueline.dev.alarms"
+_ALARM_PREFETCH = 100
+_SKIP_EXPLANATIONS = {
+    "replaced": "a newer start took its place",
+    "coalesced": "only the latest time is caught up",
+    "paused": "the schedule is paused",
+    "exhausted": "no actions remain",
+    "deleted": "the schedule was deleted",
+}
+_MAX_DETAIL_CHARACTERS = 100
+_MAX_LINES_AT_ONCE = 8
+
+
+class LiveLog:
+    def __init__(self, console: Console, name_width: int) -> None:
+        self._console = console
+        self._name_width = name_width
+
+    def __call__(self, transition: Transition) -> None:
+        entered = {after for _, after in transition.moves if after in _STYLES}
+        runs = [run for run in transition.runs.values() if run.state in entered and _is_news(run, transition)]
+        name = split_key(transition.schedule.record.key)[1]
+        for run in runs[:_MAX_LINES_AT_ONCE]:
+            self._print(
+                name, run.state, _STYLES[run.state], f"due {_clock(run.nominal_time)}  {_detail(run)}"
+            )
+        if len(runs) > _MAX_LINES_AT_ONCE:
+            self._print(name, "…", "dim", f"and {len(runs) - _MAX_LINES_AT_ONCE:,} more, all in the ledger")
+
+    @asynccontextmanager
+    async def showing_alarms(self, transport: Transport) -> AsyncIterator[None]:
+        """Listens on a queue of its own, which leaves `dueline.alerts` to `dueline notify`."""
+        session = await transport.connect("dueline dev")
+        try:
+            # This comes before the node, which may raise alarms as soon as it starts.
+            await session.declare_exchange(topology.NOTICES, "topic")
+            await session.declare_exclusive_queue(_ALARM_QUEUE)
+            await session.bind(_ALARM_QUEUE, topology.NOTICES, "sla.#")
+            await session.subscribe(_ALARM_QUEUE, self._show_alarm, _ALARM_PREFETCH)
+            yield
+        finally:
+            await session.close()
+
+    def _show_alarm(self, delivery: Delivery) -> None:
+        acknowledge([delivery])
+        with suppress(ValueError):
+            alarm = read_alarm(delivery)
+            name = printable(str(alarm.notice.get("schedule", "")))
+            what, *advice = alarm.body.splitlines()
+            self._print(name, *_ALARM_STATES[alarm.severity], what)
+            for line in advice:
+                self._print("", "", "dim", line)
+
+    def _print(self, name: str, state: str, style: str, detail: str) -> None:
+        line = Text.assemble(
+            (f"{datetime.now().astimezone():%H:%M:%S}  ", "dim"),
+            (f"{name:<{self._name_width}}  ", "bold"),
+            (f"{state:<9}  ", style),
+            detail.rstrip(),
+        )
+        self._console.print(line, soft_wrap=True)
+
+
+def _is_news(run: Run, transition: Transition) -> bool:
+    return ("running", "running") not in transition.moves or run.state != "running"
+
+
+def _detail(run: Run) -> str:
+    blocker = parse_run_id(run.blocked_by or "")
+    other = f"the run due {_clock(blocker.nominal_time)}" if blocker else "other runs"
+    times = f" ({run.count:,} due times)" if run.count > 1 else ""
+    match run.state:
+        case "deferred":
+            return f"waits for {other}"
+        case "running" if run.try_number > 1:
+            return f"try {run.try_number}"
+        case "running":
+            waited = run.desired_time - run.actual_time
+            return f"after waiting {waited:.1f} s for {other}" if run.was_deferred else ""
+        case "skipped":
+            return _SKIP_EXPLANATIONS.get(run.reason or "", f"{other} has not finished") + times
+        case "missed":
+            return MISS_EXPLANATIONS[run.reason or ""] + times
+        case "retrying":
+            return f"try {run.try_number - 1}: {_one_line(run.earlier_tries[-1].error or '')}"
+    result = unpack_value(run.result)
+    output = result.get("output") if isinstance(result, dict) else result
+    said = _one_line(run.error or ("" if output is None else str(output).strip().rpartition("\n")[2]))
+    if run.start_time is None or run.close_time is None:
+        return said
+    return f"took {run.close_time - run.start_time:.1f} s" + (f": {said}" if said else "")
+
+
+def _one_line(text: str) -> str:
+    """A task's output must not steer the terminal."""
+    line = "".join(
+        character if character.isprintable() else " " for character in text[:_MAX_DETAIL_CHARACTERS]
+    )
+    return line.strip() + ("…" if len(text) > _MAX_DETAIL_CHARACTERS else "")
+
+
+def _clock(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds).astimezone():%H:%M:%S}"

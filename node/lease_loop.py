@@ -1,0 +1,136 @@
+"""Keeps a node's lease alive, and its crew on the shards that the lease gives it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, TypeVar
+
+import pykka
+import structlog
+
+from ..store.database import StoreError
+from ..store.store import Store
+from ..store.writes import Fence
+from .actor_system import Crew
+from .clock import NodeClock
+from .shard_balancer import TICK_SECONDS, Leaseholder, Moves
+
+Result = TypeVar("Result")
+
+log = structlog.get_logger()
+
+_SILENCE_SECONDS = 2.0
+_HAND_OVER_SECONDS = 0.4
+
+
+class ClockChanged(Exception):
+    """The clock has fallen into doubt, or come out of it, so the node needs another kind of session."""
+
+
+class _StoreThread(pykka.ThreadingActor):
+    """Not asyncio's executor, whose threads would keep the process alive while the store hangs."""
+
+    use_daemon_thread = True
+
+    def on_receive(self, message: tuple[Callable[[], Any], Future[Any]]) -> None:
+        call, outcome = message
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+
+class LeaseKeeper:
+    def __init__(self, store: Store, node_name: str, lease_seconds: float, max_skew_seconds: float) -> None:
+        self._holder = Leaseholder(store, node_name, lease_seconds)
+        self.clock = NodeClock(store, lease_seconds, max_skew_seconds=max_skew_seconds)
+        self._lease_seconds = lease_seconds
+        self._thread = _StoreThread.start()
+        # Of the oldest call since the last answer. While the broker is away, the store is asked little.
+        self._asked_time: float | None = None
+        self._error: str | None = None
+
+    def trouble(self) -> str | None:
+        silence = 0.0 if self._asked_time is None else time.monotonic() - self._asked_time
+        return self._error or (
+            f"it has not answered for {silence:.0f} s" if silence > _SILENCE_SECONDS else None
+        )
+
+    async def await_store(self) -> None:
+        """A node that cannot reach the store must not take messages that another node could handle."""
+        while await self._try(lambda: self.clock.check() or "") is None:
+            await asyncio.sleep(TICK_SECONDS)
+
+    async def join(self) -> bool:
+        """Lists the node as live, which it must be before it takes any message. Says whether that worked."""
+        began = time.monotonic()
+        await self._try_for(self._lease_seconds, partial(self._holder.stand_by, began, self.clock.fault))
+        return self._holder.renewed_time == began
+
+    async def keep(self, crew: Crew, on_tick: Callable[[], None], *, stands_by: bool) -> str:
+        """Returns, with the reason, once the lease has run out. Raises ClockChanged."""
+        while (seconds_left := self.seconds_left()) > 0:
+            held = dict(crew.fences)
+            try:
+                # If it ends later all the same, the next tick finds whatever shards it took.
+                async with asyncio.timeout(seconds_left):
+                    moves = await self._try(partial(self._tick, held, stands_by))
+            except TimeoutError:
+                continue
+            if moves is not None:
+                await crew.drop([held[shard] for shard in moves.lost])
+                await crew.gain(moves.gained)
+                if moves.surplus:
+                    await crew.hand_over(moves.surplus, _HAND_OVER_SECONDS)
+                    await self._try_for(_SILENCE_SECONDS, partial(self._holder.release, moves.surplus))
+                on_tick()
+            await asyncio.sleep(TICK_SECONDS)
+        return f"this node's lease ran out; the store: {self.trouble() or 'was slow'}"
+
+    def seconds_left(self) -> float:
+        """Returns for how much longer the node is sure to be listed as live."""
+        return self._holder.renewed_time + self._lease_seconds - time.monotonic()
+
+    async def free_shards(self) -> None:
+        """Lets other nodes take the shards at once, while this one is still listed."""
+        await self._try_for(
+            _SILENCE_SECONDS, partial(self._holder.stand_by, time.monotonic(), self.clock.fault)
+        )
+
+    async def leave(self) -> None:
+        """If the store does not answer, the lease runs out by itself."""
+        await self._try_for(_SILENCE_SECONDS, self._holder.leave)
+
+    def close(self) -> None:
+        self._thread.stop(block=False)
+
+    def _tick(self, held: dict[int, Fence], stands_by: bool) -> Moves:
+        fault = self.clock.check()
+        if (fault is not None) != stands_by:
+            raise ClockChanged
+        if fault is None:
+            return self._holder.tick(held, time.monotonic())
+        self._holder.keep_standing_by(time.monotonic(), fault)
+        return Moves([], [], [])
+
+    async def _try_for(self, seconds: float, call: Callable[[], object]) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._try(call), seconds)
+
+    async def _try(self, call: Callable[[], Result]) -> Result | None:
+        outcome: Future[Result] = Future()
+        self._asked_time = self._asked_time or time.monotonic()
+        self._thread.tell((call, outcome))
+        try:
+            result = await asyncio.wrap_future(outcome)
+        except StoreError as error:
+            if self._error is None:
+                log.warning("store_unavailable", error=str(error))
+            self._error = str(error)
+            return None
+        self._asked_time = self._error = None
+        return result

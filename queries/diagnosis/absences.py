@@ -1,0 +1,146 @@
+"""Accounts of a time that has no row in the ledger."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from ...messages.amounts import counted, length
+from ...messages.definition import Holidays
+from ...messages.diagnoses import Outcome
+from ...messages.names import name_of
+from ...rules.runs.recovery import is_in_the_future
+from ...rules.times import actual_time, holiday_on, timetable
+from .facts import Facts, is_due, is_pause
+from .inactivity import inactivity
+from .wording import Account, local
+
+RECOVER_ADVICE = "Correct the nodes' clocks, stop the nodes, and run `dueline recover --cursors-only`."
+
+# A due time takes a moment to get its row.
+_PROMPT_SECONDS = 5.0
+
+
+def absence(facts: Facts) -> tuple[Outcome, Account]:
+    record, era = facts.schedule.record, facts.eras.in_force
+    subject = f"{name_of(facts.key)} has no run for {local(facts.time, facts.timezone)}."
+    if not is_due(facts.definition.times, facts.time):
+        outcome, account = _not_due(facts)
+    elif _is_behind_a_future_cursor(facts):
+        outcome, account = "cursor_in_future", cursor_ahead(facts)
+    elif era is None:
+        outcome, account = _before_history(facts)
+    elif not facts.eras.generated:
+        outcome = "paused" if is_pause(era) else "deleted" if era.status == "deleted" else "exhausted"
+        account = inactivity(facts, facts.eras)
+        if facts.time <= facts.now and record.status != "deleted":
+            account.advice.extend(backfill_advice(facts))
+    elif facts.time > record.cursor:
+        return _not_yet(facts)
+    else:
+        outcome = "pruned"
+        sentence = "It was due and was dealt with, but its row has passed the ledger's retention and is gone."
+        account = Account([sentence], ["To keep rows for longer, raise `dueline serve --keep-runs`."])
+    return outcome, Account([subject, *account.sentences], account.advice)
+
+
+def backfill_advice(facts: Facts) -> list[str]:
+    """None where it has been done, or would do nothing."""
+    current = facts.schedule
+    if any(run.from_backfill and (run.is_open or run.state == "succeeded") for run in facts.manual_runs):
+        return []
+    if current.record.status == "deleted" or current.definition.protocol == "watch":
+        return []
+    if not is_due(current.definition.times, facts.time):
+        return []
+    what = "these times" if facts.run and facts.run.count > 1 else "this time"
+    return [f"To run {what} now: {facts.backfill_command}"]
+
+
+def cursor_ahead(facts: Facts) -> Account:
+    cursor = facts.at(facts.schedule.record.cursor)
+    sentence = f"The schedule's cursor is at {cursor}, in the future: a node's clock must have been ahead."
+    return Account([sentence, "Nothing up to the cursor will be generated again."], [RECOVER_ADVICE])
+
+
+def _is_behind_a_future_cursor(facts: Facts) -> bool:
+    cursor, eras = facts.schedule.record.cursor, facts.eras
+    was_created_in_the_future = not eras.earlier and eras.later[0].time > facts.now
+    is_passed_over = facts.time > facts.now or was_created_in_the_future
+    return is_in_the_future(cursor, facts.now) and facts.time <= cursor and is_passed_over
+
+
+def _before_history(facts: Facts) -> tuple[Outcome, Account]:
+    first = facts.eras.later[0]
+    if first.revision > 1 and first.status != "deleted":
+        sentence = f"The schedule's history before {facts.at(first.time)} has passed its retention."
+        return "pruned", Account([sentence], [])
+    if first.revision > 1:
+        sentence = f"The schedule had finished, and its history was pruned at {facts.at(first.time)}."
+        return "pruned", Account([sentence], [])
+    sentence = f"The schedule was not created until {facts.at(first.time)}."
+    return "before_creation", Account([sentence], backfill_advice(facts))
+
+
+def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
+    record, definition = facts.schedule.record, facts.definition
+    name, due = name_of(facts.key), local(facts.time, facts.timezone)
+    table = timetable(definition.times)
+    actual = actual_time(facts.key, facts.time, definition.jitter_seconds, table)
+    jitter = [f"Jitter holds it back until {facts.at(actual)}."] * (actual > facts.time)
+    if facts.time > facts.now:
+        sentences = [f"{name} is due {due}, in {length(facts.time - facts.now)}.", *jitter]
+        if definition.remaining_actions is not None:
+            left = definition.remaining_actions - record.actions_used
+            if table.count_between(record.cursor, facts.time) > left:
+                sentences.append(
+                    f"It may not get that far: `remaining_actions` leaves {counted(left, 'run')}."
+                )
+        return "future", Account(sentences, [])
+    if actual > facts.now:
+        return "held_by_jitter", Account([f"{name} was due {due}.", *jitter], [])
+
+    late = facts.now - actual
+    sentences, advice = [f"{name} was due {due}, and its start has not been generated yet."], []
+    if not facts.shard_is_owned:
+        sentences.append(f"It is {length(late)} overdue, since no live node owns its shard, {facts.shard}.")
+        advice.append("Start a node, or see in the logs of those that run why they do not take the shard.")
+    elif record.catch_up_overflows:
+        sentences.append("A catch-up has filled the buffer. It will get its start as the earlier ones run.")
+    elif late >= _PROMPT_SECONDS:
+        sentences.append(f"It is {length(late)} overdue: the scheduler is late, and the job is not at fault.")
+        advice.append("Run `dueline doctor`, and look at the load on the node and on its store.")
+    if late > definition.catchup_window_seconds:
+        sentences.append("It is past its catchup window, so it will be recorded as missed.")
+    return "overdue", Account(sentences, advice)
+
+
+def _not_due(facts: Facts) -> tuple[Outcome, Account]:
+    spec, time = facts.definition.times, facts.time
+    bare = replace(spec, skip=(), holidays=Holidays(), start=None, end=None)
+    outcome: Outcome
+    if not (spec.cron or spec.every_seconds or spec.calendar or spec.at):
+        outcome, sentence = "never_due", "The schedule has no times: it runs only when triggered."
+    elif not is_due(bare, time) and not is_due(replace(spec, skip=(), start=None, end=None), time):
+        outcome, sentence = "never_due", "That is not one of its due times."
+    elif spec.start is not None and time < spec.start:
+        outcome, sentence = "before_start", f"That is before its `start`, {facts.at(spec.start)}."
+    elif spec.end is not None and time > spec.end:
+        outcome, sentence = "after_end", f"That is after its `end`, {facts.at(spec.end)}."
+    elif is_due(replace(bare, skip=spec.skip), time):
+        if holiday := holiday_on(spec.holidays, datetime.fromtimestamp(time, timetable(spec).zone).date()):
+            outcome, sentence = "excluded", f"That day is {holiday}, so `holidays` excludes it."
+        else:
+            outcome, sentence = "excluded", "Its `holidays` change the count of that month's business days."
+    else:
+        outcome, sentence = "excluded", "Its times include that one, but `skip` excludes it."
+
+    sentences, advice, table = [sentence], [], timetable(spec)
+    nearest = [facts.at(t) for t in (table.previous_before(time), table.next_after(time)) if t is not None]
+    if nearest:
+        sentences.append(
+            f"The nearest due {'times are' if nearest[1:] else 'time is'} {' and '.join(nearest)}."
+        )
+    if is_due(facts.schedule.definition.times, time):
+        sentences.append("That goes by the definition in force then. The present one does include the time.")
+        advice += backfill_advice(facts)
+    return outcome, Account(sentences, advice)

@@ -1,0 +1,92 @@
+"""How one due time stands with its deadlines."""
+
+from ...messages.amounts import length
+from ...messages.diagnoses import DeadlineStatus, Phase, Span
+from ...messages.instants import optional_datetime, to_datetime
+from ...rules.sla.alarms import CAUSE_EXPLANATIONS
+from ...rules.sla.deadlines import Check, checks_of
+from ...rules.sla.evidence import happened_time, is_excused
+from ...rules.sla.model import Breach
+from .facts import Facts, is_due
+from .wording import excerpt
+
+_PHASE_ADVICE: dict[Phase, str] = {
+    "generate": "Run `dueline doctor`: the scheduler was late.",
+    "overlap_wait": "Make the job faster or the schedule less frequent, so that starts need not wait.",
+    "callback": "See why completions arrive late.",
+    "publish": "Look at RabbitMQ's alarms, and at the load on the node.",
+    "pickup": "Add workers, or give the job a queue of its own.",
+    "run": "Make the job faster, start it earlier, or move the deadline.",
+}
+
+
+def deadline_statuses(facts: Facts) -> list[DeadlineStatus]:
+    if not _has_deadlines(facts):
+        return []
+    statuses = (_status(facts, check) for check in checks_of(facts.definition))
+    return [status for status in statuses if status is not None]
+
+
+def deadline_sentences(facts: Facts, statuses: list[DeadlineStatus]) -> list[str]:
+    sentences = []
+    for status in statuses:
+        breach = _breach(facts, status.step or "", status.violation_type)
+        subject = f"Its step {excerpt(status.step)}" if status.step else "It"
+        verb = "start" if status.violation_type == "START_TIME_BREACH" else "finish"
+        deadline = f"its deadline to {verb} by {facts.at(status.expected_time.timestamp())}"
+        if status.status == "breached":
+            if status.happened_time is not None:
+                deadline += f", by {length((status.happened_time - status.expected_time).total_seconds())}"
+            cause = f": {CAUSE_EXPLANATIONS[breach.cause]}" if breach else ""
+            sentences.append(f"{subject} missed {deadline}{cause}.")
+        elif breach is not None:
+            sentences.append(f"{subject} met {deadline}. Word of that came late, so the alarm was retracted.")
+    return sentences
+
+
+def deadline_advice(statuses: list[DeadlineStatus], timeline: list[Span]) -> list[str]:
+    """About the phase that took longest, of those that came before what was late."""
+    breached = [status for status in statuses if status.status == "breached"]
+    only_start = all(status.violation_type == "START_TIME_BREACH" and not status.step for status in breached)
+    spans = [span for span in timeline if span.seconds and not (only_start and span.phase == "run")]
+    if not (breached and spans):
+        return []
+    longest = max(spans, key=lambda span: span.seconds)
+    phase = longest.phase.replace("_", " ")
+    return [f'The longest phase was "{phase}", at {length(longest.seconds)}. {_PHASE_ADVICE[longest.phase]}']
+
+
+def _has_deadlines(facts: Facts) -> bool:
+    era = facts.eras.in_force
+    if (facts.run and facts.run.manual) or not is_due(facts.definition.times, facts.time):
+        return False
+    if facts.was_put_late:
+        return any(facts.time in later.late_times for later in facts.eras.later)
+    return era is not None and era.status in ("active", "paused_on_failure") and not era.is_used_up
+
+
+def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
+    """None where the deadline was withdrawn, or its evidence has been pruned."""
+    expected_time, limit = check.time_for(facts.time)
+    runs = [run for run in (facts.run, *facts.manual_runs) if run and (run.from_backfill or not run.manual)]
+    breach = _breach(facts, check.step, check.violation_type)
+    happened = happened_time(runs, check.step, check.violation_type)
+    if happened is None and breach is not None:
+        happened = breach.happened_time
+    is_met = happened is not None and happened <= limit
+    if breach is None and not is_met:
+        is_pruned = facts.run is None and facts.eras.generated and facts.time <= facts.schedule.record.cursor
+        deleted_time = next((era.time for era in facts.eras.later if era.status == "deleted"), None)
+        if is_pruned or is_excused(facts.run, limit, deleted_time):
+            return None
+    return DeadlineStatus(
+        step=check.step or None,
+        violation_type=check.violation_type,
+        expected_time=to_datetime(expected_time),
+        status="met" if is_met else "pending" if facts.now <= limit and breach is None else "breached",
+        happened_time=optional_datetime(happened),
+    )
+
+
+def _breach(facts: Facts, step: str, violation_type: str) -> Breach | None:
+    return next((b for b in facts.breaches if (b.step, b.violation_type) == (step, violation_type)), None)

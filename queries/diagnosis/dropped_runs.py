@@ -1,0 +1,176 @@
+"""Accounts of a start that was skipped or missed."""
+
+from ...messages.amounts import counted, length
+from ...messages.celery_tasks import is_queue_missing
+from ...rules.runs.model import MAX_WAITING_STARTS, Run
+from .facts import Eras, Facts
+from .inactivity import inactivity
+from .wording import Account, excerpt, run_command
+
+LATE_CALLBACK_ADVICE = (
+    "See why completions arrive late: a backlog in dueline.callback, a worker that reports late, "
+    "or a worker's clock that is behind."
+)
+
+EACH_ADVICE = 'To run every time after a delay, one after another, set `catchup = "each"`.'
+
+_WINDOW_ADVICE = "If a late run is better than none, raise `catchup_window`."
+_INACTIVE_STATUSES = {
+    "paused": ("paused", "paused_on_failure"),
+    "exhausted": ("exhausted",),
+    "deleted": ("deleted",),
+}
+
+
+def dropped_run(facts: Facts, run: Run) -> Account:
+    if run.reason in _INACTIVE_STATUSES:
+        return _while_inactive(facts, run, _INACTIVE_STATUSES[run.reason])
+    if run.reason == "not_buffered":
+        return _not_buffered(facts, run)
+    if run.reason == "not_picked_up":
+        return _not_picked_up(facts, run)
+    closed = facts.at(run.close_time or facts.now)
+    if run.reason == "recovered":
+        sentence = (
+            f"`dueline recover` passed over it at {closed}. The store had been restored, "
+            "so whether it ran is not known."
+        )
+        return Account([sentence], ["Look in the job's own records before running it again."])
+    if run.reason == "coalesced":
+        sentence = f'It was skipped at {closed}: several times were due at once, and `catchup = "latest"`'
+        sentences = [f"{sentence} runs only the newest.", *_scheduler_delay(facts, run).sentences]
+        return Account(sentences, [EACH_ADVICE])
+
+    blame = _blame(facts, run)
+    if run.reason == "overlap":
+        policy = "allows one start to wait, and one did" if run.policy == "buffer_one" else "does not wait"
+        opening = f'It was skipped at {closed}: the slot was taken, and `overlap = "{run.policy}"` {policy}.'
+        advice = 'To have such starts wait, set `overlap = "buffer_all"`; to run them at once, "allow_all".'
+    elif run.reason == "replaced":
+        opening = f'It was skipped at {closed}: under `overlap = "{run.policy}"` a newer start replaced it.'
+        advice = "Have the job stop promptly when it is asked to."
+    elif run.reason == "buffer_overrun":
+        opening = (
+            f"It was missed at {closed}: {MAX_WAITING_STARTS:,} starts were waiting, which fills the buffer."
+        )
+        advice = 'If not every time has to run, set `catchup = "latest"` or `overlap = "buffer_one"`.'
+    else:
+        expired = facts.at(run.expires_at or run.close_time or facts.now)
+        opening = f"It was missed: it was still waiting when its catchup window ended, at {expired}."
+        advice = _WINDOW_ADVICE
+    if run.cause == "scheduler_delay" and run.reason in ("overlap", "replaced"):
+        advice = EACH_ADVICE
+    return Account([opening, *blame.sentences], [*blame.advice, advice])
+
+
+def blocker_name(facts: Facts, run: Run) -> str:
+    blocker = facts.blocker
+    if blocker is None:
+        return f"the run {run.blocked_by}" if run.blocked_by else "an earlier run"
+    if blocker.manual and not blocker.from_backfill:
+        return f"the run triggered at {facts.at(blocker.buffered_time)}"
+    return f"{'a backfill of' if blocker.from_backfill else 'the run due'} {facts.at(blocker.nominal_time)}"
+
+
+def worker_advice(facts: Facts) -> str:
+    if facts.run_definition.protocol == "watch":
+        return "See whether whatever starts the job did so, and whether the job can reach the broker."
+    return f'Start a worker for the queue "{facts.run_definition.queue}", or more if all are busy.'
+
+
+def publish_advice(error: str | None) -> str:
+    if is_queue_missing(error):
+        return "Start a Celery worker for that queue. If `queue` is wrong, correct it and cancel that run."
+    return "Look at the queue's length limit and at RabbitMQ's alarms, in its management UI."
+
+
+def _blame(facts: Facts, run: Run) -> Account:
+    blocker, holder = facts.blocker, blocker_name(facts, run)
+    if run.cause == "scheduler_delay":
+        return _scheduler_delay(facts, run)
+    error = run.publish_error or (blocker.publish_error if blocker else None)
+    if run.cause == "broker" or (run.cause == "no_worker" and is_queue_missing(error)):
+        whose = "it" if run.publish_error else f"{holder}, which held the slot"
+        return Account(
+            [f"The broker had not accepted {whose}{f': {error}' if error else ''}."], [publish_advice(error)]
+        )
+    if run.cause == "late_callback":
+        sentence = f"The job is not at fault: {holder} had finished"
+        if blocker and blocker.close_time and blocker.completion_time:
+            lag = length(blocker.completion_time - blocker.close_time)
+            sentence += f" at {facts.at(blocker.close_time)}, but its completion arrived {lag} later."
+        else:
+            sentence += ", but its completion arrived too late."
+        return Account([sentence], [LATE_CALLBACK_ADVICE])
+    if run.cause == "no_worker" or (blocker and (blocker.start_time or 0) > (run.close_time or facts.now)):
+        return Account([f"The slot was held by {holder}, which no worker had taken."], [worker_advice(facts)])
+    return _previous_run(facts, run)
+
+
+def _previous_run(facts: Facts, run: Run) -> Account:
+    blocker, holder = facts.blocker, blocker_name(facts, run)
+    if blocker is None:
+        if run.policy == "allow_all":
+            return Account(["As many runs as `max_running` allows were open."], ["Raise `max_running`."])
+        return Account([f"The slot was held by {holder}."], [])
+    began = blocker.start_time or blocker.sent_time or blocker.buffered_time
+    held = length((blocker.close_time or facts.now) - began)
+    if blocker.state == "queued":
+        sentence = f"The slot was held by {holder}, of which no worker has reported anything for {held}."
+        if facts.depth and facts.depth.ready:
+            waiting = f"Its queue has {counted(facts.depth.ready, 'start')} waiting"
+            consumers = counted(facts.depth.consumers, "consumer")
+            return Account([sentence, f"{waiting} and {consumers}."], [worker_advice(facts)])
+        return Account([sentence], [f"See what holds that run up: {run_command('why', blocker.run_id)}"])
+    fate = f"is still open after {held}" if blocker.is_open else f"took {held}"
+    sentences = [f"The slot was held by {holder}, which {fate}."]
+    if blocker.from_backfill:
+        return Account(sentences, ["Give backfills `--overlap allow_all`, so that they leave the slot free."])
+    if blocker.manual or run.manual:
+        return Account(sentences, [])
+    return Account(sentences, ["Make the job faster or the schedule less frequent, or set a `timeout`."])
+
+
+def _scheduler_delay(facts: Facts, run: Run) -> Account:
+    end = facts.eras.end_of_pause
+    if end is not None and end.catches_up:
+        return Account([f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it."], [])
+    sentence = "The scheduler was down or behind; the job is not at fault."
+    return Account([sentence], ["See in the nodes' logs why they were late. A second node shortens outages."])
+
+
+def _not_buffered(facts: Facts, run: Run) -> Account:
+    if facts.was_put_late:
+        put = facts.at(run.buffered_time)
+        return Account([f"It was missed: this `at` was over an hour old when it was put, at {put}."], [])
+    window = length(facts.definition.catchup_window_seconds)
+    late = length(run.buffered_time - max(facts.time, run.actual_time))
+    sentence = (
+        f"It was missed: the scheduler reached it only at {facts.at(run.buffered_time)}, "
+        f"{late} late, and its catchup window is {window}."
+    )
+    blame = _scheduler_delay(facts, run)
+    return Account([sentence, *blame.sentences], [*blame.advice, _WINDOW_ADVICE])
+
+
+def _not_picked_up(facts: Facts, run: Run) -> Account:
+    until = facts.at(run.expires_at or run.close_time or facts.now)
+    if facts.run_definition.protocol == "watch":
+        return Account(
+            [f"It was missed: the watched job had not reported by {until}."], [worker_advice(facts)]
+        )
+    queue = excerpt(facts.run_definition.queue)
+    sentence = f"It was missed: it was sent to the queue {queue}, but no worker had claimed it by {until}."
+    return Account([sentence], [worker_advice(facts), _WINDOW_ADVICE])
+
+
+def _while_inactive(facts: Facts, run: Run, statuses: tuple[str, ...]) -> Account:
+    """The start was made under one era and dropped under a later one."""
+    closed = run.close_time or facts.now
+    opening = f"It was skipped at {facts.at(closed)}, before it had started: the schedule was {run.reason}."
+    eras = [*reversed(facts.eras.earlier), *facts.eras.later]
+    found = [index for index, era in enumerate(eras) if era.time <= closed and era.status in statuses]
+    if not found:
+        return Account([opening], [])
+    account = inactivity(facts, Eras(eras[found[-1] :: -1], eras[found[-1] + 1 :]))
+    return Account([opening, *account.sentences], account.advice)

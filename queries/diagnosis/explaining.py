@@ -1,0 +1,102 @@
+"""Puts the answer of `why` together."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from ...messages.diagnoses import Explanation, Outcome
+from ...messages.instants import optional_datetime, to_datetime
+from ...messages.names import format_backfill_id, name_of, split_key
+from ...messages.states import FAILED_STATES
+from ...rules.runs.model import Run
+from ...rules.runs.recovery import is_in_the_future
+from ...rules.runs.run_records import run_record
+from ...rules.sla.alarms import violation_of
+from ...rules.times import timetable
+from .absences import absence, backfill_advice, cursor_ahead
+from .deadline_statuses import deadline_advice, deadline_sentences, deadline_statuses
+from .dropped_runs import dropped_run
+from .facts import Facts, is_due
+from .live_runs import live_run
+from .timeline import timeline_of
+from .wording import Account, local
+
+_MAX_MANUAL_RUNS_TOLD = 3
+
+
+def explain(facts: Facts) -> Explanation:
+    run, table = facts.run, timetable(facts.definition.times)
+    namespace, name = split_key(facts.key)
+    outcome: Outcome
+    record: dict[str, Any]
+    if run is None:
+        outcome, account = absence(facts)
+        record, timeline = {"namespace": namespace, "schedule": name}, []
+    else:
+        outcome, account = "recorded", _recorded(facts, run)
+        record = asdict(run_record(facts.key, run))
+        is_watched = facts.run_definition.protocol == "watch"
+        timeline = timeline_of(run, facts.blocker, facts.now, is_watched=is_watched)
+    deadlines = deadline_statuses(facts)
+    if run is not None and (run.is_open or run.state == "succeeded") and not account.advice:
+        account.advice.extend(deadline_advice(deadlines, timeline))
+    sentences = [*account.sentences, *deadline_sentences(facts, deadlines), *_manual_runs(facts)]
+    return Explanation(
+        **record,
+        time=to_datetime(facts.time),
+        timezone=facts.timezone,
+        outcome=outcome,
+        explanation=" ".join(sentences),
+        advice=list(dict.fromkeys(account.advice)),
+        timeline=timeline,
+        deadlines=deadlines,
+        violations=[violation_of(facts.key, breach) for breach in facts.breaches],
+        manual_runs=[run_record(facts.key, other) for other in facts.manual_runs],
+        previous_due_time=optional_datetime(table.previous_before(facts.time)),
+        next_due_time=optional_datetime(table.next_after(facts.time)),
+    )
+
+
+def _recorded(facts: Facts, run: Run) -> Account:
+    is_dropped = run.state in ("skipped", "missed")
+    sentences, advice = dropped_run(facts, run) if is_dropped else live_run(facts, run)
+    if run.last_nominal_time is not None:
+        sentences.append(
+            f"The same goes for all {run.count:,} due times from {facts.at(run.nominal_time)} "
+            f"to {facts.at(run.last_nominal_time)}, which share one row."
+        )
+    if is_in_the_future(min(int(run.buffered_time), facts.schedule.record.cursor), facts.now):
+        ahead = cursor_ahead(facts)
+        sentences, advice = [*sentences, *ahead.sentences], ahead.advice
+    elif (is_dropped or run.state in FAILED_STATES) and (run.from_backfill or not run.manual):
+        advice += backfill_advice(facts)
+    return Account([_opening(facts, run), *sentences], advice)
+
+
+def _opening(facts: Facts, run: Run) -> str:
+    name, time = name_of(facts.key), local(facts.time, facts.timezone)
+    if run.from_backfill:
+        backfill_id = format_backfill_id(facts.key, run.suffix)
+        return f"The backfill {backfill_id} took up {time} at {facts.at(run.buffered_time)}."
+    if run.manual:
+        return f"{name} was triggered {time}."
+    is_jittered = run.actual_time >= run.nominal_time + 1 and run.count == 1 and not facts.was_put_late
+    jitter = f", which jitter moved to {facts.at(run.actual_time)}" * is_jittered
+    return f"{name} was due {time}{jitter}."
+
+
+def _manual_runs(facts: Facts) -> list[str]:
+    sentences = []
+    for run in facts.manual_runs[-_MAX_MANUAL_RUNS_TOLD:]:
+        state = f"{run.state}: {run.reason}" if run.reason else run.state
+        origin = "A backfill of this time" if run.from_backfill else "A trigger in that second"
+        closed = f" at {facts.at(run.close_time)}" if run.close_time else ""
+        sentences.append(f"{origin}, {run.run_id}, {'is' if run.is_open else 'ended as'} {state}{closed}.")
+    for backfill in facts.schedule.record.backfills:
+        if backfill.cursor < facts.time <= backfill.until and is_due(
+            facts.schedule.definition.times, facts.time
+        ):
+            sentences.append(
+                f"The backfill {format_backfill_id(facts.key, backfill.suffix)} has yet to reach it."
+            )
+    return sentences

@@ -1,0 +1,94 @@
+"""What is known about the time that `why` was asked about."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ...messages.definition import Definition, TimeSpec
+from ...messages.instants import format_instant
+from ...rules.runs.model import Era, Run, Schedule
+from ...rules.sla.model import Breach
+from ...rules.times import timetable
+from .wording import command, local
+
+
+class Depth(NamedTuple):
+    """A queue, as the broker sees it. Messages that a consumer holds are not `ready`."""
+
+    ready: int
+    consumers: int
+
+
+class Eras(NamedTuple):
+    """Those around a time, each list beginning with the nearest. The first of `earlier` was in force."""
+
+    earlier: list[Era]
+    later: list[Era]
+
+    @property
+    def in_force(self) -> Era | None:
+        return self.earlier[0] if self.earlier else None
+
+    @property
+    def end_of_pause(self) -> Era | None:
+        if self.in_force is None or not is_pause(self.in_force):
+            return None
+        return next((era for era in self.later if not is_pause(era)), None)
+
+    @property
+    def generated(self) -> bool:
+        """Whether the due times of this era got rows, then or when a resume caught up."""
+        end = self.end_of_pause
+        return self.in_force is not None and (
+            self.in_force.status == "active" or bool(end and end.catches_up)
+        )
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    time: int
+    now: float
+    schedule: Schedule
+    eras: Eras
+    # The one in force at the time, and the one that the run was sent under. An edit may lie between.
+    definition: Definition
+    run_definition: Definition
+    run: Run | None = None
+    was_put_late: bool = False  # an `at` that had passed when it was put
+    blocker: Run | None = None
+    manual_runs: list[Run] = []
+    breaches: list[Breach] = []
+    shard: int = 0
+    shard_is_owned: bool = True
+    depth: Depth | None = None  # of the run's queue, while the run or its blocker is queued
+
+    @property
+    def key(self) -> str:
+        return self.schedule.record.key
+
+    @property
+    def timezone(self) -> str:
+        return self.definition.times.timezone
+
+    @property
+    def backfill_command(self) -> str:
+        first = last = self.time
+        if self.run and self.run.last_nominal_time:
+            first, last = self.run.nominal_time, self.run.last_nominal_time
+        return command("backfill", self.key, "--from", format_instant(first), "--to", format_instant(last))
+
+    def at(self, time: float) -> str:
+        return local(time, self.timezone, beside=self.time)
+
+
+def is_pause(era: Era) -> bool:
+    return era.status in ("paused", "paused_on_failure")
+
+
+def is_due(spec: TimeSpec, time: int) -> bool:
+    return timetable(spec).next_after(time - 1) == time
+
+
+def era_that_put(run: Run, eras: list[Era]) -> Era | None:
+    """The put that made this run's row, as one does for an `at` that has passed already."""
+    puts = (era for era in eras if era.definition_revision == era.revision)
+    return next((era for era in puts if era.time == run.buffered_time), None)

@@ -1,0 +1,194 @@
+"""Accounts of a run that is open, or that was sent and has ended."""
+
+from ...messages.amounts import counted, length
+from ...messages.states import FAILED_STATES
+from ...rules.runs.model import Run
+from .dropped_runs import LATE_CALLBACK_ADVICE, blocker_name, publish_advice, worker_advice
+from .facts import Facts
+from .timeline import first_dispatch_time, first_sent_time, generated_time, ready_time
+from .wording import Account, excerpt, run_command
+
+# Shorter delays are left to the timeline.
+_NOTABLE_SECONDS = 1.0
+_NEEDS_ADVICE_SECONDS = 5.0
+
+
+def live_run(facts: Facts, run: Run) -> Account:
+    state = _open(facts, run) if run.is_open else _ended(facts, run)
+    delays = _delays(facts, run)
+    return Account([*state.sentences, *_tries(run), *delays.sentences], [*state.advice, *delays.advice])
+
+
+def _open(facts: Facts, run: Run) -> Account:
+    if run.state == "buffered":
+        if run.actual_time > facts.now:
+            return Account(
+                [f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."], []
+            )
+        holder = facts.schedule.line.get(facts.schedule.record.holder or "")
+        silence = facts.now - (holder.heard_time or facts.now) if holder else 0.0
+        if silence >= facts.definition.heartbeat_timeout_seconds:
+            sentence = "It is in the buffer until the run before it is heard from or lost"
+            return Account([f"{sentence}: its worker has been silent for {length(silence)}."], [])
+        if holder and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
+            sentence = "It is in the buffer until every node has passed on its workers' events"
+            return Account([f"{sentence}, since the run before it may have ended."], [LATE_CALLBACK_ADVICE])
+        return Account(["It is in the buffer, about to be sent or checked for overlap."], [])
+    if run.state == "deferred":
+        return _deferred(facts, run)
+    if run.state == "retrying":
+        return Account(
+            [f"Try {run.try_number} will be sent at {facts.at(run.resend_time or facts.now)}."], []
+        )
+    if run.state == "dispatching":
+        sentence = f"It is being published (attempt {run.attempt}), and the broker has not confirmed it."
+        if error := run.publish_error:
+            return Account([sentence, f"The last error: {error}."], [publish_advice(error)])
+        return Account([sentence], [])
+
+    account = _queued(facts, run) if run.state == "queued" else _running(facts, run)
+    if run.stop is not None:
+        account.sentences.append(f"It was told to {run.stop} at {facts.at(run.stop_time or facts.now)}.")
+        if run.stop == "cancel":
+            account.advice.append(f"If it does not stop: {run_command('cancel', run.run_id, '--terminate')}")
+    return account
+
+
+def _deferred(facts: Facts, run: Run) -> Account:
+    waited = length(facts.now - ready_time(run))
+    if run.policy == "allow_all":
+        sentence = f"It has been deferred for {waited}: as many runs as `max_running` allows are open."
+        return Account([sentence], ["To run more at once, raise `max_running`."])
+    sentence = f'It has been deferred for {waited} under `overlap = "{run.policy}"`'
+    if not run.manual and facts.schedule.record.catch_up_until is not None:
+        sentence = f"It has waited {waited} for its turn in a catch-up"
+    advice = [f"See what holds the slot: {run_command('why', facts.blocker.run_id)}"] if facts.blocker else []
+    return Account([f"{sentence}, while {blocker_name(facts, run)} holds the slot."], advice)
+
+
+def _queued(facts: Facts, run: Run) -> Account:
+    definition, depth = facts.run_definition, facts.depth
+    if definition.protocol == "watch":
+        return Account(["The job is started elsewhere, and has not reported yet."], [worker_advice(facts)])
+    waited = facts.now - (run.sent_time or facts.now)
+    sent = f'It was sent to the queue "{definition.queue}" {length(waited)} ago'
+    sentences = [f"{sent}, and no worker has reported on it."]
+    if depth is None:
+        return Account(sentences, [])
+    if depth.ready:
+        ready, consumers = counted(depth.ready, "start"), counted(depth.consumers, "consumer")
+        sentences.append(f"That queue has {ready} waiting and {consumers}.")
+        if not depth.consumers:
+            sentences.append("Either no worker serves it, or all that do are full.")
+        return Account(
+            sentences, [worker_advice(facts)] * (waited >= _NEEDS_ADVICE_SECONDS or not depth.consumers)
+        )
+    if definition.claims:
+        return Account([*sentences, "That queue is empty, so the start will be published again."], [])
+    if depth.consumers:
+        sentences.append("That queue is empty: a worker that sends only `completed` may be running it.")
+        return Account(sentences, ["Have workers claim their starts and set `claims = true`, to be sure."])
+    sentences.append("That queue is empty and has no consumer: the start was purged, or its worker has gone.")
+    return Account(sentences, [f"To free the slot: {run_command('cancel', run.run_id, '--terminate')}"])
+
+
+def _running(facts: Facts, run: Run) -> Account:
+    began = run.start_time or run.alive_time or run.sent_time or facts.now
+    sentences = [f"It has been running{_on_worker(run)} for {length(facts.now - began)}."]
+    if run.heard_time is not None:
+        sentences.append(f"Its worker was last heard from {length(facts.now - run.heard_time)} ago.")
+    return Account(sentences, [])
+
+
+def _ended(facts: Facts, run: Run) -> Account:
+    definition, closed = facts.run_definition, run.close_time or facts.now
+    if run.state == "sent":
+        sentence = f'It was sent to the queue "{definition.queue}" at {facts.at(closed)}.'
+        return Account([sentence, 'Under `protocol = "send"` no completion is expected.'], [])
+    verb = {"succeeded": "succeeded", "failed": "failed", "timed_out": "timed out"}.get(
+        run.state, f"was {run.state}"
+    )
+    sentence = f"It {verb} at {facts.at(closed)}{_on_worker(run)}"
+    if run.start_time is not None:
+        sentence += f", after running for {length(closed - run.start_time)}"
+    elif run.sent_time is not None:
+        sentence += f", {length(closed - run.sent_time)} after it was sent"
+    elif run.attempt < 1:
+        sentence += ", before it was sent"
+    sentences, advice = [f"{sentence}."], []
+    if run.error:
+        sentences.append(f"The error: {excerpt(run.error)}.")
+    if run.stop_time is not None and run.attempt >= 1:
+        policy = definition.overlap
+        by_whom = f', by a command or by a newer start under `overlap = "{policy}"`' * policy.endswith(
+            "_other"
+        )
+        sentences.append(f"It had been told to stop at {facts.at(run.stop_time)}{by_whom}.")
+
+    if run.state == "timed_out" and run.start_time is None and run.alive_time is None:
+        sentences.append("No worker ever reported on it.")
+        advice.append(worker_advice(facts))
+    elif run.state == "timed_out":
+        advice.append("Make the job faster, or raise `timeout`.")
+    elif run.state == "lost" and run.start_time is not None:
+        advice.append(
+            "See whether the worker died. If it was only too busy to report, raise `heartbeat_timeout`."
+        )
+    if run.state in FAILED_STATES and definition.retry.tries == 1 and definition.protocol != "watch":
+        advice.append("If another try could succeed, set `retry = { tries = 3 }`.")
+    if run.completion_time is not None and run.completion_time - closed >= _NEEDS_ADVICE_SECONDS:
+        sentences.append(
+            f"Its completion reached the scheduler {length(run.completion_time - closed)} later."
+        )
+        advice.append(LATE_CALLBACK_ADVICE)
+    return Account(sentences, advice)
+
+
+def _tries(run: Run) -> list[str]:
+    if not run.earlier_tries:
+        return []
+    last = run.earlier_tries[-1]
+    error = f": {excerpt(last.error)}" if last.error else ""
+    return [f"This is try {run.try_number}; try {last.try_number} ended as {last.state}{error}."]
+
+
+def _delays(facts: Facts, run: Run) -> Account:
+    sentences, advice = [], []
+    generating, end = generated_time(run) - run.actual_time, facts.eras.end_of_pause
+    if facts.was_put_late:
+        sentences.append(f"Its `at` had passed when it was put, at {facts.at(run.buffered_time)}.")
+    elif not run.manual and end is not None and end.catches_up:
+        sentences.append(f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it.")
+    elif run.was_held_back:
+        sentences.append(f"It waited {length(generating)} for room in the buffer, during a catch-up.")
+    elif not run.manual and generating >= _NOTABLE_SECONDS:
+        sentences.append(f"The scheduler generated it {length(generating)} late.")
+
+    if (transit := run.buffered_time - generated_time(run)) >= _NOTABLE_SECONDS:
+        sentences.append(f"It waited {length(transit)} for the scheduler's invoker.")
+
+    dispatched = first_dispatch_time(run)
+    if dispatched is None or facts.run_definition.protocol == "watch":
+        return Account(sentences, [])
+    if run.was_deferred:
+        freed = max(run.desired_time, ready_time(run))
+        if freed > ready_time(run):
+            what = "room under `max_running`" if run.policy == "allow_all" else blocker_name(facts, run)
+            sentences.append(f"It first waited {length(freed - ready_time(run))} for {what}.")
+        if dispatched - freed >= _NOTABLE_SECONDS:
+            sentences.append(
+                f"It waited {length(dispatched - freed)} for word that the run before had finished."
+            )
+            advice += [LATE_CALLBACK_ADVICE] * (dispatched - freed >= _NEEDS_ADVICE_SECONDS)
+    if (sent := first_sent_time(run)) is not None and sent - dispatched >= _NOTABLE_SECONDS:
+        error = f": {run.publish_error}" if run.publish_error else ""
+        sentences.append(f"Publishing it took {length(sent - dispatched)}{error}.")
+        advice += [publish_advice(run.publish_error)] * (sent - dispatched >= _NEEDS_ADVICE_SECONDS)
+    if run.sent_time and run.start_time and (pickup := run.start_time - run.sent_time) >= _NOTABLE_SECONDS:
+        sentences.append(f"It waited {length(pickup)} in its queue for a worker.")
+        advice += [worker_advice(facts)] * (pickup >= _NEEDS_ADVICE_SECONDS)
+    return Account(sentences, advice)
+
+
+def _on_worker(run: Run) -> str:
+    return f" on the worker {excerpt(run.worker)}" if run.worker else ""

@@ -1,0 +1,154 @@
+"""Faults of Dueline itself, or of its broker or its clocks."""
+
+from collections.abc import Iterator
+
+from ...messages.amounts import counted, length
+from ...messages.celery_tasks import is_queue_missing
+from ...rules.runs.model import Run
+from ...rules.runs.recovery import is_in_the_future
+from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times
+from .latencies import callback_latency, generate_latency, publish_delay, was_late_on_request
+from .timeline import first_dispatch_time, generated_time, ready_time
+from .wording import local
+
+# A completion that was under way for less than this lost a race; it was not slow.
+_SLOW_CALLBACK_SECONDS = 1.0
+
+
+def system_symptoms(case: Case) -> Iterator[Symptom]:
+    yield from _cursor(case)
+    yield from _late_generation(case)
+    yield from _stuck_starts(case)
+    yield from _late_publishing(case)
+    yield from _slow_completions(case)
+    yield from _undecided_starts(case)
+
+
+def _cursor(case: Case) -> Iterator[Symptom]:
+    record = case.record
+    if is_in_the_future(record.cursor, case.now):
+        ahead, cursor = record.cursor - case.now, local(record.cursor, case.definition.times.timezone)
+        detail = f"its cursor is at {cursor}, {length(ahead)} ahead; nothing runs until then"
+        yield Symptom("cursor_in_future", "critical", detail, weight=ahead)
+    overdue = 0.0 if record.next_time is None else case.now - record.next_time
+    detail = f"a due time is {length(overdue)} overdue, and has no start yet"
+    if not case.shard_is_owned:
+        detail = detail if overdue > 0 else "nothing will start it"
+        yield Symptom("unowned_shard", "critical", f"on shard {case.shard}: {detail}", weight=overdue)
+    elif overdue < LATE_SECONDS or _is_catching_up(case):
+        return
+    elif case.invoker_backlog:
+        evidence = (
+            f"{counted(case.invoker_backlog, 'message')} in the invoker's queue for shard {case.shard}."
+        )
+        yield Symptom("publish_late", "critical", detail, weight=overdue, evidence=evidence)
+    else:
+        yield Symptom("generator_late", "critical", detail, weight=overdue)
+
+
+def _is_catching_up(case: Case) -> bool:
+    if case.record.catch_up_overflows:
+        return True
+    return bool(case.eras) and case.eras[-1].catches_up and case.now - case.eras[-1].time < LATE_SECONDS
+
+
+def _late_generation(case: Case) -> Iterator[Symptom]:
+    runs = [
+        run
+        for run in case.runs
+        if run.buffered_time >= case.since
+        and run.reason != "recovered"
+        and (run.reason == "not_buffered" or generate_latency(run) >= LATE_SECONDS)
+        and not was_late_on_request(run, case.eras, case.definition.times.at)
+    ]
+    if not runs:
+        return
+    worst, missed = max(runs, key=generate_latency), [run for run in runs if run.reason == "not_buffered"]
+    late = generate_latency(worst)
+    detail = f"{counted(due_times(runs), 'due time')} generated up to {length(late)} late"
+    if missed:
+        detail += f", {due_times(missed):,} of them missed as not_buffered"
+    yield Symptom("generator_late", "warning" if missed else case.severity_of_past(runs), detail, worst, late)
+
+
+def _stuck_starts(case: Case) -> Iterator[Symptom]:
+    for run in case.open_runs if case.shard_is_owned else ():
+        if run.state == "dispatching" and not is_queue_missing(run.publish_error):
+            began = run.dispatch_time if run.earlier_tries else first_dispatch_time(run)
+            waited = case.now - (began or case.now)
+            if waited >= LATE_SECONDS or (run.publish_error and run.attempt > 1):
+                detail = f"a start has gone unconfirmed for {length(waited)}, at attempt {run.attempt}"
+                yield Symptom("publish_late", "critical", detail, run, waited, _broker_error(run))
+
+
+def _late_publishing(case: Case) -> Iterator[Symptom]:
+    runs = [run for run in case.recent if not is_queue_missing(run.publish_error)]
+    expired = [r for r in runs if r.reason == "buffer_expired" and r.cause in ("broker", "scheduler_delay")]
+    if expired:
+        detail = f"{counted(len(expired), 'start')} missed as buffer_expired with nothing running"
+        yield Symptom(
+            "publish_late", "warning", detail, expired[-1], len(expired), _broker_error(expired[-1])
+        )
+    late = [run for run in runs if run.buffered_time >= case.since and _delay(run) >= LATE_SECONDS]
+    if late:
+        worst = max(late, key=_delay)
+        detail = f"{counted(len(late), 'start')} held up to {length(_delay(worst))} on the way to the broker"
+        severity = case.severity_of_past(late)
+        yield Symptom("publish_late", severity, detail, worst, _delay(worst), _broker_error(worst))
+
+
+def _delay(run: Run) -> float:
+    return max(publish_delay(run), run.buffered_time - generated_time(run))
+
+
+def _broker_error(run: Run) -> str | None:
+    return run.publish_error and f"The last error: {run.publish_error}."
+
+
+def _slow_completions(case: Case) -> Iterator[Symptom]:
+    blocked = [(run, blocker) for run in case.recent if (blocker := case.blocker_of(run)) is not None]
+    dropped = [
+        run
+        for run, blocker in blocked
+        if run.cause == "late_callback" and callback_latency(blocker) >= _SLOW_CALLBACK_SECONDS
+    ]
+    delayed = [
+        run
+        for run, blocker in blocked
+        if min((first_dispatch_time(run) or 0) - run.desired_time, callback_latency(blocker)) >= LATE_SECONDS
+    ]
+    unheard = [
+        run for run, blocker in blocked if run.cause == "previous_run" and may_have_finished(case, blocker)
+    ]
+    if troubled := delayed + dropped:
+        latency = max(callback_latency(blocker) for _, blocker in blocked)
+        counts = ((dropped, "dropped"), (delayed, "delayed"))
+        what = " and ".join(f"{counted(due_times(runs), 'start')} {verb}" for runs, verb in counts if runs)
+        detail = f"{what} behind a run that had finished; completions arrived up to {length(latency)} late"
+        is_missed = any(run.state == "missed" for run in dropped)
+        severity = "warning" if is_missed else case.severity_of_past(troubled)
+        yield Symptom("slow_completions", severity, detail, troubled[-1], latency)
+    if len(unheard) >= SKIPS_IN_A_ROW:
+        detail = f"{counted(len(unheard), 'start')} dropped behind a run whose completion may be waiting"
+        evidence = f"{counted(case.callback_backlog, 'message')} from workers waiting in dueline.callback."
+        yield Symptom("slow_completions", "critical", detail, unheard[-1], len(unheard), evidence)
+
+
+def _undecided_starts(case: Case) -> Iterator[Symptom]:
+    waiting = [
+        r for r in case.open_runs if r.state == "buffered" and case.now - ready_time(r) >= LATE_SECONDS
+    ]
+    if waiting and case.shard_is_owned and case.record.holder and waiting[0].policy != "allow_all":
+        waited = case.now - ready_time(waiting[0])
+        detail = f"{counted(len(waiting), 'start')} waiting up to {length(waited)} for word of the run before"
+        evidence = (
+            f"{counted(case.callback_backlog, 'message')} from workers waiting in dueline.callback."
+            if case.callback_backlog
+            else "A node that is frozen, or another consumer of dueline.callback, may hold workers' events."
+        )
+        yield Symptom("slow_completions", "critical", detail, waiting[0], waited, evidence)
+
+
+def may_have_finished(case: Case, run: Run) -> bool:
+    """While workers' events are backed up, an open run says nothing about its job."""
+    return case.callback_backlog > 0 and run.state in ("queued", "running")

@@ -1,0 +1,116 @@
+"""A run's time, split by what it was waiting for."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...messages.diagnoses import Phase, Span
+from ...messages.instants import optional_datetime, to_datetime
+from ...rules.runs.model import Run
+
+# A phase and when it ended: None if it has not, or if the run closed in it.
+_Mark = tuple[Phase, float | None]
+
+
+class _Try(NamedTuple):
+    sent_time: float | None
+    start_time: float | None
+    close_time: float | None
+    completed: bool
+
+
+def ready_time(run: Run) -> float:
+    """When the start was both due and in the buffer."""
+    return run.buffered_time if run.manual else max(run.actual_time, run.buffered_time)
+
+
+def generated_time(run: Run) -> float:
+    return run.generated_time or run.buffered_time
+
+
+def was_taken(run: Run) -> bool:
+    """Whether any worker has said anything about it."""
+    return bool(run.start_time or run.alive_time or run.completion_time)
+
+
+def began(run: Run) -> float | None:
+    """When the job began, or failing word of that, when it could have."""
+    return run.start_time or run.sent_time
+
+
+def duration(run: Run, now: float) -> float:
+    return (run.close_time or now) - (began(run) or run.close_time or now)
+
+
+def first_dispatch_time(run: Run) -> float | None:
+    return run.first_dispatch_time or run.dispatch_time
+
+
+def first_sent_time(run: Run) -> float | None:
+    return run.earlier_tries[0].sent_time if run.earlier_tries else run.sent_time
+
+
+def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool = False) -> list[Span]:
+    begin = run.buffered_time if run.manual else run.actual_time
+    if begin > now and run.is_open:
+        return []  # jitter holds it back
+    marks = list(_until_dispatch(run, blocker))
+    if run.attempt < 1:
+        return _spans(begin, marks, run.close_time, now)
+
+    tries = [_Try(p.sent_time, p.start_time, p.close_time, p.completed) for p in run.earlier_tries]
+    if run.state != "retrying":
+        start_time = run.start_time or (None if run.earlier_tries else _first_sign_of_life(run))
+        tries.append(_Try(run.sent_time, start_time, run.close_time, run.completion_time is not None))
+    spans: list[Span] = []
+    for index, (sent_time, start_time, close_time, completed) in enumerate(tries):
+        if index:
+            # The back-off between two tries belongs to no phase.
+            dispatch_time = run.dispatch_time if index == len(run.earlier_tries) else None
+            begin, marks = _earliest(dispatch_time, sent_time, start_time, close_time) or now, []
+        if not is_watched and (sent_time or start_time or not completed):
+            marks.append(("publish", _earliest(sent_time, start_time)))
+        if run.state != "sent":
+            # A worker that sends only `completed` leaves no line between waiting and working.
+            marks += [("pickup", start_time)] if start_time is not None or not completed else []
+            marks.append(("run", None))
+        spans += _spans(begin, marks, close_time, now)
+    return spans
+
+
+def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
+    if not run.manual:
+        yield "generate", generated_time(run)
+    if not run.was_deferred:
+        return
+    if run.attempt >= 1:
+        yield "overlap_wait", run.desired_time
+        yield "callback", first_dispatch_time(run)
+    elif run.cause == "late_callback" and blocker is not None:
+        yield "overlap_wait", blocker.close_time
+        yield "callback", None
+    else:
+        yield "overlap_wait", None
+
+
+def _first_sign_of_life(run: Run) -> float | None:
+    """A heartbeat or a step shows that the job had begun. Its completion does not show when."""
+    is_completion = run.completion_time is not None and run.alive_time == run.close_time
+    return None if is_completion else run.alive_time
+
+
+def _earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)
+
+
+def _spans(begin: float, marks: list[_Mark], close_time: float | None, now: float) -> list[Span]:
+    """Workers' clocks and late confirms can put marks out of order, so no span is let run backwards."""
+    spans = []
+    for phase, mark in marks:
+        end = _earliest(mark, close_time)
+        end = None if end is None else max(begin, end)
+        seconds = max(0.0, (now if end is None else end) - begin)
+        spans.append(Span(phase, to_datetime(begin), optional_datetime(end), round(seconds, 3)))
+        if mark is None or end is None:
+            break
+        begin = end
+    return spans

@@ -1,0 +1,1 @@
+"""Decides which node serves which shard, and whether its clock can be trusted."""

@@ -1,0 +1,153 @@
+"""Due times enter the buffer."""
+
+from collections.abc import Mapping
+
+from ...messages.definition import Overlap
+from ...messages.internal import DroppedTimes, Due, DueTime
+from ...messages.names import format_run_id
+from . import drops
+from .catch_up import automatic_policy, review_catch_up
+from .draft import Draft
+from .generation import generate
+from .late_times import MAX_SINGLE_ROWS, count_unlisted, list_late_times, times_within
+from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
+
+_NOTABLE_TRANSIT_SECONDS = 1.0
+
+
+def on_due(draft: Draft, due: Due) -> None:
+    """Takes a generator's batch if it continues from the stored cursor."""
+    record = draft.record
+    if due.revision != record.revision or due.from_cursor != record.cursor:
+        is_repeat = due.revision == record.revision and due.cursor <= record.cursor
+        draft.out.generator_is_stale |= not is_repeat and wants_due_times(record, draft.line, draft.tail_size)
+        return
+    if not record.catch_up_overflows:
+        _measure_lateness(draft, due)
+    if draft.definition.catchup == "latest" and due.next_time is not None and due.next_time <= draft.now:
+        # A newer time has fallen due since the batch was made, and that is the one to run.
+        due = generate(draft.key, due.revision, draft.definition, due.from_cursor, draft.now)
+    elif due.dropped and _has_outlived_its_window(draft, due):
+        due = generate(draft.key, due.revision, draft.definition, due.from_cursor, draft.now)
+    take_due(draft, due)
+    if draft.now - due.time >= _NOTABLE_TRANSIT_SECONDS:
+        for run in draft.out.runs.values():
+            if not run.manual and due.from_cursor < run.nominal_time <= due.cursor:
+                run.generated_time = due.time
+
+
+def take_due(draft: Draft, due: Due) -> None:
+    """Buffers what fits. The rest overruns the buffer, or in a catch-up stays past the cursor for later."""
+    record = draft.record
+    overruns = buffer_due(draft, due)
+    overflows = bool(overruns) and record.catch_up_until is not None
+    if overflows:
+        record.cursor, record.next_time = overruns[0].first.nominal_time - 1, overruns[0].first.actual_time
+    else:
+        for overrun in overruns:
+            add_dropped(draft, overrun)
+    # Last, since a new row notes from it whether its time had been held back.
+    record.catch_up_overflows = overflows
+
+
+def buffer_due(draft: Draft, due: Due) -> list[DroppedTimes]:
+    """Moves the cursor past a batch, and returns the times that did not fit, which have no row yet."""
+    review_catch_up(draft, due)
+    draft.record.cursor, draft.record.next_time = due.cursor, due.next_time
+    room, policy = room_in_buffer(draft), automatic_policy(draft)
+    for start in due.starts[:room]:
+        add_start(draft, start, policy=policy)
+    overruns = []
+    for dropped in _with_overrun(due, room) if len(due.starts) > room else due.dropped:
+        if dropped.reason == "buffer_overrun":
+            overruns.append(dropped)
+        else:
+            add_dropped(draft, dropped)
+    if overruns and room > len(due.starts):
+        late_times, overruns = list_late_times(draft, due, room - len(due.starts), policy)
+        for late in late_times:
+            if isinstance(late, DueTime):
+                add_start(draft, late, policy=policy)
+            else:
+                draft.ranges += ((add_range(draft, late, policy), draft.definition),)
+    return overruns
+
+
+def wants_due_times(record: ScheduleRecord, line: Mapping[str, Run], tail_size: int = 0) -> bool:
+    """Says whether a batch is worth making. Times that are held back wait until half the buffer is free."""
+    return (
+        not record.catch_up_overflows
+        or tail_size + sum(run.attempt < 1 for run in line.values()) <= MAX_WAITING_STARTS // 2
+    )
+
+
+def room_in_buffer(draft: Draft) -> int:
+    if not (draft.line or draft.tail):
+        return MAX_WAITING_STARTS
+    return max(0, MAX_WAITING_STARTS - draft.tail_size - sum(run.count for run in draft.waiting()))
+
+
+def add_start(draft: Draft, due: DueTime, suffix: str = "", policy: Overlap | None = None) -> Run:
+    run = Run(
+        run_id=format_run_id(draft.key, due.nominal_time, suffix),
+        nominal_time=due.nominal_time,
+        suffix=suffix,
+        actual_time=due.actual_time,
+        desired_time=due.actual_time,
+        previous_nominal_time=due.previous_nominal_time,
+        buffered_time=draft.now,
+        policy=policy or draft.definition.overlap,
+        was_held_back=draft.record.catch_up_overflows and not suffix,
+    )
+    return draft.add(run)
+
+
+def add_range(draft: Draft, times: DroppedTimes, policy: Overlap | None = None) -> Run:
+    """Adds one row for all the times. The caller must close it in the same step."""
+    run = add_start(draft, times.first, policy=policy)
+    if times.count > 1:
+        run.count, run.last_nominal_time = times.count, times.last_nominal_time
+    return run
+
+
+def split_ranges(draft: Draft) -> None:
+    """Gives each time its own row, in any range of late times that has not been dropped whole."""
+    ranges, draft.ranges = draft.ranges, ()
+    for run, definition in ranges:
+        if run.is_open and run.last_nominal_time is not None:
+            for time in times_within(
+                draft.key, definition, run.nominal_time, run.last_nominal_time, run.count
+            ):
+                add_start(draft, time, policy=run.policy)
+            run.count, run.last_nominal_time = 1, None
+
+
+def add_dropped(draft: Draft, dropped: DroppedTimes) -> None:
+    run = add_range(draft, dropped)
+    if dropped.reason == "coalesced":
+        drops.skip(draft, run, "coalesced", "scheduler_delay")
+    elif dropped.reason == "buffer_overrun":
+        drops.miss_overrun(draft, run)
+    else:
+        drops.miss(draft, run, "not_buffered", "scheduler_delay")
+
+
+def _has_outlived_its_window(draft: Draft, due: Due) -> bool:
+    """Says whether the first of many late times has expired while the batch waited."""
+    window_start = draft.now - draft.definition.catchup_window_seconds
+    return count_unlisted(due) > MAX_SINGLE_ROWS and due.starts[0].actual_time <= window_start
+
+
+def _measure_lateness(draft: Draft, due: Due) -> None:
+    if due.dropped:
+        firsts = [*due.starts[:1], *(dropped.first for dropped in due.dropped)]
+        draft.measure("generate_latency", due.time - min(first.actual_time for first in firsts))
+    elif due.starts:
+        draft.measure("generate_latency", due.time - due.starts[0].actual_time)
+
+
+def _with_overrun(due: Due, room: int) -> list[DroppedTimes]:
+    """Adds the listed starts that do not fit to the batch's range of overruns."""
+    others = [dropped for dropped in due.dropped if dropped.reason != "buffer_overrun"]
+    count = len(due.starts) - room + sum(d.count for d in due.dropped if d.reason == "buffer_overrun")
+    return [*others, DroppedTimes("buffer_overrun", due.starts[room], due.cursor, count)]

@@ -1,0 +1,189 @@
+"""Producers' commands. A refusal is raised before anything has changed."""
+
+import math
+
+import msgspec
+
+from ...messages.celery_tasks import check_input
+from ...messages.commands import (
+    Backfill,
+    CancelRun,
+    Change,
+    DeleteSchedule,
+    Pause,
+    PutSchedule,
+    Resume,
+    Trigger,
+)
+from ...messages.definition import Definition
+from ...messages.errors import Refusal, quoted
+from ...messages.internal import DroppedTimes, DueTime
+from ...messages.names import format_run_id, split_key
+from ...messages.replies import failure, success
+from ...messages.values import unpack_value
+from ..times import timetable
+from . import drops
+from .backfills import begin_backfill, cancel_backfill
+from .buffer import add_dropped, add_start, on_due, room_in_buffer
+from .draft import Draft
+from .effects import Reply
+from .endings import end_run, take_back_retry
+from .generation import generate
+from .model import ScheduleStatus
+from .revisions import begin_era, unpaused_status
+from .stopping import request_stop
+
+_LATE_AT_SECONDS = 3_600
+
+
+def on_command(draft: Draft, command: Change, definition: Definition | None) -> Reply:
+    request_id = command.request_id
+    if request_id is not None:
+        earlier = draft.out.remembered.get(request_id) or draft.known.replies.get((draft.key, request_id))
+        if earlier is not None:
+            return earlier
+    try:
+        reply = success(_apply(draft, command, definition))
+    except Refusal as refusal:
+        return failure(refusal.code, str(refusal))
+    if request_id is not None:
+        draft.out.remembered[request_id] = reply
+    return reply
+
+
+def no_such_schedule(key: str) -> Refusal:
+    namespace, name = split_key(key)
+    return Refusal(f"schedule: there is no {quoted(name)} in the namespace {namespace}", code="not_found")
+
+
+def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict[str, object] | None:
+    record = draft.record
+    match command:
+        case PutSchedule() if definition is not None:
+            _put(draft, definition, command.conflict_token)
+            return {"conflict_token": record.revision}
+        case CancelRun():
+            _cancel(draft, command)
+        case _ if record.status == "deleted":
+            raise no_such_schedule(draft.key)
+        case Pause() if record.status != "paused" or command.note not in (None, record.note):
+            begin_era(draft, "paused", note=command.note)
+        case Resume() if record.paused:
+            status = unpaused_status(draft.definition, record.actions_used)
+            begin_era(draft, status, note=command.note, catch_up=command.catch_up)
+        case DeleteSchedule():
+            _delete(draft, command.note)
+        case Trigger() | Backfill() if draft.definition.protocol == "watch":
+            raise Refusal(f"schedule: {quoted(draft.name)} is only watched, so Dueline cannot start it")
+        case Trigger():
+            return {"run_id": _trigger(draft, command)}
+        case Backfill():
+            result = begin_backfill(draft, command)
+            _take_overdue_times(draft)
+            return result
+    return None
+
+
+def _put(draft: Draft, definition: Definition, conflict_token: int | str | None) -> None:
+    record, previous = draft.record, draft.definition
+    is_new = record.status == "deleted"
+    if conflict_token is not None:
+        if is_new:
+            raise no_such_schedule(draft.key)
+        if str(conflict_token) != str(record.revision):
+            message = f"conflict_token: is {record.revision} by now, not {conflict_token}"
+            raise Refusal(message, code="conflict")
+    if not is_new and means_the_same(definition, previous):
+        return
+
+    if definition.remaining_actions != previous.remaining_actions or (is_new and not record.retired):
+        record.actions_used = 0
+    if is_new and record.revision:
+        _forget_past_life(draft)
+    status: ScheduleStatus
+    if record.paused and definition.paused is not False:
+        status, note = record.status, record.note
+    else:
+        status, note = (
+            "paused" if definition.paused else unpaused_status(definition, record.actions_used),
+            None,
+        )
+    begin_era(draft, status, note=note, definition=definition)
+    _take_past_at_times(draft, previous)
+
+
+def means_the_same(one: Definition, other: Definition) -> bool:
+    return msgspec.structs.replace(one, source=None) == msgspec.structs.replace(other, source=None)
+
+
+def _forget_past_life(draft: Draft) -> None:
+    """A name put again inherits its holder and its cursor, but no counts or results."""
+    record = draft.record
+    record.action_count, record.retired = 0, False
+    record.overlap_skipped = record.missed_catchup_window = record.buffer_dropped = 0
+    record.last_result = record.last_failure = record.last_failed_run = None
+    record.last_result_time = record.last_failure_time = 0.0
+
+
+def _take_past_at_times(draft: Draft, previous: Definition) -> None:
+    """The generator never looks behind the cursor, so an `at` that is put too late is settled here."""
+    spec = draft.definition.times
+    if not spec.at:
+        return
+    table, seen = timetable(spec), set(previous.times.at)
+    for at in spec.at:
+        is_due = at <= draft.record.cursor and at not in seen and table.next_after(at - 1) == at
+        if not is_due or draft.find(format_run_id(draft.key, at)):
+            continue
+        due = DueTime(at, at, table.previous_before(at))
+        if at < draft.now - _LATE_AT_SECONDS:
+            add_dropped(draft, DroppedTimes("not_buffered", due, at, 1))
+        elif not room_in_buffer(draft):
+            add_dropped(draft, DroppedTimes("buffer_overrun", due, at, 1))
+        else:
+            # Its actual time is now: it is due at once, and the scheduler is not late.
+            add_start(draft, DueTime(at, max(at, draft.now), due.previous_nominal_time))
+            era = draft.out.eras[-1]
+            draft.out.eras[-1] = msgspec.structs.replace(era, late_times=(*era.late_times, at))
+
+
+def _delete(draft: Draft, note: str | None) -> None:
+    begin_era(draft, "deleted", note=note)
+    draft.record.backfills = ()
+    holder = draft.holder
+    if holder and holder.state == "retrying":
+        last = take_back_retry(draft, holder)
+        end_run(draft, holder, last.state, last.close_time)
+    elif holder and holder.state != "running" and draft.definition_of(holder).claims:
+        drops.skip_inactive(draft, holder)  # no worker has it, and any claim will be refused
+
+
+def _trigger(draft: Draft, command: Trigger) -> str:
+    if draft.definition.protocol == "celery":
+        check_input(unpack_value(command.input))
+    draft.record.manual_count += 1
+    has_room = room_in_buffer(draft) > 0
+    second = math.floor(draft.now)
+    due = DueTime(second, draft.now, timetable(draft.definition.times).previous_before(second))
+    run = add_start(draft, due, f"t{draft.record.manual_count}", command.overlap)
+    run.input = command.input
+    if not has_room:
+        drops.miss_overrun(draft, run)
+    _take_overdue_times(draft)
+    return run.run_id
+
+
+def _take_overdue_times(draft: Draft) -> None:
+    """Buffers the times that the generator is late with, so that a manual run cannot take their slot."""
+    record = draft.record
+    if record.next_time is not None and record.next_time <= draft.now and not record.catch_up_overflows:
+        on_due(draft, generate(draft.key, record.revision, draft.definition, record.cursor, draft.now))
+
+
+def _cancel(draft: Draft, command: CancelRun) -> None:
+    run = draft.find(command.run_id)
+    if run is None:
+        if not cancel_backfill(draft, command.run_id):
+            raise Refusal(f"run_id: no run has the id {quoted(command.run_id)}", code="not_found")
+    elif run.is_open:
+        request_stop(draft, run, "terminate" if command.terminate else "cancel")

@@ -1,0 +1,106 @@
+"""What goes into one step of a schedule, and what comes out."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from ...messages.definition import Definition
+from ...messages.internal import (
+    BackfillTimes,
+    BackfillWanted,
+    ControlOrder,
+    Due,
+    Published,
+    Requested,
+    Retire,
+    StartOrder,
+)
+from ...messages.notices import Notice
+from ...messages.states import State
+from .model import Era, Run, Schedule, ScheduleRecord
+
+Reply = dict[str, Any]
+
+Quantity = Literal[
+    "generate_latency",
+    "action_delay",
+    "action_e2e_delay",
+    "callback_latency",
+    "pickup_latency",
+    "missed_catchup_window",
+    "overlap_skipped",
+    "skipped_for_backfill",
+    "buffer_overruns",
+    "action_success",
+    "action_errors",
+    "callback_ignored",
+    "runs",
+    "sla_violations",
+]
+# A quantity, its amount, and its labels after namespace and backend.
+Measure = tuple[Quantity, float, tuple[str, ...]]
+
+
+class Wake(Struct, frozen=True):
+    """A timer is due: a run's, or without `run_id` the schedule's own."""
+
+    key: str
+    run_id: str | None = None
+
+
+class Resend(Struct, frozen=True):
+    """This run's start may have been lost with a node, or with an in-process broker."""
+
+    key: str
+    run_id: str
+
+
+class Rewind(Struct, frozen=True):
+    """The clock has stepped back, so this run's timers may count from a time that is still to come."""
+
+    key: str
+    run_id: str
+
+
+Input = Requested | Due | BackfillTimes | Published | Retire | Wake | Resend | Rewind
+
+
+class Moment(Struct, frozen=True):
+    now: float
+    # Since when this node has served the shard without a break.
+    listening_since: float
+    # Every event sent before this time has been applied. None until the first proof of that.
+    heard_until: float | None
+    # How long the confirm of a start that is ordered now may wait behind the rest of a burst.
+    burst_seconds: float = 0.0
+
+
+class Known(Struct, frozen=True):
+    """What was looked up for a step, beyond its schedule. `lookups` says what that must be."""
+
+    runs: dict[str, Run] = {}
+    blocked: dict[str, list[Run]] = {}  # by the id of the run that they were dropped behind
+    definitions: dict[tuple[str, int], Definition] = {}
+    replies: dict[tuple[str, str], Reply] = {}  # by schedule and request id
+
+
+class Transition(Struct, gc=False):
+    """A schedule's next state, and what is to be done once that is durable."""
+
+    schedule: Schedule
+    # As it is stored.
+    earlier_record: ScheduleRecord
+    runs: dict[str, Run] = {}
+    eras: list[Era] = []
+    forgets_eras: bool = False  # those before this step's
+    remembered: dict[str, Reply] = {}
+    notices: list[Notice] = []
+    replies: list[tuple[Requested, Reply]] = []
+    orders: list[StartOrder | ControlOrder] = []
+    backfills_wanted: list[BackfillWanted] = []
+    generator_is_stale: bool = False
+    # What the SLA monitor must look at again: nominal times, and None for a new era.
+    touched: set[int | None] = set()
+    measures: list[Measure] = []
+    # Each change of a run's state, from and to. A new run comes from None.
+    moves: list[tuple[State | None, State]] = []

@@ -1,0 +1,84 @@
+"""What must be read from the store before a step, so that the step itself reads nothing."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ...messages.commands import CancelRun, Change
+from ...messages.definition import Definition
+from ...messages.events import Completed, Event, RunEvent
+from ...messages.internal import Due, Expired, Published, Requested
+from ...messages.names import format_run_id
+from .effects import Input, Resend, Rewind, Wake
+from .model import Run, Schedule
+from .watching import candidate_times
+
+
+class Named(NamedTuple):
+    """Each with its schedule's key. Runs that are in a line are left out, since they are at hand."""
+
+    runs: list[tuple[str, str]]
+    requests: list[tuple[str, str]]
+
+
+def named_by(inputs: Mapping[str, Sequence[Input]], schedules: Mapping[str, Schedule]) -> Named:
+    runs: list[tuple[str, str]] = []
+    requests: list[tuple[str, str]] = []
+    for key, items in inputs.items():
+        schedule = schedules[key]
+        for item in items:
+            run_id = None
+            if type(item) is Requested:
+                request = item.request
+                if isinstance(request, RunEvent):
+                    if (run_id := request.run_id) is None:
+                        runs += [(key, each) for each in _watched_runs(key, schedule.definition, request)]
+                else:
+                    runs += _runs_of_command(key, request, item.definition)
+                    # Only a success is remembered, and a name that was never put has had none.
+                    if request.request_id and schedule.record.revision:
+                        requests.append((key, request.request_id))
+            elif type(item) is not Due and isinstance(item, _NAMING_A_RUN):
+                run_id = item.run_id
+            if run_id is not None and run_id not in schedule.line:
+                runs.append((key, run_id))
+    return Named(runs, requests)
+
+
+_NAMING_A_RUN = (Published, Resend, Rewind, Wake)
+
+
+def _watched_runs(key: str, definition: Definition, event: Event | Expired) -> list[str]:
+    times = () if isinstance(event, Expired) else candidate_times(definition, event)
+    return [format_run_id(key, time) for time in times if time is not None]
+
+
+def _runs_of_command(key: str, command: Change, definition: Definition | None) -> Sequence[tuple[str, str]]:
+    if definition is None:
+        return [(key, command.run_id)] if isinstance(command, CancelRun) else ()
+    # All of them: after the clock has stepped back, times ahead of it have run too.
+    return [(key, format_run_id(key, at)) for at in definition.times.at]
+
+
+def late_completions(inputs: Iterable[Input], runs: Mapping[str, Run]) -> Iterator[tuple[Run, float]]:
+    """Runs that had finished before the last start was dropped behind them, each with its close time."""
+    for item in inputs:
+        if isinstance(item, Requested) and isinstance(item.request, Completed):
+            run, close_time = runs.get(item.request.run_id or ""), item.request.time or 0.0
+            if run and run.blocked_until is not None and run.blocked_until > close_time:
+                yield run, close_time
+
+
+def earlier_revisions(schedule: Schedule, named: Iterable[Run]) -> set[int]:
+    """The past definitions that runs in flight have frozen."""
+    current = schedule.record.definition_revision
+    revisions = (run.definition_revision for runs in (schedule.line.values(), named) for run in runs)
+    return {revision for revision in revisions if revision is not None and revision != current}
+
+
+def has_a_past(schedule: Schedule, runs: Iterable[Run]) -> bool:
+    """Whether `late_completions` or `earlier_revisions` could find anything. For most schedules, not."""
+    current = schedule.record.definition_revision
+    for run in runs:
+        if run.blocked_until is not None or (run.definition_revision or current) != current:
+            return True
+    return False

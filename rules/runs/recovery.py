@@ -1,0 +1,131 @@
+"""Moving a cursor by hand: past work that a restored store has forgotten, or back from the future."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...messages.internal import DueTime
+from ..times import timetable
+from . import drops
+from .buffer import add_start
+from .draft import Draft
+from .effects import Known, Moment, Transition
+from .generation import next_due_time
+from .model import Era, Run, Schedule
+from .revisions import unpaused_status
+from .timers import on_rewind
+from .transition import finish
+
+# A watched job's clock may have moved a cursor a little ahead. More than this is a clock's mistake.
+FUTURE_SECONDS = 60.0
+
+
+class Recovered(NamedTuple):
+    transition: Transition
+    gap_count: int
+    closed_count: int
+    backfill_count: int
+    # Set when the cursor came back from the future: what is recorded past it never really happened.
+    forget_after: int | None
+
+
+def is_in_the_future(cursor: int, now: float) -> bool:
+    return cursor > now + FUTURE_SECONDS
+
+
+def recover(
+    schedule: Schedule, others: Sequence[Run], known: Known, from_time: float, now: float, *, is_reset: bool
+) -> Recovered:
+    """`others` are its open runs beside the line. `is_reset` brings the schedule back from the future.
+    Then they include the last row before now and, if its actions are limited, the closed rows after.
+    """
+    draft = Draft(schedule, known, Moment(now, now, None))
+    record, table = draft.record, timetable(schedule.definition.times)
+    target = math.floor(now) if is_reset else max(record.cursor, math.floor(from_time))
+
+    # What was open at the backup has probably finished since. A run with heartbeats will show which.
+    stale = [
+        run
+        for run in (*schedule.line.values(), *others)
+        if run.is_open
+        and (_is_undone(run, target) if is_reset else run.buffered_time <= from_time and not run.heard_time)
+    ]
+    for run in stale:
+        if run.attempt < 1:
+            drops.skip(draft, run, "recovered")
+        else:
+            drops.close(draft, run, "lost", now).error = "it was open when the store was recovered"
+    backfill_count = 0 if is_reset else len(record.backfills)
+    record.backfills = record.backfills if is_reset else ()
+
+    gap_count = 0
+    if is_reset:
+        _forget_the_future(draft, (*schedule.line.values(), *others), target)
+    elif (
+        record.status == "active"
+        and (first := table.next_after(record.cursor)) is not None
+        and first <= target
+    ):
+        gap_count = table.count_between(record.cursor, target)
+        gap = add_start(draft, DueTime(first, first, table.previous_before(first)))
+        if gap_count > 1:
+            gap.count, gap.last_nominal_time = gap_count, table.previous_before(target + 1)
+        drops.skip(draft, gap, "recovered")
+        record.actions_used += gap_count
+        record.status = unpaused_status(draft.definition, record.actions_used)
+
+    # If only the monitor was in the future, the due times past the cursor are still to be generated.
+    record.cursor = min(record.cursor, target) if is_reset else target
+    record.revision += 1
+    record.next_time = (
+        next_due_time(draft.key, draft.definition, record.cursor) if record.status == "active" else None
+    )
+    record.wake_time = now if draft.waiting() or record.backfills else None
+    era = Era(
+        record.revision,
+        target,
+        now,
+        record.status,
+        record.definition_revision,
+        record.note,
+        recovered=True,
+        is_used_up=unpaused_status(draft.definition, record.actions_used) == "exhausted",
+    )
+    draft.out.eras.append(era)
+    if record.deadlines_until is not None:
+        draft.out.touched.add(None)
+    return Recovered(finish(draft), gap_count, len(stale), backfill_count, target if is_reset else None)
+
+
+def rewind(schedule: Schedule, others: Sequence[Run], known: Known, now: float) -> Transition:
+    """Starts the timers of the open runs again, after a clock has stepped back."""
+    draft = Draft(schedule, known, Moment(now, now, None))
+    for run in (*schedule.line.values(), *others):
+        if run.attempt >= 1:
+            on_rewind(draft, run.run_id)
+    return finish(draft)
+
+
+def _is_undone(run: Run, target: int) -> bool:
+    """Says whether a reset ends an open run. One that a person asked for and a worker has begun goes on."""
+    return run.nominal_time > target and not (run.manual and run.state == "running")
+
+
+def _forget_the_future(draft: Draft, rows: Sequence[Run], target: int) -> None:
+    record, table = draft.record, timetable(draft.definition.times)
+    for run in rows:
+        if run.nominal_time <= target < (run.last_nominal_time or 0):
+            run = draft.edit(run)
+            run.count = table.count_between(run.nominal_time - 1, target)
+            run.last_nominal_time = table.previous_before(target + 1) if run.count > 1 else None
+        elif run.manual or run.nominal_time <= target:
+            on_rewind(draft, run.run_id)
+        elif run.attempt >= 1 and run.reason != "buffer_expired":
+            # It will run again, and must not find its action spent.
+            record.actions_used = max(0, record.actions_used - 1)
+    if record.status == "exhausted":
+        record.status = unpaused_status(draft.definition, record.actions_used)
+    draft.out.runs = {i: run for i, run in draft.out.runs.items() if run.manual or run.nominal_time <= target}
+    record.freed_time = min(record.freed_time, draft.now)
+    record.last_result_time = min(record.last_result_time, draft.now)
+    record.last_failure_time = min(record.last_failure_time, draft.now)

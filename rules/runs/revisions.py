@@ -1,0 +1,128 @@
+"""Changes of definition or status. Each settles the times due so far, so that none falls between two eras."""
+
+import math
+
+from ...messages.definition import Definition
+from . import drops
+from .buffer import add_dropped, add_range, buffer_due, split_ranges, take_due
+from .catch_up import begin_catch_up, end_catch_up
+from .draft import Draft
+from .expectations import expect
+from .generation import generate, next_due_time
+from .late_times import may_share_rows
+from .model import Era, ScheduleStatus
+from .notices import announce_pause
+
+
+def begin_era(
+    draft: Draft,
+    status: ScheduleStatus,
+    *,
+    note: str | None = None,
+    definition: Definition | None = None,
+    catch_up: bool = False,
+) -> None:
+    record, second = draft.record, math.floor(draft.now)
+    was_paused = record.paused
+    same_times = definition is None or definition.times == draft.definition.times
+    is_watched = (definition or draft.definition).protocol == "watch"
+    withdrawn_after = None
+    if record.status == "active":
+        withdrawn_after = _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
+    # Only a row of its own excuses a buffered time from its deadlines.
+    is_excused = status != "active" and record.deadlines_until is not None
+    if is_excused or not may_share_rows(definition or draft.definition, "skip"):
+        split_ranges(draft)
+    if status != "active" or is_watched:
+        end_catch_up(draft)
+    if draft.definition.protocol == "watch":
+        # The job has been started for these times already, so the change must not drop or send them.
+        for run in draft.waiting():
+            expect(draft, run)
+            if definition is None and not run.manual:
+                record.actions_used += 1
+    # A paused schedule keeps its place, in case the resume asks to catch up on the same times.
+    keeps_place = was_paused and same_times and (catch_up or status in ("paused", "paused_on_failure"))
+    if not (keeps_place or record.catch_up_overflows):
+        record.cursor = max(record.cursor, second)
+
+    record.revision += 1
+    record.status, record.note = status, note
+    if definition is not None:
+        draft.definition, record.definition_revision = definition, record.revision
+    record.next_time = (
+        next_due_time(draft.key, draft.definition, record.cursor) if status == "active" else None
+    )
+    after = max(record.cursor, second)
+    is_used_up = unpaused_status(draft.definition, record.actions_used) == "exhausted"
+    draft.out.eras.append(
+        Era(
+            record.revision,
+            after,
+            draft.now,
+            status,
+            record.definition_revision,
+            note,
+            (),
+            definition,
+            is_used_up=is_used_up,
+            catches_up=keeps_place and status == "active",
+            withdrawn_after=withdrawn_after,
+        )
+    )
+    if keeps_place and record.next_time is not None and record.next_time <= draft.now:
+        begin_catch_up(draft, after)
+    draft.out.generator_is_stale = True
+    if draft.definition.sla is not None or record.deadlines_until == math.inf:
+        record.deadlines_until = after if draft.definition.sla is None else math.inf
+        draft.out.touched.add(None)
+
+    if record.paused and not was_paused:
+        announce_pause(draft)
+    skip_while_inactive(draft)
+
+
+def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> int | None:
+    """Records the times that are due, unless a catch-up can go on with them in the next era.
+
+    Returns the nominal time past which it withdraws times that were held back, if it does.
+    """
+    record = draft.record
+    due = generate(draft.key, record.revision, draft.definition, record.cursor, draft.now, ignore_jitter=True)
+    if status == "active" and may_hold_back:
+        take_due(draft, due)
+        return None
+    overruns = buffer_due(draft, due)
+    withdraws = bool(overruns) and status != "active" and record.catch_up_until is not None
+    for overrun in overruns:
+        if withdraws:
+            add_range(draft, overrun)  # skipped with the waiting starts, once the status has changed
+        else:
+            add_dropped(draft, overrun)
+    record.catch_up_overflows = False
+    return overruns[0].first.nominal_time - 1 if withdraws and status != "paused_on_failure" else None
+
+
+def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:
+    limit = definition.remaining_actions
+    return "exhausted" if limit is not None and actions_used >= limit else "active"
+
+
+def use_actions(draft: Draft, count: int) -> None:
+    """A negative count gives actions back."""
+    record = draft.record
+    record.actions_used = max(0, record.actions_used + count)
+    if draft.definition.remaining_actions is not None and record.status in ("active", "exhausted"):
+        status = unpaused_status(draft.definition, record.actions_used)
+        if status != record.status:
+            begin_era(draft, status)
+
+
+def skip_while_inactive(draft: Draft) -> None:
+    """A start that jitter still holds back is left, since the schedule may be active again by its time."""
+    status = draft.record.status
+    if status == "active":
+        return
+    for run in draft.waiting():
+        if status == "deleted" or (not run.manual and run.actual_time <= draft.now):
+            drops.skip_inactive(draft, run)

@@ -1,0 +1,45 @@
+"""Runs as outsiders see them."""
+
+from msgspec.structs import astuple
+
+from ...messages.instants import optional_datetime, to_datetime
+from ...messages.names import format_backfill_id, split_key
+from ...messages.replies import EarlierTry, RunRecord, StepRecord
+from ...messages.values import unpack_value
+from .model import Run
+
+
+def run_record(key: str, run: Run) -> RunRecord:
+    namespace, name = split_key(key)
+    return RunRecord(
+        run_id=run.run_id,
+        namespace=namespace,
+        schedule=name,
+        nominal_time=to_datetime(run.nominal_time),
+        actual_time=to_datetime(run.actual_time),
+        desired_time=to_datetime(run.desired_time),
+        attempt=run.attempt,
+        try_number=run.try_number,
+        manual=run.manual,
+        state=run.state,
+        reason=run.reason,
+        cause=run.cause,
+        blocked_by=run.blocked_by,
+        sent_time=optional_datetime(run.sent_time),
+        start_time=optional_datetime(run.start_time),
+        close_time=optional_datetime(run.close_time),
+        count=run.count,
+        last_nominal_time=optional_datetime(run.last_nominal_time),
+        backfill_id=format_backfill_id(key, run.suffix) if run.from_backfill else None,
+        worker=run.worker,
+        progress=unpack_value(run.progress),
+        result=unpack_value(run.result),
+        error=run.error or (run.publish_error if run.sent_time is None else None),
+        earlier_tries=[
+            EarlierTry(past.try_number, past.state, to_datetime(past.close_time), past.error, past.worker)
+            for past in run.earlier_tries
+        ],
+        steps={
+            name: StepRecord(*map(optional_datetime, astuple(times))) for name, times in run.steps.items()
+        },
+    )

@@ -1,0 +1,43 @@
+"""Asking a run to stop."""
+
+from typing import Literal
+
+from ...messages.internal import ControlOrder
+from ...messages.starts import Control
+from ...messages.states import State, StopKind
+from . import drops
+from .draft import Draft
+from .model import Run
+
+TERMINATE_GRACE_SECONDS = 10.0
+STOP_REPEAT_SECONDS = 3.0
+
+
+def stopped_state(kind: StopKind | None) -> State:
+    return "terminated" if kind == "terminate" else "cancelled"
+
+
+def request_stop(draft: Draft, run: Run, kind: StopKind) -> None:
+    """A run that no worker can have closes at once. Others are asked; a cancel can become a terminate."""
+    if run.stop in (kind, "terminate"):
+        return
+    run = draft.edit(run)
+    run.stop, run.stop_time = kind, draft.now
+    unclaimed = run.state != "running" and draft.definition_of(run).claims
+    if run.attempt < 1 or run.state == "retrying" or unclaimed:
+        drops.close(draft, run, stopped_state(kind), draft.now)
+    else:
+        repeat_stop(draft, run, kind)
+
+
+def repeat_stop(draft: Draft, run: Run, kind: StopKind) -> None:
+    draft.edit(run).stop_sent_time = draft.now
+    send_control(draft, run, kind)
+
+
+def send_control(draft: Draft, run: Run, kind: Literal[StopKind, "probe"]) -> None:
+    definition = draft.definition_of(run)
+    to_celery = definition.protocol == "celery"
+    if not (to_celery and kind == "probe"):  # Celery's workers would not answer one
+        control = Control(kind, run.run_id, run.try_number)
+        draft.out.orders.append(ControlOrder(definition.queue, definition.encoding, control, to_celery))

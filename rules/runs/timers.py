@@ -1,0 +1,137 @@
+"""What happens to a run when nothing is heard of it."""
+
+from typing import Literal
+
+from ...messages.definition import Definition
+from . import drops
+from .dispatch import attempt, attempt_again, check_queue, longest_wait_to_resend
+from .draft import Draft
+from .endings import end_try
+from .model import Run
+from .stopping import STOP_REPEAT_SECONDS, TERMINATE_GRACE_SECONDS, repeat_stop, send_control, stopped_state
+
+_UNCLAIMED_TIMEOUT_SECONDS = 86_400.0
+# A start that is to be sent again waits this long for the events that might make that needless.
+UNPROVEN_SECONDS = 10.0
+
+Timer = Literal["resend", "not_picked_up", "timed_out", "lost", "terminated", "repeat_stop"]
+
+
+def time_limit(run: Run, definition: Definition) -> float | None:
+    if definition.timeout_seconds is None and run.claim is None:
+        return _UNCLAIMED_TIMEOUT_SECONDS
+    return definition.timeout_seconds
+
+
+def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
+    """Every run that has left the buffer and is still open has at least one."""
+    timers: list[tuple[float, Timer]] = []
+    if run.resend_time is not None:
+        timers.append((run.resend_time, "resend"))
+    if run.state in ("queued", "running"):
+        definition = draft.definition_of(run)
+        is_expected = run.state == "queued" and definition.protocol == "watch"
+        if run.state == "queued" and (definition.claims or is_expected) and run.expires_at is not None:
+            timers.append((run.expires_at, "not_picked_up"))
+        began = _timed_from(run)
+        if is_expected and timers:
+            began = None  # nothing was sent, so there is no try to time yet
+        limit = time_limit(run, definition)
+        if began is not None and limit is not None:
+            timers.append((began + limit, "timed_out"))
+        if run.heard_time is not None:
+            silent_since = max(run.heard_time, draft.moment.listening_since)
+            timers.append((silent_since + definition.heartbeat_timeout_seconds, "lost"))
+    if run.stop_sent_time is not None and run.stop_time is not None:
+        timers.append((run.stop_sent_time + STOP_REPEAT_SECONDS, "repeat_stop"))
+        if run.stop == "terminate":
+            timers.append(
+                (max(run.stop_time, draft.moment.listening_since) + TERMINATE_GRACE_SECONDS, "terminated")
+            )
+    return timers
+
+
+def wake_time_of(draft: Draft, run: Run) -> float | None:
+    return min(timers_of(draft, run))[0] if run.attempt >= 1 and run.is_open else None
+
+
+def on_wake(draft: Draft, run_id: str) -> None:
+    """Acts only on timers that every event from before them has had its chance to cancel."""
+    run, heard_until = draft.find(run_id), draft.moment.heard_until
+    if run is None or not run.is_open or heard_until is None:
+        return
+    run = draft.edit(run)  # even if nothing is due, its stored wake time must move on
+    due = [timer for time, timer in sorted(timers_of(draft, run)) if time <= heard_until]
+    verdict = next((timer for timer in due if timer not in ("resend", "repeat_stop")), None)
+    if verdict is not None:
+        _pass_verdict(draft, run, verdict)
+        return
+    if "repeat_stop" in due and run.stop is not None:
+        repeat_stop(draft, run, run.stop)
+    is_overdue = run.resend_time is not None and run.resend_time <= draft.now - UNPROVEN_SECONDS
+    if "resend" in due or is_overdue:
+        _resend(draft, run)
+
+
+def on_resend(draft: Draft, run_id: str) -> None:
+    run = draft.find(run_id)
+    if run is None or (run.dispatch_time or draft.now) >= draft.moment.listening_since:
+        return
+    # One that this very step has seen confirmed did not go down with a broker.
+    before = draft.out.schedule.line.get(run_id) or draft.known.runs.get(run_id, run)
+    if before.state == run.state == "queued" and run.sent_time is not None:
+        attempt(draft, run, run.attempt + 1)
+        draft.edit(run).sent_time = None
+    elif run.state == "dispatching" and not run.backing_off:
+        _resend(draft, run)
+
+
+def on_rewind(draft: Draft, run_id: str) -> None:
+    """Timers start again from now, or each would be late by the size of the step. None comes early."""
+    run, now = draft.find(run_id), draft.now
+    if run is None or not run.is_open:
+        return
+    run = draft.edit(run)
+    if run.state in ("queued", "running") and (_timed_from(run) or now) > now:
+        run.grant_time = now
+    run.heard_time = run.heard_time and min(run.heard_time, now)
+    run.stop_time = run.stop_time and min(run.stop_time, now)
+    run.stop_sent_time = run.stop_sent_time and min(run.stop_sent_time, now)
+    run.resend_time = run.resend_time and min(run.resend_time, now + longest_wait_to_resend(draft, run))
+
+
+def _timed_from(run: Run) -> float | None:
+    return run.grant_time or run.start_time or run.sent_time or run.dispatch_time
+
+
+def _resend(draft: Draft, run: Run) -> None:
+    if run.state == "retrying":
+        attempt(draft, run, 1)
+    elif run.state == "queued":
+        check_queue(draft, run)
+    elif run.stop is not None and run.backing_off:
+        # The broker did not take it, and it is no longer wanted.
+        drops.close(draft, run, stopped_state(run.stop), draft.now)
+    elif draft.record.status == "deleted" and run.backing_off:
+        drops.skip_inactive(draft, run)
+    else:
+        attempt_again(draft, run)
+
+
+def _pass_verdict(draft: Draft, run: Run, verdict: Timer) -> None:
+    definition = draft.definition_of(run)
+    if verdict == "not_picked_up":
+        if draft.record.status == "deleted":
+            drops.skip_inactive(draft, run)
+        else:
+            drops.miss(draft, run, "not_picked_up", "no_worker")
+        return
+    send_control(draft, run, "terminate")
+    if verdict == "timed_out":
+        run.error = f"not finished within {time_limit(run, definition):g} s"
+        end_try(draft, run, "timed_out", draft.now)
+    elif verdict == "lost":
+        run.error = f"its worker was silent for {definition.heartbeat_timeout_seconds:g} s"
+        end_try(draft, run, "lost", draft.now)
+    else:
+        drops.close(draft, run, "terminated", draft.now)

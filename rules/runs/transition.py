@@ -1,0 +1,117 @@
+"""One step of one schedule: state and inputs in, state and effects out."""
+
+from collections.abc import Iterable, Iterator
+
+from ...messages.events import RunEvent
+from ...messages.internal import BackfillTimes, Due, Published, Requested, Retire
+from .backfills import ask_for_more, on_backfill_times
+from .buffer import on_due, split_ranges
+from .buffer_tail import is_head_used_up
+from .commands import on_command
+from .dispatch import on_published
+from .draft import Draft
+from .effects import Input, Known, Moment, Resend, Rewind, Transition, Wake
+from .events import on_event
+from .late_times import are_ranges_dropped
+from .model import Run, Schedule
+from .overlap import may_be_lost, next_wake_time, resolve
+from .retirement import idle_since, retire
+from .start_orders import start_order
+from .timers import on_resend, on_rewind, on_wake, wake_time_of
+
+
+def step(schedule: Schedule, inputs: Iterable[Input], known: Known, moment: Moment) -> Transition:
+    """Applies all the inputs, and only then resolves overlap, so that a completion frees the slot in time."""
+    draft = Draft(schedule, known, moment)
+    for item in inputs:
+        _apply(draft, item)
+    _advance(draft)
+    if draft.ranges:
+        split_ranges(draft)
+    if draft.tail and is_head_used_up(draft.line, draft.tail):
+        draft.record.wake_time = moment.heard_until or draft.now  # at once, with the whole line
+    return finish(draft)
+
+
+def _apply(draft: Draft, item: Input) -> None:
+    if type(item) is Due:
+        on_due(draft, item)
+    elif type(item) is Published:
+        on_published(draft, item)
+    elif type(item) is Requested:
+        if isinstance(item.request, RunEvent):
+            reply = on_event(draft, item.request, awaited=item.ticket is not None)
+        else:
+            reply = on_command(draft, item.request, item.definition)
+        if item.ticket is not None or not reply["ok"]:
+            draft.out.replies.append((item, reply))
+    elif isinstance(item, BackfillTimes):
+        on_backfill_times(draft, item)
+    elif isinstance(item, Retire):
+        retire(draft)
+    elif isinstance(item, Resend):
+        on_resend(draft, item.run_id)
+    elif isinstance(item, Rewind):
+        on_rewind(draft, item.run_id)
+    elif isinstance(item, Wake) and item.run_id is not None:
+        on_wake(draft, item.run_id)
+
+
+def _advance(draft: Draft) -> None:
+    record = draft.record
+    if not (record.backfills or (draft.line and draft.waiting())):
+        record.wake_time = None
+    elif draft.moment.heard_until is None:
+        # Completions may still be on their way from before the outage. Decide once they are in.
+        record.wake_time = draft.moment.listening_since
+    elif not _line_stands_still(draft):
+        if draft.ranges and not are_ranges_dropped(draft):
+            split_ranges(draft)
+        resolve(draft)
+        record.wake_time = next_wake_time(draft)
+        if record.backfills and (ask_time := ask_for_more(draft)) is not None:
+            record.wake_time = ask_time if record.wake_time is None else min(record.wake_time, ask_time)
+
+
+def _line_stands_still(draft: Draft) -> bool:
+    """The same starts wait behind the same holder, so judging them all again would change nothing."""
+    record, before = draft.record, draft.out.schedule
+    return (
+        record.holder is not None
+        and record.holder == before.record.holder
+        and (record.wake_time or 0.0) > draft.now
+        and not (record.backfills or before.record.backfills or before.record.unslotted or draft.out.eras)
+        and draft.definition.backend == "v2"
+        and draft.line.keys() == before.line.keys()
+        and not may_be_lost(draft, before.line[record.holder])
+    )
+
+
+def finish(draft: Draft) -> Transition:
+    out, record = draft.out, draft.record
+    for run in out.runs.values():
+        run.wake_time = wake_time_of(draft, run)
+    for run in draft.to_send.values():
+        if run.state in ("dispatching", "queued"):
+            out.orders.append(start_order(draft, run))
+    if record.deadlines_until is not None:
+        out.touched.update(_changed_for_deadlines(draft, record.deadlines_until))
+    record.line_size, record.idle_since = len(draft.line) + draft.tail_size, idle_since(draft)
+    out.schedule = Schedule(record, draft.definition, draft.line, draft.tail)
+    return out
+
+
+def _changed_for_deadlines(draft: Draft, until: float) -> Iterator[int]:
+    def marks(run: Run | None) -> tuple[object, ...]:
+        if run is None:
+            return None, None, None, {}, ()
+        return run.start_time, run.alive_time, run.close_time, run.steps, run.earlier_tries
+
+    for run_id, run in draft.out.runs.items():
+        before = draft.out.schedule.line.get(run_id) or draft.known.runs.get(run_id)
+        if (
+            run.nominal_time <= until
+            and (run.from_backfill or not run.manual)
+            and marks(run) != marks(before)
+        ):
+            yield run.nominal_time

@@ -1,0 +1,70 @@
+"""`protocol = "watch"`: something else starts the job, and its events name only the schedule."""
+
+import math
+
+from ...messages.definition import Definition
+from ...messages.events import Completed, Event, Started, Step
+from ...messages.names import format_run_id
+from ..times import timetable
+from .buffer import take_due
+from .draft import Draft
+from .expectations import expect
+from .generation import generate
+from .model import Run
+from .revisions import use_actions
+
+_MAX_CLOCK_LEAD_SECONDS = 30.0
+
+
+def expect_ready_starts(draft: Draft, until: float) -> None:
+    for run in sorted(draft.waiting(), key=lambda run: run.nominal_time):
+        if (run.nominal_time <= until or run.manual) and run.run_id in draft.line:
+            expect(draft, run)
+            if not run.manual:
+                use_actions(draft, 1)
+
+
+def candidate_times(definition: Definition, event: Event) -> tuple[int | None, int | None]:
+    """The latest due time at or before the event, and the next if a clock slightly ahead may mean it."""
+    time = (event.start_time if isinstance(event, Completed) else None) or event.time or 0.0
+    table = timetable(definition.times)
+    latest, following = table.previous_before(math.floor(time) + 1), table.next_after(math.floor(time))
+    if following is None:
+        return latest, None
+    lead = (
+        _MAX_CLOCK_LEAD_SECONDS if latest is None else min(_MAX_CLOCK_LEAD_SECONDS, (following - latest) / 4)
+    )
+    return latest, following if following - time <= lead else None
+
+
+def run_of(draft: Draft, event: Event) -> Run | None:
+    """The run that an event belongs to. It is made now if the generator has not reached it yet."""
+    if draft.definition.protocol != "watch":
+        return None
+    time, early = candidate_times(draft.definition, event)
+    if early is not None and (time is None or _means_the_early_one(draft, event, time, early)):
+        time = early
+    if time is None:
+        return None
+    record = draft.record
+    if time > record.cursor and record.status == "active":
+        take_due(
+            draft,
+            generate(draft.key, record.revision, draft.definition, record.cursor, time, ignore_jitter=True),
+        )
+        draft.out.generator_is_stale = True
+    expect_ready_starts(draft, time)
+    return draft.find(format_run_id(draft.key, time))
+
+
+def _means_the_early_one(draft: Draft, event: Event, latest: int, early: int) -> bool:
+    """An event that says when the job began does. Any other may end a long run of the latest time."""
+    if isinstance(event, Started) or (isinstance(event, Completed) and event.start_time is not None):
+        return True
+    earlier, later = (draft.find(format_run_id(draft.key, time)) for time in (latest, early))
+    if later is not None and later.attempt >= 1:
+        return True
+    is_opening = (
+        isinstance(event, Step) and event.status == "started" and not (earlier and earlier.alive_time)
+    )
+    return earlier is None or earlier.completion_time is not None or is_opening

@@ -1,0 +1,51 @@
+"""How much a step will cost. Costs are in rows, and a kilobyte counts as one."""
+
+from collections.abc import Sequence
+
+from ...messages.definition import Definition
+from ...messages.internal import BackfillTimes, Due
+from .buffer_tail import is_command, needs_tail
+from .effects import Input
+from .late_times import count_unlisted, may_share_rows
+from .model import MAX_WAITING_STARTS, Schedule, ScheduleRecord
+
+ROW_BYTES = 1_024
+# A step that costs more is bulk work, which waits for its share of a turn.
+MAX_LIGHT_ROWS = 8
+# Reading a start that is already in memory is this much cheaper than loading or writing it.
+_READS_A_ROW = 8
+_MAX_SENDING_BYTES = 1024 * 1024
+# A command settles the times that are due, which may be many if the first is this old.
+_OVERDUE_SECONDS = 10.0
+
+
+def payload_bytes(definition: Definition, record: ScheduleRecord) -> int:
+    """Returns the size of what each of a schedule's starts carries."""
+    return len(definition.input or b"") + len(record.last_result or b"")
+
+
+def most_at_once(definition: Definition, record: ScheduleRecord) -> int:
+    """Returns how many starts of one schedule may be on their way to the broker."""
+    return max(1, min(MAX_WAITING_STARTS, _MAX_SENDING_BYTES // (payload_bytes(definition, record) or 1)))
+
+
+def count_late_times(inputs: Sequence[Input]) -> int:
+    return sum(count_unlisted(item) for item in inputs if type(item) is Due)
+
+
+def expected_rows(schedule: Schedule, inputs: Sequence[Input], now: float) -> int:
+    record, definition = schedule.record, schedule.definition
+    rows = len(schedule.line) // _READS_A_ROW + payload_bytes(definition, record) // ROW_BYTES
+    if schedule.tail and needs_tail(schedule, inputs):
+        rows += record.line_size
+    for item in inputs:
+        if type(item) is Due:
+            if item.dropped:
+                shares_rows = may_share_rows(definition, definition.overlap) and not record.catch_up_until
+                most = 2 * MAX_LIGHT_ROWS if shares_rows else MAX_WAITING_STARTS
+                rows += min(most, count_unlisted(item))
+        elif type(item) is BackfillTimes:
+            rows += len(item.starts)
+        elif (record.next_time or now) < now - _OVERDUE_SECONDS and is_command(item):
+            rows += 2 * MAX_LIGHT_ROWS
+    return rows

@@ -1,0 +1,73 @@
+"""Runs one of a file's `[tasks]` as a subprocess."""
+
+import errno
+import subprocess
+import threading
+from contextlib import ExitStack
+
+from ...definitions.schedule_file import CommandTask
+from ...sdk import Cancelled, Context, TaskFailed
+from ...sdk.connection import log
+from ...sdk.context import call_on_stop
+from ..exit_status import described_exit, shell_status
+from .process import CommandProcess
+from .process_tree import Guard, kill_tree
+from .run_environment import run_environment
+
+_ERROR_TAIL_CHARACTERS = 1_000
+# The machine is short of these for the moment, which is no fault of the command's.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN)
+_SHORTAGE_WAIT_SECONDS = 1.0
+# Starting a process takes several descriptors for a moment, so only a few start at once.
+_STARTING = threading.Semaphore(4)
+
+
+def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: Context) -> dict[str, object]:
+    with ExitStack() as stack:
+        process = stack.enter_context(_start(task, context, stack))
+        command = CommandProcess(process, grace_seconds)
+        try:
+            guard.watch(process.pid)
+            call_on_stop(context, command.stop)
+            command.wait()
+        finally:
+            kill_tree(process.pid)
+            guard.release(process.pid)
+            tail = command.finish()
+
+    status = process.returncode
+    # As a shell reports a signal, so that both forms of `command` agree.
+    result: dict[str, object] = {"exit_code": shell_status(status), "output": tail}
+    if command.was_stopped:
+        raise Cancelled(result=result)
+    if status != 0:
+        last_output = tail.strip()[-_ERROR_TAIL_CHARACTERS:]
+        raise TaskFailed(described_exit(status) + (f": {last_output}" if last_output else ""), result=result)
+    return result
+
+
+def _start(task: CommandTask, context: Context, stack: ExitStack) -> subprocess.Popen[bytes]:
+    """Starts the command, waiting for as long as the machine has no process or descriptor to spare."""
+    has_waited = False
+    while True:
+        try:
+            with _STARTING, ExitStack() as files:
+                process = subprocess.Popen(
+                    task.command,
+                    shell=isinstance(task.command, str),
+                    cwd=task.cwd,
+                    env=files.enter_context(run_environment(context, task.env)),
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                )
+                stack.push(files.pop_all())
+                return process
+        except (OSError, ValueError) as error:
+            if not isinstance(error, OSError) or error.errno not in _SHORTAGES:
+                raise TaskFailed(f"the command could not be started: {error}") from None
+            if not has_waited:
+                log.warning("%s is waiting to start its command: %s", context.run_id, error)
+        has_waited = True
+        context.sleep(_SHORTAGE_WAIT_SECONDS)

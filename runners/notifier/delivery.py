@@ -1,0 +1,75 @@
+"""Takes alarms to one target, at that target's own pace."""
+
+import asyncio
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import structlog
+
+from ...sdk.connection import retry_delays
+from ...sdk.loops import nap
+from .targets import AlarmTarget, Undelivered
+from .text import Alarm
+
+_LONGEST_DELAY_SECONDS = 30.0
+_TRIES_IN_A_TURN = 3
+_MAX_REMEMBERED = 20_000
+
+log = structlog.get_logger()
+
+
+class AlarmCourier:
+    """`held` has the alarms that await acknowledgement, oldest first, each under a digest of its message."""
+
+    def __init__(
+        self, target: AlarmTarget, held: Mapping[bytes, Alarm], on_delivery: Callable[[bytes], None]
+    ) -> None:
+        self._target = target
+        self._held = held
+        self._on_delivery = on_delivery
+        # It outlives connections, so that an alarm which the broker hands out again is not sent again.
+        self._delivered: OrderedDict[bytes, None] = OrderedDict()
+        self._failures: Counter[bytes] = Counter()
+        self.wake = asyncio.Event()
+
+    def has_delivered(self, digest: bytes) -> bool:
+        return digest in self._delivered
+
+    async def run(self) -> None:
+        # A thread of its own, so that targets that hang cannot use up a shared pool.
+        with ThreadPoolExecutor(1) as thread:
+            delays = retry_delays(_LONGEST_DELAY_SECONDS)
+            while True:
+                if (digest := self._next()) is None:
+                    await nap(self.wake, None)
+                elif await self._deliver(digest, thread):
+                    delays = retry_delays(_LONGEST_DELAY_SECONDS)
+                else:
+                    await asyncio.sleep(next(delays))
+
+    def _next(self) -> bytes | None:
+        """The oldest, but one that keeps failing gives others a turn: the target may refuse only that one."""
+        first_of_each: dict[tuple[str, ...], bytes] = {}
+        for digest, alarm in self._held.items():
+            if digest not in self._delivered:
+                first_of_each.setdefault(alarm.about, digest)
+        return min(first_of_each.values(), key=lambda d: self._failures[d] // _TRIES_IN_A_TURN, default=None)
+
+    async def _deliver(self, digest: bytes, thread: ThreadPoolExecutor) -> bool:
+        alarm = self._held[digest]
+        try:
+            await asyncio.get_running_loop().run_in_executor(thread, self._target.send, alarm)
+        except Exception as error:
+            # The text of any other exception may quote the URL.
+            cause = str(error) if isinstance(error, Undelivered) else type(error).__name__
+            log.warning("alarm_not_delivered", target=self._target.name, alarm=alarm.title, cause=cause)
+            self._failures[digest] += 1
+            return False
+        log.info("alarm_delivered", target=self._target.name, alarm=alarm.title)
+        del self._failures[digest]
+        self._delivered[digest] = None
+        if len(self._delivered) > _MAX_REMEMBERED:
+            self._delivered.popitem(last=False)
+        self._on_delivery(digest)
+        return True

@@ -1,0 +1,101 @@
+"""The places that alarms go to. Any part of a URL may be a secret, so no name or error here shows one."""
+
+import base64
+import functools
+import http.client
+import re
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from ...messages.errors import Refusal
+from .text import Alarm
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+_WEBHOOK_SECONDS = 10.0
+# Chat services page a whole room for these, however the rest of the text is escaped.
+_MENTION = re.compile(r"[!@](?=everyone|here|channel|[^\s>|]*[>|])")
+
+
+class Undelivered(Exception):
+    """Its text is safe to log."""
+
+
+class AlarmTarget(NamedTuple):
+    name: str
+    send: Callable[[Alarm], None]  # blocks, and raises Undelivered
+
+
+def open_targets(urls: Sequence[str]) -> list[AlarmTarget]:
+    try:
+        from apprise import Apprise
+    except ImportError:
+        raise Refusal("notify needs Apprise: pip install 'dueline[notify]'", code="unavailable") from None
+    targets, problems = [], []
+    for number, url in enumerate(urls, start=1):
+        if url in urls[: number - 1]:
+            continue
+        try:
+            # Apprise goes first, since it knows the https:// addresses that Slack and others hand out.
+            if (service := Apprise.instantiate(url)) is not None:
+                name, send = str(service.service_name), functools.partial(_send_through_apprise, service)
+            else:
+                name, send = "webhook", functools.partial(_post, *_webhook(url))
+        except Exception:  # each of Apprise's parsers fails in its own way
+            problems.append(
+                f"URL {number}: is neither an http(s):// address nor a complete Apprise URL, such as "
+                "slack://TOKEN/CHANNEL; it is not shown, since it may hold a secret"
+            )
+        else:
+            targets.append(AlarmTarget(f"URL {number} ({name})", send))
+    if problems:
+        raise Refusal(*problems)
+    return targets
+
+
+def _send_through_apprise(service: "NotifyBase", alarm: Alarm) -> None:
+    from apprise import Apprise, NotifyFormat, NotifyType
+
+    title, body = (_MENTION.sub("\\g<0>\u200b", text) for text in (alarm.title, alarm.body))
+    # Saying that it is text makes Apprise escape it for a service that takes HTML or Markdown.
+    if not Apprise(service).notify(body, title, NotifyType(alarm.severity), body_format=NotifyFormat.TEXT):
+        raise Undelivered("Apprise could not deliver it; `apprise -vv -b test URL` shows why")
+
+
+def _webhook(url: str) -> tuple[str, dict[str, str]]:
+    """The address and the headers. Raises ValueError."""
+    parts = urlsplit(url)
+    is_plain = re.fullmatch(r"[!-~]+", url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not is_plain:
+        raise ValueError
+    headers = {"Content-Type": "application/json", "User-Agent": "Dueline"}
+    if parts.username is not None:
+        credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        headers["Authorization"] = f"Basic {base64.b64encode(credentials.encode()).decode()}"
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), headers
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirected POST becomes a GET without the alarm, whose 200 would pass for a delivery."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+def _post(address: str, headers: dict[str, str], alarm: Alarm) -> None:
+    body = msgspec.json.encode({**alarm.notice, "title": alarm.title, "severity": alarm.severity})
+    request = urllib.request.Request(address, body, headers)
+    try:
+        urllib.request.build_opener(_NoRedirects).open(request, timeout=_WEBHOOK_SECONDS).close()
+    except urllib.error.HTTPError as error:
+        error.close()
+        raise Undelivered(f"it answered with HTTP status {error.code}") from None
+    except (OSError, http.client.HTTPException) as error:
+        cause = error.reason if isinstance(error, urllib.error.URLError) else error
+        raise Undelivered(f"it could not be reached: {type(cause).__name__}") from None

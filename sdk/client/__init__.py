@@ -1,0 +1,5 @@
+"""Sends commands and reads their replies."""
+
+from .blocking_client import Client
+
+__all__ = ["Client"]

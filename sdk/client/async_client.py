@@ -1,0 +1,258 @@
+"""Every command, as a coroutine. `Client` derives its blocking methods from these."""
+
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, Self, Unpack
+
+from ...broker.transport import Transport
+from ...messages.definition import Overlap
+from ...messages.diagnoses import Diagnosis, Explanation
+from ...messages.names import DEFAULT_NAMESPACE
+from ...messages.replies import (
+    BackfillResult,
+    Cluster,
+    Description,
+    Page,
+    RunRecord,
+    ScheduleSummary,
+    ShardStatus,
+)
+from ...messages.states import BackfillScope
+from ...messages.violations import ComplianceReport, Violation
+from ..connection import client_transport, log
+from ..errors import DuelineError
+from .replies import read_result
+from .requester import Requester
+from .sender import ChangeOptions, Filters, Moment, Sender
+
+DEFAULT_TIMEOUT_SECONDS = 30.0
+
+
+class AsyncClient:
+    """Sends commands to Dueline from one event loop. It connects at the first call, and again as needed."""
+
+    def __init__(
+        self,
+        broker: str | Transport | None = None,
+        *,
+        server: str | None = None,
+        token: str | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+        timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> None:
+        requester = Requester(client_transport(broker, server, token), timeout_seconds)
+        self._sender = Sender(requester, namespace)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._sender.close()
+
+    async def put_schedule(
+        self,
+        schedule: str,
+        definition: Mapping[str, Any],
+        *,
+        conflict_token: int | None = None,
+        **options: Unpack[ChangeOptions],
+    ) -> int:
+        """Creates or edits a schedule, and returns its new conflict token."""
+        result = await self._sender.change(
+            "put_schedule", options, schedule=schedule, definition=definition, conflict_token=conflict_token
+        )
+        return int(result["conflict_token"])
+
+    async def put_schedules(
+        self, definitions: Mapping[str, Mapping[str, Any]], *, namespace: str | None = None
+    ) -> dict[str, int | DuelineError]:
+        """Puts many schedules in few messages. Each stands alone: it maps to its token, or to its error."""
+        shared, call_id = {"type": "put_schedule", "namespace": namespace}, uuid.uuid4().hex
+        # A request id counts within one schedule, so they can all have the same.
+        results = await self._sender.send_in_any_order(
+            [
+                {**shared, "schedule": name, "definition": definition, "request_id": call_id}
+                for name, definition in definitions.items()
+            ]
+        )
+        return {
+            name: result if isinstance(result, DuelineError) else int(result["conflict_token"])
+            for name, result in zip(definitions, results, strict=True)
+        }
+
+    async def send_changes(self, commands: Sequence[Mapping[str, Any]]) -> list[Any]:
+        """Sends commands, written as on the wire, in few messages. Each gets its result, or its error."""
+        return await self._sender.send_all(
+            [{"request_id": uuid.uuid4().hex, **command} for command in commands]
+        )
+
+    async def pause(
+        self, schedule: str, *, note: str | None = None, **options: Unpack[ChangeOptions]
+    ) -> None:
+        """Stops a schedule's automatic starts."""
+        await self._sender.change("pause", options, schedule=schedule, note=note)
+
+    async def resume(
+        self,
+        schedule: str,
+        *,
+        note: str | None = None,
+        catch_up: bool = False,
+        **options: Unpack[ChangeOptions],
+    ) -> None:
+        """Ends a pause. With `catch_up`, the times that passed during it are due."""
+        await self._sender.change("resume", options, schedule=schedule, note=note, catch_up=catch_up)
+
+    async def delete_schedule(
+        self, schedule: str, *, note: str | None = None, **options: Unpack[ChangeOptions]
+    ) -> None:
+        """Removes a schedule. Its ledger is kept, and runs in progress finish."""
+        await self._sender.change("delete_schedule", options, schedule=schedule, note=note)
+
+    async def trigger(
+        self,
+        schedule: str,
+        *,
+        input: object = None,
+        overlap: Overlap | None = None,
+        **options: Unpack[ChangeOptions],
+    ) -> str:
+        """Starts one run now, and returns its id."""
+        result = await self._sender.change(
+            "trigger", options, schedule=schedule, input=input, overlap=overlap
+        )
+        return str(result["run_id"])
+
+    async def backfill(
+        self,
+        schedule: str,
+        from_time: Moment,
+        to_time: Moment,
+        *,
+        overlap: Overlap | None = None,
+        only: BackfillScope = "all",
+        **options: Unpack[ChangeOptions],
+    ) -> str:
+        """Does as `start_backfill`, but returns only the id, and logs how many times were left out."""
+        started = await self.start_backfill(
+            schedule, from_time, to_time, overlap=overlap, only=only, **options
+        )
+        if started.left_out:
+            log.warning("%s leaves out %d due time(s) of the future", started.backfill_id, started.left_out)
+        return started.backfill_id
+
+    async def start_backfill(
+        self,
+        schedule: str,
+        from_time: Moment,
+        to_time: Moment,
+        *,
+        overlap: Overlap | None = None,
+        only: BackfillScope = "all",
+        **options: Unpack[ChangeOptions],
+    ) -> BackfillResult:
+        """Runs the due times of a span, both ends included, except those that have not come."""
+        span = {"from": from_time, "to": to_time}
+        result = await self._sender.change(
+            "backfill", options, schedule=schedule, overlap=overlap, only=only, **span
+        )
+        return read_result(result, BackfillResult)
+
+    async def cancel_run(
+        self, run_id: str, *, terminate: bool = False, request_id: str | None = None
+    ) -> None:
+        """Stops a run, or a backfill. With `terminate`, a run closes even if its worker does not answer."""
+        await self._sender.change(
+            "cancel_run", {"request_id": request_id}, run_id=run_id, terminate=terminate
+        )
+
+    async def describe(self, schedule: str, *, namespace: str | None = None) -> Description:
+        """Reads a schedule's definition and present state."""
+        result = await self._sender.send({"type": "describe", "namespace": namespace, "schedule": schedule})
+        return read_result(result, Description)
+
+    async def list_schedules(
+        self, *, page: str | None = None, **filters: Unpack[Filters]
+    ) -> Page[ScheduleSummary]:
+        """One page of schedules, by name."""
+        return await self._sender.page("list_schedules", Page[ScheduleSummary], filters, page)
+
+    def iter_schedules(self, **filters: Unpack[Filters]) -> AsyncIterator[ScheduleSummary]:
+        """Every schedule that matches, fetched a page at a time."""
+        return self._sender.items("list_schedules", Page[ScheduleSummary], filters)
+
+    async def list_runs(self, *, page: str | None = None, **filters: Unpack[Filters]) -> Page[RunRecord]:
+        """One page of the ledger, newest first."""
+        return await self._sender.page("list_runs", Page[RunRecord], filters, page)
+
+    def iter_runs(self, **filters: Unpack[Filters]) -> AsyncIterator[RunRecord]:
+        """Every run that matches, newest first, fetched a page at a time."""
+        return self._sender.items("list_runs", Page[RunRecord], filters)
+
+    async def shards(self) -> list[ShardStatus]:
+        """Each shard's owner and backlog."""
+        return (await self.cluster()).items
+
+    async def cluster(self) -> Cluster:
+        """Reads the shards, each live node's feature level, and the level that the store requires."""
+        return read_result(await self._sender.send({"type": "shards"}), Cluster)
+
+    async def list_violations(
+        self, *, page: str | None = None, **filters: Unpack[Filters]
+    ) -> Page[Violation]:
+        """One page of missed deadlines, newest first. `state` is "standing" or "retracted"."""
+        return await self._sender.page("list_violations", Page[Violation], filters, page)
+
+    def iter_violations(self, **filters: Unpack[Filters]) -> AsyncIterator[Violation]:
+        """Every missed deadline that matches, newest first, fetched a page at a time."""
+        return self._sender.items("list_violations", Page[Violation], filters)
+
+    async def sla_report(
+        self,
+        *,
+        by: str = "schedule",
+        since: Moment | None = None,
+        until: Moment | None = None,
+        namespace: str | None = None,
+        schedule: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> ComplianceReport:
+        """Totals the deadlines of whole days, by "schedule", "namespace", "day" or "label:NAME".
+
+        A date, or a time without a zone, means a day of each schedule's own calendar.
+        """
+        filters = {"namespace": namespace, "schedule": schedule, "labels": labels}
+        result = await self._sender.send(
+            {"type": "sla_report", "by": by, "since": since, "until": until, **filters}
+        )
+        return read_result(result, ComplianceReport)
+
+    async def why(
+        self,
+        schedule: str | None = None,
+        time: Moment | None = None,
+        *,
+        run_id: str | None = None,
+        namespace: str | None = None,
+    ) -> Explanation:
+        """Says what became of one time, or of one run. With neither, of the latest due time.
+
+        A time without a zone is in the schedule's, and a time of day such as "02:00" is the latest such.
+        """
+        subject = {"namespace": namespace, "schedule": schedule, "time": time, "run_id": run_id}
+        return read_result(await self._sender.send({"type": "why", **subject}), Explanation)
+
+    async def doctor(
+        self,
+        *,
+        namespace: str | None = None,
+        schedule: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: Moment | None = None,
+    ) -> Diagnosis:
+        """Looks for what is wrong, and ranks what it finds. The namespace "*" covers all."""
+        filters = {"namespace": namespace, "schedule": schedule, "labels": labels, "since": since}
+        return read_result(await self._sender.send({"type": "doctor", **filters}), Diagnosis)

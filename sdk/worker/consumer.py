@@ -1,0 +1,124 @@
+"""Takes starts from the work queues, no faster than the worker can run them.
+
+A start is acknowledged once it is claimed, and the broker then sends another, so prefetch alone would leave
+starts waiting behind long jobs while other workers idle. A worker that stays full therefore gives back what
+it holds and unsubscribes. When it has room again, it asks for as many starts as it has free slots.
+"""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+
+from ...broker.topology import work_queue
+from ...broker.transport import Delivery, NotFound, Session, Subscription, acknowledge
+from ..connection import POLL_SECONDS, log
+from ..loops import nap
+
+_HOLD_SECONDS = 0.5
+_MAX_PREFETCH = 1_000
+
+
+class Intake:
+    def __init__(
+        self, queues: Sequence[str], free_slots: Callable[[], int], admit: Callable[[Delivery], None]
+    ) -> None:
+        self._queues = deque(queues)
+        self._free_slots = free_slots
+        self._admit = admit
+        self._waiting: deque[tuple[float, Delivery]] = deque()
+        self._unsettled: Counter[Subscription] = Counter()
+        self._subscriptions: dict[str, Subscription] = {}
+        self._paused: list[Subscription] = []
+        self._prefetch = 0
+        self._found: set[str] = set()
+        self._next_look_time: dict[str, float] = {}
+        self._last_admit_time = 0.0
+        self._closed = False
+        self._changed = asyncio.Event()
+        self.has_subscribed = False
+
+    async def consume(self, session: Session) -> None:
+        """Runs until it is cancelled. The broker takes back what is unacknowledged when the session ends."""
+        try:
+            while True:
+                await self._adjust(session)
+                await nap(self._changed, _HOLD_SECONDS / 2)
+        finally:
+            for held in (self._waiting, self._unsettled, self._subscriptions, self._paused, self._found):
+                held.clear()
+
+    def settle(self, deliveries: Sequence[Delivery]) -> None:
+        acknowledge(deliveries)
+        for delivery in deliveries:
+            if delivery.subscription in self._unsettled:
+                self._unsettled[delivery.subscription] -= 1
+        if self._paused:
+            self._changed.set()
+
+    def slot_freed(self) -> None:
+        self._admit_waiting()
+        self._changed.set()
+
+    def close(self) -> None:
+        """Takes nothing more. Starts that are being claimed can still be settled."""
+        self._closed = True
+        self._changed.set()
+
+    def _receive(self, delivery: Delivery) -> None:
+        self._unsettled[delivery.subscription] += 1
+        self._waiting.append((time.monotonic(), delivery))
+        self._admit_waiting()
+
+    def _admit_waiting(self) -> None:
+        while self._waiting and self._free_slots() and not self._closed:
+            self._last_admit_time = time.monotonic()
+            self._admit(self._waiting.popleft()[1])
+
+    async def _adjust(self, session: Session) -> None:
+        room = min(self._free_slots(), _MAX_PREFETCH)
+        if self._closed or (not room and self._is_stalled()):
+            await self._pause()
+            while self._waiting:
+                self._unsettled[self._waiting.popleft()[1].subscription] -= 1
+        elif room:
+            if room >= 2 * self._prefetch:
+                await self._pause()
+            if not self._subscriptions:
+                self._prefetch = room
+            await self._subscribe(session)
+        for subscription in [paused for paused in self._paused if not self._unsettled[paused]]:
+            self._paused.remove(subscription)
+            await subscription.close()
+            del self._unsettled[subscription]
+
+    def _is_stalled(self) -> bool:
+        since = min(self._last_admit_time, self._waiting[0][0]) if self._waiting else self._last_admit_time
+        return time.monotonic() - since > _HOLD_SECONDS
+
+    async def _pause(self) -> None:
+        if self._subscriptions:
+            # The queue that is subscribed to first fills the free slots, so they take turns.
+            self._queues.rotate()
+        while self._subscriptions:
+            _, subscription = self._subscriptions.popitem()
+            await subscription.pause()
+            self._paused.append(subscription)
+
+    async def _subscribe(self, session: Session) -> None:
+        for queue in self._queues:
+            if queue in self._subscriptions or time.monotonic() < self._next_look_time.get(queue, 0.0):
+                continue
+            try:
+                subscription = await session.subscribe(work_queue(queue), self._receive, self._prefetch)
+            except NotFound:
+                if queue not in self._next_look_time:
+                    log.warning("waiting for the queue %s, which appears when a schedule names it", queue)
+                self._next_look_time[queue] = time.monotonic() + POLL_SECONDS
+                continue
+            self._subscriptions[queue] = subscription
+            self.has_subscribed = True
+            self._next_look_time.pop(queue, None)
+            if queue not in self._found:
+                log.info("taking starts from the queue %s", queue)
+                self._found.add(queue)

@@ -1,0 +1,108 @@
+"""Calls a task away from the worker's own loop, and turns however it ends into an outcome."""
+
+import asyncio
+import inspect
+import threading
+import traceback
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+import msgspec
+
+from ...messages.errors import Refusal
+from ...messages.limits import MAX_TEXT_CHARACTERS
+from ...messages.starts import Start
+from ...messages.states import Status
+from ...messages.values import pack_value
+from ..context import Cancelled, Context, TaskFailed, Tether
+from ..loops import post
+
+Task = Callable[[Context], object]
+
+_MAX_HEADLINE_CHARACTERS = 2_000
+
+
+class Outcome(NamedTuple):
+    status: Status
+    result: bytes | None = None  # packed
+    error: str | None = None
+    retryable: bool = True
+
+
+def launch(
+    task: Task, start: Start, tether: Tether, loop: asyncio.AbstractEventLoop, done: Callable[[Outcome], None]
+) -> None:
+    """Runs an async task on `loop`, and a plain one on a thread of its own. Calls `done` from there."""
+    context = Context(**msgspec.structs.asdict(start), _tether=tether)
+
+    async def await_task(begin: Callable[[], Awaitable[object]]) -> None:
+        this = asyncio.current_task()
+        assert this is not None
+        tether.interrupt_with(lambda: post(loop, this.cancel))
+        try:
+            outcome = _with_result(Outcome("succeeded"), await begin())
+        except BaseException as error:
+            outcome = _outcome_of(error, tether)
+        done(outcome)
+
+    def call_task() -> None:
+        try:
+            result = task(context)
+            if inspect.isawaitable(result):  # an async function behind a plain decorator
+                asyncio.run_coroutine_threadsafe(await_task(lambda: result), loop)
+                return
+            outcome = _with_result(Outcome("succeeded"), result)
+        except BaseException as error:
+            outcome = _outcome_of(error, tether)
+        done(outcome)
+
+    if inspect.iscoroutinefunction(task):
+        asyncio.run_coroutine_threadsafe(await_task(lambda: task(context)), loop)
+        return
+    try:
+        # A daemon, because a task that ignores cancellation must not keep a stopped worker alive.
+        threading.Thread(target=call_task, name=f"dueline-task {start.run_id}", daemon=True).start()
+    except RuntimeError as error:
+        done(Outcome("failed", error=f"the worker could not start a thread: {error}"))
+
+
+def stopped_status(tether: Tether) -> Status:
+    return "terminated" if tether.stop_request == "terminate" else "cancelled"
+
+
+def error_text(text: str) -> str:
+    """Text that any encoding can carry, within the protocol's limit."""
+    return text.encode(errors="backslashreplace").decode()[:MAX_TEXT_CHARACTERS]
+
+
+def _outcome_of(error: BaseException, tether: Tether) -> Outcome:
+    if isinstance(error, Cancelled):
+        stopped = Outcome(stopped_status(tether), error=error_text(str(error)) or None)
+        return _with_result(stopped, error.result)
+    if isinstance(error, asyncio.CancelledError) and tether.stop_request:
+        return Outcome(stopped_status(tether))
+    # Stopping often breaks what a task was doing. That is no reason to retry it, or to pause its schedule.
+    status = stopped_status(tether) if tether.stop_request else "failed"
+    if isinstance(error, TaskFailed):
+        failure = Outcome(status, error=error_text(str(error)), retryable=error.retry)
+        return _with_result(failure, error.result)
+    return Outcome(status, error=_described(error))
+
+
+def _with_result(outcome: Outcome, result: object) -> Outcome:
+    try:
+        return outcome._replace(result=pack_value(result, "result"))
+    except Refusal as refusal:
+        if outcome.status != "succeeded":
+            return outcome._replace(error=error_text(f"{outcome.error or outcome.status}\n{refusal}"))
+        # The work is done. Another try would do it again, and end the same way.
+        return Outcome("failed", error=error_text(str(refusal)), retryable=False)
+
+
+def _described(error: BaseException) -> str:
+    """The exception on the first line, for lists and alerts; then as much of the traceback's end as fits."""
+    headline = "".join(traceback.format_exception_only(error)).strip()[:_MAX_HEADLINE_CHARACTERS]
+    frames = error.__traceback__.tb_next if error.__traceback__ else None
+    trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    room = MAX_TEXT_CHARACTERS - len(headline) - 2
+    return error_text(f"{headline}\n\n{trace[-room:]}")

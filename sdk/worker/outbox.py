@@ -1,0 +1,165 @@
+"""A worker's events on their way to `dueline.events`. Whatever is ready together goes as one list."""
+
+import asyncio
+import time
+import uuid
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ...broker import topology
+from ...broker.transport import Delivery, Outgoing
+from ...messages.codec import encode
+from ..batches import CONTENT_TYPE, batches, list_body
+from ..connection import POLL_SECONDS, Connection, Trouble, log, read_body
+
+TryKey = tuple[str, int]  # a run's id and a try's number
+OnAnswer = Callable[[bool], None]
+
+_CONFIRM_SECONDS = 10.0
+_REPLY_SECONDS = 60.0
+_MAX_REMEMBERED_BYTES = 1024 * 1024
+
+
+class _Question(NamedTuple):
+    event: dict[str, object]
+    on_answer: OnAnswer
+
+
+class _Asked(NamedTuple):
+    forget_time: float
+    questions: list[_Question]
+
+
+class Outbox:
+    """Keeps steps and completions until the broker confirms them. A run repeats the rest itself."""
+
+    def __init__(self, worker_name: str, on_confirm: Callable[[], None]) -> None:
+        self._worker_name = worker_name
+        self._on_confirm = on_confirm
+        self._questions: dict[TryKey, _Question] = {}
+        self._asked: OrderedDict[str, _Asked] = OrderedDict()
+        self.unconfirmed: dict[TryKey, bytes] = {}
+        self._unconfirmed_steps: list[bytes] = []
+        self._confirmed: OrderedDict[TryKey, bytes] = OrderedDict()
+        self._confirmed_bytes = 0
+        self._ready = asyncio.Event()
+        self.has_published = False
+
+    @property
+    def has_unconfirmed(self) -> bool:
+        return bool(self.unconfirmed or self._unconfirmed_steps)
+
+    def ask(self, key: TryKey, event: dict[str, object], on_answer: OnAnswer) -> None:
+        """Sends a claim or a heartbeat, in place of any of this try's that has not left yet."""
+        self._questions[key] = _Question(event, on_answer)
+        self._ready.set()
+
+    def withdraw(self, key: TryKey) -> None:
+        self._questions.pop(key, None)
+
+    def report_step(self, key: TryKey, event: dict[str, object]) -> None:
+        self._unconfirmed_steps.append(self._encoded(key, event))
+        self._ready.set()
+
+    def complete(self, key: TryKey, event: dict[str, object]) -> None:
+        self.unconfirmed[key] = self._encoded(key, event)
+        self._ready.set()
+
+    def repeat_completion(self, key: TryKey) -> None:
+        """Answers a probe for a try that ended here a short while ago."""
+        if completion := self._confirmed.get(key):
+            self.unconfirmed[key] = completion
+            self._ready.set()
+
+    async def send_through(self, connection: Connection, trouble: Trouble) -> None:
+        """Until the connection ends. Events gather while the confirms of those before them are awaited."""
+        # On an ended session a publish fails without yielding, so going on would starve the event loop.
+        while not connection.ended.done():
+            if not self._questions and not self.has_unconfirmed:
+                self._ready.clear()
+                await self._ready.wait()
+            if not await self._flush(connection) and not connection.ended.done():
+                trouble.note("the broker is not confirming events; trying again")
+                await asyncio.sleep(POLL_SECONDS)
+
+    def receive_reply(self, delivery: Delivery) -> None:
+        asked = self._asked.pop(delivery.correlation_id or "", None)
+        if asked is None:
+            return
+        try:
+            answers = [_answer(reply) for reply in read_body(delivery)]
+            answered = list(zip(asked.questions, answers, strict=True))
+        except (ValueError, TypeError, KeyError):
+            log.warning("ignored a reply that does not answer its events: %r", delivery.body[:200])
+            return
+        for question, answer in answered:
+            if answer is not None:
+                question.on_answer(answer)
+
+    async def _flush(self, connection: Connection) -> bool:
+        steps, keys = list(self._unconfirmed_steps), list(self.unconfirmed)
+        events = [*steps, *self.unconfirmed.values()]
+        spans = list(batches(events))
+        # With no reply_to: a confirmed event is safe in a quorum queue, whether or not a node is up.
+        messages = [
+            Outgoing(topology.EVENTS, "", list_body(events[span.start : span.stop]), CONTENT_TYPE)
+            for span in spans
+        ]
+        messages += self._take_questions(connection.queue)
+        receipts = await connection.session.publish(messages, _CONFIRM_SECONDS) if messages else []
+        arrived = {
+            position
+            for span, receipt in zip(spans, receipts, strict=False)
+            if receipt.outcome == "confirmed"
+            for position in span
+        }
+        # More steps may have been added behind these meanwhile.
+        self._unconfirmed_steps[: len(steps)] = [step for at, step in enumerate(steps) if at not in arrived]
+        for position, key in enumerate(keys, start=len(steps)):
+            if position in arrived:
+                self._remember(key)
+        if arrived:
+            self._on_confirm()
+        confirmed = [receipt.outcome == "confirmed" for receipt in receipts]
+        self.has_published |= any(confirmed)
+        return all(confirmed)
+
+    def _take_questions(self, reply_to: str) -> list[Outgoing]:
+        now = time.monotonic()
+        while self._asked and next(iter(self._asked.values())).forget_time < now:
+            self._asked.popitem(last=False)
+        questions = list(self._questions.values())
+        # Stamped as they leave, since a claim is judged by its time.
+        events = [self._encoded(key, question.event) for key, question in self._questions.items()]
+        self._questions.clear()
+        messages = []
+        for span in batches(events):
+            ask_id, body = uuid.uuid4().hex, list_body(events[span.start : span.stop])
+            self._asked[ask_id] = _Asked(now + _REPLY_SECONDS, questions[span.start : span.stop])
+            messages.append(
+                Outgoing(topology.EVENTS, "", body, CONTENT_TYPE, correlation_id=ask_id, reply_to=reply_to)
+            )
+        return messages
+
+    def _encoded(self, key: TryKey, event: dict[str, object]) -> bytes:
+        run_id, try_number = key
+        common = {"run_id": run_id, "try_number": try_number, "worker": self._worker_name}
+        return encode({"time": time.time(), **event, **common}, "msgpack")
+
+    def _remember(self, key: TryKey) -> None:
+        completion = self.unconfirmed.pop(key)
+        self._confirmed_bytes += len(completion) - len(self._confirmed.get(key, b""))
+        self._confirmed[key] = completion
+        while self._confirmed_bytes > _MAX_REMEMBERED_BYTES:
+            self._confirmed_bytes -= len(self._confirmed.popitem(last=False)[1])
+
+
+def _answer(reply: Any) -> bool | None:
+    """Whether to proceed, or None when the node could not tell."""
+    if reply["ok"]:
+        return bool(reply["result"]["proceed"])
+    if reply["error"]["code"] == "unavailable":
+        return None
+    log.warning("Dueline refused an event: %s", reply["error"]["message"])
+    return False

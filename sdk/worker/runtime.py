@@ -1,0 +1,227 @@
+"""A worker at work: joins its connection, intake, runs and outbox, and winds them down in order."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from ...broker import topology
+from ...broker.transport import BrokerError, BrokerRefusal, Delivery, Transport
+from ...messages.errors import unknown
+from ...messages.limits import MAX_ID_BYTES
+from ...messages.names import parse_run_id
+from ...messages.starts import Control, Start
+from ..connection import Connection, NotPermitted, Trouble, connect, log, read_body, retry_delays
+from ..context import Context, TaskFailed
+from ..loops import nap
+from .consumer import Intake
+from .execution import Outcome, Task, error_text
+from .outbox import Outbox, TryKey
+from .run import Run, completion
+
+_LONGEST_RECONNECT_SECONDS = 2.0
+# With the default drain times, the first two end inside the stop grace of Docker and of Kubernetes.
+_CANCEL_SECONDS = 3.0
+_TERMINATE_SECONDS = 1.0
+_FLUSH_SECONDS = 5.0
+
+
+class Runtime:
+    def __init__(
+        self,
+        transport: Transport,
+        tasks: Mapping[str, Task],
+        queues: Sequence[str],
+        concurrency: int,
+        name: str,
+        task_loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        self._transport = transport
+        self._tasks = tasks
+        self._queues = queues
+        self._task_loop = task_loop
+        self._runs: dict[TryKey, Run] = {}
+        self._attending: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()
+        self._outbox = Outbox(name, self._changed.set)
+        self._intake = Intake(queues, lambda: concurrency - len(self._runs), self._admit)
+        self._trouble = Trouble()
+        self._stopping = self._cancelling = False
+
+    def stop(self, cancel: bool) -> None:
+        self._stopping = True
+        self._cancelling |= cancel
+        self._intake.close()
+        self._changed.set()
+
+    async def serve(self, drain_seconds: float) -> None:
+        link = asyncio.create_task(self._stay_connected())
+        link.add_done_callback(lambda _: self.stop(cancel=True))
+        try:
+            await self._until(lambda: self._stopping, None)
+            if self._runs and not self._cancelling:
+                log.info("draining: %d run(s) have %g s to finish", len(self._runs), drain_seconds)
+            await self._until(
+                lambda: self._cancelling or not (self._runs or self._outbox.has_unconfirmed), drain_seconds
+            )
+        finally:
+            try:
+                await self._cancel_runs()
+                await self._until(lambda: link.done() or not self._outbox.has_unconfirmed, _FLUSH_SECONDS)
+            finally:
+                for key in self._outbox.unconfirmed:
+                    log.error("%s (try %d) ended, but the broker never confirmed its completion", *key)
+                link.cancel()
+                await asyncio.wait([link])
+        if not link.cancelled():
+            link.result()
+
+    async def _cancel_runs(self) -> None:
+        self._intake.close()
+        try:
+            for run in self._runs.values():
+                run.stop_with_worker("cancel")
+            await self._until(lambda: not self._runs, _CANCEL_SECONDS)
+        finally:
+            for run in self._runs.values():
+                run.stop_with_worker("terminate")
+        await self._until(lambda: not self._runs, _TERMINATE_SECONDS)
+        for run in self._runs.values():
+            run.abandon()
+        for attending in self._attending:
+            attending.cancel()
+
+    async def _until(self, condition: Callable[[], bool], seconds: float | None) -> None:
+        deadline = None if seconds is None else time.monotonic() + seconds
+        while not condition() and (deadline is None or time.monotonic() < deadline):
+            await nap(self._changed, None if deadline is None else deadline - time.monotonic())
+
+    async def _stay_connected(self) -> None:
+        delays = retry_delays(_LONGEST_RECONNECT_SECONDS)
+        while True:
+            began = time.monotonic()
+            try:
+                connection = await connect(self._transport, "worker", self._receive, self._trouble)
+                try:
+                    await self._work_through(connection)
+                finally:
+                    await connection.close()
+            except BrokerError as error:
+                if self._is_misconfigured(error):
+                    raise
+                self._trouble.note(f"{error}; trying again")
+            if time.monotonic() - began > _LONGEST_RECONNECT_SECONDS:
+                delays = retry_delays(_LONGEST_RECONNECT_SECONDS)
+            await asyncio.sleep(next(delays))
+
+    def _is_misconfigured(self, error: BrokerError) -> bool:
+        """At the outset, a refusal is a mistake in the set-up. Later, runs are at stake: keep trying."""
+        if isinstance(error, NotPermitted):
+            return not self._outbox.has_published
+        return isinstance(error, BrokerRefusal) and not self._intake.has_subscribed
+
+    async def _work_through(self, connection: Connection) -> None:
+        """Raises BrokerError when the connection ends."""
+        for queue in self._queues:
+            await connection.session.bind(connection.queue, topology.CONTROL, queue)
+        if self._trouble.text:
+            log.info("connected to the broker")
+        self._trouble.clear()
+        for run in self._runs.values():
+            run.speak_up()
+        duties: list[asyncio.Task[Any]] = [
+            asyncio.create_task(self._outbox.send_through(connection, self._trouble)),
+            asyncio.create_task(self._intake.consume(connection.session)),
+        ]
+        try:
+            await asyncio.wait([*duties, connection.ended], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for duty in duties:
+                duty.cancel()
+            endings = await asyncio.gather(*duties, return_exceptions=True)
+        for ending in endings:
+            if isinstance(ending, Exception):
+                raise ending
+        raise connection.why_ended()
+
+    def _receive(self, delivery: Delivery) -> None:
+        if delivery.correlation_id:
+            self._outbox.receive_reply(delivery)
+            return
+        try:
+            control = msgspec.convert(read_body(delivery), Control)
+        except (ValueError, msgspec.ValidationError) as error:
+            log.warning("ignored a control message that cannot be read: %s", error)
+            return
+        key = (control.run_id, control.try_number)
+        run = self._runs.get(key)
+        if control.type != "probe":
+            if run:
+                run.stop(control.type)
+        elif run:
+            run.speak_up()
+        else:
+            self._outbox.repeat_completion(key)
+
+    def _admit(self, delivery: Delivery) -> None:
+        start = self._read_start(delivery)
+        if start is None:
+            self._intake.settle([delivery])
+            return
+        run = self._runs.get((start.run_id, start.try_number))
+        if run is None:
+            run = Run(start, self._outbox)
+            self._runs[run.key] = run
+            attending = asyncio.create_task(self._attend(run))
+            self._attending.add(attending)
+            attending.add_done_callback(self._attending.discard)
+        if run.granted is None:
+            # A copy waits for the answer too: if this worker dies first, it may be the only one left.
+            run.deliveries.append(delivery)
+        else:
+            self._intake.settle([delivery])
+
+    def _read_start(self, delivery: Delivery) -> Start | None:
+        """A start that cannot be read now never can be, so it is dropped. If it names a run, that fails."""
+        key = None
+        try:
+            body = read_body(delivery)
+            key = _try_key(body)
+            return msgspec.convert({name: value for name, value in body.items() if value is not None}, Start)
+        except (ValueError, msgspec.ValidationError) as error:
+            problem = error_text(f"the start cannot be read: {error}")
+        log.error("dropped a message from %s: %s; it began %r", delivery.queue, problem, delivery.body[:200])
+        if key and key not in self._runs:
+            self._outbox.complete(key, completion(Outcome("failed", error=problem)))
+        return None
+
+    async def _attend(self, run: Run) -> None:
+        try:
+            granted = await run.claim()
+            self._intake.settle(run.deliveries)
+            run.deliveries.clear()
+            if granted:
+                await run.perform(self._tasks.get(run.start.task, self._unknown_task), self._task_loop)
+            else:
+                log.info("%s (try %d) is not for this worker to run: the claim was refused", *run.key)
+        finally:
+            del self._runs[run.key]
+            self._intake.slot_freed()
+            self._changed.set()
+
+    def _unknown_task(self, context: Context) -> None:
+        # A retry is allowed: in the middle of a deployment, another worker may have the task.
+        raise TaskFailed(f"task: {unknown(context.task, self._tasks)}")
+
+
+def _try_key(body: object) -> TryKey:
+    if not isinstance(body, dict) or body.get("type") != "start":
+        raise ValueError('expected a map whose type is "start"')
+    run_id, try_number = body.get("run_id"), body.get("try_number") or 1
+    if not isinstance(run_id, str) or len(run_id) > MAX_ID_BYTES or parse_run_id(run_id) is None:
+        raise ValueError("run_id: is not the id of a run")
+    if not isinstance(try_number, int) or not 1 <= try_number <= 2**31:
+        raise ValueError("try_number: expected a number from 1")
+    return run_id, try_number

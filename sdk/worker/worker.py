@@ -1,0 +1,134 @@
+"""The worker as its author sees it: tasks, settings, and ways to start and stop."""
+
+import asyncio
+import inspect
+import os
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar, overload
+
+from ...broker.transport import Transport
+from ...messages.errors import Refusal
+from ...messages.limits import MAX_ID_BYTES
+from ...messages.names import check_name, check_queue
+from ..connection import transport_for
+from ..loops import LoopThread, post
+from .execution import Task
+from .runtime import Runtime
+
+AnyTask = TypeVar("AnyTask", bound=Task)
+
+
+class Worker:
+    """Runs tasks for the starts of some queues. Its settings are attributes, read when it starts serving."""
+
+    def __init__(
+        self,
+        broker: str | Transport | None = None,
+        *,
+        queues: str | Sequence[str] = "default",
+        concurrency: int = 10,
+        drain_seconds: float = 25.0,
+        name: str | None = None,
+    ) -> None:
+        self.broker = broker
+        self.queues = [queues] if isinstance(queues, str) else list(queues)
+        self.concurrency = concurrency
+        self.drain_seconds = drain_seconds
+        self.name = name
+        self.tasks: dict[str, Task] = {}
+        self._serving: tuple[asyncio.AbstractEventLoop, Runtime] | None = None
+        self._stopping = self._cancelling = False
+
+    @overload
+    def task(self, name: AnyTask, /) -> AnyTask: ...
+
+    @overload
+    def task(self, name: str | None = None) -> Callable[[AnyTask], AnyTask]: ...
+
+    def task(self, name: Task | str | None = None) -> object:
+        """Registers a function of one `Context`: `@worker.task`, or `@worker.task("a-name")`."""
+        if callable(name):
+            return self._register(name, None)
+        return lambda function: self._register(function, name)
+
+    def run(self) -> None:
+        """Serves until a signal comes. SIGTERM drains; SIGINT, or a second signal, cancels."""
+        asyncio.run(self._serve_until_signalled())
+
+    async def serve(self, *, share_loop: bool = False) -> None:
+        """Serves until `stop` is called. Cancelling it is like `stop(cancel=True)`.
+
+        Async tasks get an event loop of their own, so that one that blocks cannot silence the heartbeats.
+        With `share_loop` they run on this one, where they can use its connections and must not block.
+        """
+        if self._serving:
+            raise RuntimeError("this worker is serving already")
+        self._check_settings()
+        transport = transport_for(self.broker)
+        loop = asyncio.get_running_loop()
+        thread = None if share_loop else LoopThread("dueline-tasks")
+        name = self.name or f"{socket.gethostname()}:{os.getpid()}"
+        queues = list(dict.fromkeys(self.queues))
+        task_loop = thread.loop if thread else loop
+        runtime = Runtime(transport, self.tasks, queues, self.concurrency, name, task_loop)
+        self._serving = (loop, runtime)
+        try:
+            if self._stopping:
+                runtime.stop(self._cancelling)
+            await runtime.serve(self.drain_seconds)
+        finally:
+            self._serving = None
+            self._stopping = self._cancelling = False
+            if thread:
+                await asyncio.to_thread(thread.close)
+
+    def stop(self, *, cancel: bool = False) -> None:
+        """Takes no more starts, and cancels the runs that are left after `drain_seconds`, or at once.
+
+        It returns without waiting, and any thread may call it. `serve` returns when all is reported.
+        """
+        self._stopping = True
+        self._cancelling |= cancel
+        if serving := self._serving:
+            loop, runtime = serving
+            post(loop, runtime.stop, cancel)
+
+    async def _serve_until_signalled(self) -> None:
+        loop = asyncio.get_running_loop()
+        # Only the main thread gets signals, and on Windows Ctrl-C cancels `serve` instead.
+        with suppress(NotImplementedError, RuntimeError):
+            loop.add_signal_handler(signal.SIGINT, lambda: self.stop(cancel=True))
+            loop.add_signal_handler(signal.SIGTERM, lambda: self.stop(cancel=self._stopping))
+        await self.serve()
+
+    def _register(self, function: Task, name: str | None) -> Task:
+        try:
+            name = check_name(getattr(function, "__name__", None) if name is None else name, "task")
+        except Refusal as refusal:
+            raise ValueError(str(refusal)) from None
+        if name in self.tasks:
+            raise ValueError(f'task: "{name}" is registered already')
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(None)
+        except TypeError:
+            raise TypeError(f'task: "{name}" must take one argument, the run\'s Context') from None
+        self.tasks[name] = function
+        return function
+
+    def _check_settings(self) -> None:
+        if not self.tasks:
+            raise ValueError("the worker has no tasks; register one with @worker.task")
+        if not self.queues:
+            raise ValueError("queues: expected at least one")
+        if self.concurrency < 1:
+            raise ValueError(f"concurrency: expected at least 1, got {self.concurrency}")
+        if self.name and not (self.name.isprintable() and len(self.name.encode()) <= MAX_ID_BYTES):
+            raise ValueError(f"name: expected up to {MAX_ID_BYTES} bytes of printable text")
+        try:
+            for queue in self.queues:
+                check_queue(queue)
+        except Refusal as refusal:
+            raise ValueError(str(refusal)) from None

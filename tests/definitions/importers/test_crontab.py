@@ -1,0 +1,212 @@
+import itertools
+import os
+import subprocess
+import sys
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from cronsim import CronSim
+
+from tests.definitions.importers.helpers import SAMPLES, Output, refusal_of
+
+SAMPLE = (SAMPLES / "user.crontab").read_text(encoding="utf-8")
+IN_NEW_YORK = ("crontab", "-", "--timezone", "America/New_York")
+
+
+@pytest.fixture
+def imported(tmp_path):
+    return lambda text, *flags: Output(tmp_path, *IN_NEW_YORK, "--home", tmp_path, *flags, input=text)
+
+
+def output_of(output):
+    (task,) = output.file.tasks.values()
+    environment = {**os.environ, **task.env}
+    is_text = isinstance(task.command, str)
+    return subprocess.check_output(task.command, shell=is_text, cwd=task.cwd, env=environment, text=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "expression", "zone"),
+    [
+        ("poll", "*/5 * * * *", "America/New_York"),
+        ("backup", "17 3 * * 0", "America/New_York"),
+        ("invoice", "0 9 1,15 * 1", "Europe/Lisbon"),
+        ("rotate", "0 0 * * *", "Europe/Lisbon"),
+        ("mail", "30 6 * * 1-5", "Europe/Lisbon"),
+    ],
+)
+def test_the_sample_fires_when_cronsim_does(imported, name, expression, zone):
+    after = "2030-03-09T12:00:00Z"  # the day before New York's clocks change
+    oracle = CronSim(expression, datetime.fromisoformat(after).astimezone(ZoneInfo(zone)))
+    assert imported(SAMPLE).times(name, after, 400) == [t.timestamp() for t in itertools.islice(oracle, 400)]
+
+
+def test_the_sample_names_what_it_leaves_out(imported):
+    output = imported(SAMPLE)
+    assert list(output.schedules) == list(output.tasks) == ["poll", "backup", "invoice", "rotate", "mail"]
+    assert output.stderr.splitlines() == [
+        'not imported: line 12: "@reboot bin/warm-cache" runs when a machine starts, not at set times; '
+        "leave it in cron",
+        "imported 5 schedules; 1 not imported",
+    ]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"),
+        SAMPLE.replace("\n", "\r").encode(),
+        SAMPLE.encode("utf-16"),
+        SAMPLE.replace("\n", " \t\n ").replace("0 9 1", "0\u00a09\u00a01").rstrip().encode(),
+    ],
+    ids=["windows", "cr", "utf-16", "spaces"],
+)
+def test_however_it_was_saved(imported, saved):
+    assert imported(saved).document == imported(SAMPLE).document == imported(SAMPLE, "--json").document
+
+
+@pytest.mark.parametrize(
+    ("text", "printed"),
+    [
+        ("@daily cat%one%two", "one\ntwo\n"),
+        ("@daily cat%one%", "one\n"),
+        ("@daily cat%%", "\n"),
+        (r"@daily cat # note%it's $HOME `id` 5\% \n", "it's $HOME `id` 5% \\n\n"),
+        ("@daily true; cat%-n", "-n\n"),
+        (r"@daily printf '\%s' 100\%", "100%"),
+        (r"@daily echo a\ b", "a b\n"),
+        ('A = \' x \'\n"B"=$A #1\nC="\nD=\n@daily echo "[$A][$B][$C][$D]"', '[ x ][$A #1]["][]\n'),
+        ("A=1\n@daily echo $A\nA=2", "1\n"),
+        ("SHELL=/bin/bash\n@daily echo {1..3}", "1 2 3\n"),
+        ("SHELL=/bin/bash\n@daily read -r a; echo ${a^^}%up", "UP\n"),
+        ("HOME=/usr\n@daily pwd", "/usr\n"),
+        ("-* * * * * -n A=1 printenv A", "1\n"),
+    ],
+)
+def test_the_task_does_what_cron_would(imported, text, printed):
+    assert output_of(imported(text)) == printed
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("cd /srv && nice -n 10 /usr/bin/python3 backup.py --all", "backup"),
+        ("flock -n /tmp/a.lock timeout 5m ./sync_files.sh >>/var/log/x 2>&1", "sync_files"),
+        ("test -x /usr/sbin/anacron || { cd / && run-parts --report /etc/cron.daily; }", "cron-daily"),
+        ("DEBUG=1 venv/bin/python manage.py clearsessions", "clearsessions"),
+        ("php artisan schedule:run", "schedule-run"),
+        ("/bin/bash -l -c 'cd /app && bundle exec rake db:dump'", "db-dump"),
+        ("echo 'it is late", "echo"),
+        ("./größe", "größe"),
+        ("> /var/log/big", "job"),
+    ],
+)
+def test_names(imported, command, name):
+    assert list(imported(f"@daily {command}").schedules) == [name]
+
+
+def test_names_are_unique(imported):
+    output = imported("@daily a/sync 1\n@daily sync-2\n@daily b/sync 3")
+    assert {name: task["command"] for name, task in output.tasks.items()} == {
+        "sync": "a/sync 1",
+        "sync-2": "sync-2",
+        "sync-3": "b/sync 3",
+    }
+
+
+def test_only_a_comment_about_the_job_describes_it(imported):
+    text = "# m h dom mon dow command\n@daily ./a\n#0 1 * * * old\n@daily ./b\n# Far\n\n@daily ./c\n"
+    output = imported(text + "# Near \x1b[2J\n@daily ./d")
+    assert [table.get("description") for table in output.schedules.values()] == [None] * 3 + ["Near \x1b[2J"]
+
+
+def test_an_empty_cron_tz_returns_to_the_machines(imported):
+    output = imported("CRON_TZ='Asia/Tokyo'\n@daily ./a\nCRON_TZ=\n@daily ./b")
+    assert [table["timezone"] for table in output.schedules.values()] == ["Asia/Tokyo", "America/New_York"]
+
+
+def test_the_zone_is_the_machines_by_default():
+    command = [sys.executable, "-m", "dueline.cli", "import", "crontab", "-"]
+    environment = {**os.environ, "TZ": "Asia/Tokyo", "LC_ALL": "C"}
+    done = subprocess.run(command, input=SAMPLE.encode(), env=environment, capture_output=True, check=True)
+    assert 'timezone = "Asia/Tokyo"' in done.stdout.decode()
+    assert "--région" in done.stdout.decode()
+    assert b"this machine's, Asia/Tokyo" in done.stderr
+
+
+def test_a_user_column_becomes_a_queue(tmp_path):
+    text = "17 * * * *\troot\tcd / && run-parts /etc/cron.hourly\n@weekly nobody-here ./tidy"
+    output = Output(tmp_path, *IN_NEW_YORK, input=text)
+    assert [table["queue"] for table in output.schedules.values()] == ["root", "nobody-here"]
+    assert output.tasks == {
+        "cron-hourly": {"command": "cd / && run-parts /etc/cron.hourly", "cwd": os.path.expanduser("~root")},
+        "tidy": {"command": "./tidy"},
+    }
+    assert "run one as nobody-here with --queue nobody-here" in output.stderr
+    assert "nobody-here has no home here" in output.stderr
+
+
+def test_a_user_that_is_also_a_program_does_not_silence_the_hint(imported, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda name: name in ("nobody", "a-program"))
+    assert "add --system" in imported("@daily deployer /srv/tidy\n@daily nobody /srv/sweep").stderr
+    assert "add --system" not in imported("@daily a-program x\n@daily nobody /srv/sweep").stderr
+
+
+def test_an_unknown_user_needs_the_flag_or_the_folder(imported, tmp_path):
+    text = "@daily deployer /srv/tidy"
+    assert '"deployer" is read as a program; if it is a user, add --system' in imported(text).stderr
+    assert imported(text, "--system").tasks["tidy"]["command"] == "/srv/tidy"
+    assert imported("@daily root x", "--no-system").tasks["root"]["command"] == "root x"
+    (tmp_path / "cron.d").mkdir()
+    (tmp_path / "cron.d" / "shop").write_text(text)
+    assert Output(tmp_path, "crontab", tmp_path / "cron.d" / "shop", *IN_NEW_YORK[2:]).tasks.keys() == {
+        "tidy"
+    }
+
+
+def test_extensions_of_other_crons(imported):
+    output = imported("RANDOM_DELAY=15\n10~20 ~ * * * -s ./a\n@every_minute ./b")
+    minute, hour = map(int, output.schedules["a"]["cron"].split()[:2])
+    assert (10 <= minute <= 20, 0 <= hour <= 23) == (True, True)
+    assert (output.schedules["a"]["jitter"], output.schedules["a"]["overlap"]) == ("15m", "skip")
+    assert (output.schedules["b"]["cron"], output.schedules["b"]["overlap"]) == ("* * * * *", "allow_all")
+
+
+@pytest.mark.parametrize(
+    ("text", "remark"),
+    [
+        ("0 0 31 2 * ./off", 'not imported: line 1: "0 0 31 2 * ./off" matches no date'),
+        ("@300 ./poll", "not imported: line 1"),
+        ("MAILTO=ops\x1b[2J\n@daily ./a", "nothing is mailed to ops\\x1b[2J"),
+        ("TZ=Asia/Tokyo\n@daily ./a", "Their times are in America/New_York"),
+        ("@daily tar cf $(date +%F).tar .", 'the command ends at its first %: "tar cf $(date +"'),
+        ("@daily ./serve &", "remove the final &"),
+        (r"@daily echo \\n", "two backslashes are read as one"),
+    ],
+)
+def test_remarks(imported, text, remark):
+    assert remark in imported(text).stderr
+
+
+def test_all_bad_lines_are_named_at_once():
+    text = "61 * * * * a\nhello\n0 0 12 * * ? a\n* * * * *\n@dialy a\n@daily %x\nCRON_TZ=Lisbon\n@daily a"
+    problems = refusal_of(*IN_NEW_YORK, input=text).splitlines()
+    causes = [
+        "minute: expected 0 to 59",
+        "expected NAME=VALUE",
+        "more than five time fields",
+        "and a command",
+    ]
+    causes += ['did you mean "@daily"', "no command before", 'CRON_TZ: "Lisbon" is unknown']
+    assert len(problems) == len(causes)
+    for problem, line, cause in zip(sorted(problems), (1, 2, 3, 4, 5, 6, 8), causes, strict=True):
+        assert problem.startswith(f"standard input: line {line}: ")
+        assert cause in problem
+
+
+def test_other_bad_input(tmp_path):
+    assert "cannot be read" in refusal_of("crontab", tmp_path / "none", "--timezone", "UTC")
+    assert "--timezone: " in refusal_of("crontab", "-", "--timezone", "Mars", input=SAMPLE)
+    assert "expected a user and a command" in refusal_of(*IN_NEW_YORK, "--system", input="@daily ./a")
+    assert "line 1 is not valid UTF-8" in refusal_of(*IN_NEW_YORK, input="@daily é".encode("latin-1"))

@@ -1,0 +1,40 @@
+"""`step` returns values: what it is given stays as it was, so a failed commit leaves memory unharmed."""
+
+import copy
+
+from dueline.actors.invoker import shard
+from dueline.rules.runs.transition import step
+from tests.rules.runs.helpers import work_off
+
+
+def test_step_leaves_its_arguments_unchanged_and_repeats_its_result(world, monkeypatch):
+    states = set()
+
+    def checked_step(*arguments):
+        before = copy.deepcopy(arguments)
+        transition = step(*arguments)
+        assert arguments == before
+        assert step(*arguments) == transition
+        states.update(run.state for run in transition.runs.values())
+        return transition
+
+    monkeypatch.setattr(shard, "step", checked_step)
+    limits = {"catchup_window": 12, "timeout": 15, "heartbeat_timeout": 7, "retry": {"tries": 2}}
+    for backend in ("v2", "v1"):
+        for overlap in ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"):
+            world.put(every=10, overlap=overlap, backend=backend, **limits)
+            world.advance(10)
+            start = world.last_start()
+            world.claim(start)
+            world.heartbeat(start, progress=1)
+            world.backfill(-20, -10)
+            world.trigger()
+            world.advance(25)
+            world.complete(start, time=world.now - 24)
+            world.complete(world.last_start(), "failed")
+            world.restart(down_for=20)
+            world.command("pause")
+            world.command("resume", catch_up=True)
+            work_off(world)
+    world.command("delete_schedule")
+    assert states >= {"deferred", "running", "retrying", "succeeded", "terminated", "skipped", "missed"}

@@ -1,0 +1,1 @@
+from tests.sdk.conftest import client, node, scripted  # noqa: F401

@@ -1,0 +1,249 @@
+"""Commands as tasks: their environment, their result and their processes. No broker is needed."""
+
+import errno
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import Future
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from dueline.cli.subcommands.worker import command_worker
+from dueline.definitions.schedule_file import CommandTask, load_schedule_file
+from dueline.messages.starts import Start
+from dueline.messages.values import unpack_value
+from dueline.runners.command_tasks.process_tree import Guard, kill_tree
+from dueline.runners.command_tasks.task import run_command
+from dueline.sdk.context import Tether
+from dueline.sdk.testing import run_task
+from dueline.sdk.worker.execution import launch
+from tests.sdk.helpers import PATIENCE_SECONDS, is_alive, pids_in
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def command(tmp_path):
+    with Guard() as guard:
+
+        def make(command, grace_seconds=600, **settings):
+            task = CommandTask(command=command, **{"cwd": tmp_path} | settings)
+            return functools.partial(run_command, task, guard, grace_seconds)
+
+        yield make
+
+
+def launched(task):
+    times = dict.fromkeys(("nominal_time", "actual_time", "desired_time"), datetime.now(UTC))
+    tether, outcome = Tether(print, print), Future()
+    launch(
+        task,
+        Start(run_id="r", namespace="n", schedule="s", task="t", **times),
+        tether,
+        None,
+        outcome.set_result,
+    )
+    return tether, outcome
+
+
+def variables(command, tmp_path, **fields):
+    script = "import json, os; json.dump(dict(os.environ), open('env.json', 'w'))"
+    outcome = run_task(command((sys.executable, "-c", script), env={"REGION": "eu"}), **fields)
+    assert outcome.status == "succeeded", outcome
+    return json.loads((tmp_path / "env.json").read_text())
+
+
+def test_a_list_is_run_directly_and_a_string_through_the_shell(command):
+    assert run_task(command(("echo", "$REGION"), env={"REGION": "eu"})).result["output"] == "$REGION\n"
+    assert run_task(command("echo $REGION; echo b >&2", env={"REGION": "eu"})).result == {
+        "exit_code": 0,
+        "output": "eu\nb\n",
+    }
+
+
+def test_the_starts_fields_are_variables(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("DUELINE_RUN_INPUT_FILE", "of some other run")
+    fields = {"schedule": "s", "task": "t", "input": {"é": [1, "\0"]}, "last_failure": "a\0b", "timeout": 1.5}
+
+    found = variables(command, tmp_path, nominal_time=datetime(2030, 1, 2, tzinfo=UTC), **fields)
+
+    assert (found["REGION"], found["PATH"]) == ("eu", os.environ["PATH"])
+    assert {name[12:]: value for name, value in found.items() if name.startswith("DUELINE_RUN_")} == {
+        "ID": "default/s@2030-01-02T00:00:00Z",
+        "TRY_NUMBER": "1",
+        "NAMESPACE": "default",
+        "SCHEDULE": "s",
+        "TASK": "t",
+        "INPUT": '{"é":[1,"\\u0000"]}',
+        "NOMINAL_TIME": "2030-01-02T00:00:00Z",
+        "PREVIOUS_NOMINAL_TIME": "",
+        "TIMEZONE": "UTC",
+        "ACTUAL_TIME": "2030-01-02T00:00:00Z",
+        "DESIRED_TIME": "2030-01-02T00:00:00Z",
+        "ATTEMPT": "1",
+        "MANUAL": "false",
+        "EXPIRES_AT": "",
+        "TIMEOUT": "1.5",
+        "HEARTBEAT_TIMEOUT": "60",
+        "LAST_RESULT": "null",
+        "LAST_FAILURE": "a\ufffdb",
+    }
+
+
+def test_an_input_too_large_for_a_variable_is_in_a_file_for_the_length_of_the_run(command):
+    script = 'echo ${DUELINE_RUN_INPUT-unset} $(wc -c < "$DUELINE_RUN_INPUT_FILE") $DUELINE_RUN_INPUT_FILE'
+
+    variable, size, path = run_task(command(script), input="x" * 200_000).result["output"].split()
+
+    assert (variable, size) == ("unset", "200002")
+    assert not Path(path).exists()
+
+
+def test_only_the_end_of_the_output_is_kept(command):
+    output = run_task(command(r"yes | head -c 20000000; printf '\377the end'")).result["output"]
+
+    assert len(output) == 4096
+    assert output.endswith("y\ny\n\ufffdthe end")
+
+
+@pytest.mark.parametrize(
+    ("script", "exit_code", "error"),
+    [
+        ("echo disk full >&2; exit 3", 3, "exited with status 3: disk full"),
+        ("exec >&- 2>&-; exit 1", 1, "exited with status 1"),
+        ("kill -KILL $$", 137, "was killed by SIGKILL"),
+    ],
+)
+def test_a_failure_names_the_exit_status_and_the_last_output(command, script, exit_code, error):
+    outcome = run_task(command(script))
+
+    assert (outcome.status, outcome.error, outcome.result["exit_code"]) == ("failed", error, exit_code)
+
+
+def test_a_command_that_cannot_start_says_what_is_missing(command, tmp_path):
+    assert "could not be started" in run_task(command(("./nothing",))).error
+    assert str(tmp_path / "gone") in run_task(command("true", cwd=tmp_path / "gone")).error
+
+
+def test_a_command_waits_for_a_process_or_a_descriptor_to_be_free(command, monkeypatch):
+    shortages, popen = [errno.EMFILE, errno.EAGAIN], subprocess.Popen
+
+    def short_at_first(*arguments, **options):
+        if shortages:
+            raise OSError(shortages.pop(), "none left")
+        return popen(*arguments, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", short_at_first)
+    monkeypatch.setattr("dueline.runners.command_tasks.task._SHORTAGE_WAIT_SECONDS", 0)
+    assert run_task(command("true")).status == "succeeded"
+
+
+def test_a_quiet_command_is_not_polled(command, tmp_path, monkeypatch):
+    looks, poll = [], subprocess.Popen.poll
+    monkeypatch.setattr(subprocess.Popen, "poll", lambda process: looks.append(1) or poll(process))
+    assert run_task(command("sleep 0.3")).status == "succeeded"
+    assert looks == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_commands_that_are_killed_together_share_their_readings_of_the_processes(monkeypatch):
+    processes = [subprocess.Popen(["sleep", "600"], start_new_session=True) for _ in range(30)]
+    readings, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: readings.append(path) or listdir(path))
+    monkeypatch.setattr("dueline.runners.command_tasks.process_tree._KILL_SECONDS", 0)
+
+    kill_tree(*(process.pid for process in processes))
+
+    assert ({process.wait() for process in processes}, readings) == ({-9}, ["/proc"])
+
+
+def test_no_child_outlives_its_run(command, tmp_path):
+    assert run_task(command("sleep 600 & echo $! > pids")).status == "succeeded"
+
+    assert not is_alive(*pids_in(tmp_path / "pids", 1))
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("timeout"), reason="needs /proc and timeout")
+def test_a_child_that_made_its_own_process_group_is_stopped_too(command, tmp_path):
+    tether, outcome = launched(command("timeout 600 sh -c 'echo $$ > pids; exec sleep 600'; true"))
+    [pid] = pids_in(tmp_path / "pids", 1)
+
+    tether.request_stop("cancel")
+
+    assert outcome.result().status == "cancelled"
+    assert not is_alive(pid)
+
+
+def test_a_child_has_the_grace_to_clean_up_after_its_shell_has_died(command, tmp_path):
+    child = "trap 'sleep 0.3; echo cleaned up; exit' TERM; echo $$ > pids; while :; do sleep 0.05; done"
+    (tmp_path / "child.sh").write_text(child)
+    tether, outcome = launched(command("sh child.sh; true"))
+    pids_in(tmp_path / "pids", 1)
+
+    tether.request_stop("cancel")
+
+    assert outcome.result().status == "cancelled"
+    assert unpack_value(outcome.result().result)["output"].endswith("cleaned up\n")
+
+
+STUBBORN = "trap 'touch asked' TERM; echo $$ > pids; while :; do sleep 0.05; done"
+
+
+def test_a_command_that_ignores_sigterm_is_killed_after_the_grace(command, tmp_path):
+    tether, outcome = launched(command(STUBBORN, grace_seconds=0.2))
+    pids_in(tmp_path / "pids", 1)
+
+    tether.request_stop("cancel")
+
+    assert outcome.result().status == "cancelled"
+    assert unpack_value(outcome.result().result)["exit_code"] == 137
+
+
+@pytest.mark.parametrize("cancel_first", [False, True])
+def test_terminate_kills_at_once(command, tmp_path, cancel_first):
+    tether, outcome = launched(command(STUBBORN))
+    pids_in(tmp_path / "pids", 1)
+    if cancel_first:
+        tether.request_stop("cancel")
+        until((tmp_path / "asked").exists)
+
+    tether.request_stop("terminate")
+
+    assert outcome.result().status == "terminated"
+    assert (tmp_path / "asked").exists() == cancel_first
+
+
+@pytest.mark.parametrize(
+    ("task_queue", "schedules", "queues"),
+    [
+        ("own", {"a": {"task": "t", "queue": "named"}}, ["own"]),
+        (None, {"a": {"task": "t", "queue": "one"}, "t": {"queue": "two"}}, ["one", "two"]),
+        (None, {"a": {"queue": "of-another-task"}}, ["default"]),
+    ],
+)
+def test_a_task_takes_its_own_queue_or_its_schedules_or_the_default(tmp_path, task_queue, schedules, queues):
+    path = tmp_path / "jobs.json"
+    path.write_text(
+        json.dumps({"schedules": schedules, "tasks": {"t": {"command": "true", "queue": task_queue}}})
+    )
+
+    assert command_worker(load_schedule_file(path), None).queues == queues
+
+
+def test_a_guard_that_was_killed_is_replaced_and_told_of_the_commands_still_running():
+    sleepers = [subprocess.Popen(["sleep", "600"], start_new_session=True) for _ in range(2)]
+    try:
+        with Guard() as guard:
+            guard.watch(sleepers[0].pid)
+            guard._process.kill()
+            guard._process.wait()
+            guard.watch(sleepers[1].pid)
+
+        assert [sleeper.wait(PATIENCE_SECONDS) for sleeper in sleepers] == [-9, -9]
+    finally:
+        for sleeper in sleepers:
+            sleeper.kill()
