@@ -15,7 +15,7 @@ from ..store.store import Store
 from .metrics import Metrics
 from .runtime import envelopes
 from .runtime.handler import Arrival, Effect, Send, ShardGained, ShardLost
-from .runtime.timer_queue import Timeline
+from .runtime.timer_queue import TimerQueue
 
 SWEEP_SECONDS = 5.0
 # A sweep loads what is due this soon. The invoker reports changes to anything due within twice that.
@@ -60,7 +60,7 @@ class Generator:
         self._metrics = metrics
         self._shards: dict[int, _Shard] = {}
         # Shard, schedule and due time, by when to send. One that is out of date is dropped then.
-        self._sendings: Timeline[tuple[int, str, float]] = Timeline()
+        self._sendings: TimerQueue[tuple[int, str, float]] = TimerQueue()
         self._invoker_busy_until = -math.inf
 
     def wake_time(self) -> float:

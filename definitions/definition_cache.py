@@ -7,7 +7,7 @@ from ..messages.errors import Refusal
 from .definition_reader import read_definition, read_input
 
 
-class AlikeDefinitions:
+class DefinitionCache:
     def __init__(self) -> None:
         self._without_input: dict[bytes, Definition] = {}
 

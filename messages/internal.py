@@ -23,7 +23,7 @@ class Ticket(Struct, frozen=True, array_like=True, gc=False):
     """Where the answer to one item of a request goes."""
 
     queue: str
-    gathering: str
+    pending_id: str
     position: int
 
 
@@ -44,7 +44,7 @@ class Requested(Struct, frozen=True, array_like=True, tag="requested", gc=False)
 
 
 class Answer(Struct, frozen=True, array_like=True, tag="answer", gc=False):
-    gathering: str
+    pending_id: str
     position: int
     reply: dict[str, Any]
 

@@ -12,7 +12,7 @@ from ..actors.invoker.handler import Observer
 from ..actors.invoker.priority import SHARD_PREFETCH
 from ..actors.metrics import Metrics
 from ..actors.runtime.handler import ShardLost
-from ..actors.runtime.publisher import Courier
+from ..actors.runtime.publisher import Publisher
 from ..actors.runtime.supervisor import Supervisor
 from ..actors.runtime.work_queues import BrokerWorkQueues
 from ..broker import topology
@@ -37,7 +37,7 @@ _ANSWERS_PREFETCH = 256
 _HEAD_START_SECONDS = {"invoker": 0.005}
 
 
-class Crew:
+class ActorSystem:
     def __init__(
         self,
         session: Session,
@@ -50,8 +50,8 @@ class Crew:
         self._session = session
         self._store = store
         self._metrics = metrics
-        self._courier = Courier(session)
-        self._watch = BrokerWatch(session, store.store_id, lambda: self._courier.dead_letters_sent)
+        self._publisher = Publisher(session)
+        self._watch = BrokerWatch(session, store.store_id, lambda: self._publisher.dead_letters_sent)
         self._session_id = uuid.uuid4().hex[:12]
         work_queues = BrokerWorkQueues(session, asyncio.get_running_loop())
         factories = handler_factories(self._session_id, store, settings, metrics, work_queues, observer)
@@ -59,7 +59,7 @@ class Crew:
             role: Supervisor(
                 role,
                 make,
-                self._courier,
+                self._publisher,
                 metrics,
                 self._on_deposed,
                 _HEAD_START_SECONDS.get(role, 0.0),
@@ -96,13 +96,13 @@ class Crew:
         failures = (
             f"{role}: {s.recent_failure}" for role, s in self._supervisors.items() if s.recent_failure
         )
-        return self._watch.trouble() or self._courier.trouble() or next(failures, None)
+        return self._watch.trouble() or self._publisher.trouble() or next(failures, None)
 
     async def broken(self) -> str:
         """Waits until this session can serve no longer, and returns why."""
         watchers = [asyncio.ensure_future(self._session.ended()), asyncio.ensure_future(self._watch.run())]
         try:
-            causes = [*watchers, self._courier.failure]
+            causes = [*watchers, self._publisher.failure]
             await asyncio.wait(causes, return_when=asyncio.FIRST_COMPLETED)
             # The session's own reason comes first: the others may only be its consequences.
             return next(cause.result() for cause in causes if cause.done())
@@ -142,7 +142,7 @@ class Crew:
     async def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
-        self._courier.abandon()
+        self._publisher.abandon()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._metrics.shards_owned.set(0)
         for shard in range(self._store.shard_count):
@@ -181,7 +181,7 @@ class Crew:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*(self._supervisors[role].caught_up() for role in roles))
-                await self._courier.flushed()
+                await self._publisher.flushed()
 
     def _on_deposed(self, fence: Fence) -> None:
         task = asyncio.create_task(self.drop([fence]))

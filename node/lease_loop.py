@@ -14,9 +14,9 @@ import structlog
 from ..store.database import StoreError
 from ..store.store import Store
 from ..store.writes import Fence
-from .actor_system import Crew
+from .actor_system import ActorSystem
 from .clock import NodeClock
-from .shard_balancer import TICK_SECONDS, Leaseholder, Moves
+from .shard_balancer import TICK_SECONDS, Moves, ShardBalancer
 
 Result = TypeVar("Result")
 
@@ -44,9 +44,9 @@ class _StoreThread(pykka.ThreadingActor):
                 outcome.set_exception(error)
 
 
-class LeaseKeeper:
+class LeaseLoop:
     def __init__(self, store: Store, node_name: str, lease_seconds: float, max_skew_seconds: float) -> None:
-        self._holder = Leaseholder(store, node_name, lease_seconds)
+        self._holder = ShardBalancer(store, node_name, lease_seconds)
         self.clock = NodeClock(store, lease_seconds, max_skew_seconds=max_skew_seconds)
         self._lease_seconds = lease_seconds
         self._thread = _StoreThread.start()
@@ -71,10 +71,10 @@ class LeaseKeeper:
         await self._try_for(self._lease_seconds, partial(self._holder.stand_by, began, self.clock.fault))
         return self._holder.renewed_time == began
 
-    async def keep(self, crew: Crew, on_tick: Callable[[], None], *, stands_by: bool) -> str:
+    async def keep(self, actor_system: ActorSystem, on_tick: Callable[[], None], *, stands_by: bool) -> str:
         """Returns, with the reason, once the lease has run out. Raises ClockChanged."""
         while (seconds_left := self.seconds_left()) > 0:
-            held = dict(crew.fences)
+            held = dict(actor_system.fences)
             try:
                 # If it ends later all the same, the next tick finds whatever shards it took.
                 async with asyncio.timeout(seconds_left):
@@ -82,10 +82,10 @@ class LeaseKeeper:
             except TimeoutError:
                 continue
             if moves is not None:
-                await crew.drop([held[shard] for shard in moves.lost])
-                await crew.gain(moves.gained)
+                await actor_system.drop([held[shard] for shard in moves.lost])
+                await actor_system.gain(moves.gained)
                 if moves.surplus:
-                    await crew.hand_over(moves.surplus, _HAND_OVER_SECONDS)
+                    await actor_system.hand_over(moves.surplus, _HAND_OVER_SECONDS)
                     await self._try_for(_SILENCE_SECONDS, partial(self._holder.release, moves.surplus))
                 on_tick()
             await asyncio.sleep(TICK_SECONDS)

@@ -11,8 +11,8 @@ from ..actors.metrics import Metrics
 from ..broker.topology import ForeignVirtualHost
 from ..broker.transport import BrokerError, BrokerRefusal, Transport
 from ..store.store import Store
-from .actor_system import Crew
-from .lease_loop import ClockChanged, LeaseKeeper
+from .actor_system import ActorSystem
+from .lease_loop import ClockChanged, LeaseLoop
 from .settings import Settings
 
 log = structlog.get_logger()
@@ -36,8 +36,8 @@ class Node:
         self.ready = asyncio.Event()
         self._has_been_ready = False
         self._doubts_clock = False
-        self._keeper = LeaseKeeper(store, settings.name, settings.lease_seconds, settings.max_skew_seconds)
-        self._crew: Crew | None = None
+        self._keeper = LeaseLoop(store, settings.name, settings.lease_seconds, settings.max_skew_seconds)
+        self._actor_system: ActorSystem | None = None
         self._trouble = "starting"
         self.metrics.shards.set(store.shard_count)
         self.metrics.ready.set_function(lambda: self.why_not_ready() is None)
@@ -49,9 +49,9 @@ class Node:
             return f"store: {trouble}"
         if fault := self._keeper.clock.fault:
             return f"clock: {fault}"
-        if self._crew is None or not self.ready.is_set():
+        if self._actor_system is None or not self.ready.is_set():
             return self._trouble
-        return self._crew.trouble()
+        return self._actor_system.trouble()
 
     async def run(self) -> None:
         """Until cancelled. It outlasts a broker that is away, but not one that refuses it from the start."""
@@ -82,21 +82,21 @@ class Node:
 
     async def _serve_one_session(self) -> None:
         """Returns if the clock has fallen into doubt or come out of it. Otherwise it ends only by raising."""
-        keeper = self._keeper
-        await keeper.await_store()
+        lease_loop = self._keeper
+        await lease_loop.await_store()
         stands_by = self._note_clock()
         session = await self.transport.connect(f"dueline node {self._settings.name}")
-        crew = self._crew = Crew(
-            session, self._store, self._settings, self.metrics, self._observer, keeper.clock.now
+        actor_system = self._actor_system = ActorSystem(
+            session, self._store, self._settings, self.metrics, self._observer, lease_loop.clock.now
         )
         watchers: list[asyncio.Task[str]] = []
         has_joined = is_orderly = False
         try:
-            await crew.prepare()
+            await actor_system.prepare()
             has_joined = True
-            await self._join(crew, stands_by)
-            broken = asyncio.create_task(crew.broken())
-            lapsed = asyncio.create_task(keeper.keep(crew, self._on_tick, stands_by=stands_by))
+            await self._join(actor_system, stands_by)
+            broken = asyncio.create_task(actor_system.broken())
+            lapsed = asyncio.create_task(lease_loop.keep(actor_system, self._on_tick, stands_by=stands_by))
             watchers = [broken, lapsed]
             await asyncio.wait(watchers, return_when=asyncio.FIRST_COMPLETED)
             # At once, since letting go of a broker or a store that hangs takes seconds.
@@ -119,30 +119,32 @@ class Node:
             await asyncio.gather(*watchers, return_exceptions=True)
             try:
                 if is_orderly:
-                    await crew.stop_taking_work(_WIND_DOWN_SECONDS)
+                    await actor_system.stop_taking_work(_WIND_DOWN_SECONDS)
                 else:
-                    await crew.stop()
+                    await actor_system.stop()
                 if has_joined:
-                    await keeper.free_shards()
+                    await lease_loop.free_shards()
                 if is_orderly:
-                    await crew.finish_sending(_WIND_DOWN_SECONDS)
+                    await actor_system.finish_sending(_WIND_DOWN_SECONDS)
             finally:
-                await crew.stop()
+                await actor_system.stop()
                 await session.close()
                 # Last, since other nodes wait for whatever a live node may still hold.
                 if has_joined:
-                    await keeper.leave()
+                    await lease_loop.leave()
 
-    async def _join(self, crew: Crew, stands_by: bool) -> None:
+    async def _join(self, actor_system: ActorSystem, stands_by: bool) -> None:
         """Starts the crew, which takes no message unless the node is listed as live."""
-        keeper = self._keeper
-        if await keeper.join():
+        lease_loop = self._keeper
+        if await lease_loop.join():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(keeper.seconds_left()):
-                    await crew.start(commands_only=stands_by)
+                async with asyncio.timeout(lease_loop.seconds_left()):
+                    await actor_system.start(commands_only=stands_by)
                 return
         cause = (
-            f"the store: {trouble}" if (trouble := keeper.trouble()) else "the broker or the store was slow"
+            f"the store: {trouble}"
+            if (trouble := lease_loop.trouble())
+            else "the broker or the store was slow"
         )
         self._note_trouble(f"this node could not join within its lease; {cause}", "lease_lost")
         raise BrokerError(self._trouble)

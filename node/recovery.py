@@ -7,7 +7,7 @@ from ..messages.errors import Refusal
 from ..messages.instants import format_instant
 from ..messages.names import shard_of
 from ..rules.runs import lookups
-from ..rules.runs.effects import Known
+from ..rules.runs.effects import Prefetched
 from ..rules.runs.model import Run, Schedule
 from ..rules.runs.recovery import Recovered, is_in_the_future, recover, rewind
 from ..rules.sla.deadline_ranges import furthest_judged
@@ -75,7 +75,7 @@ def add_recovery(
     store: Store, write: ShardWrite, schedule: Schedule, from_time: float, now: float, *, is_reset: bool
 ) -> Recovered:
     """Adds one schedule's recovery to a write. `is_reset` brings it back from the future."""
-    key, others = schedule.record.key, _runs_beside_line(store, schedule)
+    key, others = schedule.record.key, _other_runs(store, schedule)
     if is_reset:
         others += [run for run in store.ledger.last_automatic_by(key, int(now)) if not run.is_open]
         if schedule.definition.remaining_actions is not None:
@@ -89,16 +89,16 @@ def add_recovery(
 
 def add_rewind(store: Store, write: ShardWrite, schedule: Schedule, now: float) -> None:
     """Adds to a write what starts the timers of one schedule's open runs again."""
-    others = _runs_beside_line(store, schedule)
-    if others or schedule.line:
+    others = _other_runs(store, schedule)
+    if others or schedule.active_runs:
         write.add_transition(rewind(schedule, others, _known(store, schedule, others), now))
 
 
-def _runs_beside_line(store: Store, schedule: Schedule) -> list[Run]:
+def _other_runs(store: Store, schedule: Schedule) -> list[Run]:
     record = schedule.record
-    return store.ledger.beside_line(record.key, record.unslotted) if record.unslotted else []
+    return store.ledger.other_runs(record.key, record.unslotted) if record.unslotted else []
 
 
-def _known(store: Store, schedule: Schedule, others: list[Run]) -> Known:
+def _known(store: Store, schedule: Schedule, others: list[Run]) -> Prefetched:
     revisions = [(schedule.record.key, revision) for revision in lookups.earlier_revisions(schedule, others)]
-    return Known({run.run_id: run for run in others}, definitions=store.schedules.definitions(revisions))
+    return Prefetched({run.run_id: run for run in others}, definitions=store.schedules.definitions(revisions))

@@ -21,7 +21,7 @@ class Moves(NamedTuple):
     surplus: list[Fence]
 
 
-class Leaseholder:
+class ShardBalancer:
     def __init__(self, store: Store, node_name: str, lease_seconds: float) -> None:
         self._store = store
         self._leases = store.leases

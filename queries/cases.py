@@ -52,7 +52,7 @@ class CaseReader:
         store, record, key = self._store, schedule.record, schedule.record.key
         runs = self._newest_runs(key, limit)
         sent = list(store.ledger.load(filter(None, [record.holder])).values())
-        sent += store.ledger.beside_line(key, _MAX_OPEN_RUNS) if record.unslotted else []
+        sent += store.ledger.other_runs(key, _MAX_OPEN_RUNS) if record.unslotted else []
         known = {run.run_id: run for run in (*runs, *map(self._slim, sent))}
         holder = known.get(record.holder or "")
         if holder is not None and runs and holder.nominal_time < runs[0].nominal_time:
@@ -74,7 +74,7 @@ class CaseReader:
             definition=schedule.definition,
             runs=runs,
             known=known,
-            eras=store.inspection.eras_before(key, second + 1, _MAX_ERAS)[::-1] if is_late else [],
+            revisions=store.inspection.revisions_before(key, second + 1, _MAX_ERAS)[::-1] if is_late else [],
             breaches=store.inspection.breaches_back_from(key, second, _MAX_BREACHES) if has_deadlines else [],
             shard=shard,
             shard_is_owned=shard not in self._unowned,

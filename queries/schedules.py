@@ -10,7 +10,7 @@ from ..messages.names import format_backfill_id, schedule_key, split_key
 from ..messages.replies import BackfillProgress, Counts, Description, Page, ScheduleSummary
 from ..rules.runs.commands import no_such_schedule
 from ..rules.runs.model import BackfillRecord, Schedule
-from ..rules.runs.overlap import place_in_line
+from ..rules.runs.overlap import queue_position
 from ..rules.runs.run_records import run_record
 from ..rules.times import timetable
 from ..store.schedules import STATE_CONDITIONS
@@ -25,14 +25,14 @@ def describe(store: Store, query: Describe, now: float) -> Description:
     schedule = store.schedules.load([key]).get(key)
     if schedule is None or schedule.record.status == "deleted":
         raise no_such_schedule(key)
-    line = sorted(schedule.line.values(), key=place_in_line)
-    running = [run for run in line if run.attempt >= 1]
+    active_runs = sorted(schedule.active_runs.values(), key=queue_position)
+    running = [run for run in active_runs if run.attempt >= 1]
     if schedule.record.unslotted:
-        running += store.ledger.beside_line(key, _MAX_RUNNING_SHOWN)
+        running += store.ledger.other_runs(key, _MAX_RUNNING_SHOWN)
     return Description(
         **_summary(schedule, now, time_count=10),
-        buffer=[run_record(key, run) for run in line if run.attempt < 1],
-        running=[run_record(key, run) for run in sorted(running, key=place_in_line)],
+        buffer=[run_record(key, run) for run in active_runs if run.attempt < 1],
+        running=[run_record(key, run) for run in sorted(running, key=queue_position)],
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],
     )
 

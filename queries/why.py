@@ -18,7 +18,7 @@ from ..rules.times import timetable
 from ..store.store import Store
 from .diagnosis.asked_times import asked_time, latest_subject
 from .diagnosis.explaining import explain
-from .diagnosis.facts import Depth, Eras, Facts, era_that_put, is_due
+from .diagnosis.facts import Depth, Facts, Revisions, is_due, revision_that_put
 from .live import DepthOf, queue_name, unowned_shards
 
 _MAX_ERAS = 100
@@ -34,18 +34,18 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
     subject = _subject(store, query, schedule, now)
     time = subject if isinstance(subject, int) else subject.nominal_time
 
-    earlier = store.inspection.eras_before(key, time, _MAX_ERAS)
-    eras = Eras(
-        earlier, store.inspection.eras_following(key, earlier[0].revision if earlier else 0, _MAX_ERAS)
+    earlier = store.inspection.revisions_before(key, time, _MAX_ERAS)
+    revisions = Revisions(
+        earlier, store.inspection.revisions_following(key, earlier[0].number if earlier else 0, _MAX_ERAS)
     )
-    definition = _definition(store, schedule, (earlier or eras.later)[0].definition_revision)
+    definition = _definition(store, schedule, (earlier or revisions.later)[0].definition_revision)
     run = _row_of(store, key, time, definition) if isinstance(subject, int) else subject
-    put = era_that_put(run, eras.later) if run and not run.manual else None
+    put = revision_that_put(run, revisions.later) if run and not run.manual else None
     was_put_late = False
     if put is not None:
         put_definition = _definition(store, schedule, put.definition_revision)
         was_put_late = time in put_definition.times.at and not (
-            eras.generated and is_due(definition.times, time)
+            revisions.generated and is_due(definition.times, time)
         )
         definition = put_definition if was_put_late else definition
 
@@ -61,7 +61,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         time=time,
         now=now,
         schedule=schedule,
-        eras=eras,
+        revisions=revisions,
         definition=definition,
         run_definition=run_definition,
         run=run,
@@ -91,9 +91,9 @@ def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | 
         return asked_time(query.time, schedule.definition.times, now)
     latest = table.previous_before(math.floor(now) + 1)
     if latest is not None and schedule.record.status != "deleted":
-        for era in store.inspection.eras_before(key, latest, 1):
-            then = _definition(store, schedule, era.definition_revision)
-            if era.status != "deleted" and is_due(then.times, latest):
+        for revision in store.inspection.revisions_before(key, latest, 1):
+            then = _definition(store, schedule, revision.definition_revision)
+            if revision.status != "deleted" and is_due(then.times, latest):
                 return latest
     newest = islice(store.inspection.runs_back_from(key, int(LATEST_INSTANT)), _MAX_RUNS)
     return latest_subject(list(newest), table, now)

@@ -32,7 +32,7 @@ _ANY_OF_ITS_DAY = (
 )
 
 
-class Touch(NamedTuple):
+class DirtyMark(NamedTuple):
     """Something that bears on a schedule's deadlines has changed: a run, or without a time its era."""
 
     id: int
@@ -68,8 +68,8 @@ class Deadlines:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def touches(self, shard: int, limit: int) -> list[Touch]:
-        return [Touch(*row) for row in self._database.rows("touches", (shard, limit))]
+    def dirty_marks(self, shard: int, limit: int) -> list[DirtyMark]:
+        return [DirtyMark(*row) for row in self._database.rows("touches", (shard, limit))]
 
     def records(self, keys: Iterable[str]) -> list[DeadlineRecord]:
         rows = self._database.rows_for_each("deadline_record", [(key,) for key in keys])

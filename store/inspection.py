@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from ..messages.commands import Doctor
 from ..messages.names import RunKey
-from ..rules.runs.model import Era, Run
+from ..rules.runs.model import Revision, Run
 from ..rules.sla.model import Breach
 from .database import Database, Row
 from .filters import Filter
-from .records import unpack_breach, unpack_era, unpack_run
+from .records import unpack_breach, unpack_revision, unpack_run
 
 # How many rows a search for troubled schedules looks at, over all shards.
 SEARCHED_ROWS = 50_000
@@ -26,14 +26,14 @@ class Inspection:
         self._shards = range(shard_count)
         self._rows_a_shard = math.ceil(SEARCHED_ROWS / shard_count)
 
-    def eras_before(self, key: str, nominal_time: int, limit: int) -> list[Era]:
+    def revisions_before(self, key: str, nominal_time: int, limit: int) -> list[Revision]:
         """Newest first, from the one that the nominal time belongs to."""
         rows = self._database.rows("eras_before", (key, nominal_time, limit))
-        return [unpack_era(record) for (record,) in rows]
+        return [unpack_revision(record) for (record,) in rows]
 
-    def eras_following(self, key: str, revision: int, limit: int) -> list[Era]:
+    def revisions_following(self, key: str, revision: int, limit: int) -> list[Revision]:
         rows = self._database.rows("eras_following", (key, revision, limit))
-        return [unpack_era(record) for (record,) in rows]
+        return [unpack_revision(record) for (record,) in rows]
 
     def runs_back_from(self, key: str, nominal_time: int) -> Iterator[Run]:
         """Newest first. Pages are read as they are needed."""

@@ -24,7 +24,7 @@ class Ledger:
         runs = (unpack_run(record) for (record,) in self._database.rows_for_each("run", parts))
         return {run.run_id: run for run in runs}
 
-    def beside_line(self, key: str, limit: int) -> list[Run]:
+    def other_runs(self, key: str, limit: int) -> list[Run]:
         """Open runs that are not in the schedule's line."""
         rows = self._database.rows("runs_beside_line", (shard_of(key, self._shard_count), key, limit))
         return [unpack_run(record) for (record,) in rows]

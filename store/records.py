@@ -4,7 +4,7 @@ import msgspec
 
 from ..messages.definition import Definition
 from ..rules.cluster.backlog import ShardMetadata
-from ..rules.runs.model import Era, Run, ScheduleRecord
+from ..rules.runs.model import Revision, Run, ScheduleRecord
 from ..rules.sla.model import Breach, DeadlineRecord
 
 pack = msgspec.msgpack.encode
@@ -12,6 +12,6 @@ unpack_run = msgspec.msgpack.Decoder(Run).decode
 unpack_schedule = msgspec.msgpack.Decoder(ScheduleRecord).decode
 unpack_definition = msgspec.msgpack.Decoder(Definition).decode
 unpack_metadata = msgspec.msgpack.Decoder(ShardMetadata).decode
-unpack_era = msgspec.msgpack.Decoder(Era).decode
+unpack_revision = msgspec.msgpack.Decoder(Revision).decode
 unpack_deadline_record = msgspec.msgpack.Decoder(DeadlineRecord).decode
 unpack_breach = msgspec.msgpack.Decoder(Breach).decode

@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from ..rules.runs.model import Era
+from ..rules.runs.model import Revision
 from .database import Database, Row
-from .records import unpack_era
+from .records import unpack_revision
 
 Prunable = Literal["breach", "tally", "reply", "era"]
 
@@ -19,10 +19,10 @@ class OldRun(NamedTuple):
     close_time: float | None
 
 
-class StoredEra(NamedTuple):
+class StoredRevision(NamedTuple):
     key: str
     first_revision: int  # of those that its schedule still has
-    era: Era
+    revision: Revision
 
 
 class Retention:
@@ -38,11 +38,14 @@ class Retention:
         """Keys for `ShardWrite.remove`. A tally's bound is a date."""
         return self._database.rows(_FINDERS[kind], (shard, bound, limit))
 
-    def eras_from(self, after: StoredEra | None, limit: int) -> list[StoredEra]:
+    def revisions_from(self, after: StoredRevision | None, limit: int) -> list[StoredRevision]:
         """Of all shards, by schedule and revision, going on from `after`."""
-        position = ("", 0) if after is None else (after.key, after.era.revision)
+        position = ("", 0) if after is None else (after.key, after.revision.number)
         rows = self._database.rows("eras_from", (*position, limit))
-        return [StoredEra(key, first_revision, unpack_era(record)) for key, first_revision, record in rows]
+        return [
+            StoredRevision(key, first_revision, unpack_revision(record))
+            for key, first_revision, record in rows
+        ]
 
     def idle_schedules(self, shard: int, since_before: float, limit: int) -> list[str]:
         return [key for (key,) in self._database.rows("idle_schedules", (shard, since_before, limit))]

@@ -9,10 +9,10 @@ from ..messages.commands import Listing
 from ..messages.definition import Definition
 from ..messages.names import shard_of
 from ..rules.runs.effects import Reply
-from ..rules.runs.model import Era, Schedule
+from ..rules.runs.model import Revision, Schedule
 from .database import Database, Parameters, Row
 from .filters import Filter
-from .records import unpack_definition, unpack_era, unpack_run, unpack_schedule
+from .records import unpack_definition, unpack_revision, unpack_run, unpack_schedule
 
 REQUEST_MEMORY_SECONDS = 86_400.0
 # Each may hold an input of 256 KiB.
@@ -35,7 +35,7 @@ class Cursor(msgspec.Struct, frozen=True, gc=False):
 
 class Size(NamedTuple):
     bytes: int
-    line_size: int
+    active_count: int
 
 
 class Schedules:
@@ -46,7 +46,9 @@ class Schedules:
     def load(self, keys: Iterable[str]) -> dict[str, Schedule]:
         """Those that exist or have existed, each with its line."""
         rows = self._database.rows_for_each("schedule", [(key,) for key in keys])
-        return self._with_lines({schedule.record.key: schedule for schedule in map(_without_line, rows)})
+        return self._with_active_runs(
+            {schedule.record.key: schedule for schedule in map(_without_active_runs, rows)}
+        )
 
     def load_small(
         self, keys: Iterable[str], max_line_size: int
@@ -54,20 +56,20 @@ class Schedules:
         """Returns the schedules of at most 8 KiB that have a short line, and the sizes of the others."""
         small, large = {}, {}
         for key, size, *records in self._database.rows_for_each("small_schedule", [(key,) for key in keys]):
-            schedule = None if records[0] is None else _without_line(records)
-            if schedule and schedule.record.line_size <= max_line_size:
+            schedule = None if records[0] is None else _without_active_runs(records)
+            if schedule and schedule.record.active_count <= max_line_size:
                 small[key] = schedule
             else:
-                large[key] = Size(size, schedule.record.line_size if schedule else 0)
-        return self._with_lines(small), large
+                large[key] = Size(size, schedule.record.active_count if schedule else 0)
+        return self._with_active_runs(small), large
 
-    def _with_lines(self, schedules: dict[str, Schedule]) -> dict[str, Schedule]:
-        with_line = [
-            (shard_of(key, self._shard_count), key) for key, s in schedules.items() if s.record.line_size
+    def _with_active_runs(self, schedules: dict[str, Schedule]) -> dict[str, Schedule]:
+        with_active_runs = [
+            (shard_of(key, self._shard_count), key) for key, s in schedules.items() if s.record.active_count
         ]
-        for key, record in self._database.rows_for_each("line", with_line):
+        for key, record in self._database.rows_for_each("line", with_active_runs):
             run = unpack_run(record)
-            schedules[key].line[run.run_id] = run
+            schedules[key].active_runs[run.run_id] = run
         return schedules
 
     def definitions(self, revisions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Definition]:
@@ -80,12 +82,12 @@ class Schedules:
         rows = self._in_parts("definition", list(revisions))
         return {(key, revision): _without_input(record) for key, revision, record in rows}
 
-    def eras_after(self, revisions: Iterable[tuple[str, int]]) -> dict[str, list[Era]]:
+    def revisions_after(self, numbers: Iterable[tuple[str, int]]) -> dict[str, list[Revision]]:
         """In order, and without their definitions."""
-        eras: dict[str, list[Era]] = {}
-        for key, record in self._database.rows_for_each("eras_after", list(revisions)):
-            eras.setdefault(key, []).append(unpack_era(record))
-        return eras
+        revisions: dict[str, list[Revision]] = {}
+        for key, record in self._database.rows_for_each("eras_after", list(numbers)):
+            revisions.setdefault(key, []).append(unpack_revision(record))
+        return revisions
 
     def replies(self, requests: Iterable[tuple[str, str]], now: float) -> dict[tuple[str, str], Reply]:
         since = now - REQUEST_MEMORY_SECONDS
@@ -127,7 +129,7 @@ class Schedules:
         if states:
             where.add("(" + " OR ".join(f"({STATE_CONDITIONS[state]})" for state in states) + ")")
         rows = self._database.rows("list_schedules", [*where.parameters, limit], conditions=where.conditions)
-        return [_without_line(row) for row in rows]
+        return [_without_active_runs(row) for row in rows]
 
     def _in_parts(self, name: str, parameters: Sequence[Parameters]) -> Iterator[Row]:
         for first in range(0, len(parameters), _DEFINITIONS_A_READ):
@@ -139,5 +141,5 @@ def _without_input(record: bytes) -> Definition:
     return definition if definition.input is None else msgspec.structs.replace(definition, input=None)
 
 
-def _without_line(row: Sequence[bytes]) -> Schedule:
+def _without_active_runs(row: Sequence[bytes]) -> Schedule:
     return Schedule(unpack_schedule(row[0]), unpack_definition(row[1]), {})

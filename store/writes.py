@@ -12,7 +12,7 @@ from ..rules.runs.effects import Transition
 from ..rules.runs.model import ScheduleRecord
 from ..rules.sla.model import Judgement, merged
 from .database import Parameters
-from .deadlines import Touch
+from .deadlines import DirtyMark
 from .records import pack
 from .retention import Prunable
 
@@ -53,13 +53,13 @@ class ShardWrite:
         for run in transition.runs.values():
             times = run.wake_time, run.sent_time, run.close_time
             rows["put_run"].append(
-                (run.nominal_time, key, run.suffix, shard, run.state, int(run.in_line), *times, pack(run))
+                (run.nominal_time, key, run.suffix, shard, run.state, int(run.is_active), *times, pack(run))
             )
-        if transition.eras:
-            self._add_eras(transition)
+        if transition.revisions:
+            self._add_revisions(transition)
         for request_id, reply in transition.remembered.items():
             rows["put_reply"].append((key, request_id, shard, self._now, pack(reply)))
-        for nominal_time in transition.touched:
+        for nominal_time in transition.dirty_times:
             rows["add_touch"].append((shard, key, nominal_time))
         if transition.notices:
             self.add_notices("invoker", transition.notices)
@@ -94,8 +94,8 @@ class ShardWrite:
             )
         self.add_notices("monitor", judgement.notices)
 
-    def remove_touches(self, touches: Iterable[Touch]) -> None:
-        self.rows["remove_touch"] += [(touch.id,) for touch in touches]
+    def remove_dirty_marks(self, dirty_marks: Iterable[DirtyMark]) -> None:
+        self.rows["remove_touch"] += [(mark.id,) for mark in dirty_marks]
 
     def remove(self, kind: Prunable | Literal["run"], keys: Iterable[Parameters]) -> None:
         self.rows[f"remove_{kind}"] += keys
@@ -139,22 +139,22 @@ class ShardWrite:
             if next_time is not None:
                 self.rows["advance_schedule"].append((key, cursor, next_time, pack(record)))
                 return
-        era = record.status, record.revision, record.definition_revision
+        revision = record.status, record.revision, record.definition_revision
         times = cursor, next_time, record.wake_time, record.idle_since
-        self.rows["put_schedule"].append((key, self._shard, *era, *times, pack(record)))
+        self.rows["put_schedule"].append((key, self._shard, *revision, *times, pack(record)))
 
-    def _add_eras(self, transition: Transition) -> None:
+    def _add_revisions(self, transition: Transition) -> None:
         key = transition.schedule.record.key
-        if transition.forgets_eras:
+        if transition.forgets_revisions:
             self.rows["clear_eras"].append((key,))
         has_new_definition = False
-        for era in transition.eras:
-            has_new_definition |= era.definition is not None
-            definition = None if era.definition is None else pack(era.definition)
-            record = pack(replace(era, definition=None))
-            self.rows["add_era"].append((key, era.revision, era.after, record, definition))
+        for revision in transition.revisions:
+            has_new_definition |= revision.definition is not None
+            definition = None if revision.definition is None else pack(revision.definition)
+            record = pack(replace(revision, definition=None))
+            self.rows["add_era"].append((key, revision.number, revision.after, record, definition))
         if has_new_definition:
-            if transition.eras[0].revision > 1:
+            if transition.revisions[0].number > 1:
                 self.rows["clear_labels"].append((key,))
             for name, value in transition.schedule.definition.labels.items():
                 # PostgreSQL cannot store a NUL, which an older node's gateway lets through.

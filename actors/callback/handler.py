@@ -16,7 +16,7 @@ from ...messages.requests import read_event
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Effect, Send
-from ..runtime.ingress import Gathering, Reception
+from ..runtime.ingress import Ingress, PendingRequest
 from .celery_inbox import CeleryInbox
 
 # An id that is no run's still goes to an invoker, which answers and counts it as unknown. No name is empty.
@@ -25,7 +25,7 @@ _LATE_GRANT_SECONDS = 0.25
 _MAX_SALVAGED_BYTES = 8 * MAX_BODY_BYTES
 
 
-class Callback(Reception):
+class Callback(Ingress):
     def __init__(
         self, answers_queue: str, name: str, shard_count: int, metrics: Metrics, node: str, session: str
     ) -> None:
@@ -55,39 +55,39 @@ class Callback(Reception):
                 return item
         return decode_request(body, encoding)
 
-    def _plan(self, gathering: Gathering, now: float) -> None:
+    def _plan(self, pending: PendingRequest, now: float) -> None:
         events = []
-        for position, item in enumerate(gathering.items):
+        for position, item in enumerate(pending.items):
             try:
                 event, loss = read_event(item, now)
             except Refusal as refusal:
-                self._refuse(gathering, position, refusal, keep=True)
+                self._refuse(pending, position, refusal, keep=True)
                 continue
             if loss is not None:
-                self._refuse(gathering, position, loss)
+                self._refuse(pending, position, loss)
             events.append((position, event))
-        gathering.phases.append(events)
+        pending.phases.append(events)
 
-    def _perform(self, gathering: Gathering, position: int, planned: Event, now: float) -> None:
+    def _perform(self, pending: PendingRequest, position: int, planned: Event, now: float) -> None:
         if planned.run_id is None:
             key = schedule_key(planned.namespace, planned.schedule or "")
         else:
             key = key_of_id(planned.run_id) or _NO_SCHEDULE
-        self._forward(gathering, position, key, planned)
-        if type(planned) is Started and planned.claim and gathering.delivery.reply_to:
-            self._claims.setdefault(gathering.name, (now, []))[1].append(Requested(key, planned))
+        self._forward(pending, position, key, planned)
+        if type(planned) is Started and planned.claim and pending.delivery.reply_to:
+            self._claims.setdefault(pending.name, (now, []))[1].append(Requested(key, planned))
 
-    def _go_on(self, gathering: Gathering, now: float) -> None:
+    def _go_on(self, pending: PendingRequest, now: float) -> None:
         """Repeats a claim whose answer leaves late, so that the delay is not taken from the job's timeout."""
-        super()._go_on(gathering, now)
-        if not gathering.awaited and gathering.name in self._claims:
-            received_time, claims = self._claims.pop(gathering.name)
+        super()._go_on(pending, now)
+        if not pending.awaited and pending.name in self._claims:
+            received_time, claims = self._claims.pop(pending.name)
             for claim in claims if now - received_time >= _LATE_GRANT_SECONDS else ():
                 self._forwards.setdefault(shard_of(claim.key, self._shard_count), []).append(claim)
 
-    def _expire(self, gathering: Gathering, now: float) -> None:
-        self._claims.pop(gathering.name, None)
-        super()._expire(gathering, now)
+    def _expire(self, pending: PendingRequest, now: float) -> None:
+        self._claims.pop(pending.name, None)
+        super()._expire(pending, now)
 
     def _pass_marker(self, shard: int, marker: Marker) -> None:
         if self._celery.is_in_use and not marker.wants_stamp:

@@ -7,7 +7,7 @@ from ...broker import topology
 from ...messages.definition import Definition
 from ...messages.errors import Refusal
 from ...messages.replies import failure
-from ..runtime.ingress import Gathering
+from ..runtime.ingress import PendingRequest
 from .queue_declarer import Declaration, Declarer, WaitBudget
 
 # A message may name this many queues however many others are waiting.
@@ -15,8 +15,8 @@ _FEW_QUEUES = 8
 
 
 class _Awaited:
-    def __init__(self, gathering: Gathering, puts: dict[int, tuple[str | None, Declaration]]) -> None:
-        self.gathering = gathering
+    def __init__(self, pending: PendingRequest, puts: dict[int, tuple[str | None, Declaration]]) -> None:
+        self.pending_id = pending
         self.puts = puts
         self.unfinished = deque(declaration for _, declaration in puts.values())
 
@@ -35,7 +35,7 @@ class AwaitedQueues:
     def __bool__(self) -> bool:
         return any(awaited.unfinished for awaited in self._awaited.values())
 
-    def declare(self, gathering: Gathering, puts: Mapping[int, Definition]) -> dict[int, Refusal]:
+    def declare(self, pending: PendingRequest, puts: Mapping[int, Definition]) -> dict[int, Refusal]:
         """Begins what the puts need, waits briefly, and gives by position those that must not be stored."""
         queues = {
             position: None if definition.protocol == "celery" else definition.queue
@@ -44,9 +44,9 @@ class AwaitedQueues:
         }
         if not queues:
             return {}
-        client = gathering.delivery.reply_to or ""
+        client = pending.delivery.reply_to or ""
         declarations = {
-            queue: self._declarer.begin(queue, client, gathering.name)
+            queue: self._declarer.begin(queue, client, pending.name)
             for count, queue in enumerate(dict.fromkeys(queues.values()))
             if count < _FEW_QUEUES or not self._declarer.is_full
         }
@@ -61,30 +61,30 @@ class AwaitedQueues:
             elif (problem := problems.get(queue, "too many are waiting to be; send it again")) is not None:
                 refusals[position] = Refusal(_explain(queue, problem), code="unavailable")
         if unfinished and client:
-            self._awaited[gathering.name] = _Awaited(gathering, unfinished)
+            self._awaited[pending.name] = _Awaited(pending, unfinished)
         return refusals
 
-    def awaits(self, gathering: Gathering) -> bool:
-        awaited = self._awaited.get(gathering.name)
+    def awaits(self, pending: PendingRequest) -> bool:
+        awaited = self._awaited.get(pending.name)
         return awaited is not None and bool(awaited.unfinished)
 
-    def finished(self) -> Iterator[Gathering]:
+    def finished(self) -> Iterator[PendingRequest]:
         """Yields, once each, the gatherings whose last declaration has ended."""
         for awaited in [each for each in self._awaited.values() if each.unfinished]:
             while awaited.unfinished and awaited.unfinished[0].done():
                 awaited.unfinished.popleft()
             if not awaited.unfinished:
-                yield awaited.gathering
+                yield awaited.pending_id
 
-    def report_failures(self, gathering: Gathering) -> None:
+    def report_failures(self, pending: PendingRequest) -> None:
         """Corrects the replies of stored puts whose declarations have failed, and forgets the gathering."""
-        awaited = self._awaited.pop(gathering.name, None)
+        awaited = self._awaited.pop(pending.name, None)
         for position, (queue, declaration) in awaited.puts.items() if awaited else ():
-            reply = gathering.replies[position]
+            reply = pending.replies[position]
             problem = declaration.result() if declaration.done() else None
             if problem is not None and isinstance(reply, dict) and reply["ok"]:
                 message = f"{_explain(queue, problem)}; the schedule is stored, and its starts will try again"
-                gathering.replies[position] = failure("unavailable", message)
+                pending.replies[position] = failure("unavailable", message)
 
 
 def _explain(queue: str | None, problem: str) -> str:

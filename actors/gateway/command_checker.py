@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from ...broker import topology
-from ...definitions.definition_cache import AlikeDefinitions
+from ...definitions.definition_cache import DefinitionCache
 from ...messages.codec import decode_request
 from ...messages.commands import Change, Command, PutSchedule, Query, Selection
 from ...messages.definition import Definition
@@ -15,8 +15,8 @@ from ...messages.names import DEFAULT_NAMESPACE, schedule_key
 from ...messages.requests import read_command
 from ...rules.times import check_times
 from ...store.levels import Levels
-from ..runtime.ingress import Gathering
-from .feature_check import FeatureGate
+from ..runtime.ingress import PendingRequest
+from .feature_check import FeatureCheck
 
 # Of the processor's time. The first is for a list that has just come, while no other is unfinished.
 _FIRST_SLICE_SECONDS = 0.25
@@ -31,16 +31,16 @@ class Planned(msgspec.Struct, frozen=True, gc=False):
 
 
 class _Check:
-    def __init__(self, gathering: Gathering, levels: Levels) -> None:
-        self.gathering = gathering
+    def __init__(self, pending: PendingRequest, levels: Levels) -> None:
+        self.pending_id = pending
         self.results: list[Planned | Refusal] = []
         self.keys: set[str] = set()
-        self._definitions = AlikeDefinitions()
-        self._gate = FeatureGate(levels)
+        self._definitions = DefinitionCache()
+        self._gate = FeatureCheck(levels)
 
     def advance(self, seconds: float) -> bool:
         """Checks at least one item, and says whether all have been."""
-        items, has_reply_to = self.gathering.items, bool(self.gathering.delivery.reply_to)
+        items, has_reply_to = self.pending_id.items, bool(self.pending_id.delivery.reply_to)
         end = time.thread_time() + seconds
         while len(self.results) < len(items):
             try:
@@ -56,8 +56,8 @@ class _Check:
 
     def must_follow(self, earlier: "_Check") -> bool:
         """Says whether both may be one sender's commands for one schedule, which keep their order."""
-        senders = (None, self.gathering.delivery.reply_to)
-        return earlier.gathering.delivery.reply_to in senders and not self.keys.isdisjoint(earlier.keys)
+        senders = (None, self.pending_id.delivery.reply_to)
+        return earlier.pending_id.delivery.reply_to in senders and not self.keys.isdisjoint(earlier.keys)
 
 
 class CommandChecker:
@@ -71,38 +71,38 @@ class CommandChecker:
         """The names of the gatherings that `advance` has yet to return."""
         return self._unfinished.keys()
 
-    def check(self, gathering: Gathering) -> bool:
+    def check(self, pending: PendingRequest) -> bool:
         """Begins on a message, and says whether its results are ready."""
-        check = _Check(gathering, self._levels)
+        check = _Check(pending, self._levels)
         if self._unfinished:
-            check.keys = _keys_in(gathering.items)
+            check.keys = _keys_in(pending.items)
         must_wait = any(map(check.must_follow, self._unfinished.values()))
         if not must_wait and check.advance(_SLICE_SECONDS if self._unfinished else _FIRST_SLICE_SECONDS):
-            self._results[gathering.name] = check.results
+            self._results[pending.name] = check.results
             return True
         if self._unfinished:
-            gathering.items = []  # decoded again when its turn comes, since a body is far smaller
+            pending.items = []  # decoded again when its turn comes, since a body is far smaller
         else:
-            check.keys = _keys_in(gathering.items)
-        self._unfinished[gathering.name] = check
+            check.keys = _keys_in(pending.items)
+        self._unfinished[pending.name] = check
         return False
 
-    def advance(self) -> Gathering | None:
+    def advance(self) -> PendingRequest | None:
         """Works on the oldest unfinished message, and returns it if its results are ready."""
         check = next(iter(self._unfinished.values()), None)
         if check is None:
             return None
-        gathering = check.gathering
-        if not gathering.items:
-            body = decode_request(gathering.delivery.body, gathering.encoding)
-            gathering.items = body if gathering.is_list else [body]
+        pending = check.pending_id
+        if not pending.items:
+            body = decode_request(pending.delivery.body, pending.encoding)
+            pending.items = body if pending.is_list else [body]
         if not check.advance(_SLICE_SECONDS):
             return None
-        self._results[gathering.name] = self._unfinished.pop(gathering.name).results
-        return gathering
+        self._results[pending.name] = self._unfinished.pop(pending.name).results
+        return pending
 
-    def take_results(self, gathering: Gathering) -> list[Planned | Refusal]:
-        return self._results.pop(gathering.name)
+    def take_results(self, pending: PendingRequest) -> list[Planned | Refusal]:
+        return self._results.pop(pending.name)
 
 
 def _keys_in(items: Sequence[object]) -> set[str]:
@@ -117,7 +117,7 @@ def _keys_in(items: Sequence[object]) -> set[str]:
     }
 
 
-def _check(item: object, definitions: AlikeDefinitions, has_reply_to: bool) -> Planned:
+def _check(item: object, definitions: DefinitionCache, has_reply_to: bool) -> Planned:
     command = read_command(item)
     if isinstance(command, PutSchedule):
         put = msgspec.structs.replace(command, definition={})
@@ -131,7 +131,7 @@ def _check(item: object, definitions: AlikeDefinitions, has_reply_to: bool) -> P
     return Planned(command, key, is_query=is_query)
 
 
-def _read(command: PutSchedule, definitions: AlikeDefinitions) -> Definition:
+def _read(command: PutSchedule, definitions: DefinitionCache) -> Definition:
     try:
         definition = definitions.read(command.definition)
         check_times(definition.times)

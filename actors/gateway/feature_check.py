@@ -8,7 +8,7 @@ from ...store.database import StoreError
 from ...store.levels import Levels
 
 
-class FeatureGate:
+class FeatureCheck:
     """Checks the commands of one message. It asks the store once for each feature that they use."""
 
     def __init__(self, levels: Levels) -> None:

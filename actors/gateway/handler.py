@@ -24,7 +24,7 @@ from ...store.levels import Levels
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Confirmed, Effect, Send
-from ..runtime.ingress import GATHER_SECONDS, Gathering, Reception
+from ..runtime.ingress import GATHER_SECONDS, Ingress, PendingRequest
 from .awaited_queues import AwaitedQueues
 from .command_checker import CommandChecker, Planned
 from .query_runner import QueryRunner
@@ -49,7 +49,7 @@ _BUSY = failure("unavailable", "too many queries are waiting at this node; send 
 
 
 class _WithQueries(NamedTuple):
-    gathering: Gathering
+    pending: PendingRequest
     arrival_time: float
     # When no more phases than this are left, every change has been forwarded.
     last_query_phases: int
@@ -61,7 +61,7 @@ class _WaitingMarkers(NamedTuple):
     until: float
 
 
-class Gateway(Reception):
+class Gateway(Ingress):
     def __init__(
         self,
         answers_queue: str,
@@ -78,7 +78,7 @@ class Gateway(Reception):
         self._checker = CommandChecker(levels)
         self._with_queries: dict[str, _WithQueries] = {}
         self._unforwarded: dict[str, _WithQueries] = {}  # oldest first
-        self._unacknowledged_queries: dict[str, Gathering] = {}  # oldest first
+        self._unacknowledged_queries: dict[str, PendingRequest] = {}  # oldest first
         self._waiting_markers: deque[_WaitingMarkers] = deque()
         self._large_replies: list[Effect] = []
         self._activity_time = -math.inf
@@ -104,67 +104,65 @@ class Gateway(Reception):
             self._poll_time = now + min(max(seconds, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
         return effects
 
-    def _begin(self, gathering: Gathering, now: float) -> None:
-        if self._checker.check(gathering):
-            super()._begin(gathering, now)
+    def _begin(self, pending: PendingRequest, now: float) -> None:
+        if self._checker.check(pending):
+            super()._begin(pending, now)
 
-    def _plan(self, gathering: Gathering, now: float) -> None:
+    def _plan(self, pending: PendingRequest, now: float) -> None:
         checked: list[tuple[int, Planned]] = []
-        for position, result in enumerate(self._checker.take_results(gathering)):
+        for position, result in enumerate(self._checker.take_results(pending)):
             if isinstance(result, Refusal):
-                self._refuse(gathering, position, result, keep=isinstance(result, NotUnderstood))
+                self._refuse(pending, position, result, keep=isinstance(result, NotUnderstood))
             else:
                 checked.append((position, result))
         puts = {position: planned.definition for position, planned in checked if planned.definition}
-        for position, undeclared in self._awaited_queues.declare(gathering, puts).items():
-            self._refuse(gathering, position, undeclared)
+        for position, undeclared in self._awaited_queues.declare(pending, puts).items():
+            self._refuse(pending, position, undeclared)
         queries = [position for position, planned in checked if planned.is_query]
-        is_admitted = bool(queries) and self._queries.admit(gathering, len(queries))
+        is_admitted = bool(queries) and self._queries.admit(pending, len(queries))
         if not is_admitted:
             for position in queries:
-                gathering.replies[position] = _BUSY
+                pending.replies[position] = _BUSY
 
-        accepted = [(position, planned) for position, planned in checked if not gathering.replies[position]]
+        accepted = [(position, planned) for position, planned in checked if not pending.replies[position]]
         phases = phases_of([(planned.key, planned.is_query) for _, planned in accepted])
-        gathering.phases.extend([accepted[index] for index in phase] for phase in phases)
+        pending.phases.extend([accepted[index] for index in phase] for phase in phases)
         if is_admitted:
-            self._note_queries(gathering, now)
+            self._note_queries(pending, now)
 
-    def _note_queries(self, gathering: Gathering, now: float) -> None:
-        gathering.items = []  # kept only for dead letters, and this message has a reply_to
-        has_changes = [any(not planned.is_query for _, planned in phase) for phase in gathering.phases]
+    def _note_queries(self, pending: PendingRequest, now: float) -> None:
+        pending.items = []  # kept only for dead letters, and this message has a reply_to
+        has_changes = [any(not planned.is_query for _, planned in phase) for phase in pending.phases]
         last_query_phases = has_changes[::-1].index(True) if any(has_changes) else len(has_changes)
-        noted = self._with_queries[gathering.name] = _WithQueries(gathering, now, last_query_phases)
+        noted = self._with_queries[pending.name] = _WithQueries(pending, now, last_query_phases)
         if any(has_changes):
-            self._unforwarded[gathering.name] = noted
-        elif len(gathering.delivery.body) <= _SMALL_MESSAGE_BYTES:
-            self._unacknowledged_queries[gathering.name] = gathering
+            self._unforwarded[pending.name] = noted
+        elif len(pending.delivery.body) <= _SMALL_MESSAGE_BYTES:
+            self._unacknowledged_queries[pending.name] = pending
 
-    def _perform(self, gathering: Gathering, position: int, planned: Planned, now: float) -> None:
+    def _perform(self, pending: PendingRequest, position: int, planned: Planned, now: float) -> None:
         command = planned.command
         if planned.is_query:
             assert isinstance(command, Query)
-            self._queries.ask(gathering, position, command)
+            self._queries.ask(pending, position, command)
             return
         if isinstance(command, Trigger | Backfill) and command.request_id is None:
             # So that a repeat between our own actors does not run it twice.
-            command = msgspec.structs.replace(command, request_id=f"{gathering.name}.{position}")
-        original = (
-            None if gathering.delivery.reply_to else (gathering.encoding, self._body_of(gathering, position))
-        )
-        self._forward(gathering, position, planned.key or "", command, planned.definition, original)
+            command = msgspec.structs.replace(command, request_id=f"{pending.name}.{position}")
+        original = None if pending.delivery.reply_to else (pending.encoding, self._body_of(pending, position))
+        self._forward(pending, position, planned.key or "", command, planned.definition, original)
 
     def _catch_up(self, now: float) -> None:
         if checked := self._checker.advance():
             super()._begin(checked, now)
         while self._shedding_time() <= now:
-            self._shed_queries(next(reversed(self._unforwarded.values())).gathering, now)
+            self._shed_queries(next(reversed(self._unforwarded.values())).pending, now)
         self._take_results(now)
         super()._catch_up(now)
         self._take_results(now)  # what expired has made room for other queries
         if not self._queries.is_stalled(now):
-            for gathering in list(self._unacknowledged_queries.values())[_MAX_UNACKNOWLEDGED_QUERIES:]:
-                self._acknowledge(gathering)
+            for pending in list(self._unacknowledged_queries.values())[_MAX_UNACKNOWLEDGED_QUERIES:]:
+                self._acknowledge(pending)
         while self._waiting_markers:
             delivery, behind, until = self._waiting_markers[0]
             if now < until and not behind.isdisjoint(self._with_changes_to_forward()):
@@ -173,12 +171,12 @@ class Gateway(Reception):
             super()._read_batch(delivery, now)
 
     def _take_results(self, now: float) -> None:
-        for gathering in self._awaited_queues.finished():
-            self._go_on(gathering, now)
-        for gathering in self._queries.advance(now):
+        for pending in self._awaited_queues.finished():
+            self._go_on(pending, now)
+        for pending in self._queries.advance(now):
             self._activity_time = now
-            self._extend_deadline(gathering, now)
-            self._go_on(gathering, now)
+            self._extend_deadline(pending, now)
+            self._go_on(pending, now)
 
     def _shedding_time(self) -> float:
         if len(self._unforwarded) <= _MAX_UNFORWARDED:
@@ -186,48 +184,48 @@ class Gateway(Reception):
         last_allowed = next(islice(self._unforwarded.values(), _MAX_UNFORWARDED - 1, None))
         return last_allowed.arrival_time + _BRIEF_WAIT_SECONDS
 
-    def _shed_queries(self, gathering: Gathering, now: float) -> None:
+    def _shed_queries(self, pending: PendingRequest, now: float) -> None:
         """Gives up a list's queries, so that its changes go on and its place in the prefetch is freed."""
-        self._queries.abandon(gathering, _BUSY)
-        while gathering.phases:
-            for position, planned in gathering.phases.popleft():
+        self._queries.abandon(pending, _BUSY)
+        while pending.phases:
+            for position, planned in pending.phases.popleft():
                 if planned.is_query:
-                    gathering.replies[position] = _BUSY
+                    pending.replies[position] = _BUSY
                 else:
-                    self._perform(gathering, position, planned, now)
-        self._conclude(gathering)
+                    self._perform(pending, position, planned, now)
+        self._conclude(pending)
 
-    def _extend_deadline(self, gathering: Gathering, now: float) -> bool:
-        if now >= self._with_queries[gathering.name].arrival_time + _MAX_QUERY_SECONDS:
+    def _extend_deadline(self, pending: PendingRequest, now: float) -> bool:
+        if now >= self._with_queries[pending.name].arrival_time + _MAX_QUERY_SECONDS:
             return False
-        gathering.deadline = now + GATHER_SECONDS
-        self._gatherings[gathering.name] = self._gatherings.pop(gathering.name)
+        pending.deadline = now + GATHER_SECONDS
+        self._pending[pending.name] = self._pending.pop(pending.name)
         return True
 
-    def _expire(self, gathering: Gathering, now: float) -> None:
-        is_getting_on = now < self._queries.progress_time(gathering) + GATHER_SECONDS
-        if not (is_getting_on and self._extend_deadline(gathering, now)):
-            self._finish(gathering)
+    def _expire(self, pending: PendingRequest, now: float) -> None:
+        is_getting_on = now < self._queries.progress_time(pending) + GATHER_SECONDS
+        if not (is_getting_on and self._extend_deadline(pending, now)):
+            self._finish(pending)
 
-    def _conclude(self, gathering: Gathering) -> None:
-        if not gathering.awaited and not self._awaited_queues.awaits(gathering):
-            self._finish(gathering)
-        elif gathering.name not in self._unacknowledged_queries:
-            noted = self._with_queries.get(gathering.name)
-            if len(gathering.phases) <= (noted.last_query_phases if noted else 0):
-                self._acknowledge(gathering)
+    def _conclude(self, pending: PendingRequest) -> None:
+        if not pending.awaited and not self._awaited_queues.awaits(pending):
+            self._finish(pending)
+        elif pending.name not in self._unacknowledged_queries:
+            noted = self._with_queries.get(pending.name)
+            if len(pending.phases) <= (noted.last_query_phases if noted else 0):
+                self._acknowledge(pending)
 
-    def _acknowledge(self, gathering: Gathering) -> None:
-        self._unforwarded.pop(gathering.name, None)
-        self._unacknowledged_queries.pop(gathering.name, None)
-        super()._acknowledge(gathering)
+    def _acknowledge(self, pending: PendingRequest) -> None:
+        self._unforwarded.pop(pending.name, None)
+        self._unacknowledged_queries.pop(pending.name, None)
+        super()._acknowledge(pending)
 
-    def _finish(self, gathering: Gathering) -> None:
-        self._with_queries.pop(gathering.name, None)
-        self._queries.forget(gathering)
-        self._awaited_queues.report_failures(gathering)
-        super()._finish(gathering)
-        gathering.replies = []  # a slice that is still running refers to the gathering
+    def _finish(self, pending: PendingRequest) -> None:
+        self._with_queries.pop(pending.name, None)
+        self._queries.forget(pending)
+        self._awaited_queues.report_failures(pending)
+        super()._finish(pending)
+        pending.replies = []  # a slice that is still running refers to the gathering
 
     def _reply(self, delivery: Delivery, body: bytes, encoding: Encoding) -> None:
         """Counts a large reply until the broker has it, so that replies do not pile up in memory."""

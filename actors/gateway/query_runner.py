@@ -18,7 +18,7 @@ from ...messages.replies import failure, success
 from ...rules.runs.effects import Reply
 from ...store.database import StoreError
 from ..runtime.background import Pool, RunInBackground
-from ..runtime.ingress import MAX_REPLY_BYTES, TOO_LARGE, Gathering
+from ..runtime.ingress import MAX_REPLY_BYTES, TOO_LARGE, PendingRequest
 from .fair_queue import FairQueue
 
 log = structlog.get_logger()
@@ -50,9 +50,9 @@ _MAX_READ_BYTES = 2 * MAX_REPLY_BYTES
 class _Job:
     """The queries of one message."""
 
-    def __init__(self, gathering: Gathering, query_count: int, request_bytes: int) -> None:
-        self.gathering = gathering
-        self.client = gathering.delivery.reply_to or ""
+    def __init__(self, pending: PendingRequest, query_count: int, request_bytes: int) -> None:
+        self.pending_id = pending
+        self.client = pending.delivery.reply_to or ""
         self.request_bytes = request_bytes
         self.is_small = query_count <= _SMALL_QUERY_COUNT
         self.unanswered_count = query_count
@@ -101,46 +101,46 @@ class QueryRunner:
         is_full = self._running["small_queries"] == _MAX_SLICES["small_queries"]
         return is_full and now >= self._small_slice_time + _STALL_SECONDS
 
-    def admit(self, gathering: Gathering, query_count: int) -> bool:
+    def admit(self, pending: PendingRequest, query_count: int) -> bool:
         """Takes on a message's queries, unless too many are waiting."""
-        size = _BYTES_A_MESSAGE + _BYTES_AN_ITEM * len(gathering.replies) + 2 * len(gathering.delivery.body)
+        size = _BYTES_A_MESSAGE + _BYTES_AN_ITEM * len(pending.replies) + 2 * len(pending.delivery.body)
         limit = _MAX_REQUEST_BYTES if size <= _SMALL_REQUEST_BYTES else _MAX_REQUEST_BYTES * 3 // 4
         if self._request_bytes + size > limit:
             return False
         self._request_bytes += size
-        self._jobs[gathering.name] = _Job(gathering, query_count, size)
+        self._jobs[pending.name] = _Job(pending, query_count, size)
         return True
 
-    def ask(self, gathering: Gathering, position: int, query: Query) -> None:
-        job = self._jobs[gathering.name]
-        gathering.awaited.add(position)
+    def ask(self, pending: PendingRequest, position: int, query: Query) -> None:
+        job = self._jobs[pending.name]
+        pending.awaited.add(position)
         job.queries.append((position, query))
         if len(job.queries) == 1:
             self._make_ready(job)
 
-    def abandon(self, gathering: Gathering, reply: Reply) -> None:
+    def abandon(self, pending: PendingRequest, reply: Reply) -> None:
         """Gives `reply` to the queries that have been asked and not answered."""
-        if job := self._jobs.get(gathering.name):
+        if job := self._jobs.get(pending.name):
             self._withdraw(job)
             self._answer_rest(job, reply)
 
-    def forget(self, gathering: Gathering) -> None:
-        if job := self._jobs.pop(gathering.name, None):
+    def forget(self, pending: PendingRequest) -> None:
+        if job := self._jobs.pop(pending.name, None):
             self._withdraw(job)
             job.queries.clear()
             self._request_bytes -= job.request_bytes
             self._release(job, job.gathered_bytes)
 
-    def progress_time(self, gathering: Gathering) -> float:
+    def progress_time(self, pending: PendingRequest) -> float:
         """When a slice last ended among those that the message's queries wait behind."""
-        job = self._jobs.get(gathering.name)
+        job = self._jobs.get(pending.name)
         if job is None or not job.queries:
             return -math.inf
-        if gathering.name in self._paused:
+        if pending.name in self._paused:
             return max(self._progress_times.values())
         return self._progress_times[job.pool]
 
-    def advance(self, now: float) -> Iterator[Gathering]:
+    def advance(self, now: float) -> Iterator[PendingRequest]:
         """Takes in the slices that have ended, yields their gatherings, and begins others."""
         while True:
             while self._finished:
@@ -150,17 +150,17 @@ class QueryRunner:
                 for job in jobs:
                     if job.queries:
                         self._record(job, replies)
-                        yield job.gathering
+                        yield job.pending_id
             if not self._begin_slices(now):
                 return
 
     def _make_ready(self, job: _Job) -> None:
-        self._ready[job.pool].add(job.client, job.gathering.name, job)
+        self._ready[job.pool].add(job.client, job.pending_id.name, job)
 
     def _withdraw(self, job: _Job) -> None:
-        self._paused.pop(job.gathering.name, None)
+        self._paused.pop(job.pending_id.name, None)
         for ready in self._ready.values():
-            ready.discard(job.client, job.gathering.name)
+            ready.discard(job.client, job.pending_id.name)
 
     def _release(self, job: _Job, size: int) -> None:
         job.gathered_bytes -= size
@@ -184,11 +184,11 @@ class QueryRunner:
                     self._begin(pool, job, now)
                     has_begun = True
                 else:
-                    self._paused[job.gathering.name] = job
+                    self._paused[job.pending_id.name] = job
         return has_begun
 
     def _begin(self, pool: Pool, job: _Job, now: float) -> None:
-        jobs, encoding = [job], job.gathering.encoding
+        jobs, encoding = [job], job.pending_id.encoding
         queries = [query for _, query in islice(job.queries, 1 if pool == "reports" else _SLICE_QUERIES)]
         if pool == "reports":
             # Those who have asked the same while they waited share one answer.
@@ -196,7 +196,7 @@ class QueryRunner:
                 other
                 for other in self._ready[pool]
                 if other.queries[0][1] == queries[0]
-                and other.gathering.encoding == encoding
+                and other.pending_id.encoding == encoding
                 and self._has_room(other)
             )
             jobs += list(islice(alike, _MAX_SHARERS))
@@ -210,19 +210,19 @@ class QueryRunner:
         )
 
     def _record(self, job: _Job, replies: Sequence[Raw]) -> None:
-        gathering = job.gathering
+        pending = job.pending_id
         for reply in replies:
             position, _ = job.queries.popleft()
-            gathering.awaited.remove(position)
-            gathering.replies[position] = reply
+            pending.awaited.remove(position)
+            pending.replies[position] = reply
         size = sum(map(len, replies))
         job.unanswered_count -= len(replies)
         job.read_bytes += size
         job.gathered_bytes += size
         self._gathered_bytes += size
         if job.read_bytes > MAX_REPLY_BYTES:
-            gathering.drop_large_replies()
-            kept = sum(len(reply) for reply in gathering.replies if isinstance(reply, Raw))
+            pending.drop_large_replies()
+            kept = sum(len(reply) for reply in pending.replies if isinstance(reply, Raw))
             self._release(job, job.gathered_bytes - kept)
         if job.read_bytes > _MAX_READ_BYTES:
             self._answer_rest(job, TOO_LARGE)
@@ -231,8 +231,8 @@ class QueryRunner:
 
     def _answer_rest(self, job: _Job, reply: Reply) -> None:
         for position, _ in job.queries:
-            job.gathering.awaited.remove(position)
-            job.gathering.replies[position] = reply
+            job.pending_id.awaited.remove(position)
+            job.pending_id.replies[position] = reply
         job.unanswered_count -= len(job.queries)
         job.queries.clear()
 

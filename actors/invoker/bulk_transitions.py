@@ -26,7 +26,7 @@ _CHECK_SECONDS = 0.5
 _EVENTS, _COMMANDS, _OTHERS = _URGENCIES = range(3)
 
 
-class BulkStep:
+class BulkTransition:
     def __init__(self, shard: int, key: str, rows: int, payload_rows: int) -> None:
         self.shard = shard
         self.key = key
@@ -67,12 +67,12 @@ def _replaces(new: Due, old: Due) -> bool:
     return new.revision == old.revision and new.from_cursor <= old.from_cursor and old.cursor <= new.cursor
 
 
-class BulkSteps:
+class BulkTransitions:
     def __init__(self) -> None:
-        self.waiting: dict[str, BulkStep] = {}  # oldest first
-        self._ranked: list[list[tuple[tuple[int, int], int, BulkStep]]] = [[] for _ in _URGENCIES]
+        self.waiting: dict[str, BulkTransition] = {}  # oldest first
+        self._ranked: list[list[tuple[tuple[int, int], int, BulkTransition]]] = [[] for _ in _URGENCIES]
         self._numbers = itertools.count()
-        self._awaiting_room: deque[BulkStep] = deque()
+        self._awaiting_room: deque[BulkTransition] = deque()
         # By run: the size of its order, and when to stop waiting for the answer.
         self._sending: dict[str, tuple[int, float]] = {}
         self._rows_left = self._expected_rows = 0
@@ -88,7 +88,7 @@ class BulkSteps:
     ) -> None:
         step = self.waiting.get(key)
         before = step and (step.has_events, step.has_commands)
-        step = self.waiting.setdefault(key, step or BulkStep(shard, key, rows, payload_rows))
+        step = self.waiting.setdefault(key, step or BulkTransition(shard, key, rows, payload_rows))
         for item in inputs:
             step.add(item)
         if before != (step.has_events, step.has_commands):
@@ -138,10 +138,10 @@ class BulkSteps:
     def _has_room(self) -> bool:
         return sum(size for size, _ in self._sending.values()) < _MAX_SENDING_BYTES
 
-    def _may_go(self, step: BulkStep) -> bool:
+    def _may_go(self, step: BulkTransition) -> bool:
         return step.has_requests or step.payload_rows <= MAX_LIGHT_ROWS or self._has_room()
 
-    def _in_order(self) -> Iterator[BulkStep]:
+    def _in_order(self) -> Iterator[BulkTransition]:
         """The oldest, the most urgent, a command and cheap steps each have a place in every turn."""
         oldest = next(iter(self.waiting.values()), None)
         if oldest and self._may_go(oldest):
@@ -158,7 +158,7 @@ class BulkSteps:
             while self._rows_left > 0 and (step := self._next_of(urgency, max_rows)):
                 yield step
 
-    def _next_of(self, urgency: int, max_rows: float = math.inf) -> BulkStep | None:
+    def _next_of(self, urgency: int, max_rows: float = math.inf) -> BulkTransition | None:
         ranked = self._ranked[urgency]
         while ranked and ranked[0][-1].rows <= max_rows:
             step = heapq.heappop(ranked)[-1]
@@ -168,7 +168,7 @@ class BulkSteps:
                 self._awaiting_room.append(step)
         return None
 
-    def _next(self) -> BulkStep | None:
+    def _next(self) -> BulkTransition | None:
         for urgency in _URGENCIES:
             if step := self._next_of(urgency):
                 return step

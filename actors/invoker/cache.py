@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ...rules.runs import lookups
 from ...rules.runs.buffer_tail import needs_tail, without_tail
-from ...rules.runs.effects import Input, Known, Transition
+from ...rules.runs.effects import Input, Prefetched, Transition
 from ...rules.runs.model import Run, Schedule, absent_schedule
 from ...rules.runs.workload import MAX_LIGHT_ROWS, ROW_BYTES, payload_bytes
 from ...store.schedules import Size
@@ -16,14 +16,14 @@ from ...store.store import Store
 
 # For a whole node. A schedule counts once, and once more for each waiting start and each kilobyte.
 _MAX_SCHEDULES = 120_000
-_MAX_RUNS_BESIDE_LINES = 60_000
+_MAX_OTHER_RUNS = 60_000
 
 
 class ShardCache:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._max_schedules = _MAX_SCHEDULES // store.shard_count
-        self._max_runs = _MAX_RUNS_BESIDE_LINES // store.shard_count
+        self._max_runs = _MAX_OTHER_RUNS // store.shard_count
         self.schedules: OrderedDict[str, Schedule] = OrderedDict()
         self._runs: OrderedDict[str, Run] = OrderedDict()
         self._extra_rows: dict[str, int] = {}
@@ -42,7 +42,9 @@ class ShardCache:
                 self._add(small.get(key) or absent_schedule(key))
         return large
 
-    def take(self, inputs: Mapping[str, Sequence[Input]], now: float) -> tuple[dict[str, Schedule], Known]:
+    def take(
+        self, inputs: Mapping[str, Sequence[Input]], now: float
+    ) -> tuple[dict[str, Schedule], Prefetched]:
         """Returns all that the steps of these schedules will read. They leave the cache until `keep`."""
         store, schedules = self._store, {}
         for key, items in inputs.items():
@@ -55,33 +57,35 @@ class ShardCache:
         named = lookups.named_by(inputs, schedules)
         runs = {run_id: run for _, run_id in named.runs if (run := self._runs.get(run_id))}
         runs |= store.ledger.load({run_id for _, run_id in named.runs if run_id not in runs})
-        beside_lines: dict[str, dict[str, Run]] = {}
+        other_runs_of: dict[str, dict[str, Run]] = {}
         for key, run_id in named.runs:
             if run_id in runs:
-                beside_lines.setdefault(key, {})[run_id] = runs[run_id]
+                other_runs_of.setdefault(key, {})[run_id] = runs[run_id]
 
         revisions = []
         blocked: dict[str, list[Run]] = {}
         for key, schedule in schedules.items():
-            its_runs = beside_lines[key] | schedule.line if key in beside_lines else schedule.line
+            its_runs = (
+                other_runs_of[key] | schedule.active_runs if key in other_runs_of else schedule.active_runs
+            )
             if its_runs and lookups.has_a_past(schedule, its_runs.values()):
                 revisions += [(key, each) for each in lookups.earlier_revisions(schedule, its_runs.values())]
                 for run, close_time in lookups.late_completions(inputs[key], its_runs):
                     dropped = store.ledger.dropped_behind(key, run, close_time)
                     blocked.setdefault(run.run_id, []).extend(dropped)
         replies = store.schedules.replies(named.requests, now)
-        return schedules, Known(runs, blocked, store.schedules.definitions(revisions), replies)
+        return schedules, Prefetched(runs, blocked, store.schedules.definitions(revisions), replies)
 
     def keep(self, transition: Transition, soon: float) -> None:
         """Keeps what a step has left, unless the schedule has nothing to do before `soon`."""
         schedule, runs = transition.schedule, self._runs
         record = schedule.record
-        if record.line_size or record.unslotted or (record.next_time or soon) < soon:
-            self._add(without_tail(schedule) if record.line_size > 1 else schedule)
+        if record.active_count or record.unslotted or (record.next_time or soon) < soon:
+            self._add(without_tail(schedule) if record.active_count > 1 else schedule)
         for run_id, run in transition.runs.items():
             if runs:
                 runs.pop(run_id, None)
-            if run.close_time is None and run_id not in schedule.line and _run_bytes(run) < ROW_BYTES:
+            if run.close_time is None and run_id not in schedule.active_runs and _run_bytes(run) < ROW_BYTES:
                 runs[run_id] = run
 
     def trim(self) -> None:
@@ -92,13 +96,13 @@ class ShardCache:
             self._runs.popitem(last=False)
 
     def _add(self, schedule: Schedule) -> None:
-        key, line = schedule.record.key, schedule.line
+        key, active_runs = schedule.record.key, schedule.active_runs
         self.schedules[key] = schedule
         size = payload_bytes(schedule.definition, schedule.record) + len(schedule.definition.source or b"")
-        for run in line.values():
+        for run in active_runs.values():
             size += _run_bytes(run)
-        if size >= ROW_BYTES or len(line) > 1:
-            self._extra_rows[key] = size // ROW_BYTES + max(0, len(line) - 1)
+        if size >= ROW_BYTES or len(active_runs) > 1:
+            self._extra_rows[key] = size // ROW_BYTES + max(0, len(active_runs) - 1)
 
     def _room(self) -> int:
         return self._max_schedules - len(self.schedules) - sum(self._extra_rows.values())

@@ -19,11 +19,11 @@ from ..runtime import envelopes
 from ..runtime.barrier import Barrier
 from ..runtime.handler import Arrival, Effect, ShardLost
 from ..runtime.membership import Membership
-from ..runtime.sharded_writer import Parcel, ShardedWriter, ShardTurn
+from ..runtime.sharded_writer import ShardedWriter, ShardTurn, WorkBatch
 from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
-from .bulk_transitions import BulkSteps
+from .bulk_transitions import BulkTransitions
 from .held_messages import HeldMessages
-from .pending_work import Agenda
+from .pending_work import PendingWork
 from .shard import InvokerShard
 
 log = structlog.get_logger()
@@ -52,11 +52,11 @@ class Invoker(ShardedWriter[InvokerShard]):
         self._observer = observer
         self._on_fault = self._set_aside if contains_faults else None
         self._latest_time = -math.inf
-        self._agenda = Agenda()
-        self._bulk = BulkSteps()
+        self._pending_work = PendingWork()
+        self._bulk = BulkTransitions()
 
     def wake_time(self) -> float:
-        if self._agenda:
+        if self._pending_work:
             return -math.inf
         prepared_times = (shard.upcoming.first_time() for shard in self._shards.values())
         return min(super().wake_time(), self._bulk.wake_time(), *prepared_times)
@@ -69,15 +69,15 @@ class Invoker(ShardedWriter[InvokerShard]):
         self._metrics.bulk_steps.set(len(self._bulk.waiting))
         return effects
 
-    def _choose(self, delivered: list[Parcel], now: float) -> list[Parcel]:
+    def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:
         # Shards take turns, so that a commit covers neighbouring names, whose rows share their pages.
         rounds = zip_longest(*(shard.fallen_due(now) for shard in self._shards.values()))
-        fallen_due = (parcel for parcels in rounds for parcel in parcels if parcel)
-        self._agenda.add(delivered, fallen_due, now)
-        parcels = self._agenda.take(now)
+        fallen_due = (work_batch for work_batches in rounds for work_batch in work_batches if work_batch)
+        self._pending_work.add(delivered, fallen_due, now)
+        work_batches = self._pending_work.take(now)
         for shard in self._shards.values():
-            shard.burst_seconds = self._agenda.burst_seconds
-        return parcels
+            shard.burst_seconds = self._pending_work.burst_seconds
+        return work_batches
 
     def _decide(self, turns: dict[int, ShardTurn], now: float) -> None:
         super()._decide(turns, now)
@@ -86,12 +86,12 @@ class Invoker(ShardedWriter[InvokerShard]):
             if number not in turns:
                 turns[number] = ShardTurn(shard.fence, now)
                 shard.begin_turn(now)
-            shard.step_bulk(key, inputs, turns[number], now)
+            shard.apply_bulk(key, inputs, turns[number], now)
         for number, turn in turns.items():
             self._shards[number].end_turn(turn, now)
 
     def _open(self, fence: Fence, now: float) -> InvokerShard:
-        self._agenda.forget(fence.shard, keep_deliveries=True)
+        self._pending_work.forget(fence.shard, keep_deliveries=True)
         self._bulk.forget(fence.shard, keep_requests=True)
         earlier = self._shards.get(fence.shard)
         backlog = BacklogSync(self._store, fence.shard, self._sync_seconds, self._metrics, now)
@@ -118,19 +118,19 @@ class Invoker(ShardedWriter[InvokerShard]):
             if write.size and not self._commit([write]):
                 shard.backlog.committed()
         self._metrics.hide_backlog(lost.shard)
-        self._agenda.forget(lost.shard, keep_deliveries=False)
+        self._pending_work.forget(lost.shard, keep_deliveries=False)
         self._bulk.forget(lost.shard, keep_requests=False)
         super()._close(lost, now)
 
     def _follow_up(self, turns: Sequence[tuple[InvokerShard, ShardTurn]], now: float) -> list[Outgoing]:
         # Any executor serves any shard, so all their orders travel together.
-        orders = [order for shard, _ in turns for order in shard.harvest.orders]
+        orders = [order for shard, _ in turns for order in shard.pending_effects.orders]
         messages = list(envelopes.batches(topology.EXECUTOR_QUEUE, 0, orders))
         answers: dict[str, list[Item]] = {}
         for shard, _ in turns:
             messages += _onward(shard)
-            messages += self._answer(shard.harvest.replies, answers)
-            for (namespace, backend), measures in shard.harvest.measures.items():
+            messages += self._answer(shard.pending_effects.replies, answers)
+            for (namespace, backend), measures in shard.pending_effects.measures.items():
                 self._metrics.record(namespace, backend, measures)
             if self._observer:
                 for transition in shard.transitions:
@@ -158,7 +158,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         """Adds to `answers`, and yields a dead letter for each refusal that nobody waits to hear."""
         for requested, reply in replies:
             if ticket := requested.ticket:
-                answers.setdefault(ticket.queue, []).append(Answer(ticket.gathering, ticket.position, reply))
+                answers.setdefault(ticket.queue, []).append(Answer(ticket.pending_id, ticket.position, reply))
             elif requested.original:
                 encoding, body = requested.original
                 error = reply["error"]["message"]
@@ -169,8 +169,10 @@ class Invoker(ShardedWriter[InvokerShard]):
 
 def _onward(shard: InvokerShard) -> Iterator[Outgoing]:
     """What the shard's generator and monitor need to hear."""
-    number, harvest = shard.fence.shard, shard.harvest
-    if harvest.for_generator:
-        yield from envelopes.batches(topology.shard_queue("generator", number), number, harvest.for_generator)
-    if for_monitor := shard.markers_for_monitor + ([Changed()] if harvest.touches_deadlines else []):
+    number, pending_effects = shard.fence.shard, shard.pending_effects
+    if pending_effects.for_generator:
+        yield from envelopes.batches(
+            topology.shard_queue("generator", number), number, pending_effects.for_generator
+        )
+    if for_monitor := shard.markers_for_monitor + ([Changed()] if pending_effects.has_dirty_marks else []):
         yield from envelopes.batches(topology.shard_queue("monitor", number), number, for_monitor)

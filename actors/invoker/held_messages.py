@@ -6,13 +6,13 @@ from typing import NamedTuple
 from ...broker.transport import Delivery
 from ...messages.internal import Item, Marker, Requested
 from ...rules.runs.buffer_tail import is_command
-from ..runtime.sharded_writer import Parcel
-from .bulk_transitions import BulkStep
+from ..runtime.sharded_writer import WorkBatch
+from .bulk_transitions import BulkTransition
 
 
 class _Held(NamedTuple):
     message: Delivery | Marker
-    steps: list[BulkStep]
+    steps: list[BulkTransition]
     has_commands: bool = False
 
 
@@ -23,18 +23,18 @@ class HeldMessages:
     def release(
         self,
         shard: int,
-        parcels: Iterable[Parcel],
+        work_batches: Iterable[WorkBatch],
         markers: Iterable[Marker],
-        waiting: Mapping[str, BulkStep],
+        waiting: Mapping[str, BulkTransition],
     ) -> tuple[list[Delivery], list[Item]]:
         """Takes in a turn's messages, and returns the deliveries and the markers that need not wait."""
         if not (waiting or self._held):
-            return [parcel.delivery for parcel in parcels if parcel.delivery], list(markers)
-        for parcel in parcels:
-            if parcel.delivery:
-                requests = [item for item in parcel.items if type(item) is Requested]
+            return [work_batch.delivery for work_batch in work_batches if work_batch.delivery], list(markers)
+        for work_batch in work_batches:
+            if work_batch.delivery:
+                requests = [item for item in work_batch.items if type(item) is Requested]
                 steps = [step for item in requests if (step := waiting.get(item.key)) and step.has_requests]
-                self._held.append(_Held(parcel.delivery, steps, any(map(is_command, requests))))
+                self._held.append(_Held(work_batch.delivery, steps, any(map(is_command, requests))))
         for marker in markers:
             steps = [step for step in waiting.values() if step.shard == shard and step.has_events]
             self._held.append(_Held(marker, steps))

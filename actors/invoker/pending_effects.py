@@ -8,7 +8,7 @@ from ...messages.states import State
 from ...rules.runs.effects import Measure, Reply, Transition
 
 
-class Harvest:
+class PendingEffects:
     """Each transition is read once, while the processor still has it in its cache, and is then let go."""
 
     def __init__(self, generator_horizon: float) -> None:
@@ -20,7 +20,7 @@ class Harvest:
         self.moves: list[tuple[State | None, State]] = []
         self.wake_time = math.inf
         self.has_notices = False
-        self.touches_deadlines = False
+        self.has_dirty_marks = False
 
     def add(self, transition: Transition) -> None:
         record = transition.schedule.record
@@ -41,5 +41,5 @@ class Harvest:
                 self.wake_time = run.wake_time
         if transition.notices:
             self.has_notices = True
-        if transition.touched:
-            self.touches_deadlines = True
+        if transition.dirty_times:
+            self.has_dirty_marks = True

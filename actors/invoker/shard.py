@@ -6,23 +6,23 @@ from collections.abc import Callable, Iterator, Sequence
 from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
 from ...messages.names import format_run_id
 from ...messages.states import OpenState
-from ...rules.runs.effects import Input, Moment, Resend, Rewind, Transition, Wake
+from ...rules.runs.effects import Input, Resend, Rewind, Transition, TransitionContext, Wake
 from ...rules.runs.late_times import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.timers import UNPROVEN_SECONDS
-from ...rules.runs.transition import step
+from ...rules.runs.transition import transition
 from ...rules.runs.workload import MAX_LIGHT_ROWS, ROW_BYTES, expected_rows, payload_bytes
 from ...store.store import Store
 from ...store.writes import Fence
 from ..generator import HORIZON_SECONDS
 from ..runtime.barrier import MAX_SETTLING_SECONDS, Barrier
-from ..runtime.outbox_relay import Announcer
-from ..runtime.sharded_writer import Parcel, ShardTurn
-from ..runtime.timer_queue import Timeline
+from ..runtime.outbox_relay import OutboxRelay
+from ..runtime.sharded_writer import ShardTurn, WorkBatch
+from ..runtime.timer_queue import TimerQueue
 from .backlog_sync import BacklogSync
-from .bulk_transitions import BulkSteps
+from .bulk_transitions import BulkTransitions
 from .cache import ShardCache
 from .held_messages import HeldMessages
-from .pending_effects import Harvest
+from .pending_effects import PendingEffects
 from .pending_work import fallen_due
 
 _MAX_TIMERS_A_TURN = 1_000
@@ -43,7 +43,7 @@ class InvokerShard:
         fence: Fence,
         backlog: BacklogSync,
         barrier: Barrier,
-        bulk: BulkSteps,
+        bulk: BulkTransitions,
         held: HeldMessages,
         resent_states: Sequence[OpenState],
         on_fault: OnFault | None,
@@ -55,9 +55,9 @@ class InvokerShard:
         self._store = store
         self.fence = fence
         self.backlog = backlog
-        self.announcer = Announcer(store, fence.shard, "invoker")
+        self.outbox_relay = OutboxRelay(store, fence.shard, "invoker")
         # Due times that the generator has sent ahead. They are not stored: the cursor brings them back.
-        self.upcoming: Timeline[Due] = Timeline()
+        self.upcoming: TimerQueue[Due] = TimerQueue()
         self._cache = ShardCache(store)
         self.barrier = barrier
         self._bulk = bulk
@@ -75,25 +75,25 @@ class InvokerShard:
         self._keeps_transitions = keeps_transitions
         # Of the latest turn.
         self.burst_seconds = 0.0
-        self.harvest = Harvest(now)
+        self.pending_effects = PendingEffects(now)
         self.transitions: list[Transition] = []
         self.markers_for_monitor: list[Item] = []
         self._new_monitor_markers: list[Marker] = []
 
     def wake_time(self) -> float:
         timers = self.barrier.wake_time(min(self._timer_time, self._resend_time))
-        return min(timers, self.backlog.sync_time, self.announcer.wake_time())
+        return min(timers, self.backlog.sync_time, self.outbox_relay.wake_time())
 
-    def fallen_due(self, now: float) -> Iterator[Parcel]:
+    def fallen_due(self, now: float) -> Iterator[WorkBatch]:
         return fallen_due(self.upcoming, self.fence.shard, now)
 
     def begin_turn(self, now: float) -> None:
-        self.harvest = Harvest(generator_horizon=now + 2 * HORIZON_SECONDS)
+        self.pending_effects = PendingEffects(generator_horizon=now + 2 * HORIZON_SECONDS)
         self.transitions, self._new_monitor_markers = [], []
 
     def decide(self, turn: ShardTurn, now: float) -> None:
         barrier = self.barrier
-        was_settled = barrier.heard_until is not None
+        was_settled = barrier.watermark is not None
         inputs: dict[str, list[Input]] = {}
         due_soon: list[str] = []
         markers: list[Marker] = []
@@ -118,41 +118,41 @@ class InvokerShard:
             elif isinstance(item, Marker):
                 (self._new_monitor_markers if item.for_monitor else markers).append(item)
         barrier.take_in(markers, now)
-        if barrier.heard_until is not None:
+        if barrier.watermark is not None:
             if not was_settled:
                 self._resend_time = now + _RESEND_AFTER_SECONDS
-                self.harvest.for_generator.append(Changed())
+                self.pending_effects.for_generator.append(Changed())
                 # Starts that came while it settled need no proof to take a free slot.
                 for key in self._store.schedules.to_wake(self.fence.shard, now, _MAX_TIMERS_A_TURN):
                     inputs.setdefault(key, []).append(Wake(key))
             if self._has_put_off_late_times and not self._awaits_first_proof(now):
                 self._has_put_off_late_times = False
-                self.harvest.for_generator.append(Changed())
-            for timer in self._due_timers(barrier.heard_until) + self._timers_needing_no_proof(now):
+                self.pending_effects.for_generator.append(Changed())
+            for timer in self._due_timers(barrier.watermark) + self._timers_needing_no_proof(now):
                 inputs.setdefault(timer.key, []).append(timer)
 
         if due_soon:
             self._cache.warm(due_soon)
         if inputs:
-            self._step_all(self._put_off_bulk(inputs, now), turn, now)
+            self._apply_all(self._put_off_bulk(inputs, now), turn, now)
 
-    def step_bulk(self, key: str, inputs: list[Input], turn: ShardTurn, now: float) -> None:
-        rows, orders = turn.write.size, len(self.harvest.orders)
+    def apply_bulk(self, key: str, inputs: list[Input], turn: ShardTurn, now: float) -> None:
+        rows, orders = turn.write.size, len(self.pending_effects.orders)
         turn.needs_fence = True
-        self._step_all({key: inputs}, turn, now)
-        self._bulk.charge(turn.write.size - rows, self.harvest.orders[orders:], now)
+        self._apply_all({key: inputs}, turn, now)
+        self._bulk.charge(turn.write.size - rows, self.pending_effects.orders[orders:], now)
 
     def end_turn(self, turn: ShardTurn, now: float) -> None:
         turn.deliveries, self.markers_for_monitor = self.held.release(
-            self.fence.shard, turn.parcels, self._new_monitor_markers, self._bulk.waiting
+            self.fence.shard, turn.work_batches, self._new_monitor_markers, self._bulk.waiting
         )
-        self.backlog.add_to(turn.write, self.harvest.moves, now)
+        self.backlog.add_to(turn.write, self.pending_effects.moves, now)
 
     def committed(self, turn: ShardTurn, now: float) -> None:
         self.backlog.committed()
-        self._timer_time = min(self._timer_time, self.harvest.wake_time)
-        if self.harvest.has_notices:
-            self.announcer.note_new()
+        self._timer_time = min(self._timer_time, self.pending_effects.wake_time)
+        if self.pending_effects.has_notices:
+            self.outbox_relay.note_new()
         if self._timer_time <= now:
             # The timer of a schedule that fails, or whose step waits, is still due. It must not spin.
             if self._had_fault:
@@ -163,7 +163,7 @@ class InvokerShard:
         turn.messages += self.barrier.ask(min(self._timer_time, self._resend_time), now)
 
     def _awaits_first_proof(self, now: float) -> bool:
-        return not self.barrier.heard_until and now < self.barrier.listening_since + MAX_SETTLING_SECONDS
+        return not self.barrier.watermark and now < self.barrier.listening_since + MAX_SETTLING_SECONDS
 
     def _put_off_bulk(self, inputs: dict[str, list[Input]], now: float) -> dict[str, list[Input]]:
         """Hands the costly steps over to wait for their share of a turn, and returns the others."""
@@ -173,7 +173,9 @@ class InvokerShard:
             if key in bulk.waiting:
                 bulk.add(shard, key, items)
             elif size := large.get(key):
-                bulk.add(shard, key, items, size.line_size + size.bytes // ROW_BYTES, size.bytes // ROW_BYTES)
+                bulk.add(
+                    shard, key, items, size.active_count + size.bytes // ROW_BYTES, size.bytes // ROW_BYTES
+                )
             elif (rows := expected_rows(schedule := self._cache.schedules[key], items, now)) > MAX_LIGHT_ROWS:
                 bulk.add(
                     shard, key, items, rows, payload_bytes(schedule.definition, schedule.record) // ROW_BYTES
@@ -218,22 +220,24 @@ class InvokerShard:
         keys = store.schedules.to_wake(shard, now, _MAX_TIMERS_A_TURN)
         return [*(Wake(key) for key in keys), *(Wake(run.key, format_run_id(*run)) for run in runs)]
 
-    def _step_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
-        schedules, known = self._cache.take(inputs, now)
-        moment = Moment(now, self.barrier.listening_since, self.barrier.heard_until, self.burst_seconds)
+    def _apply_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
+        schedules, prefetched = self._cache.take(inputs, now)
+        context = TransitionContext(
+            now, self.barrier.listening_since, self.barrier.watermark, self.burst_seconds
+        )
         soon = now + 4 * HORIZON_SECONDS
         for key, items in inputs.items():
             try:
-                transition = step(schedules.pop(key), items, known, moment)
+                result = transition(schedules.pop(key), items, prefetched, context)
             except Exception as error:
                 if self._on_fault is None:
                     raise
                 self._on_fault(key, items, turn, error)
                 self._had_fault = True
                 continue
-            turn.write.add_transition(transition)
-            self.harvest.add(transition)
-            self._cache.keep(transition, soon)
+            turn.write.add_transition(result)
+            self.pending_effects.add(result)
+            self._cache.keep(result, soon)
             if self._keeps_transitions:
-                self.transitions.append(transition)
+                self.transitions.append(result)
         self._cache.trim()

@@ -16,7 +16,7 @@ from ...store.writes import Fence, ShardWrite
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Deposed, Effect, Send, ShardGained, ShardLost
-from .revision_pruner import EraPruner
+from .revision_pruner import RevisionPruner
 
 _ROUND_SECONDS = 60.0
 _STEP_SECONDS = 0.05
@@ -33,7 +33,7 @@ class Janitor:
         self._store = store
         self._policy = policy
         self._metrics = metrics
-        self._eras = EraPruner(store, _ROWS_A_STEP)
+        self._revisions = RevisionPruner(store, _ROWS_A_STEP)
         self._fences: dict[int, Fence] = {}
         self._step_time = math.inf
         # What is left of this round.
@@ -65,7 +65,7 @@ class Janitor:
         elif not self._prune_ledger(writes, trusted_time):
             self._shards_to_do, self._step_time = list(self._fences), now + _ROUND_SECONDS
             # `why` explains runs and violations by their eras, so those outlast both.
-            self._eras.prune(writes, trusted_time - max(self._policy))
+            self._revisions.prune(writes, trusted_time - max(self._policy))
             self._survey(now)
         if needed := [write for write in writes.values() if write.size]:
             stale = self._store.commit(needed)
@@ -103,7 +103,7 @@ class Janitor:
             self._shards_to_do.insert(0, shard)
             return []
         idle = store.retention.idle_schedules(shard, now - IDLE_SECONDS, _ROWS_A_STEP)
-        awaiting_deadlines = {record.key for record in store.deadlines.records(idle) if record.stretches}
+        awaiting_deadlines = {record.key for record in store.deadlines.records(idle) if record.ranges}
         retire = [Retire(key) for key in idle if key not in awaiting_deadlines]
         return [Send(list(envelopes.to_invoker(shard, retire)))] if retire else []
 

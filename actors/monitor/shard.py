@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from ...messages.definition import Definition
 from ...messages.internal import Changed, Marker
-from ...rules.runs.model import Era
-from ...rules.sla.deadline_ranges import take_in_eras
+from ...rules.runs.model import Revision
+from ...rules.sla.deadline_ranges import take_in_revisions
 from ...rules.sla.judging import count_backlog, judge, spans_to_read
 from ...rules.sla.model import Breach, DeadlineRecord, Evidence, Judgement, Span
 from ...store.store import Store
 from ...store.writes import Fence
 from ..runtime.barrier import Barrier
 from ..runtime.membership import Membership
-from ..runtime.outbox_relay import Announcer
+from ..runtime.outbox_relay import OutboxRelay
 from ..runtime.sharded_writer import ShardTurn
 
 _SWEEP_SECONDS = 5.0
@@ -31,7 +31,7 @@ class _Task(NamedTuple):
     """One schedule's part in a turn."""
 
     record: DeadlineRecord
-    heard_until: float
+    watermark: float
     spans: set[Span]
 
 
@@ -41,7 +41,7 @@ class MonitorShard:
     ) -> None:
         self._store = store
         self.fence = fence
-        self.announcer = Announcer(store, fence.shard, "monitor")
+        self.outbox_relay = OutboxRelay(store, fence.shard, "monitor")
         self._membership = membership
         self._lease_seconds = lease_seconds
         self._barrier = Barrier(fence.shard, membership, now, for_monitor=True)
@@ -52,7 +52,7 @@ class MonitorShard:
 
     def wake_time(self) -> float:
         timers = min(self._barrier.wake_time(self._timer_time), self._giving_up_time())
-        return min(timers, self._touches_time, self.announcer.wake_time())
+        return min(timers, self._touches_time, self.outbox_relay.wake_time())
 
     def decide(self, turn: ShardTurn, now: float) -> None:
         if any(isinstance(item, Changed) for item in turn.items):
@@ -60,28 +60,30 @@ class MonitorShard:
         self._barrier.take_in([item for item in turn.items if isinstance(item, Marker)], now)
         if now >= self._giving_up_time():
             self._barrier.assume_heard(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
-        heard_until = self._barrier.heard_until or 0.0
+        watermark = self._barrier.watermark or 0.0
         deadlines, shard = self._store.deadlines, self.fence.shard
         self.judgements = []
         with self._store.snapshot():
-            touches = deadlines.touches(shard, _MAX_SCHEDULES_A_TURN) if self._touches_time <= now else []
-            is_due = self._timer_time <= heard_until
-            due = deadlines.to_wake(shard, heard_until, self._most_due) if is_due else []
-            touched: dict[str, set[int]] = {touch.key: set() for touch in touches}
-            for touch in touches:
-                if touch.nominal_time is not None:
-                    touched[touch.key].add(touch.nominal_time)
-            if touched or due:
-                self._judge(self._records(touched, due), touched, heard_until, now)
+            dirty_marks = (
+                deadlines.dirty_marks(shard, _MAX_SCHEDULES_A_TURN) if self._touches_time <= now else []
+            )
+            is_due = self._timer_time <= watermark
+            due = deadlines.to_wake(shard, watermark, self._most_due) if is_due else []
+            dirty_times: dict[str, set[int]] = {mark.key: set() for mark in dirty_marks}
+            for mark in dirty_marks:
+                if mark.nominal_time is not None:
+                    dirty_times[mark.key].add(mark.nominal_time)
+            if dirty_times or due:
+                self._judge(self._records(dirty_times, due), dirty_times, watermark, now)
         if self._touches_time <= now:
-            self._touches_time = now if len(touches) == _MAX_SCHEDULES_A_TURN else now + _SWEEP_SECONDS
-        turn.write.remove_touches(touches)
+            self._touches_time = now if len(dirty_marks) == _MAX_SCHEDULES_A_TURN else now + _SWEEP_SECONDS
+        turn.write.remove_dirty_marks(dirty_marks)
         for judgement, _ in self.judgements:
             turn.write.add_judgement(judgement)
 
     def committed(self, turn: ShardTurn, now: float) -> None:
         if any(judgement.notices for judgement, _ in self.judgements):
-            self.announcer.note_new()
+            self.outbox_relay.note_new()
         if self.judgements or self._timer_time <= now:
             self._timer_time = self._store.deadlines.first_wake_time(self.fence.shard) or math.inf
         turn.messages += self._barrier.ask(self._timer_time, now)
@@ -91,7 +93,7 @@ class MonitorShard:
         barrier = self._barrier
         if barrier.asked_time is None:
             return math.inf
-        since = min(barrier.asked_time, self._timer_time) if barrier.heard_until else barrier.asked_time
+        since = min(barrier.asked_time, self._timer_time) if barrier.watermark else barrier.asked_time
         return since + self._max_wait_seconds()
 
     def _max_wait_seconds(self) -> float:
@@ -100,30 +102,30 @@ class MonitorShard:
         return _MAX_WAIT_SECONDS + (0.0 if is_alone else self._lease_seconds)
 
     def _records(
-        self, touched: Mapping[str, set[int]], due: Sequence[DeadlineRecord]
+        self, dirty_times: Mapping[str, set[int]], due: Sequence[DeadlineRecord]
     ) -> list[DeadlineRecord]:
-        records = {key: DeadlineRecord(key) for key in touched} | {record.key: record for record in due}
-        stored = self._store.deadlines.records(touched.keys() - {record.key for record in due})
+        records = {key: DeadlineRecord(key) for key in dirty_times} | {record.key: record for record in due}
+        stored = self._store.deadlines.records(dirty_times.keys() - {record.key for record in due})
         return list((records | {record.key: record for record in stored}).values())
 
     def _judge(
-        self, records: list[DeadlineRecord], touched: Mapping[str, set[int]], heard_until: float, now: float
+        self, records: list[DeadlineRecord], dirty_times: Mapping[str, set[int]], watermark: float, now: float
     ) -> None:
         store = self._store
-        eras = store.schedules.eras_after((record.key, record.revision) for record in records)
-        definitions = self._definitions(records, eras)
-        records = [take_in_eras(r, eras.get(r.key, ()), definitions[r.key]) for r in records]
-        tasks = self._choose(records, definitions, touched, heard_until)
+        revisions = store.schedules.revisions_after((record.key, record.revision) for record in records)
+        definitions = self._definitions(records, revisions)
+        records = [take_in_revisions(r, revisions.get(r.key, ()), definitions[r.key]) for r in records]
+        tasks = self._choose(records, definitions, dirty_times, watermark)
         runs, complete_until = store.ledger.in_spans(
             (task.record.key, span) for task in tasks for span in sorted(task.spans)
         )
         breaches: defaultdict[str, list[Breach]] = defaultdict(list)
-        touched_times = [(key, time) for key, times in touched.items() for time in sorted(times)]
+        touched_times = [(key, time) for key, times in dirty_times.items() for time in sorted(times)]
         for key, breach in store.deadlines.breaches_at(touched_times):
             breaches[key].append(breach)
         for record, until, _ in tasks:
             key, its_definitions = record.key, definitions[record.key]
-            its_touches = sorted(touched.get(key, ()))
+            its_touches = sorted(dirty_times.get(key, ()))
             evidence = Evidence(
                 its_definitions, runs.get(key, {}), complete_until.get(key), its_touches, breaches[key]
             )
@@ -134,15 +136,15 @@ class MonitorShard:
         self,
         records: Sequence[DeadlineRecord],
         definitions: Mapping[str, Mapping[int, Definition]],
-        touched: Mapping[str, set[int]],
-        heard_until: float,
+        dirty_times: Mapping[str, set[int]],
+        watermark: float,
     ) -> list[_Task]:
         """Takes as much of a backlog as fits in a turn. The other deadlines stay due, but no touch waits."""
         tasks, room, taken = [], _MAX_BACKLOG_A_TURN / self._store.shard_count, 0
         for record in records:
-            if room > 0 or record.key in touched:
-                until = heard_until if room > 0 else 0.0
-                spans = spans_to_read(record, definitions[record.key], touched.get(record.key, ()), until)
+            if room > 0 or record.key in dirty_times:
+                until = watermark if room > 0 else 0.0
+                spans = spans_to_read(record, definitions[record.key], dirty_times.get(record.key, ()), until)
                 tasks.append(_Task(record, until, spans))
                 taken += room > 0
                 room -= count_backlog(spans, definitions[record.key])
@@ -151,10 +153,10 @@ class MonitorShard:
         return tasks
 
     def _definitions(
-        self, records: Sequence[DeadlineRecord], eras: Mapping[str, list[Era]]
+        self, records: Sequence[DeadlineRecord], revisions: Mapping[str, list[Revision]]
     ) -> defaultdict[str, dict[int, Definition]]:
         wanted = {
-            (r.key, s.definition_revision) for r in records for s in (*r.stretches, *eras.get(r.key, ()))
+            (r.key, s.definition_revision) for r in records for s in (*r.ranges, *revisions.get(r.key, ()))
         }
         by_key: defaultdict[str, dict[int, Definition]] = defaultdict(dict)
         for (key, revision), definition in self._store.schedules.definitions_without_input(wanted).items():

@@ -34,7 +34,7 @@ class Barrier:
         self._for_monitor = for_monitor
         self.listening_since = now
         # Every event sent before this has arrived. None until the shard has settled, and 0 until a proof.
-        self.heard_until: float | None = None
+        self.watermark: float | None = None
         # When the proof that is awaited was first asked for.
         self.asked_time: float | None = None
         self._epoch = membership.epoch
@@ -48,14 +48,14 @@ class Barrier:
 
     def wake_time(self, timer_time: float) -> float:
         """Returns when a turn is needed, for a timer at `timer_time` to be acted on."""
-        if self.heard_until is None:
+        if self.watermark is None:
             return min(self._repeat_time, self.listening_since + MAX_SETTLING_SECONDS)
-        if self.asked_time is None or timer_time <= self.heard_until:
+        if self.asked_time is None or timer_time <= self.watermark:
             return timer_time
         return self._repeat_time
 
     def take_in(self, markers: list[Marker], now: float) -> None:
-        """Moves `heard_until` on, as far as the markers that have come back allow."""
+        """Moves `watermark` on, as far as the markers that have come back allow."""
         membership = self._membership
         if markers:
             membership.refresh()
@@ -64,26 +64,26 @@ class Barrier:
                 membership.note(marker.stamp)
             is_ours = self.listening_since <= marker.time <= self._last_sent
             if is_ours and not (marker.stamp and marker.stamp.queue == topology.CELERY_QUEUE):
-                self.heard_until = self.heard_until or 0.0
+                self.watermark = self.watermark or 0.0
         self._follow_epoch(now)
         for marker in markers:
             if marker.time in self._sent:
                 self._raise_watermarks(marker)
         if now >= self.listening_since + MAX_SETTLING_SECONDS - _ROUNDING_SECONDS:
-            self.heard_until = self.heard_until or 0.0
+            self.watermark = self.watermark or 0.0
         if markers and membership.is_complete and (proven := min(self._marks().values())) > -math.inf:
             self._sent = {time for time in self._sent if time > proven}
             self.assume_heard(min(proven, now))
 
     def assume_heard(self, time: float) -> None:
-        self.heard_until = max(self.heard_until or 0.0, time)
+        self.watermark = max(self.watermark or 0.0, time)
         if self.asked_time is not None and time >= self.asked_time:
             self.asked_time = None
 
     def ask(self, timer_time: float, now: float) -> list[Outgoing]:
         """Returns markers to send, if a timer is waiting for a proof or the last ones gave none."""
         if self.asked_time is None:
-            if self.heard_until is not None and not self.heard_until < timer_time <= now:
+            if self.watermark is not None and not self.watermark < timer_time <= now:
                 return []
             self.asked_time, self._repeats, self._warning_time = now, 0, now + _WARNING_SECONDS
             if not self._membership.is_complete:
@@ -109,7 +109,7 @@ class Barrier:
 
     def _queues(self) -> list[str]:
         """The first proof covers Celery's queue in any case, since no node may have read from it yet."""
-        with_celery = self._membership.is_celery_in_use or not self.heard_until
+        with_celery = self._membership.is_celery_in_use or not self.watermark
         return [topology.CALLBACK_QUEUE, topology.CELERY_QUEUE] if with_celery else [topology.CALLBACK_QUEUE]
 
     def _marks(self) -> dict[tuple[str, str], float]:
@@ -125,7 +125,7 @@ class Barrier:
         self._repeat_time = now + doubled(first_seconds, self._repeats, _MAX_REPEAT_SECONDS)
         self._repeats += 1
         queues = self._queues()
-        if self.heard_until is None:
+        if self.watermark is None:
             queues[0] = topology.GATEWAY_QUEUE  # and on from there, behind the commands that are waiting
         marker = Marker(self._last_sent, self._for_monitor, wants_stamp=True)
         return [envelopes.batch(queue, self._shard, [marker]) for queue in queues for _ in range(size)]

@@ -29,7 +29,7 @@ MAX_REPLY_BYTES = 15 * 1024 * 1024
 TOO_LARGE = failure("too_large", "the reply would be over 15 MiB; ask for less at a time")
 
 
-class Gathering:
+class PendingRequest:
     """One outsider's message, until each of its items has a reply."""
 
     def __init__(self, name: str, delivery: Delivery, encoding: Encoding, body: object) -> None:
@@ -54,7 +54,7 @@ class Gathering:
                 self.replies[position] = TOO_LARGE
 
 
-class Reception(ABC):
+class Ingress(ABC):
     def __init__(
         self, exchange: str, answers_queue: str, name: str, shard_count: int, metrics: Metrics
     ) -> None:
@@ -64,17 +64,17 @@ class Reception(ABC):
         self._names = (f"{name}.{number}" for number in itertools.count())
         self._shard_count = shard_count
         self._metrics = metrics
-        self._gatherings: dict[str, Gathering] = {}  # by deadline
+        self._pending: dict[str, PendingRequest] = {}  # by deadline
         self._forwards: dict[int, list[Item]] = {}
         self._messages: list[Outgoing] = []
         self._acks: list[Delivery] = []
 
     @abstractmethod
-    def _plan(self, gathering: Gathering, now: float) -> None:
+    def _plan(self, pending: PendingRequest, now: float) -> None:
         """Refuses the bad items, and puts the others in phases."""
 
     @abstractmethod
-    def _perform(self, gathering: Gathering, position: int, planned: Any, now: float) -> None: ...
+    def _perform(self, pending: PendingRequest, position: int, planned: Any, now: float) -> None: ...
 
     @abstractmethod
     def _pass_marker(self, shard: int, marker: Marker) -> None: ...
@@ -86,7 +86,7 @@ class Reception(ABC):
         return self._first_deadline()
 
     def _first_deadline(self) -> float:
-        return next((gathering.deadline for gathering in self._gatherings.values()), math.inf)
+        return next((pending.deadline for pending in self._pending.values()), math.inf)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         for arrival in arrivals:
@@ -108,14 +108,14 @@ class Reception(ABC):
     def _catch_up(self, now: float) -> None:
         """Does what is due once a turn's arrivals have been read."""
         while self._first_deadline() <= now:
-            self._expire(next(iter(self._gatherings.values())), now)
+            self._expire(next(iter(self._pending.values())), now)
 
-    def _expire(self, gathering: Gathering, now: float) -> None:
-        self._finish(gathering)
+    def _expire(self, pending: PendingRequest, now: float) -> None:
+        self._finish(pending)
 
     def _forward(
         self,
-        gathering: Gathering,
+        pending: PendingRequest,
         position: int,
         key: str,
         request: Any,
@@ -123,29 +123,31 @@ class Reception(ABC):
         original: tuple[Encoding, bytes] | None = None,
     ) -> None:
         ticket = None
-        if gathering.delivery.reply_to:
-            ticket = Ticket(self._answers_queue, gathering.name, position)
-            gathering.awaited.add(position)
+        if pending.delivery.reply_to:
+            ticket = Ticket(self._answers_queue, pending.name, position)
+            pending.awaited.add(position)
         requested = Requested(key, request, ticket, definition, original)
         self._forwards.setdefault(shard_of(key, self._shard_count), []).append(requested)
 
-    def _refuse(self, gathering: Gathering, position: int, refusal: Refusal, *, keep: bool = False) -> None:
+    def _refuse(
+        self, pending: PendingRequest, position: int, refusal: Refusal, *, keep: bool = False
+    ) -> None:
         """The item goes to the dead-letter queue if nobody will hear of the refusal, or `keep` says so."""
-        gathering.replies[position] = failure(refusal.code, str(refusal))
-        if keep or not gathering.delivery.reply_to:
-            body = self._body_of(gathering, position)
-            content_type = CONTENT_TYPES[gathering.encoding]
+        pending.replies[position] = failure(refusal.code, str(refusal))
+        if keep or not pending.delivery.reply_to:
+            body = self._body_of(pending, position)
+            content_type = CONTENT_TYPES[pending.encoding]
             self._messages.append(
                 envelopes.dead_letter(body, content_type, self._exchange, str(refusal), self._metrics)
             )
 
-    def _body_of(self, gathering: Gathering, position: int) -> bytes:
-        if gathering.is_list:
+    def _body_of(self, pending: PendingRequest, position: int) -> bytes:
+        if pending.is_list:
             try:
-                return encode_again(gathering.items[position], gathering.encoding)
+                return encode_again(pending.items[position], pending.encoding)
             except (ValueError, RecursionError):
                 pass  # too deeply nested to be written again, so the whole list stands for it
-        return gathering.delivery.body
+        return pending.delivery.body
 
     def _receive(self, delivery: Delivery, now: float) -> None:
         encoding: Encoding = "json"
@@ -161,13 +163,13 @@ class Reception(ABC):
             self._reply(delivery, encode(failure(refusal.code, str(refusal)), encoding), encoding)
             self._acks.append(delivery)
             return
-        self._begin(Gathering(next(self._names), delivery, encoding, body), now)
+        self._begin(PendingRequest(next(self._names), delivery, encoding, body), now)
 
-    def _begin(self, gathering: Gathering, now: float) -> None:
-        gathering.deadline = now + GATHER_SECONDS
-        self._gatherings[gathering.name] = gathering
-        self._plan(gathering, now)
-        self._go_on(gathering, now)
+    def _begin(self, pending: PendingRequest, now: float) -> None:
+        pending.deadline = now + GATHER_SECONDS
+        self._pending[pending.name] = pending
+        self._plan(pending, now)
+        self._go_on(pending, now)
 
     def _read_batch(self, delivery: Delivery, now: float) -> None:
         self._acks.append(delivery)
@@ -179,45 +181,45 @@ class Reception(ABC):
                 self._pass_marker(batch.shard, item)
             # Outsiders can send a batch to the shared queue, but not to this one.
             elif type(item) is Answer and delivery.queue == self._answers_queue:
-                gathering = self._gatherings.get(item.gathering)
-                if gathering and item.position in gathering.awaited:
-                    gathering.awaited.remove(item.position)
-                    gathering.replies[item.position] = gathering.replies[item.position] or item.reply
-                    if not gathering.awaited:
-                        self._go_on(gathering, now)
+                pending = self._pending.get(item.pending_id)
+                if pending and item.position in pending.awaited:
+                    pending.awaited.remove(item.position)
+                    pending.replies[item.position] = pending.replies[item.position] or item.reply
+                    if not pending.awaited:
+                        self._go_on(pending, now)
 
-    def _go_on(self, gathering: Gathering, now: float) -> None:
-        while gathering.phases and not gathering.awaited:
-            for position, planned in gathering.phases.popleft():
-                self._perform(gathering, position, planned, now)
-        self._conclude(gathering)
+    def _go_on(self, pending: PendingRequest, now: float) -> None:
+        while pending.phases and not pending.awaited:
+            for position, planned in pending.phases.popleft():
+                self._perform(pending, position, planned, now)
+        self._conclude(pending)
 
-    def _conclude(self, gathering: Gathering) -> None:
+    def _conclude(self, pending: PendingRequest) -> None:
         """Acknowledges a message that has been forwarded whole, and replies to one that has been answered."""
-        if not gathering.awaited:
-            self._finish(gathering)
-        elif not gathering.phases:
-            self._acknowledge(gathering)
+        if not pending.awaited:
+            self._finish(pending)
+        elif not pending.phases:
+            self._acknowledge(pending)
 
-    def _finish(self, gathering: Gathering) -> None:
-        del self._gatherings[gathering.name]
-        self._acknowledge(gathering)
-        if not gathering.delivery.reply_to:
+    def _finish(self, pending: PendingRequest) -> None:
+        del self._pending[pending.name]
+        self._acknowledge(pending)
+        if not pending.delivery.reply_to:
             return
         unanswered = failure("unavailable", f"no answer came within {GATHER_SECONDS:g} s; send it again")
-        replies = gathering.replies = [reply or unanswered for reply in gathering.replies]
-        body = encode(replies if gathering.is_list else replies[0], gathering.encoding)
+        replies = pending.replies = [reply or unanswered for reply in pending.replies]
+        body = encode(replies if pending.is_list else replies[0], pending.encoding)
         if len(body) > MAX_REPLY_BYTES:
-            gathering.drop_large_replies()
-            body = encode(replies if gathering.is_list else replies[0], gathering.encoding)
-        self._reply(gathering.delivery, body, gathering.encoding)
+            pending.drop_large_replies()
+            body = encode(replies if pending.is_list else replies[0], pending.encoding)
+        self._reply(pending.delivery, body, pending.encoding)
 
-    def _acknowledge(self, gathering: Gathering) -> None:
-        if not gathering.acknowledged:
-            gathering.acknowledged = True
-            gathering.items = []
-            self._acks.append(gathering.delivery)
-            gathering.delivery = replace(gathering.delivery, body=b"")
+    def _acknowledge(self, pending: PendingRequest) -> None:
+        if not pending.acknowledged:
+            pending.acknowledged = True
+            pending.items = []
+            self._acks.append(pending.delivery)
+            pending.delivery = replace(pending.delivery, body=b"")
 
     def _reply(self, delivery: Delivery, body: bytes, encoding: Encoding) -> None:
         if delivery.reply_to and topology.takes_replies(delivery.reply_to):

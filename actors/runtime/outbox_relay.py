@@ -31,8 +31,8 @@ _REPEAT_SECONDS = 15.0
 _MAX_OWED_SECONDS = 7 * 86_400.0
 
 
-class Announcing(NamedTuple):
-    announcer: "Announcer"
+class SentNotice(NamedTuple):
+    outbox_relay: "OutboxRelay"
     notices: list[StoredNotice]
 
 
@@ -77,7 +77,7 @@ class _Outbox:
         self.publishing = []
 
 
-class Announcer:
+class OutboxRelay:
     def __init__(self, store: Store, shard: int, sender: Sender) -> None:
         self.shard = shard
         is_invoker = sender == "invoker"
@@ -98,7 +98,7 @@ class Announcer:
     def send(self, now: float) -> list[Send]:
         """Returns what is due to be published. To be called after a commit."""
         return [
-            Send([_message(each, outbox is self._owed) for each in notices], token=Announcing(self, notices))
+            Send([_message(each, outbox is self._owed) for each in notices], token=SentNotice(self, notices))
             for outbox in (self._owed, self._refused, self._new)
             if (notices := outbox.take(now))
         ]

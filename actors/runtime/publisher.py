@@ -24,7 +24,7 @@ _MAX_STUCK_BYTES = 32 * 1024 * 1024
 _MAX_STUCK_MESSAGES = 10_000
 
 
-class Courier:
+class Publisher:
     """A queue that is full or has no leader holds up only its own messages, which keep their order."""
 
     def __init__(self, session: Session) -> None:

@@ -14,10 +14,10 @@ from ..metrics import Metrics
 from . import envelopes
 from .handler import Arrival, Confirmed, Deposed, Effect, Send, ShardGained, ShardLost
 from .membership import Membership
-from .outbox_relay import Announcer, Announcing
+from .outbox_relay import OutboxRelay, SentNotice
 
 
-class Parcel(NamedTuple):
+class WorkBatch(NamedTuple):
     """Items for one shard, and what to acknowledge and publish once they are applied."""
 
     shard: int
@@ -34,14 +34,14 @@ class ShardTurn:
         self.deliveries: list[Delivery] = []
         self.items: list[Item] = []
         self.messages: list[Outgoing] = []
-        self.parcels: list[Parcel] = []
+        self.work_batches: list[WorkBatch] = []
         # Set when it may answer somebody although it neither writes nor acknowledges.
         self.needs_fence = False
 
 
 class ShardWork(Protocol):
     fence: Fence
-    announcer: Announcer
+    outbox_relay: OutboxRelay
 
     def wake_time(self) -> float: ...
 
@@ -70,7 +70,7 @@ class ShardedWriter(ABC, Generic[Shard]):
     def _follow_up(self, turns: Sequence[tuple[Shard, ShardTurn]], now: float) -> list[Outgoing]:
         """Records what has committed in the metrics, and returns what to publish because of it."""
 
-    def _choose(self, delivered: list[Parcel], now: float) -> list[Parcel]:
+    def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:
         """What this turn applies."""
         return delivered
 
@@ -103,7 +103,7 @@ class ShardedWriter(ABC, Generic[Shard]):
         acks = [delivery for _, turn in done for delivery in turn.deliveries]
         if messages or acks:
             effects.append(Send(messages, acks))
-        return effects + [send for shard, _ in done for send in shard.announcer.send(now)]
+        return effects + [send for shard, _ in done for send in shard.outbox_relay.send(now)]
 
     def _commit(self, writes: Sequence[ShardWrite]) -> list[Fence]:
         if not writes:
@@ -131,16 +131,16 @@ class ShardedWriter(ABC, Generic[Shard]):
             if isinstance(arrival, Delivery) and (number := shard_of_queue(arrival.queue)) in shards:
                 dead: list[Outgoing] = []
                 batch = envelopes.open_batch(arrival, dead, self._metrics)
-                delivered.append(Parcel(number, batch.items if batch else (), arrival, dead))
-            elif isinstance(arrival, Confirmed) and isinstance(arrival.token, Announcing):
-                announcer, notices = arrival.token
-                if announcer.shard in shards and shards[announcer.shard].announcer is announcer:
-                    announcer.on_confirmed(notices, arrival, turn_of(announcer.shard).write, now)
-        for parcel in self._choose(delivered, now):
-            turn = turn_of(parcel.shard)
-            turn.parcels.append(parcel)
-            turn.items += parcel.items
-            turn.messages += parcel.messages
-            if parcel.delivery:
-                turn.deliveries.append(parcel.delivery)
+                delivered.append(WorkBatch(number, batch.items if batch else (), arrival, dead))
+            elif isinstance(arrival, Confirmed) and isinstance(arrival.token, SentNotice):
+                outbox_relay, notices = arrival.token
+                if outbox_relay.shard in shards and shards[outbox_relay.shard].outbox_relay is outbox_relay:
+                    outbox_relay.on_confirmed(notices, arrival, turn_of(outbox_relay.shard).write, now)
+        for work_batch in self._choose(delivered, now):
+            turn = turn_of(work_batch.shard)
+            turn.work_batches.append(work_batch)
+            turn.items += work_batch.items
+            turn.messages += work_batch.messages
+            if work_batch.delivery:
+                turn.deliveries.append(work_batch.delivery)
         return turns

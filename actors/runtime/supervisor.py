@@ -19,7 +19,7 @@ from . import envelopes
 from .actor import HandlerActor, Turn, TurnOutcome
 from .handler import Arrival, Confirmed, Deposed, Handler, Send, ShardGained, ShardLost
 from .inbox import Inbox
-from .publisher import Courier
+from .publisher import Publisher
 
 log = structlog.get_logger()
 
@@ -37,7 +37,7 @@ class Supervisor:
         self,
         role: str,
         make_handler: Callable[[], Handler],
-        courier: Courier,
+        publisher: Publisher,
         metrics: Metrics,
         on_deposed: Callable[[Fence], None],
         head_start_seconds: float = 0.0,
@@ -54,11 +54,11 @@ class Supervisor:
         self._last_failure: tuple[float, str | None] = (0.0, None)
         self._turn_began: float | None = None
         self._make_handler = make_handler
-        self._courier = courier
+        self._publisher = publisher
         self._metrics = metrics
         self._on_deposed = on_deposed
         self._inbox = Inbox()
-        self._has_mail = asyncio.Event()
+        self._has_messages = asyncio.Event()
         self._fences: dict[int, Fence] = {}
         # Given to the handler and not yet acknowledged by it, in order.
         self._held: dict[Delivery, None] = {}
@@ -74,7 +74,7 @@ class Supervisor:
 
     def receive(self, arrival: Arrival) -> None:
         self._inbox.append(arrival)
-        self._has_mail.set()
+        self._has_messages.set()
 
     def gain(self, fence: Fence) -> None:
         self._fences[fence.shard] = fence
@@ -93,7 +93,7 @@ class Supervisor:
         """Waits until all that has arrived so far has had its turn."""
         waiter = asyncio.get_running_loop().create_future()
         self._inbox.append(waiter)
-        self._has_mail.set()
+        self._has_messages.set()
         await waiter
 
     @property
@@ -160,12 +160,12 @@ class Supervisor:
             self._tick_time = now
             if arrivals or self._inbox or wake_time <= now:
                 break
-            self._has_mail.clear()
+            self._has_messages.clear()
             timer = asyncio.get_running_loop().call_later(
-                min(wake_time - now, _TICK_SECONDS), self._has_mail.set
+                min(wake_time - now, _TICK_SECONDS), self._has_messages.set
             )
             try:
-                await self._has_mail.wait()
+                await self._has_messages.wait()
             finally:
                 timer.cancel()
 
@@ -200,7 +200,7 @@ class Supervisor:
                 continue
             for delivery in effect.acks:
                 self._held.pop(delivery, None)
-            self._courier.send(effect, confirm)
+            self._publisher.send(effect, confirm)
 
     def _after_failure(self, error: Exception, arrivals: list[Arrival]) -> None:
         self._life += 1
@@ -215,7 +215,7 @@ class Supervisor:
                 del self._held[self._accused]
                 cause = f"the {self.role} failed on this message: {error!r}"
                 dead = envelopes.dead_delivery(self._accused, cause, self._metrics)
-                self._courier.send(Send([dead], deliveries), self.receive)
+                self._publisher.send(Send([dead], deliveries), self.receive)
             self._accused = deliveries[0] if len(deliveries) == 1 else None
             self._suspects = len(self._held)
         self._inbox.remove(lambda each: isinstance(each, Confirmed))

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 Waiting = TypeVar("Waiting")
 
 
-class Timeline(Generic[Waiting]):
+class TimerQueue(Generic[Waiting]):
     def __init__(self) -> None:
         self._times: list[float] = []
         # A list until its time comes: under jitter most hold one thing, and a deque is many times the size.

@@ -19,7 +19,7 @@ from dueline.definitions.definition_reader import read_definition
 from dueline.messages.limits import MAX_PAGE_ITEMS
 from dueline.messages.names import DEFAULT_NAMESPACE, schedule_key, shard_of
 from dueline.rules.runs.effects import Transition
-from dueline.rules.runs.model import MAX_WAITING_STARTS, Era, Schedule, ScheduleRecord
+from dueline.rules.runs.model import MAX_WAITING_STARTS, Revision, Schedule, ScheduleRecord
 from dueline.sdk import Client
 from dueline.store.opening import open_store
 from dueline.store.writes import ShardWrite
@@ -151,14 +151,16 @@ def _names(count: int) -> list[str]:
 def _store_schedules(store_url: str, count: int, written: Mapping[str, object], cursor: int) -> None:
     """Writes minutely schedules as a node that stopped at `cursor` would have left them."""
     definition = read_definition(written)
-    era = Era(1, cursor, cursor, "active", 1, definition=definition)
+    revision = Revision(1, cursor, cursor, "active", 1, definition=definition)
     with contextlib.closing(open_store(store_url)) as store:
         writes = [ShardWrite(store.take_shard(n, "benchmark"), cursor) for n in range(store.shard_count)]
         for key in (schedule_key(DEFAULT_NAMESPACE, name) for name in _names(count)):
             record = ScheduleRecord(
                 key, revision=1, definition_revision=1, status="active", cursor=cursor, next_time=cursor + 60
             )
-            transition = Transition(Schedule(record, definition, {}), ScheduleRecord(key), eras=[era])
+            transition = Transition(
+                Schedule(record, definition, {}), ScheduleRecord(key), revisions=[revision]
+            )
             writes[shard_of(key, store.shard_count)].add_transition(transition)
         if store.commit(writes):
             raise RuntimeError("the schedules were not written")

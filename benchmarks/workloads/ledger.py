@@ -16,7 +16,7 @@ from suite.results import Figures
 from dueline.definitions.definition_reader import read_definition
 from dueline.messages.names import DEFAULT_NAMESPACE, format_run_id, schedule_key, shard_of
 from dueline.rules.runs.effects import Transition
-from dueline.rules.runs.model import Era, Run, Schedule, ScheduleRecord
+from dueline.rules.runs.model import Revision, Run, Schedule, ScheduleRecord
 from dueline.sdk import Client
 from dueline.store.opening import open_store
 from dueline.store.writes import ShardWrite
@@ -79,7 +79,7 @@ def _served(lab: Lab, rows: int) -> Iterator[dict[str, Callable[[], bool]]]:
 def _write_history(directory: Path, times: range) -> None:
     """In bulk, through the store's own fenced commits: really running them all would take half an hour."""
     definition = read_definition({"every": _PERIOD_SECONDS})
-    era = Era(1, times[0] - 1, times[0] - 1, "active", 1, definition=definition)
+    revision = Revision(1, times[0] - 1, times[0] - 1, "active", 1, definition=definition)
     with contextlib.closing(open_store(f"sqlite:///{directory}/dueline.db")) as store:
         fences = [store.take_shard(shard, "benchmark") for shard in range(store.shard_count)]
         for at in range(0, len(times), _TIMES_A_COMMIT):
@@ -97,7 +97,10 @@ def _write_history(directory: Path, times: range) -> None:
                 )
                 runs = {run.run_id: run for run in (_succeeded(key, time) for time in some)}
                 transition = Transition(
-                    Schedule(record, definition, {}), ScheduleRecord(key), runs=runs, eras=[] if at else [era]
+                    Schedule(record, definition, {}),
+                    ScheduleRecord(key),
+                    runs=runs,
+                    revisions=[] if at else [revision],
                 )
                 writes[shard_of(key, store.shard_count)].add_transition(transition)
             if store.commit(writes):

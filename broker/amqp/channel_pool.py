@@ -20,7 +20,7 @@ _Destination = tuple[str, str]
 _EXCLUSIVE_QUEUES: _Destination = (topology.DIRECT, "")
 
 
-class Publisher:
+class ChannelPool:
     def __init__(self, link: Link, end_session: Callable[[str], None]) -> None:
         self._link = link
         self._end_session = end_session

@@ -18,7 +18,7 @@ from ..transport import (
     Session,
     Subscription,
 )
-from .channel_pool import Publisher
+from .channel_pool import ChannelPool
 from .frames import PublishEncoder
 from .link import CLOSE_SECONDS, MAX_CONCURRENT_REQUESTS, Channel, Link
 from .subscription import AmqpSubscription
@@ -53,7 +53,7 @@ class AmqpSession:
     def __init__(self, url: URL, name: str) -> None:
         self._consuming = Link(url.update_query(name=f"{name} (consuming)"), self._lose_connection)
         self._publishing = Link(url.update_query(name=f"{name} (publishing)"), self._lose_connection)
-        self._publisher: Publisher | None = None
+        self._channels: ChannelPool | None = None
         self._subscriptions: set[AmqpSubscription] = set()
         self._spare_channels: list[Channel] = []
         self._declaration_slots = asyncio.Semaphore(_MAX_CONCURRENT_DECLARATIONS)
@@ -64,7 +64,7 @@ class AmqpSession:
     async def open(self) -> None:
         await self._consuming.open()
         await self._publishing.open()
-        self._publisher = Publisher(self._publishing, self._end)
+        self._channels = ChannelPool(self._publishing, self._end)
         if self._has_ended.is_set():
             raise BrokerError(self._reason)
 
@@ -117,8 +117,8 @@ class AmqpSession:
         await link.close_channel(channel, timeout_seconds)
 
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
-        assert self._publisher is not None
-        return await self._publisher.publish(messages, timeout_seconds)
+        assert self._channels is not None
+        return await self._channels.publish(messages, timeout_seconds)
 
     async def subscribe(self, queue: str, receive: Callable[[Delivery], None], prefetch: int) -> Subscription:
         subscription = await self._new_subscription(queue, receive)
@@ -164,6 +164,6 @@ class AmqpSession:
             return
         self._reason = reason
         self._has_ended.set()
-        if self._publisher is not None:
-            self._publisher.stop()
+        if self._channels is not None:
+            self._channels.stop()
         self._closing = asyncio.gather(self._consuming.close(reason), self._publishing.close(reason))

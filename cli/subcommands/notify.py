@@ -7,7 +7,7 @@ import typer
 
 from ...broker.amqp.session import AmqpTransport
 from ...node.process import run_until_signalled
-from ...runners.notifier.consumer import AlarmRelay
+from ...runners.notifier.consumer import AlarmConsumer
 from ...runners.notifier.spool import AlarmSpool, spool_directory
 from ...runners.notifier.targets import open_targets
 from ..connection import BrokerOption, broker_url
@@ -35,4 +35,4 @@ def notify(
         targets = open_targets(urls)
         transport = AmqpTransport(broker_url(broker))
         spool = AlarmSpool(spool_directory(), transport.location)
-        run_until_signalled(AlarmRelay(transport, targets, spool).run())
+        run_until_signalled(AlarmConsumer(transport, targets, spool).run())

@@ -12,7 +12,7 @@ from typing import IO, Self
 
 from ...broker.transport import BrokerError
 from . import rabbitmq_watchdog
-from .rabbitmq_config import LOOPBACK, NodeFiles, Ports
+from .rabbitmq_config import LOOPBACK, Ports, RabbitMQConfig
 from .rabbitmq_installation import INSTALL_ADVICE, Installation, find_rabbitmq
 
 __all__ = ["INSTALL_ADVICE", "Installation", "PrivateRabbitMQ", "find_rabbitmq"]
@@ -30,7 +30,7 @@ class PrivateRabbitMQ:
 
     def __init__(self, installation: Installation, directory: Path, management: bool = False) -> None:
         self._installation = installation
-        self._files = NodeFiles(directory.absolute())
+        self._files = RabbitMQConfig(directory.absolute())
         self._management = management
         self._ports: Ports | None = None
         self._running = contextlib.ExitStack()
@@ -103,20 +103,20 @@ class PrivateRabbitMQ:
         with contextlib.ExitStack() as held:
             held.enter_context(_lock(directory / "owner.lock", wait_seconds=0))
             # The keeper inherits this lock. One whose owner was killed may still be stopping its node.
-            with _lock(directory / "keeper.lock", wait_seconds=_STOP_SECONDS) as keeper_lock:
+            with _lock(directory / "keeper.lock", wait_seconds=_STOP_SECONDS) as watchdog_lock:
                 ports = self._files.choose_ports()
                 self._files.prepare(ports, self._management)
-                keeper = self._spawn_keeper(ports, keeper_lock)
-                held.callback(_dismiss, keeper)
-            if not self._await_boot(keeper):
+                watchdog = self._spawn_watchdog(ports, watchdog_lock)
+                held.callback(_dismiss, watchdog)
+            if not self._await_boot(watchdog):
                 return False
             self._files.record_start(ports)
-            assert keeper.stdin is not None
-            keeper.stdin.write(b"\n")
+            assert watchdog.stdin is not None
+            watchdog.stdin.write(b"\n")
             self._ports, self._running = ports, held.pop_all()
         return True
 
-    def _spawn_keeper(self, ports: Ports, lock: IO[bytes]) -> subprocess.Popen[bytes]:
+    def _spawn_watchdog(self, ports: Ports, lock: IO[bytes]) -> subprocess.Popen[bytes]:
         programs = [self._installation.erlang / "epmd", self._installation.scripts / "rabbitmq-server"]
         with self._files.log.open("wb") as log:
             return subprocess.Popen(
@@ -131,9 +131,9 @@ class PrivateRabbitMQ:
                 start_new_session=True,
             )
 
-    def _await_boot(self, keeper: subprocess.Popen[bytes]) -> bool:
+    def _await_boot(self, watchdog: subprocess.Popen[bytes]) -> bool:
         deadline = time.monotonic() + _START_SECONDS
-        while keeper.poll() is None and time.monotonic() < deadline:
+        while watchdog.poll() is None and time.monotonic() < deadline:
             if self._files.log_says("Server startup complete"):
                 return True
             time.sleep(_POLL_SECONDS)
@@ -156,17 +156,17 @@ def _lock(path: Path, wait_seconds: float) -> IO[bytes]:
                 return file
 
 
-def _dismiss(keeper: subprocess.Popen[bytes]) -> None:
-    assert keeper.stdin is not None and keeper.stdout is not None
-    keeper.stdin.close()
-    keeper.terminate()
-    with keeper.stdout:
+def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
+    assert watchdog.stdin is not None and watchdog.stdout is not None
+    watchdog.stdin.close()
+    watchdog.terminate()
+    with watchdog.stdout:
         try:
-            keeper.wait(_STOP_SECONDS)
+            watchdog.wait(_STOP_SECONDS)
         except subprocess.TimeoutExpired:
-            keeper.kill()
-            keeper.wait()
+            watchdog.kill()
+            watchdog.wait()
         # A keeper that was killed has left its node running.
-        if keeper.returncode < 0 and (group := keeper.stdout.readline()):
+        if watchdog.returncode < 0 and (group := watchdog.stdout.readline()):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(int(group), signal.SIGKILL)

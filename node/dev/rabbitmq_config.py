@@ -29,7 +29,7 @@ class Ports(NamedTuple):
     epmd: int
 
 
-class NodeFiles:
+class RabbitMQConfig:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.log = directory / "rabbitmq.log"

@@ -21,17 +21,19 @@ _PROMPT_SECONDS = 5.0
 
 
 def absence(facts: Facts) -> tuple[Outcome, Account]:
-    record, era = facts.schedule.record, facts.eras.in_force
+    record, revision = facts.schedule.record, facts.revisions.in_force
     subject = f"{name_of(facts.key)} has no run for {local(facts.time, facts.timezone)}."
     if not is_due(facts.definition.times, facts.time):
         outcome, account = _not_due(facts)
     elif _is_behind_a_future_cursor(facts):
         outcome, account = "cursor_in_future", cursor_ahead(facts)
-    elif era is None:
+    elif revision is None:
         outcome, account = _before_history(facts)
-    elif not facts.eras.generated:
-        outcome = "paused" if is_pause(era) else "deleted" if era.status == "deleted" else "exhausted"
-        account = inactivity(facts, facts.eras)
+    elif not facts.revisions.generated:
+        outcome = (
+            "paused" if is_pause(revision) else "deleted" if revision.status == "deleted" else "exhausted"
+        )
+        account = inactivity(facts, facts.revisions)
         if facts.time <= facts.now and record.status != "deleted":
             account.advice.extend(backfill_advice(facts))
     elif facts.time > record.cursor:
@@ -63,18 +65,18 @@ def cursor_ahead(facts: Facts) -> Account:
 
 
 def _is_behind_a_future_cursor(facts: Facts) -> bool:
-    cursor, eras = facts.schedule.record.cursor, facts.eras
-    was_created_in_the_future = not eras.earlier and eras.later[0].time > facts.now
+    cursor, revisions = facts.schedule.record.cursor, facts.revisions
+    was_created_in_the_future = not revisions.earlier and revisions.later[0].time > facts.now
     is_passed_over = facts.time > facts.now or was_created_in_the_future
     return is_in_the_future(cursor, facts.now) and facts.time <= cursor and is_passed_over
 
 
 def _before_history(facts: Facts) -> tuple[Outcome, Account]:
-    first = facts.eras.later[0]
-    if first.revision > 1 and first.status != "deleted":
+    first = facts.revisions.later[0]
+    if first.number > 1 and first.status != "deleted":
         sentence = f"The schedule's history before {facts.at(first.time)} has passed its retention."
         return "pruned", Account([sentence], [])
-    if first.revision > 1:
+    if first.number > 1:
         sentence = f"The schedule had finished, and its history was pruned at {facts.at(first.time)}."
         return "pruned", Account([sentence], [])
     sentence = f"The schedule was not created until {facts.at(first.time)}."

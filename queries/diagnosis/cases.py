@@ -9,7 +9,7 @@ from msgspec import Struct
 from ...messages.definition import Definition
 from ...messages.diagnoses import Fault, FindingCode, Severity
 from ...messages.states import Cause
-from ...rules.runs.model import Era, Run, ScheduleRecord
+from ...rules.runs.model import Revision, Run, ScheduleRecord
 from ...rules.sla.model import Breach
 from .facts import Depth
 from .timeline import duration, was_taken
@@ -36,7 +36,7 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     runs: list[Run]
     # Those runs, its open ones, and those that blocked any of them.
     known: dict[str, Run]
-    eras: list[Era] = []  # the newest few, oldest first; read only if a start was generated late
+    revisions: list[Revision] = []  # the newest few, oldest first; read only if a start was generated late
     breaches: list[Breach] = []
     shard: int = 0
     shard_is_owned: bool = True

@@ -57,12 +57,16 @@ def deadline_advice(statuses: list[DeadlineStatus], timeline: list[Span]) -> lis
 
 
 def _has_deadlines(facts: Facts) -> bool:
-    era = facts.eras.in_force
+    revision = facts.revisions.in_force
     if (facts.run and facts.run.manual) or not is_due(facts.definition.times, facts.time):
         return False
     if facts.was_put_late:
-        return any(facts.time in later.late_times for later in facts.eras.later)
-    return era is not None and era.status in ("active", "paused_on_failure") and not era.is_used_up
+        return any(facts.time in later.late_times for later in facts.revisions.later)
+    return (
+        revision is not None
+        and revision.status in ("active", "paused_on_failure")
+        and not revision.is_used_up
+    )
 
 
 def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
@@ -75,8 +79,12 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
         happened = breach.happened_time
     is_met = happened is not None and happened <= limit
     if breach is None and not is_met:
-        is_pruned = facts.run is None and facts.eras.generated and facts.time <= facts.schedule.record.cursor
-        deleted_time = next((era.time for era in facts.eras.later if era.status == "deleted"), None)
+        is_pruned = (
+            facts.run is None and facts.revisions.generated and facts.time <= facts.schedule.record.cursor
+        )
+        deleted_time = next(
+            (revision.time for revision in facts.revisions.later if revision.status == "deleted"), None
+        )
         if is_pruned or is_excused(facts.run, limit, deleted_time):
             return None
     return DeadlineStatus(

@@ -3,7 +3,7 @@
 from ...messages.amounts import counted, length
 from ...messages.celery_tasks import is_queue_missing
 from ...rules.runs.model import MAX_WAITING_STARTS, Run
-from .facts import Eras, Facts
+from .facts import Facts, Revisions
 from .inactivity import inactivity
 from .wording import Account, excerpt, run_command
 
@@ -132,7 +132,7 @@ def _previous_run(facts: Facts, run: Run) -> Account:
 
 
 def _scheduler_delay(facts: Facts, run: Run) -> Account:
-    end = facts.eras.end_of_pause
+    end = facts.revisions.end_of_pause
     if end is not None and end.catches_up:
         return Account([f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it."], [])
     sentence = "The scheduler was down or behind; the job is not at fault."
@@ -168,9 +168,13 @@ def _while_inactive(facts: Facts, run: Run, statuses: tuple[str, ...]) -> Accoun
     """The start was made under one era and dropped under a later one."""
     closed = run.close_time or facts.now
     opening = f"It was skipped at {facts.at(closed)}, before it had started: the schedule was {run.reason}."
-    eras = [*reversed(facts.eras.earlier), *facts.eras.later]
-    found = [index for index, era in enumerate(eras) if era.time <= closed and era.status in statuses]
+    revisions = [*reversed(facts.revisions.earlier), *facts.revisions.later]
+    found = [
+        index
+        for index, revision in enumerate(revisions)
+        if revision.time <= closed and revision.status in statuses
+    ]
     if not found:
         return Account([opening], [])
-    account = inactivity(facts, Eras(eras[found[-1] :: -1], eras[found[-1] + 1 :]))
+    account = inactivity(facts, Revisions(revisions[found[-1] :: -1], revisions[found[-1] + 1 :]))
     return Account([opening, *account.sentences], account.advice)

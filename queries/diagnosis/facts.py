@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ...messages.definition import Definition, TimeSpec
 from ...messages.instants import format_instant
-from ...rules.runs.model import Era, Run, Schedule
+from ...rules.runs.model import Revision, Run, Schedule
 from ...rules.sla.model import Breach
 from ...rules.times import timetable
 from .wording import command, local
@@ -19,21 +19,21 @@ class Depth(NamedTuple):
     consumers: int
 
 
-class Eras(NamedTuple):
+class Revisions(NamedTuple):
     """Those around a time, each list beginning with the nearest. The first of `earlier` was in force."""
 
-    earlier: list[Era]
-    later: list[Era]
+    earlier: list[Revision]
+    later: list[Revision]
 
     @property
-    def in_force(self) -> Era | None:
+    def in_force(self) -> Revision | None:
         return self.earlier[0] if self.earlier else None
 
     @property
-    def end_of_pause(self) -> Era | None:
+    def end_of_pause(self) -> Revision | None:
         if self.in_force is None or not is_pause(self.in_force):
             return None
-        return next((era for era in self.later if not is_pause(era)), None)
+        return next((revision for revision in self.later if not is_pause(revision)), None)
 
     @property
     def generated(self) -> bool:
@@ -48,7 +48,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     time: int
     now: float
     schedule: Schedule
-    eras: Eras
+    revisions: Revisions
     # The one in force at the time, and the one that the run was sent under. An edit may lie between.
     definition: Definition
     run_definition: Definition
@@ -80,15 +80,15 @@ class Facts(Struct, frozen=True, kw_only=True):
         return local(time, self.timezone, beside=self.time)
 
 
-def is_pause(era: Era) -> bool:
-    return era.status in ("paused", "paused_on_failure")
+def is_pause(revision: Revision) -> bool:
+    return revision.status in ("paused", "paused_on_failure")
 
 
 def is_due(spec: TimeSpec, time: int) -> bool:
     return timetable(spec).next_after(time - 1) == time
 
 
-def era_that_put(run: Run, eras: list[Era]) -> Era | None:
+def revision_that_put(run: Run, revisions: list[Revision]) -> Revision | None:
     """The put that made this run's row, as one does for an `at` that has passed already."""
-    puts = (era for era in eras if era.definition_revision == era.revision)
-    return next((era for era in puts if era.time == run.buffered_time), None)
+    puts = (revision for revision in revisions if revision.definition_revision == revision.number)
+    return next((revision for revision in puts if revision.time == run.buffered_time), None)

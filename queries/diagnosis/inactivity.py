@@ -3,23 +3,25 @@
 from itertools import takewhile
 
 from ...messages.amounts import counted
-from ...rules.runs.model import Era
-from .facts import Eras, Facts, is_pause
+from ...rules.runs.model import Revision
+from .facts import Facts, Revisions, is_pause
 from .wording import Account, command, excerpt
 
 
-def inactivity(facts: Facts, eras: Eras) -> Account:
+def inactivity(facts: Facts, revisions: Revisions) -> Account:
     """About the era in force among `eras`, which is not an active one."""
-    era = eras.earlier[0]
-    if is_pause(era):
-        return _pause(facts, eras)
+    revision = revisions.earlier[0]
+    if is_pause(revision):
+        return _pause(facts, revisions)
     # An edit begins a new era, but not a new state of affairs.
-    first = list(takewhile(lambda other: other.status == era.status, eras.earlier))[-1]
-    if era.status == "deleted":
-        sentences = [f"The schedule was deleted at {facts.at(first.time)}{_note(era)}."]
-        if eras.later:
-            sentences.append(f"It was created again at {facts.at(eras.later[0].time)}.")
-        return Account(sentences, [] if eras.later else ["To bring it back, apply its definition again."])
+    first = list(takewhile(lambda other: other.status == revision.status, revisions.earlier))[-1]
+    if revision.status == "deleted":
+        sentences = [f"The schedule was deleted at {facts.at(first.time)}{_note(revision)}."]
+        if revisions.later:
+            sentences.append(f"It was created again at {facts.at(revisions.later[0].time)}.")
+        return Account(
+            sentences, [] if revisions.later else ["To bring it back, apply its definition again."]
+        )
     limit = facts.definition.remaining_actions
     allowance = "its runs" if limit is None else f"the {counted(limit, 'run')}"
     sentence = f"By {facts.at(first.time)} the schedule had used {allowance} that `remaining_actions` allows."
@@ -27,20 +29,20 @@ def inactivity(facts: Facts, eras: Eras) -> Account:
     return Account([sentence], ["To let it run again, change or remove `remaining_actions`."] * is_still)
 
 
-def _pause(facts: Facts, eras: Eras) -> Account:
-    era = eras.earlier[0]
-    first = list(takewhile(is_pause, eras.earlier))[-1]
+def _pause(facts: Facts, revisions: Revisions) -> Account:
+    revision = revisions.earlier[0]
+    first = list(takewhile(is_pause, revisions.earlier))[-1]
     since = facts.at(first.time)
     if first.status == "paused_on_failure":
         sentences = [f"The schedule paused itself at {since}, under `pause_on_failure`: {first.note}."]
-    elif first.definition_revision == first.revision:
+    elif first.definition_revision == first.number:
         sentences = [f"The schedule was paused at {since} by its definition, which set `paused = true`."]
     else:
         sentences = [f"The schedule was paused at {since} by a `pause` command{_note(first)}."]
-    if era.note != first.note and era.note:
-        sentences.append(f"A later `pause` left the note {excerpt(era.note)}.")
+    if revision.note != first.note and revision.note:
+        sentences.append(f"A later `pause` left the note {excerpt(revision.note)}.")
 
-    end = eras.end_of_pause
+    end = revisions.end_of_pause
     if end is not None:
         verb = "deleted" if end.status == "deleted" else "resumed"
         return Account([*sentences, f"It was {verb} at {facts.at(end.time)}{_note(end)}."], [])
@@ -50,5 +52,5 @@ def _pause(facts: Facts, eras: Eras) -> Account:
     return Account([*sentences, "It is still paused."], [advice])
 
 
-def _note(era: Era) -> str:
-    return f", with the note {excerpt(era.note)}" if era.note else ""
+def _note(revision: Revision) -> str:
+    return f", with the note {excerpt(revision.note)}" if revision.note else ""

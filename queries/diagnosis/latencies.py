@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...messages.amounts import length
 from ...messages.names import name_of
-from ...rules.runs.model import Era, Run
+from ...rules.runs.model import Revision, Run
 from .cases import Case
 from .facts import is_pause
 from .timeline import first_dispatch_time, first_sent_time, generated_time
@@ -37,15 +37,15 @@ def overlap_wait(run: Run, now: float) -> float:
     return freed - max(run.actual_time, run.buffered_time)
 
 
-def was_late_on_request(run: Run, eras: Sequence[Era], at_times: Sequence[int]) -> bool:
+def was_late_on_request(run: Run, revisions: Sequence[Revision], at_times: Sequence[int]) -> bool:
     """A resume that catches up, and an `at` that is put late, make old starts without being slow."""
     paused_after = None
-    for era in eras:
-        if era.catches_up and (paused_after or 0) < run.nominal_time <= era.after:
+    for revision in revisions:
+        if revision.catches_up and (paused_after or 0) < run.nominal_time <= revision.after:
             return True
-        if era.time == run.buffered_time and run.nominal_time in at_times:
+        if revision.time == run.buffered_time and run.nominal_time in at_times:
             return True
-        paused_after = (paused_after or era.after) if is_pause(era) else None
+        paused_after = (paused_after or revision.after) if is_pause(revision) else None
     return False
 
 

@@ -25,7 +25,7 @@ def _open(facts: Facts, run: Run) -> Account:
             return Account(
                 [f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."], []
             )
-        holder = facts.schedule.line.get(facts.schedule.record.holder or "")
+        holder = facts.schedule.active_runs.get(facts.schedule.record.holder or "")
         silence = facts.now - (holder.heard_time or facts.now) if holder else 0.0
         if silence >= facts.definition.heartbeat_timeout_seconds:
             sentence = "It is in the buffer until the run before it is heard from or lost"
@@ -154,7 +154,7 @@ def _tries(run: Run) -> list[str]:
 
 def _delays(facts: Facts, run: Run) -> Account:
     sentences, advice = [], []
-    generating, end = generated_time(run) - run.actual_time, facts.eras.end_of_pause
+    generating, end = generated_time(run) - run.actual_time, facts.revisions.end_of_pause
     if facts.was_put_late:
         sentences.append(f"Its `at` had passed when it was put, at {facts.at(run.buffered_time)}.")
     elif not run.manual and end is not None and end.catches_up:

@@ -49,7 +49,11 @@ def _cursor(case: Case) -> Iterator[Symptom]:
 def _is_catching_up(case: Case) -> bool:
     if case.record.catch_up_overflows:
         return True
-    return bool(case.eras) and case.eras[-1].catches_up and case.now - case.eras[-1].time < LATE_SECONDS
+    return (
+        bool(case.revisions)
+        and case.revisions[-1].catches_up
+        and case.now - case.revisions[-1].time < LATE_SECONDS
+    )
 
 
 def _late_generation(case: Case) -> Iterator[Symptom]:
@@ -59,7 +63,7 @@ def _late_generation(case: Case) -> Iterator[Symptom]:
         if run.buffered_time >= case.since
         and run.reason != "recovered"
         and (run.reason == "not_buffered" or generate_latency(run) >= LATE_SECONDS)
-        and not was_late_on_request(run, case.eras, case.definition.times.at)
+        and not was_late_on_request(run, case.revisions, case.definition.times.at)
     ]
     if not runs:
         return

@@ -88,7 +88,7 @@ def ask_for_more(draft: Draft) -> float | None:
     for backfill in backfills:
         if backfill.asked_time + _ASK_AGAIN_SECONDS <= draft.now:
             backfill.asked = 0
-    unsent = [run for run in draft.line.values() if run.attempt < 1 or run.state == "dispatching"]
+    unsent = [run for run in draft.active_runs.values() if run.attempt < 1 or run.state == "dispatching"]
     unsent_by_suffix = Counter(run.suffix for run in unsent)
     free = _SHARED_ROOM - len(unsent) - draft.tail_size - sum(backfill.asked for backfill in backfills)
 

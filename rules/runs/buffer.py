@@ -20,7 +20,9 @@ def on_due(draft: Draft, due: Due) -> None:
     record = draft.record
     if due.revision != record.revision or due.from_cursor != record.cursor:
         is_repeat = due.revision == record.revision and due.cursor <= record.cursor
-        draft.out.generator_is_stale |= not is_repeat and wants_due_times(record, draft.line, draft.tail_size)
+        draft.out.generator_is_stale |= not is_repeat and wants_due_times(
+            record, draft.active_runs, draft.tail_size
+        )
         return
     if not record.catch_up_overflows:
         _measure_lateness(draft, due)
@@ -73,16 +75,16 @@ def buffer_due(draft: Draft, due: Due) -> list[DroppedTimes]:
     return overruns
 
 
-def wants_due_times(record: ScheduleRecord, line: Mapping[str, Run], tail_size: int = 0) -> bool:
+def wants_due_times(record: ScheduleRecord, active_runs: Mapping[str, Run], tail_size: int = 0) -> bool:
     """Says whether a batch is worth making. Times that are held back wait until half the buffer is free."""
     return (
         not record.catch_up_overflows
-        or tail_size + sum(run.attempt < 1 for run in line.values()) <= MAX_WAITING_STARTS // 2
+        or tail_size + sum(run.attempt < 1 for run in active_runs.values()) <= MAX_WAITING_STARTS // 2
     )
 
 
 def room_in_buffer(draft: Draft) -> int:
-    if not (draft.line or draft.tail):
+    if not (draft.active_runs or draft.tail):
         return MAX_WAITING_STARTS
     return max(0, MAX_WAITING_STARTS - draft.tail_size - sum(run.count for run in draft.waiting()))
 

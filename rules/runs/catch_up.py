@@ -38,7 +38,7 @@ def review_catch_up(draft: Draft, due: Due) -> None:
             for run in draft.waiting():
                 if not run.manual:
                     draft.edit(run).policy = draft.definition.overlap
-        elif not record.catch_up_overflows and all(run.manual for run in draft.line.values()):
+        elif not record.catch_up_overflows and all(run.manual for run in draft.active_runs.values()):
             end_catch_up(draft)
 
 
@@ -51,7 +51,7 @@ def automatic_policy(draft: Draft) -> Overlap:
 def _is_late(draft: Draft, due: Due) -> bool:
     actual_time = due.starts[0].actual_time
     is_overtaken = len(due.starts) > 1 or (due.next_time is not None and due.next_time <= draft.now)
-    return is_overtaken or actual_time < max(draft.moment.listening_since, draft.now - _LATE_SECONDS)
+    return is_overtaken or actual_time < max(draft.context.listening_since, draft.now - _LATE_SECONDS)
 
 
 def _cannot_gain(draft: Draft, start: DueTime, late_until: int) -> bool:

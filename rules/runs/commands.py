@@ -30,7 +30,7 @@ from .effects import Reply
 from .endings import end_run, take_back_retry
 from .generation import generate
 from .model import ScheduleStatus
-from .revisions import begin_era, unpaused_status
+from .revisions import begin_revision, unpaused_status
 from .stopping import request_stop
 
 _LATE_AT_SECONDS = 3_600
@@ -39,7 +39,9 @@ _LATE_AT_SECONDS = 3_600
 def on_command(draft: Draft, command: Change, definition: Definition | None) -> Reply:
     request_id = command.request_id
     if request_id is not None:
-        earlier = draft.out.remembered.get(request_id) or draft.known.replies.get((draft.key, request_id))
+        earlier = draft.out.remembered.get(request_id) or draft.prefetched.replies.get(
+            (draft.key, request_id)
+        )
         if earlier is not None:
             return earlier
     try:
@@ -67,10 +69,10 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
         case _ if record.status == "deleted":
             raise no_such_schedule(draft.key)
         case Pause() if record.status != "paused" or command.note not in (None, record.note):
-            begin_era(draft, "paused", note=command.note)
+            begin_revision(draft, "paused", note=command.note)
         case Resume() if record.paused:
             status = unpaused_status(draft.definition, record.actions_used)
-            begin_era(draft, status, note=command.note, catch_up=command.catch_up)
+            begin_revision(draft, status, note=command.note, catch_up=command.catch_up)
         case DeleteSchedule():
             _delete(draft, command.note)
         case Trigger() | Backfill() if draft.definition.protocol == "watch":
@@ -108,7 +110,7 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
             "paused" if definition.paused else unpaused_status(definition, record.actions_used),
             None,
         )
-    begin_era(draft, status, note=note, definition=definition)
+    begin_revision(draft, status, note=note, definition=definition)
     _take_past_at_times(draft, previous)
 
 
@@ -143,12 +145,12 @@ def _take_past_at_times(draft: Draft, previous: Definition) -> None:
         else:
             # Its actual time is now: it is due at once, and the scheduler is not late.
             add_start(draft, DueTime(at, max(at, draft.now), due.previous_nominal_time))
-            era = draft.out.eras[-1]
-            draft.out.eras[-1] = msgspec.structs.replace(era, late_times=(*era.late_times, at))
+            revision = draft.out.revisions[-1]
+            draft.out.revisions[-1] = msgspec.structs.replace(revision, late_times=(*revision.late_times, at))
 
 
 def _delete(draft: Draft, note: str | None) -> None:
-    begin_era(draft, "deleted", note=note)
+    begin_revision(draft, "deleted", note=note)
     draft.record.backfills = ()
     holder = draft.holder
     if holder and holder.state == "retrying":

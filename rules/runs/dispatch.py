@@ -58,7 +58,7 @@ def attempt(draft: Draft, run: Run, number: int) -> None:
 
 def answer_time(draft: Draft, attempt: int) -> float:
     """When an order that is made now is taken to be lost."""
-    return draft.now + max(doubled(ANSWER_SECONDS, attempt - 1), draft.moment.burst_seconds)
+    return draft.now + max(doubled(ANSWER_SECONDS, attempt - 1), draft.context.burst_seconds)
 
 
 def longest_wait_to_resend(draft: Draft, run: Run) -> float:

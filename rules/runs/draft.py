@@ -5,7 +5,7 @@ from msgspec.structs import replace as copy
 from ...messages.definition import Definition
 from ...messages.names import split_key
 from ...messages.states import WAITING_STATES, State
-from .effects import Known, Moment, Quantity, Transition
+from .effects import Prefetched, Quantity, Transition, TransitionContext
 from .model import BackfillRecord, Run, Schedule
 
 _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
@@ -13,32 +13,32 @@ _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
 
 class Draft:
     __slots__ = (
+        "active_runs",
+        "context",
         "definition",
         "key",
-        "known",
-        "line",
-        "moment",
         "now",
         "out",
+        "prefetched",
         "ranges",
         "record",
         "tail",
         "to_send",
     )
 
-    def __init__(self, schedule: Schedule, known: Known, moment: Moment) -> None:
+    def __init__(self, schedule: Schedule, prefetched: Prefetched, context: TransitionContext) -> None:
         self.record = copy(schedule.record)
         if self.record.backfills:
             self.record.backfills = tuple(copy(backfill) for backfill in self.record.backfills)
         self.key = self.record.key
         self.definition = schedule.definition
-        self.line = schedule.line.copy()
+        self.active_runs = schedule.active_runs.copy()
         self.tail = schedule.tail
         # Open rows that stand for many times, with the definition that made them. None outlasts the step.
         self.ranges: tuple[tuple[Run, Definition], ...] = ()
-        self.known = known
-        self.moment = moment
-        self.now = moment.now
+        self.prefetched = prefetched
+        self.context = context
+        self.now = context.now
         # Until the step ends, `out.schedule` is the schedule as it was.
         self.out = Transition(schedule, schedule.record)
         self.to_send: dict[str, Run] = {}
@@ -53,17 +53,17 @@ class Draft:
 
     @property
     def holder(self) -> Run | None:
-        return None if self.record.holder is None else self.line[self.record.holder]
+        return None if self.record.holder is None else self.active_runs[self.record.holder]
 
     @property
     def tail_size(self) -> int:
         return self.tail.size if self.tail else 0
 
     def waiting(self) -> list[Run]:
-        return [run for run in self.line.values() if run.attempt < 1]
+        return [run for run in self.active_runs.values() if run.attempt < 1]
 
     def find(self, run_id: str) -> Run | None:
-        return self.out.runs.get(run_id) or self.line.get(run_id) or self.known.runs.get(run_id)
+        return self.out.runs.get(run_id) or self.active_runs.get(run_id) or self.prefetched.runs.get(run_id)
 
     def backfill(self, suffix: str) -> BackfillRecord | None:
         return next((backfill for backfill in self.record.backfills if backfill.suffix == suffix), None)
@@ -76,10 +76,10 @@ class Draft:
         if run.definition_revision == before.record.definition_revision:
             return before.definition
         # Only a retired schedule's are ever missing, and it has no open run.
-        return self.known.definitions.get((self.key, run.definition_revision), self.definition)
+        return self.prefetched.definitions.get((self.key, run.definition_revision), self.definition)
 
     def add(self, run: Run) -> Run:
-        self.out.runs[run.run_id] = self.line[run.run_id] = run
+        self.out.runs[run.run_id] = self.active_runs[run.run_id] = run
         self.out.moves.append((None, run.state))
         return run
 
@@ -88,8 +88,8 @@ class Draft:
         own = self.out.runs.get(run.run_id)
         if own is None:
             own = self.out.runs[run.run_id] = copy(run)
-            if run.run_id in self.line:
-                self.line[run.run_id] = own
+            if run.run_id in self.active_runs:
+                self.active_runs[run.run_id] = own
         return own
 
     def move(self, run: Run, state: State) -> Run:
@@ -100,10 +100,10 @@ class Draft:
             backfill.picked_up |= state == "running" or run.completion_time is not None
         self.out.moves.append((run.state, state))
         run.state = state
-        if run.in_line:
-            self.line[run.run_id] = run
+        if run.is_active:
+            self.active_runs[run.run_id] = run
         else:
-            self.line.pop(run.run_id, None)
+            self.active_runs.pop(run.run_id, None)
         return run
 
     def measure(self, quantity: Quantity, amount: float = 1, *labels: str) -> None:

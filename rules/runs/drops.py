@@ -99,7 +99,7 @@ def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
         cause = "previous_run"
     else:
         # The way was clear in time, but the news came late, or nobody was listening.
-        cause = "scheduler_delay" if draft.moment.listening_since > record.freed_time else "late_callback"
+        cause = "scheduler_delay" if draft.context.listening_since > record.freed_time else "late_callback"
     run = draft.edit(run)
     run.expires_at = deadline
     miss(draft, run, "buffer_expired", cause)
@@ -107,7 +107,7 @@ def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
 
 def blame_late_callback(draft: Draft, run: Run, close_time: float) -> None:
     """The starts dropped behind a run after it had really finished were not that run's fault."""
-    for row in draft.known.blocked.get(run.run_id, ()):
+    for row in draft.prefetched.blocked.get(run.run_id, ()):
         dropped_at = row.expires_at if row.reason == "buffer_expired" else row.close_time
         was_blocked = row.attempt < 1 and row.reason in _BLOCKED_REASONS
         if was_blocked and dropped_at is not None and dropped_at > close_time:

@@ -17,7 +17,7 @@ from ...messages.internal import (
 )
 from ...messages.notices import Notice
 from ...messages.states import State
-from .model import Era, Run, Schedule, ScheduleRecord
+from .model import Revision, Run, Schedule, ScheduleRecord
 
 Reply = dict[str, Any]
 
@@ -65,17 +65,17 @@ class Rewind(Struct, frozen=True):
 Input = Requested | Due | BackfillTimes | Published | Retire | Wake | Resend | Rewind
 
 
-class Moment(Struct, frozen=True):
+class TransitionContext(Struct, frozen=True):
     now: float
     # Since when this node has served the shard without a break.
     listening_since: float
     # Every event sent before this time has been applied. None until the first proof of that.
-    heard_until: float | None
+    watermark: float | None
     # How long the confirm of a start that is ordered now may wait behind the rest of a burst.
     burst_seconds: float = 0.0
 
 
-class Known(Struct, frozen=True):
+class Prefetched(Struct, frozen=True):
     """What was looked up for a step, beyond its schedule. `lookups` says what that must be."""
 
     runs: dict[str, Run] = {}
@@ -91,8 +91,8 @@ class Transition(Struct, gc=False):
     # As it is stored.
     earlier_record: ScheduleRecord
     runs: dict[str, Run] = {}
-    eras: list[Era] = []
-    forgets_eras: bool = False  # those before this step's
+    revisions: list[Revision] = []
+    forgets_revisions: bool = False  # those before this step's
     remembered: dict[str, Reply] = {}
     notices: list[Notice] = []
     replies: list[tuple[Requested, Reply]] = []
@@ -100,7 +100,7 @@ class Transition(Struct, gc=False):
     backfills_wanted: list[BackfillWanted] = []
     generator_is_stale: bool = False
     # What the SLA monitor must look at again: nominal times, and None for a new era.
-    touched: set[int | None] = set()
+    dirty_times: set[int | None] = set()
     measures: list[Measure] = []
     # Each change of a run's state, from and to. A new run comes from None.
     moves: list[tuple[State | None, State]] = []

@@ -6,7 +6,7 @@ from .dispatch import doubled
 from .draft import Draft
 from .model import ClosedTry, Run
 from .notices import announce_failure
-from .revisions import begin_era
+from .revisions import begin_revision
 
 _MAX_EARLIER_TRIES = 10
 _MAX_EARLIER_ERROR_CHARACTERS = 1_000
@@ -32,7 +32,7 @@ def end_run(draft: Draft, run: Run, state: State, close_time: float) -> None:
     if state in FAILED_STATES:
         announce_failure(draft, run)
         if draft.definition.pause_on_failure and draft.record.status in ("active", "exhausted"):
-            begin_era(draft, "paused_on_failure", note=f"run {run.run_id} ended as {state}")
+            begin_revision(draft, "paused_on_failure", note=f"run {run.run_id} ended as {state}")
 
 
 def remember_outcome(draft: Draft, run: Run, close_time: float) -> None:

@@ -31,8 +31,8 @@ def list_late_times(
     listed: list[DueTime | DroppedTimes] = []
     if may_share_rows(draft.definition, policy):
         # Behind a run, only times that all its events are known for can be dropped.
-        heard_until = math.inf if draft.record.holder is None else draft.moment.heard_until or 0.0
-        until = times.last_reached(after, min(last - 1, heard_until), jittered=heard_until < last - 1)
+        watermark = math.inf if draft.record.holder is None else draft.context.watermark or 0.0
+        until = times.last_reached(after, min(last - 1, watermark), jittered=watermark < last - 1)
         if times.table.count_between(after, until) > MAX_SINGLE_ROWS:
             listed += times.drop("overlap", after, until)
             after = until

@@ -39,7 +39,7 @@ def named_by(inputs: Mapping[str, Sequence[Input]], schedules: Mapping[str, Sche
                         requests.append((key, request.request_id))
             elif type(item) is not Due and isinstance(item, _NAMING_A_RUN):
                 run_id = item.run_id
-            if run_id is not None and run_id not in schedule.line:
+            if run_id is not None and run_id not in schedule.active_runs:
                 runs.append((key, run_id))
     return Named(runs, requests)
 
@@ -71,7 +71,7 @@ def late_completions(inputs: Iterable[Input], runs: Mapping[str, Run]) -> Iterat
 def earlier_revisions(schedule: Schedule, named: Iterable[Run]) -> set[int]:
     """The past definitions that runs in flight have frozen."""
     current = schedule.record.definition_revision
-    revisions = (run.definition_revision for runs in (schedule.line.values(), named) for run in runs)
+    revisions = (run.definition_revision for runs in (schedule.active_runs.values(), named) for run in runs)
     return {revision for revision in revisions if revision is not None and revision != current}
 
 

@@ -108,7 +108,7 @@ class Run(Struct, array_like=True, omit_defaults=True, gc=False):
         return self.state in OPEN_STATES
 
     @property
-    def in_line(self) -> bool:
+    def is_active(self) -> bool:
         """Whether overlap depends on this run. A schedule loads these; the others stay stored."""
         if self.policy == "allow_all":
             return self.state in WAITING_STATES or self.state == "dispatching"
@@ -143,7 +143,7 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     cursor: int = 0
     next_time: float | None = None
     wake_time: float | None = None
-    line_size: int = 0
+    active_count: int = 0
     holder: str | None = None
     unslotted: int = 0  # open runs under allow_all
     last_holder: str | None = None
@@ -173,10 +173,10 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
         return self.status in ("paused", "paused_on_failure")
 
 
-class Era(Struct, frozen=True, array_like=True, gc=False):
+class Revision(Struct, frozen=True, array_like=True, gc=False):
     """A span with one definition and one status. Its nominal times run from `after` to the next era's."""
 
-    revision: int
+    number: int
     after: int
     time: float
     status: ScheduleStatus
@@ -203,7 +203,7 @@ class Tail(NamedTuple):
 class Schedule(Struct, frozen=True, gc=False):
     record: ScheduleRecord
     definition: Definition
-    line: dict[str, Run]
+    active_runs: dict[str, Run]
     tail: Tail | None = None
 
 

@@ -25,19 +25,19 @@ def resolve(draft: Draft) -> None:
         expect_ready_starts(draft, draft.now)
         return
     ready = _ready_starts(draft)
-    if not ready or (draft.tail and is_head_used_up(draft.line, draft.tail)):
+    if not ready or (draft.tail and is_head_used_up(draft.active_runs, draft.tail)):
         return
-    if len(draft.line) == 1 and not drops.at_running_cap(draft):
+    if len(draft.active_runs) == 1 and not drops.at_running_cap(draft):
         dispatch(draft, ready[0])  # the usual case: it has the schedule to itself
         return
     _let_newest_replace(draft, [run for run in ready if run.policy in _REPLACING])
 
     # Under v1 a deferred start is judged again, so it cannot count as waiting until its turn comes.
     judges_again = draft.definition.backend == "v1"
-    waiters = [run for run in draft.line.values() if run.state == "deferred" and not judges_again]
+    waiters = [run for run in draft.active_runs.values() if run.state == "deferred" and not judges_again]
     regular_waiters = {run.run_id for run in waiters if not run.from_backfill}
     all_waiters = {run.run_id for run in waiters}
-    dispatching = sum(run.state == "dispatching" for run in draft.line.values())
+    dispatching = sum(run.state == "dispatching" for run in draft.active_runs.values())
 
     most_dispatching = most_at_once(draft.definition, draft.record)
     were_held_up = not judges_again and any(_has_waited(draft, run) for run in ready)
@@ -45,7 +45,7 @@ def resolve(draft: Draft) -> None:
     spares_one = not judges_again and may_be_lost(draft, draft.holder)
 
     for listed in ready:
-        run = draft.line.get(listed.run_id)
+        run = draft.active_runs.get(listed.run_id)
         if run is None or run.attempt >= 1:
             continue  # replaced, started, or skipped when the last action was used
         holder = draft.holder
@@ -93,7 +93,7 @@ def may_be_lost(draft: Draft, holder: Run | None) -> bool:
     return holder.heard_time + draft.definition_of(holder).heartbeat_timeout_seconds <= draft.now
 
 
-def place_in_line(run: Run) -> tuple[bool, float, str]:
+def queue_position(run: Run) -> tuple[bool, float, str]:
     """Regular starts and triggers go oldest first. Backfills come after them, and take turns."""
     if run.from_backfill:
         return True, run.turn, run.suffix
@@ -104,7 +104,7 @@ def _ready_starts(draft: Draft) -> list[Run]:
     """Expiry comes first, so that an expired start displaces nothing and uses no action."""
     ready, waiting = [], draft.waiting()
     if len(waiting) > 1:
-        waiting.sort(key=place_in_line)
+        waiting.sort(key=queue_position)
     for run in waiting:
         deadline = deadline_of(draft, run)
         if deadline is not None and deadline <= draft.now:
@@ -123,7 +123,7 @@ def _let_newest_replace(draft: Draft, replacing: list[Run]) -> None:
     """The winner takes a free slot first, or it would go on to stop each older start in turn."""
     if not replacing:
         return
-    newest = max(replacing, key=lambda run: (not run.from_backfill, place_in_line(run)))
+    newest = max(replacing, key=lambda run: (not run.from_backfill, queue_position(run)))
     for run in replacing:
         if run is not newest:
             drops.skip_replaced(draft, run)
@@ -157,7 +157,7 @@ def _may_have_ended(draft: Draft, holder: Run, run: Run) -> bool:
     """Says whether the holder may have ended before the start was due, with the news still on its way."""
     due_time = _due_since(run)
     was_out = (holder.first_dispatch_time or holder.dispatch_time or 0.0) < due_time
-    return was_out and (draft.moment.heard_until or 0.0) < due_time
+    return was_out and (draft.context.watermark or 0.0) < due_time
 
 
 def _awaits_evidence(draft: Draft, run: Run) -> bool:
@@ -180,7 +180,7 @@ def _slot_was_free_in_time(draft: Draft, run: Run, holder: Run) -> bool:
     return (
         draft.record.freed_time <= _due_since(run) < began
         and holder.buffered_time != run.buffered_time
-        and run.actual_time >= draft.moment.listening_since
+        and run.actual_time >= draft.context.listening_since
         and holder.try_number == run.count == 1
         and not (holder.publish_error or holder.manual or run.manual)
     )

@@ -9,9 +9,9 @@ from ..times import timetable
 from . import drops
 from .buffer import add_start
 from .draft import Draft
-from .effects import Known, Moment, Transition
+from .effects import Prefetched, Transition, TransitionContext
 from .generation import next_due_time
-from .model import Era, Run, Schedule
+from .model import Revision, Run, Schedule
 from .revisions import unpaused_status
 from .timers import on_rewind
 from .transition import finish
@@ -34,19 +34,25 @@ def is_in_the_future(cursor: int, now: float) -> bool:
 
 
 def recover(
-    schedule: Schedule, others: Sequence[Run], known: Known, from_time: float, now: float, *, is_reset: bool
+    schedule: Schedule,
+    others: Sequence[Run],
+    prefetched: Prefetched,
+    from_time: float,
+    now: float,
+    *,
+    is_reset: bool,
 ) -> Recovered:
     """`others` are its open runs beside the line. `is_reset` brings the schedule back from the future.
     Then they include the last row before now and, if its actions are limited, the closed rows after.
     """
-    draft = Draft(schedule, known, Moment(now, now, None))
+    draft = Draft(schedule, prefetched, TransitionContext(now, now, None))
     record, table = draft.record, timetable(schedule.definition.times)
     target = math.floor(now) if is_reset else max(record.cursor, math.floor(from_time))
 
     # What was open at the backup has probably finished since. A run with heartbeats will show which.
     stale = [
         run
-        for run in (*schedule.line.values(), *others)
+        for run in (*schedule.active_runs.values(), *others)
         if run.is_open
         and (_is_undone(run, target) if is_reset else run.buffered_time <= from_time and not run.heard_time)
     ]
@@ -60,7 +66,7 @@ def recover(
 
     gap_count = 0
     if is_reset:
-        _forget_the_future(draft, (*schedule.line.values(), *others), target)
+        _forget_the_future(draft, (*schedule.active_runs.values(), *others), target)
     elif (
         record.status == "active"
         and (first := table.next_after(record.cursor)) is not None
@@ -81,7 +87,7 @@ def recover(
         next_due_time(draft.key, draft.definition, record.cursor) if record.status == "active" else None
     )
     record.wake_time = now if draft.waiting() or record.backfills else None
-    era = Era(
+    revision = Revision(
         record.revision,
         target,
         now,
@@ -91,16 +97,16 @@ def recover(
         recovered=True,
         is_used_up=unpaused_status(draft.definition, record.actions_used) == "exhausted",
     )
-    draft.out.eras.append(era)
+    draft.out.revisions.append(revision)
     if record.deadlines_until is not None:
-        draft.out.touched.add(None)
+        draft.out.dirty_times.add(None)
     return Recovered(finish(draft), gap_count, len(stale), backfill_count, target if is_reset else None)
 
 
-def rewind(schedule: Schedule, others: Sequence[Run], known: Known, now: float) -> Transition:
+def rewind(schedule: Schedule, others: Sequence[Run], prefetched: Prefetched, now: float) -> Transition:
     """Starts the timers of the open runs again, after a clock has stepped back."""
-    draft = Draft(schedule, known, Moment(now, now, None))
-    for run in (*schedule.line.values(), *others):
+    draft = Draft(schedule, prefetched, TransitionContext(now, now, None))
+    for run in (*schedule.active_runs.values(), *others):
         if run.attempt >= 1:
             on_rewind(draft, run.run_id)
     return finish(draft)

@@ -10,11 +10,11 @@ from .draft import Draft
 from .expectations import expect
 from .generation import generate, next_due_time
 from .late_times import may_share_rows
-from .model import Era, ScheduleStatus
+from .model import Revision, ScheduleStatus
 from .notices import announce_pause
 
 
-def begin_era(
+def begin_revision(
     draft: Draft,
     status: ScheduleStatus,
     *,
@@ -55,8 +55,8 @@ def begin_era(
     )
     after = max(record.cursor, second)
     is_used_up = unpaused_status(draft.definition, record.actions_used) == "exhausted"
-    draft.out.eras.append(
-        Era(
+    draft.out.revisions.append(
+        Revision(
             record.revision,
             after,
             draft.now,
@@ -75,7 +75,7 @@ def begin_era(
     draft.out.generator_is_stale = True
     if draft.definition.sla is not None or record.deadlines_until == math.inf:
         record.deadlines_until = after if draft.definition.sla is None else math.inf
-        draft.out.touched.add(None)
+        draft.out.dirty_times.add(None)
 
     if record.paused and not was_paused:
         announce_pause(draft)
@@ -115,7 +115,7 @@ def use_actions(draft: Draft, count: int) -> None:
     if draft.definition.remaining_actions is not None and record.status in ("active", "exhausted"):
         status = unpaused_status(draft.definition, record.actions_used)
         if status != record.status:
-            begin_era(draft, status)
+            begin_revision(draft, status)
 
 
 def skip_while_inactive(draft: Draft) -> None:

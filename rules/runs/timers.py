@@ -40,13 +40,13 @@ def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
         if began is not None and limit is not None:
             timers.append((began + limit, "timed_out"))
         if run.heard_time is not None:
-            silent_since = max(run.heard_time, draft.moment.listening_since)
+            silent_since = max(run.heard_time, draft.context.listening_since)
             timers.append((silent_since + definition.heartbeat_timeout_seconds, "lost"))
     if run.stop_sent_time is not None and run.stop_time is not None:
         timers.append((run.stop_sent_time + STOP_REPEAT_SECONDS, "repeat_stop"))
         if run.stop == "terminate":
             timers.append(
-                (max(run.stop_time, draft.moment.listening_since) + TERMINATE_GRACE_SECONDS, "terminated")
+                (max(run.stop_time, draft.context.listening_since) + TERMINATE_GRACE_SECONDS, "terminated")
             )
     return timers
 
@@ -57,11 +57,11 @@ def wake_time_of(draft: Draft, run: Run) -> float | None:
 
 def on_wake(draft: Draft, run_id: str) -> None:
     """Acts only on timers that every event from before them has had its chance to cancel."""
-    run, heard_until = draft.find(run_id), draft.moment.heard_until
-    if run is None or not run.is_open or heard_until is None:
+    run, watermark = draft.find(run_id), draft.context.watermark
+    if run is None or not run.is_open or watermark is None:
         return
     run = draft.edit(run)  # even if nothing is due, its stored wake time must move on
-    due = [timer for time, timer in sorted(timers_of(draft, run)) if time <= heard_until]
+    due = [timer for time, timer in sorted(timers_of(draft, run)) if time <= watermark]
     verdict = next((timer for timer in due if timer not in ("resend", "repeat_stop")), None)
     if verdict is not None:
         _pass_verdict(draft, run, verdict)
@@ -75,10 +75,10 @@ def on_wake(draft: Draft, run_id: str) -> None:
 
 def on_resend(draft: Draft, run_id: str) -> None:
     run = draft.find(run_id)
-    if run is None or (run.dispatch_time or draft.now) >= draft.moment.listening_since:
+    if run is None or (run.dispatch_time or draft.now) >= draft.context.listening_since:
         return
     # One that this very step has seen confirmed did not go down with a broker.
-    before = draft.out.schedule.line.get(run_id) or draft.known.runs.get(run_id, run)
+    before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id, run)
     if before.state == run.state == "queued" and run.sent_time is not None:
         attempt(draft, run, run.attempt + 1)
         draft.edit(run).sent_time = None

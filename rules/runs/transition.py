@@ -10,7 +10,7 @@ from .buffer_tail import is_head_used_up
 from .commands import on_command
 from .dispatch import on_published
 from .draft import Draft
-from .effects import Input, Known, Moment, Resend, Rewind, Transition, Wake
+from .effects import Input, Prefetched, Resend, Rewind, Transition, TransitionContext, Wake
 from .events import on_event
 from .late_times import are_ranges_dropped
 from .model import Run, Schedule
@@ -20,16 +20,18 @@ from .start_orders import start_order
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
 
 
-def step(schedule: Schedule, inputs: Iterable[Input], known: Known, moment: Moment) -> Transition:
+def transition(
+    schedule: Schedule, inputs: Iterable[Input], prefetched: Prefetched, context: TransitionContext
+) -> Transition:
     """Applies all the inputs, and only then resolves overlap, so that a completion frees the slot in time."""
-    draft = Draft(schedule, known, moment)
+    draft = Draft(schedule, prefetched, context)
     for item in inputs:
         _apply(draft, item)
     _advance(draft)
     if draft.ranges:
         split_ranges(draft)
-    if draft.tail and is_head_used_up(draft.line, draft.tail):
-        draft.record.wake_time = moment.heard_until or draft.now  # at once, with the whole line
+    if draft.tail and is_head_used_up(draft.active_runs, draft.tail):
+        draft.record.wake_time = context.watermark or draft.now  # at once, with the whole line
     return finish(draft)
 
 
@@ -59,12 +61,12 @@ def _apply(draft: Draft, item: Input) -> None:
 
 def _advance(draft: Draft) -> None:
     record = draft.record
-    if not (record.backfills or (draft.line and draft.waiting())):
+    if not (record.backfills or (draft.active_runs and draft.waiting())):
         record.wake_time = None
-    elif draft.moment.heard_until is None:
+    elif draft.context.watermark is None:
         # Completions may still be on their way from before the outage. Decide once they are in.
-        record.wake_time = draft.moment.listening_since
-    elif not _line_stands_still(draft):
+        record.wake_time = draft.context.listening_since
+    elif not _waiting_is_unchanged(draft):
         if draft.ranges and not are_ranges_dropped(draft):
             split_ranges(draft)
         resolve(draft)
@@ -73,17 +75,19 @@ def _advance(draft: Draft) -> None:
             record.wake_time = ask_time if record.wake_time is None else min(record.wake_time, ask_time)
 
 
-def _line_stands_still(draft: Draft) -> bool:
+def _waiting_is_unchanged(draft: Draft) -> bool:
     """The same starts wait behind the same holder, so judging them all again would change nothing."""
     record, before = draft.record, draft.out.schedule
     return (
         record.holder is not None
         and record.holder == before.record.holder
         and (record.wake_time or 0.0) > draft.now
-        and not (record.backfills or before.record.backfills or before.record.unslotted or draft.out.eras)
+        and not (
+            record.backfills or before.record.backfills or before.record.unslotted or draft.out.revisions
+        )
         and draft.definition.backend == "v2"
-        and draft.line.keys() == before.line.keys()
-        and not may_be_lost(draft, before.line[record.holder])
+        and draft.active_runs.keys() == before.active_runs.keys()
+        and not may_be_lost(draft, before.active_runs[record.holder])
     )
 
 
@@ -95,9 +99,9 @@ def finish(draft: Draft) -> Transition:
         if run.state in ("dispatching", "queued"):
             out.orders.append(start_order(draft, run))
     if record.deadlines_until is not None:
-        out.touched.update(_changed_for_deadlines(draft, record.deadlines_until))
-    record.line_size, record.idle_since = len(draft.line) + draft.tail_size, idle_since(draft)
-    out.schedule = Schedule(record, draft.definition, draft.line, draft.tail)
+        out.dirty_times.update(_changed_for_deadlines(draft, record.deadlines_until))
+    record.active_count, record.idle_since = len(draft.active_runs) + draft.tail_size, idle_since(draft)
+    out.schedule = Schedule(record, draft.definition, draft.active_runs, draft.tail)
     return out
 
 
@@ -108,7 +112,7 @@ def _changed_for_deadlines(draft: Draft, until: float) -> Iterator[int]:
         return run.start_time, run.alive_time, run.close_time, run.steps, run.earlier_tries
 
     for run_id, run in draft.out.runs.items():
-        before = draft.out.schedule.line.get(run_id) or draft.known.runs.get(run_id)
+        before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id)
         if (
             run.nominal_time <= until
             and (run.from_backfill or not run.manual)

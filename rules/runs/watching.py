@@ -18,7 +18,7 @@ _MAX_CLOCK_LEAD_SECONDS = 30.0
 
 def expect_ready_starts(draft: Draft, until: float) -> None:
     for run in sorted(draft.waiting(), key=lambda run: run.nominal_time):
-        if (run.nominal_time <= until or run.manual) and run.run_id in draft.line:
+        if (run.nominal_time <= until or run.manual) and run.run_id in draft.active_runs:
             expect(draft, run)
             if not run.manual:
                 use_actions(draft, 1)

@@ -35,9 +35,9 @@ def count_late_times(inputs: Sequence[Input]) -> int:
 
 def expected_rows(schedule: Schedule, inputs: Sequence[Input], now: float) -> int:
     record, definition = schedule.record, schedule.definition
-    rows = len(schedule.line) // _READS_A_ROW + payload_bytes(definition, record) // ROW_BYTES
+    rows = len(schedule.active_runs) // _READS_A_ROW + payload_bytes(definition, record) // ROW_BYTES
     if schedule.tail and needs_tail(schedule, inputs):
-        rows += record.line_size
+        rows += record.active_count
     for item in inputs:
         if type(item) is Due:
             if item.dropped:

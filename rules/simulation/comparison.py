@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...messages.definition import DeadlinePair, Definition, Overlap, Sla
 from .outcomes import Outcomes
 from .scenario import Scenario
-from .simulation import Rehearsal
+from .simulation import Simulation
 
 _NEVER_SECONDS = 1e10
 
@@ -25,11 +25,11 @@ def compare_policies(
 ) -> dict[Overlap, Outcomes]:
     """`on_progress` is told how many policies are done, in fractions. `spread` runs all but the first."""
     first, *others = policies
-    rehearsal = Rehearsal(key, _as_simulated(definition, first, scenario), scenario)
-    for share in rehearsal.play():
+    simulation = Simulation(key, _as_simulated(definition, first, scenario), scenario)
+    for share in simulation.play():
         on_progress(share)
-    results = {first: rehearsal.outcomes()}
-    if first != "allow_all" and not rehearsal.had_overlap():
+    results = {first: simulation.outcomes()}
+    if first != "allow_all" and not simulation.had_overlap():
         # No policy was ever asked, so all would do the same.
         return dict.fromkeys(policies, results[first])
     found = spread(partial(_outcomes_under, key, definition, scenario), others)

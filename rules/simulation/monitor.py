@@ -7,7 +7,7 @@ from ...messages.definition import Definition
 from ...messages.violations import ViolationType
 from ..runs.effects import Transition
 from ..runs.model import Run
-from ..sla.deadline_ranges import take_in_eras
+from ..sla.deadline_ranges import take_in_revisions
 from ..sla.judging import judge
 from ..sla.model import Breach, DeadlineRecord, Evidence
 
@@ -31,11 +31,11 @@ class Monitor:
         for run in transition.runs.values():
             self._runs[run.nominal_time] = [run]
         # Other touches lead only to warnings of risk, which a simulation does not report.
-        self._touched.update(time for time in transition.touched if time and time in self._breaches)
-        if transition.eras:
+        self._touched.update(time for time in transition.dirty_times if time and time in self._breaches)
+        if transition.revisions:
             self._definitions[transition.schedule.record.definition_revision] = self._definition
-            self._record = take_in_eras(self._record, transition.eras, self._definitions)
-        if transition.eras or self._touched:
+            self._record = take_in_revisions(self._record, transition.revisions, self._definitions)
+        if transition.revisions or self._touched:
             self.wake_time = now
 
     def judge(self, now: float) -> None:

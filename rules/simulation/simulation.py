@@ -10,11 +10,11 @@ from ...messages.definition import Definition
 from ...messages.internal import Published, Requested, StartOrder
 from ...messages.names import split_key
 from ..runs.buffer import wants_due_times
-from ..runs.effects import Input, Known, Moment, Transition, Wake
+from ..runs.effects import Input, Prefetched, Transition, TransitionContext, Wake
 from ..runs.generation import generate
 from ..runs.lookups import late_completions
 from ..runs.model import Run, absent_schedule
-from ..runs.transition import step
+from ..runs.transition import transition
 from .monitor import Monitor
 from .outcomes import Outcomes, outcomes_of
 from .scenario import Scenario
@@ -24,7 +24,7 @@ from .workers import Workers
 _MIN_FOLLOW_SECONDS = 7 * 86_400
 
 
-class Rehearsal:
+class Simulation:
     """Stands in for the generator, the invoker, the executor and their store."""
 
     def __init__(self, key: str, definition: Definition, scenario: Scenario) -> None:
@@ -78,7 +78,11 @@ class Rehearsal:
 
     def _next_due_time(self) -> float:
         record = self._schedule.record
-        return (record.next_time or math.inf) if wants_due_times(record, self._schedule.line) else math.inf
+        return (
+            (record.next_time or math.inf)
+            if wants_due_times(record, self._schedule.active_runs)
+            else math.inf
+        )
 
     def _inputs(self, now: float) -> Iterator[Input]:
         """Events come first, as they do after a real outage."""
@@ -99,22 +103,22 @@ class Rehearsal:
             run.run_id: [self._runs[run_id] for run_id in self._dropped_behind.pop(run.run_id, ())]
             for run, _ in late_completions(inputs, self._runs)
         }
-        moment = Moment(now, self._scenario.up_since(now), now)
-        transition = step(self._schedule, inputs, Known(self._runs, blocked), moment)
-        self._keep(transition)
-        self._monitor.take_in(transition, now)
+        context = TransitionContext(now, self._scenario.up_since(now), now)
+        result = transition(self._schedule, inputs, Prefetched(self._runs, blocked), context)
+        self._keep(result)
+        self._monitor.take_in(result, now)
         answers: list[Input] = []
-        for order in transition.orders:
+        for order in result.orders:
             if isinstance(order, StartOrder):
                 answers.append(Published(self._key, order.run_id, order.try_number, order.attempt, now))
             if self._definition.protocol != "send" and (event := self._workers.answer(order, now)):
                 answers.append(Requested(self._key, event))
         return answers
 
-    def _keep(self, transition: Transition) -> None:
-        self._schedule = transition.schedule
-        self._runs |= transition.runs
-        for run_id, run in transition.runs.items():
+    def _keep(self, result: Transition) -> None:
+        self._schedule = result.schedule
+        self._runs |= result.runs
+        for run_id, run in result.runs.items():
             if run.wake_time is not None:
                 heapq.heappush(self._timers, (run.wake_time, run_id))
             if run.reason and run.blocked_by:

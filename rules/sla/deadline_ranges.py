@@ -6,68 +6,80 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from ...messages.definition import Definition
-from ..runs.model import Era
+from ..runs.model import Revision
 from ..times import Timetable, timetable
 from .deadlines import Check, checks_of
-from .model import DeadlineRecord, Span, Stretch, Withdrawal
+from .model import DeadlineRange, DeadlineRecord, Span, Withdrawal
 
 # One pass covers at most this much, which bounds its cost after a clock has jumped by years.
 _MAX_PASS_SECONDS = 366 * 86_400
 
 
-def take_in_eras(
-    record: DeadlineRecord, eras: Iterable[Era], definitions: Mapping[int, Definition]
+def take_in_revisions(
+    record: DeadlineRecord, revisions: Iterable[Revision], definitions: Mapping[int, Definition]
 ) -> DeadlineRecord:
     """An era ends the stretch before it, whose due times keep their deadlines."""
-    for era in eras:
+    for revision in revisions:
         # After a recovery, what became of the earlier runs is not known, or never happened.
-        earlier = () if era.recovered else record.stretches
+        earlier = () if revision.recovered else record.ranges
         # After a clock has stepped back, an era can begin among times that an earlier stretch has.
-        boundary = max([era.after, *(time for s in earlier for time in (*s.cursors, s.until or 0))])
-        stretches = [s if s.until is not None else replace(s, until=boundary) for s in earlier]
-        if era.status == "deleted":
-            stretches = [replace(s, deleted_time=s.deleted_time or era.time) for s in stretches]
-        if era.withdrawn_after is not None:
-            withdrawal = Withdrawal(era.withdrawn_after, era.time)
-            stretches = [replace(s, withdrawal=s.withdrawal or withdrawal) for s in stretches]
-        checks = checks_of(definitions[era.definition_revision])
-        if checks and era.status in ("active", "paused_on_failure") and not era.is_used_up:
-            spans = [(late - 1, late) for late in era.late_times]
-            stretches += [
-                Stretch(era.definition_revision, (after,) * len(checks), after, until, era.status != "active")
+        boundary = max([revision.after, *(time for s in earlier for time in (*s.cursors, s.until or 0))])
+        ranges = [s if s.until is not None else replace(s, until=boundary) for s in earlier]
+        if revision.status == "deleted":
+            ranges = [replace(s, deleted_time=s.deleted_time or revision.time) for s in ranges]
+        if revision.withdrawn_after is not None:
+            withdrawal = Withdrawal(revision.withdrawn_after, revision.time)
+            ranges = [replace(s, withdrawal=s.withdrawal or withdrawal) for s in ranges]
+        checks = checks_of(definitions[revision.definition_revision])
+        if checks and revision.status in ("active", "paused_on_failure") and not revision.is_used_up:
+            spans = [(late - 1, late) for late in revision.late_times]
+            ranges += [
+                DeadlineRange(
+                    revision.definition_revision,
+                    (after,) * len(checks),
+                    after,
+                    until,
+                    revision.status != "active",
+                )
                 for after, until in (*spans, (boundary, None))
             ]
-        record = replace(record, revision=era.revision, stretches=tuple(stretches))
+        record = replace(record, revision=revision.number, ranges=tuple(ranges))
     return record
 
 
 def judged_until(record: DeadlineRecord) -> float:
     """No nominal time up to this one has a deadline still to be judged."""
-    return min((cursor for stretch in record.stretches for cursor in stretch.cursors), default=math.inf)
+    return min(
+        (cursor for deadline_range in record.ranges for cursor in deadline_range.cursors), default=math.inf
+    )
 
 
 def furthest_judged(record: DeadlineRecord) -> int:
     """No nominal time past this one has had a deadline judged, or been passed over."""
-    return max((cursor for stretch in record.stretches for cursor in stretch.cursors), default=0)
+    return max((cursor for deadline_range in record.ranges for cursor in deadline_range.cursors), default=0)
 
 
-def next_time(stretch: Stretch, table: Timetable, cursor: int) -> int | None:
+def next_time(deadline_range: DeadlineRange, table: Timetable, cursor: int) -> int | None:
     time = table.next_after(cursor)
-    return time if time is not None and (stretch.until is None or time <= stretch.until) else None
+    return (
+        time if time is not None and (deadline_range.until is None or time <= deadline_range.until) else None
+    )
 
 
-def last_fallen(stretch: Stretch, table: Timetable, check: Check, cursor: int, instant: float) -> int:
+def last_fallen(
+    deadline_range: DeadlineRange, table: Timetable, check: Check, cursor: int, instant: float
+) -> int:
     """The last nominal time whose deadline has passed by `instant`, or the cursor if none past it has."""
 
     def has_fallen(time: int | None) -> bool:
         return time is not None and check.time_for(time).limit <= instant
 
-    first = next_time(stretch, table, cursor)
+    first = next_time(deadline_range, table, cursor)
     if first is None or not has_fallen(first):
         return cursor
-    if not has_fallen(next_time(stretch, table, first)):
+    if not has_fallen(next_time(deadline_range, table, first)):
         return first
-    low, high = first, min(math.floor(instant), first + _MAX_PASS_SECONDS, stretch.until or 2**62)
+    low, high = first, min(math.floor(instant), first + _MAX_PASS_SECONDS, deadline_range.until or 2**62)
     while low < high:
         middle = (low + high + 1) // 2
         if has_fallen(table.previous_before(middle + 1)):
@@ -77,28 +89,28 @@ def last_fallen(stretch: Stretch, table: Timetable, check: Check, cursor: int, i
     return table.previous_before(low + 1) or first
 
 
-def last_unexcused(stretch: Stretch, table: Timetable, check: Check, span: Span) -> int:
+def last_unexcused(deadline_range: DeadlineRange, table: Timetable, check: Check, span: Span) -> int:
     """Returns where a span ends without the held-back times that were withdrawn before their deadline."""
-    if (withdrawal := stretch.withdrawal) is None:
+    if (withdrawal := deadline_range.withdrawal) is None:
         return span.last
-    had_fallen = last_fallen(stretch, table, check, span.after, withdrawal.time)
+    had_fallen = last_fallen(deadline_range, table, check, span.after, withdrawal.time)
     return min(span.last, max(withdrawal.after, had_fallen))
 
 
 def fallen_spans(
     record: DeadlineRecord, definitions: Mapping[int, Definition], instant: float
 ) -> Iterator[Span]:
-    for stretch in record.stretches:
-        definition = definitions[stretch.definition_revision]
+    for deadline_range in record.ranges:
+        definition = definitions[deadline_range.definition_revision]
         table = timetable(definition.times)
-        for check, cursor in zip(checks_of(definition), stretch.cursors, strict=True):
-            if (last := last_fallen(stretch, table, check, cursor, instant)) > cursor:
+        for check, cursor in zip(checks_of(definition), deadline_range.cursors, strict=True):
+            if (last := last_fallen(deadline_range, table, check, cursor, instant)) > cursor:
                 yield Span((table.next_after(cursor) or last) - 1, last)
 
 
-def next_limit(stretch: Stretch, definition: Definition) -> float | None:
+def next_limit(deadline_range: DeadlineRange, definition: Definition) -> float | None:
     """When its next deadline passes. None once all have been judged."""
     table = timetable(definition.times)
-    times = (next_time(stretch, table, cursor) for cursor in stretch.cursors)
+    times = (next_time(deadline_range, table, cursor) for cursor in deadline_range.cursors)
     pending = zip(checks_of(definition), times, strict=True)
     return min((check.time_for(time).limit for check, time in pending if time is not None), default=None)

@@ -10,16 +10,19 @@ from . import risks
 from .deadline_ranges import fallen_spans, next_limit
 from .evidence import automatic_run
 from .model import DeadlineRecord, Evidence, Judgement, Span
-from .verdicts import MAX_SINGLE_VERDICTS, judge_stretch, review
+from .verdicts import MAX_SINGLE_VERDICTS, judge_range, review
 
 
 def spans_to_read(
-    record: DeadlineRecord, definitions: Mapping[int, Definition], touched: Iterable[int], heard_until: float
+    record: DeadlineRecord,
+    definitions: Mapping[int, Definition],
+    dirty_times: Iterable[int],
+    watermark: float,
 ) -> set[Span]:
     """The nominal times whose runs `judge` will look at."""
-    spans = {Span(time - 1, time) for time in touched}
-    spans.update(fallen_spans(record, definitions, heard_until))
-    spans.update(risks.spans_to_look_at(record, definitions, heard_until))
+    spans = {Span(time - 1, time) for time in dirty_times}
+    spans.update(fallen_spans(record, definitions, watermark))
+    spans.update(risks.spans_to_look_at(record, definitions, watermark))
     return spans
 
 
@@ -32,31 +35,33 @@ def count_backlog(spans: Iterable[Span], definitions: Mapping[int, Definition]) 
     )
 
 
-def judge(record: DeadlineRecord, evidence: Evidence, heard_until: float, now: float) -> Judgement:
-    """Judges the deadlines that had passed by `heard_until`, and what has changed about the touched times."""
+def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: float) -> Judgement:
+    """Judges the deadlines that had passed by `watermark`, and what has changed about the touched times."""
     out = Judgement(record)
     for breach in evidence.breaches:
         review(out, breach, evidence.runs.get(breach.nominal_time, []), now)
-    touched = [run for time in evidence.touched if (run := automatic_run(evidence.runs.get(time, [])))]
-    for run in touched:
+    dirty_times = [
+        run for time in evidence.dirty_times if (run := automatic_run(evidence.runs.get(time, [])))
+    ]
+    for run in dirty_times:
         risks.warn_if_over(out, run, evidence, now)
         risks.warn_if_retry_is_late(out, run, evidence, now)
 
-    stretches = []
-    for stretch in record.stretches:
-        stretch = risks.look_ahead(out, stretch, evidence, heard_until, now)
-        stretches.append(judge_stretch(out, stretch, evidence, heard_until, now))
+    ranges = []
+    for deadline_range in record.ranges:
+        deadline_range = risks.look_ahead(out, deadline_range, evidence, watermark, now)
+        ranges.append(judge_range(out, deadline_range, evidence, watermark, now))
     # Durations come last: what was read was chosen by the ones known before.
     record = out.record
-    for run in touched:
+    for run in dirty_times:
         record = risks.sample_duration(record, run)
 
     kept, wake_times = [], []
-    for stretch in stretches:
-        definition = evidence.definitions[stretch.definition_revision]
-        if (limit := next_limit(stretch, definition)) is not None:
-            kept.append(stretch)
-            wake_times.append(min(limit, risks.next_look_time(record, stretch, definition) or limit))
-    record = replace(record, stretches=tuple(kept), wake_time=min(wake_times, default=None))
+    for deadline_range in ranges:
+        definition = evidence.definitions[deadline_range.definition_revision]
+        if (limit := next_limit(deadline_range, definition)) is not None:
+            kept.append(deadline_range)
+            wake_times.append(min(limit, risks.next_look_time(record, deadline_range, definition) or limit))
+    record = replace(record, ranges=tuple(kept), wake_time=min(wake_times, default=None))
     out.record = replace(record, warned=risks.forget_old_warnings(record)) if record.warned else record
     return out

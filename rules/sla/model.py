@@ -19,7 +19,7 @@ class Withdrawal(Struct, frozen=True, array_like=True):
     time: float
 
 
-class Stretch(Struct, frozen=True, array_like=True):
+class DeadlineRange(Struct, frozen=True, array_like=True):
     """The due times of one era that still have a deadline to be judged."""
 
     definition_revision: int
@@ -35,7 +35,7 @@ class Stretch(Struct, frozen=True, array_like=True):
 class DeadlineRecord(Struct, frozen=True, array_like=True):
     key: str
     revision: int = 0  # the last era taken in
-    stretches: tuple[Stretch, ...] = ()
+    ranges: tuple[DeadlineRange, ...] = ()
     wake_time: float | None = None
     recent_seconds: tuple[float, ...] = ()  # how long its latest successes took
     last_sampled: int = 0
@@ -95,7 +95,7 @@ class Evidence(Struct, frozen=True):
     runs: dict[int, list[Run]] = {}
     # Set where a span held more rows than were read: nothing past it may be judged yet.
     complete_until: int | None = None
-    touched: list[int] = []
+    dirty_times: list[int] = []
     breaches: list[Breach] = []  # those of the touched times
 
 

@@ -13,7 +13,7 @@ from . import alarms
 from .deadline_ranges import next_time
 from .deadlines import Check, checks_of
 from .evidence import automatic_run, happened_time, is_excused, is_withdrawn
-from .model import DeadlineRecord, Evidence, Judgement, Span, Stretch
+from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, Span
 from .verdicts import blame
 
 _MIN_SAMPLES = 3
@@ -38,11 +38,13 @@ def warn_if_over(out: Judgement, run: Run, evidence: Evidence, now: float) -> No
         return
     nominal_time = run.last_nominal_time or run.nominal_time
     runs = evidence.runs.get(nominal_time, [])
-    for stretch in out.record.stretches:
-        definition = evidence.definitions[stretch.definition_revision]
-        if ahead := _checks_ahead(stretch, definition, nominal_time, runs, now):
+    for deadline_range in out.record.ranges:
+        definition = evidence.definitions[deadline_range.definition_revision]
+        if ahead := _checks_ahead(deadline_range, definition, nominal_time, runs, now):
             check = min(ahead, key=lambda check: check.time_for(nominal_time).limit)
-            cause, why = blame(stretch, definition, run, check.step, check.time_for(nominal_time).limit)
+            cause, why = blame(
+                deadline_range, definition, run, check.step, check.time_for(nominal_time).limit
+            )
             _warn(out, nominal_time, check, run, cause, why)
 
 
@@ -51,10 +53,12 @@ def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: flo
     usual_seconds = _usual_seconds(out.record)
     if usual_seconds is None or not (run.is_open and run.earlier_tries):
         return
-    for stretch in out.record.stretches:
-        definition = evidence.definitions[stretch.definition_revision]
+    for deadline_range in out.record.ranges:
+        definition = evidence.definitions[deadline_range.definition_revision]
         check = _end_check(definition)
-        ahead = _checks_ahead(stretch, definition, run.nominal_time, evidence.runs[run.nominal_time], now)
+        ahead = _checks_ahead(
+            deadline_range, definition, run.nominal_time, evidence.runs[run.nominal_time], now
+        )
         if check is None or check not in ahead:
             continue
         if run.earlier_tries[-1].close_time + usual_seconds > check.time_for(run.nominal_time).limit:
@@ -63,55 +67,66 @@ def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: flo
 
 
 def _checks_ahead(
-    stretch: Stretch, definition: Definition, nominal_time: int, runs: Sequence[Run], now: float
+    deadline_range: DeadlineRange, definition: Definition, nominal_time: int, runs: Sequence[Run], now: float
 ) -> list[Check]:
     """The deadlines of that time that have neither passed nor been met."""
     return [
         check
-        for check, cursor in zip(checks_of(definition), stretch.cursors, strict=True)
-        if cursor < nominal_time <= (nominal_time if stretch.until is None else stretch.until)
+        for check, cursor in zip(checks_of(definition), deadline_range.cursors, strict=True)
+        if cursor < nominal_time <= (nominal_time if deadline_range.until is None else deadline_range.until)
         and check.time_for(nominal_time).limit > now
-        and not is_excused(automatic_run(runs), now, stretch.deleted_time)
+        and not is_excused(automatic_run(runs), now, deadline_range.deleted_time)
         and happened_time(runs, check.step, check.violation_type) is None
     ]
 
 
-def next_look_time(record: DeadlineRecord, stretch: Stretch, definition: Definition) -> float | None:
-    return next((time for _, time in _looks(record, stretch, definition)), None)
+def next_look_time(
+    record: DeadlineRecord, deadline_range: DeadlineRange, definition: Definition
+) -> float | None:
+    return next((time for _, time in _looks(record, deadline_range, definition)), None)
 
 
 def spans_to_look_at(
     record: DeadlineRecord, definitions: Mapping[int, Definition], instant: float
 ) -> Iterator[Span]:
-    for stretch in record.stretches:
-        if times := _times_to_look_at(record, stretch, definitions[stretch.definition_revision], instant):
+    for deadline_range in record.ranges:
+        if times := _times_to_look_at(
+            record, deadline_range, definitions[deadline_range.definition_revision], instant
+        ):
             yield Span(times[0] - 1, times[-1])
 
 
 def look_ahead(
-    out: Judgement, stretch: Stretch, evidence: Evidence, heard_until: float, now: float
-) -> Stretch:
+    out: Judgement, deadline_range: DeadlineRange, evidence: Evidence, watermark: float, now: float
+) -> DeadlineRange:
     """Looks at each run once, at the last moment when a run of the usual length could still begin."""
-    definition = evidence.definitions[stretch.definition_revision]
+    definition = evidence.definitions[deadline_range.definition_revision]
     check, usual_seconds = _end_check(definition), _usual_seconds(out.record)
     if check is None or usual_seconds is None or evidence.complete_until is not None:
-        return stretch
-    for nominal_time in _times_to_look_at(out.record, stretch, definition, heard_until):
-        stretch = replace(stretch, risk_cursor=nominal_time)
+        return deadline_range
+    for nominal_time in _times_to_look_at(out.record, deadline_range, definition, watermark):
+        deadline_range = replace(deadline_range, risk_cursor=nominal_time)
         runs, limit = evidence.runs.get(nominal_time, []), check.time_for(nominal_time).limit
         run = automatic_run(runs)
         has_succeeded = happened_time(runs, "", "END_TIME_BREACH") is not None
-        was_withdrawn = stretch.withdrawal is not None and nominal_time > stretch.withdrawal.after
-        if limit <= now or has_succeeded or was_withdrawn or is_excused(run, limit, stretch.deleted_time):
+        was_withdrawn = (
+            deadline_range.withdrawal is not None and nominal_time > deadline_range.withdrawal.after
+        )
+        if (
+            limit <= now
+            or has_succeeded
+            or was_withdrawn
+            or is_excused(run, limit, deadline_range.deleted_time)
+        ):
             continue
         beginnings = (_try_began(each, out.record.reports_starts) for each in runs if each.is_open)
         began = min((time for time in beginnings if time is not None), default=None)
         if began is None or began + usual_seconds > limit:
-            cause, why = blame(stretch, definition, run, "", now)
+            cause, why = blame(deadline_range, definition, run, "", now)
             why = f"it is not running ({why})" if began is None else "it started too late for that"
             why = f"recent runs took about {usual_seconds:,.0f} s, and {why}"
             _warn(out, nominal_time, check, run, cause, why)
-    return stretch
+    return deadline_range
 
 
 def _try_began(run: Run, reports_starts: bool) -> float | None:
@@ -122,7 +137,9 @@ def _try_began(run: Run, reports_starts: bool) -> float | None:
 
 
 def forget_old_warnings(record: DeadlineRecord) -> tuple[int, ...]:
-    judged = min((cursor for stretch in record.stretches for cursor in stretch.cursors), default=None)
+    judged = min(
+        (cursor for deadline_range in record.ranges for cursor in deadline_range.cursors), default=None
+    )
     return () if judged is None else tuple(time for time in record.warned if time > judged)
 
 
@@ -136,24 +153,26 @@ def _usual_seconds(record: DeadlineRecord) -> float | None:
     return statistics.median(record.recent_seconds) if len(record.recent_seconds) >= _MIN_SAMPLES else None
 
 
-def _looks(record: DeadlineRecord, stretch: Stretch, definition: Definition) -> Iterator[tuple[int, float]]:
+def _looks(
+    record: DeadlineRecord, deadline_range: DeadlineRange, definition: Definition
+) -> Iterator[tuple[int, float]]:
     """The nominal times to come, each with when to look at it."""
     usual_seconds = _usual_seconds(record)
     if usual_seconds is None or (check := _end_check(definition)) is None:
         return
     table = timetable(definition.times)
-    judged = stretch.cursors[checks_of(definition).index(check)]
-    time = next_time(stretch, table, max(stretch.risk_cursor, judged))
+    judged = deadline_range.cursors[checks_of(definition).index(check)]
+    time = next_time(deadline_range, table, max(deadline_range.risk_cursor, judged))
     while time is not None:
         yield time, max(time + _GRACE_SECONDS, check.time_for(time).limit - usual_seconds)
-        time = next_time(stretch, table, time)
+        time = next_time(deadline_range, table, time)
 
 
 def _times_to_look_at(
-    record: DeadlineRecord, stretch: Stretch, definition: Definition, instant: float
+    record: DeadlineRecord, deadline_range: DeadlineRange, definition: Definition, instant: float
 ) -> list[int]:
     times: list[int] = []
-    for nominal_time, look_time in _looks(record, stretch, definition):
+    for nominal_time, look_time in _looks(record, deadline_range, definition):
         if look_time > instant or len(times) == _MAX_LOOKS_A_PASS:
             break
         times.append(nominal_time)

@@ -21,26 +21,26 @@ from .evidence import (
     is_excused,
     is_withdrawn,
 )
-from .model import Breach, Evidence, Judgement, Span, Stretch, Tally
+from .model import Breach, DeadlineRange, Evidence, Judgement, Span, Tally
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
 MAX_SINGLE_VERDICTS = 100
 
 
-def judge_stretch(
-    out: Judgement, stretch: Stretch, evidence: Evidence, heard_until: float, now: float
-) -> Stretch:
-    definition = evidence.definitions[stretch.definition_revision]
+def judge_range(
+    out: Judgement, deadline_range: DeadlineRange, evidence: Evidence, watermark: float, now: float
+) -> DeadlineRange:
+    definition = evidence.definitions[deadline_range.definition_revision]
     table = timetable(definition.times)
     cursors = []
-    for check, cursor in zip(checks_of(definition), stretch.cursors, strict=True):
-        last = last_fallen(stretch, table, check, cursor, heard_until)
+    for check, cursor in zip(checks_of(definition), deadline_range.cursors, strict=True):
+        last = last_fallen(deadline_range, table, check, cursor, watermark)
         if evidence.complete_until is not None:
             last = max(cursor, min(last, evidence.complete_until))
-        if (until := last_unexcused(stretch, table, check, Span(cursor, last))) > cursor:
-            _Pass(out, stretch, definition, check, evidence, now).judge(Span(cursor, until))
+        if (until := last_unexcused(deadline_range, table, check, Span(cursor, last))) > cursor:
+            _Pass(out, deadline_range, definition, check, evidence, now).judge(Span(cursor, until))
         cursors.append(last)
-    return replace(stretch, cursors=tuple(cursors))
+    return replace(deadline_range, cursors=tuple(cursors))
 
 
 def review(out: Judgement, breach: Breach, runs: Sequence[Run], now: float) -> None:
@@ -59,10 +59,12 @@ def review(out: Judgement, breach: Breach, runs: Sequence[Run], now: float) -> N
 
 
 def blame(
-    stretch: Stretch, definition: Definition, run: Run | None, step: str, limit: float
+    deadline_range: DeadlineRange, definition: Definition, run: Run | None, step: str, limit: float
 ) -> tuple[Cause, str]:
     """A cause, and the same in words."""
-    if stretch.paused_on_failure or (run is not None and (run.reason, run.cause) == ("paused", "job_failed")):
+    if deadline_range.paused_on_failure or (
+        run is not None and (run.reason, run.cause) == ("paused", "job_failed")
+    ):
         return "job_failed", "the schedule is paused because an earlier run failed"
     cause = "scheduler_delay" if run is None else cause_of(run, step, limit)
     if definition.protocol == "watch" and cause in ("scheduler_delay", "no_worker"):
@@ -92,14 +94,14 @@ class _Pass:
     def __init__(
         self,
         out: Judgement,
-        stretch: Stretch,
+        deadline_range: DeadlineRange,
         definition: Definition,
         check: Check,
         evidence: Evidence,
         now: float,
     ) -> None:
         self._out = out
-        self._stretch = stretch
+        self._range = deadline_range
         self._definition = definition
         self._table = timetable(definition.times)
         self._check = check
@@ -121,7 +123,7 @@ class _Pass:
         for time in sorted(time for time in self._runs if span.after < time <= span.last):
             is_due = table.next_after(time - 1) == time
             limit = self._check.time_for(time).limit
-            if is_due and could_have_met(self._runs[time], limit, self._stretch.deleted_time):
+            if is_due and could_have_met(self._runs[time], limit, self._range.deleted_time):
                 self._breach_all(Span(after, time - 1))
                 self._judge_one(time)
                 after = time
@@ -134,7 +136,7 @@ class _Pass:
         day = _day_of(self._table, nominal_time)
         if happened is not None and happened <= limit:
             self._tally(day, "met", 1, nominal_time, nominal_time, limit - happened)
-        elif not is_excused(automatic_run(runs), limit, self._stretch.deleted_time):
+        elif not is_excused(automatic_run(runs), limit, self._range.deleted_time):
             self._tally(day, self._raise(nominal_time, happened).cause, 1, nominal_time, nominal_time)
 
     def _breach_all(self, span: Span) -> None:
@@ -154,7 +156,7 @@ class _Pass:
         expected_time, limit = check.time_for(nominal_time)
         if run is not None and run.actual_time <= limit and not existed_by(run, limit):
             run = None  # after an outage, the verdict does not depend on whether the catch-up came first
-        cause, why = blame(self._stretch, self._definition, run, check.step, limit)
+        cause, why = blame(self._range, self._definition, run, check.step, limit)
         breach = Breach(
             nominal_time=nominal_time,
             step=check.step,

@@ -28,8 +28,8 @@ class Span(NamedTuple):
 def spans(zone: ZoneInfo, first: int, last: int, *, descending: bool = False) -> Iterator[Span]:
     """The spans that cover the instants from `first` to `last`, cut to fit."""
     step = -1 if descending else 1
-    for era in range(first // _ERA_SECONDS, last // _ERA_SECONDS + 1)[::step]:
-        for span in _era_spans(zone, era)[::step]:
+    for revision in range(first // _ERA_SECONDS, last // _ERA_SECONDS + 1)[::step]:
+        for span in _revision_spans(zone, revision)[::step]:
             if span.first <= last and span.last >= first:
                 yield _cut(span, first, last)
 
@@ -44,8 +44,8 @@ def _cut(span: Span, first: int, last: int) -> Span:
 
 
 @lru_cache(maxsize=8192)
-def _era_spans(zone: ZoneInfo, era: int) -> tuple[Span, ...]:
-    first, last = era * _ERA_SECONDS, (era + 1) * _ERA_SECONDS - 1
+def _revision_spans(zone: ZoneInfo, revision: int) -> tuple[Span, ...]:
+    first, last = revision * _ERA_SECONDS, (revision + 1) * _ERA_SECONDS - 1
     found = []
     # Repeated times may reach into the era from a change just before it.
     start = first - _PROBE_SECONDS

@@ -20,7 +20,7 @@ from ...broker.transport import (
     acknowledge,
 )
 from ...sdk.connection import NO_NODE_YET, POLL_SECONDS, Trouble, retry_delays
-from .delivery import AlarmCourier
+from .delivery import TargetDelivery
 from .spool import AlarmSpool
 from .targets import AlarmTarget
 from .text import Alarm, read_alarm
@@ -37,7 +37,7 @@ _CONFIRM_SECONDS = 10.0
 log = structlog.get_logger()
 
 
-class AlarmRelay:
+class AlarmConsumer:
     def __init__(
         self,
         transport: Transport,
@@ -51,7 +51,7 @@ class AlarmRelay:
         # An alarm stays here when it is given back, since the broker may drop it and not hand it out again.
         self._held: dict[bytes, Alarm] = spool.load() if spool else {}
         self._deliveries: dict[bytes, list[Delivery]] = {}
-        self._couriers = [AlarmCourier(target, self._held, self._settle) for target in targets]
+        self._couriers = [TargetDelivery(target, self._held, self._settle) for target in targets]
         self._unreadable: asyncio.Queue[Outgoing] = asyncio.Queue()
         self._trouble = Trouble()
         self._has_subscribed = False

@@ -19,7 +19,7 @@ _MAX_REMEMBERED = 20_000
 log = structlog.get_logger()
 
 
-class AlarmCourier:
+class TargetDelivery:
     """`held` has the alarms that await acknowledgement, oldest first, each under a digest of its message."""
 
     def __init__(

@@ -20,7 +20,7 @@ _LONGEST_DELAY_SECONDS = 1.0
 _PREFETCH = 16
 
 
-class EventLine:
+class EventSender:
     def __init__(
         self,
         transport: Transport,

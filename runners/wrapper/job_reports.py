@@ -12,7 +12,7 @@ from ...messages.errors import Refusal, quoted
 from ...messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
 from ...sdk.client.requester import Reply
 from ...sdk.loops import nap
-from .event_sender import EventLine
+from .event_sender import EventSender
 from .job import RUN_ID_FILE_VARIABLE, Job
 from .wrapped_command import Ending
 
@@ -24,11 +24,11 @@ def report_step(job: Job, transport: Callable[[], Transport], name: str) -> None
     async def report() -> None:
         step = {"type": "step", "step": check_name(name, "step")}
         started = {**step, **_enclosing_run(), "status": "started", "time": job.start_time}
-        async with EventLine(transport(), _noting_in(job)) as line:
-            await line.send(started)
+        async with EventSender(transport(), _noting_in(job)) as sender:
+            await sender.send(started)
             job.problem = "the broker did not answer in time"
             ending = await asyncio.wrap_future(job.ended)
-            await line.send({**step, **_enclosing_run(), "status": _status(ending), "time": ending.time})
+            await sender.send({**step, **_enclosing_run(), "status": _status(ending), "time": ending.time})
             job.is_queued, job.problem = True, None
 
     try:
@@ -65,38 +65,38 @@ class _WatchedRun:
         job = self._job
         ended = asyncio.wrap_future(job.ended)
         ended.add_done_callback(lambda _: self._wake.set())
-        async with EventLine(transport, _noting_in(job), self._take_reply) as line:
+        async with EventSender(transport, _noting_in(job), self._take_reply) as sender:
             if job.start_time is not None:
-                await self._announce(line, beat_seconds)
+                await self._announce(sender, beat_seconds)
                 while job.run_id and not ended.done():
                     # The answer is not asked for: Dueline only watches this job, and never stops it.
-                    await line.send({"type": "heartbeat", "run_id": job.run_id, "time": time.time()})
+                    await sender.send({"type": "heartbeat", "run_id": job.run_id, "time": time.time()})
                     await nap(self._wake, beat_seconds)
             ending = await ended
             job.problem = "the broker did not answer in time"
             if job.run_id is None:
                 self._refusal = None  # the schedule may have been put since the job began
-            await line.send(self._completion(ending), wants_reply=job.run_id is None)
+            await sender.send(self._completion(ending), wants_reply=job.run_id is None)
             job.is_queued, job.problem = True, None
             if job.run_id is None:
-                await self._await_verdict(line)
+                await self._await_verdict(sender)
 
-    async def _announce(self, line: EventLine, look_seconds: float) -> None:
+    async def _announce(self, sender: EventSender, look_seconds: float) -> None:
         """No heartbeat goes before the run is known: it would be taken for the start of a later due time."""
         ask_time = 0.0
         while not self._is_answered:
-            if time.monotonic() >= ask_time or not line.is_connected:
+            if time.monotonic() >= ask_time or not sender.is_connected:
                 started = {"type": "started", **self._address(), "time": self._job.start_time}
-                await line.send(started, wants_reply=True)
+                await sender.send(started, wants_reply=True)
                 ask_time = time.monotonic() + _ASK_AGAIN_SECONDS
             if not self._job.ended.done():
                 await nap(self._wake, look_seconds)
             if self._job.ended.done():
                 return
 
-    async def _await_verdict(self, line: EventLine) -> None:
+    async def _await_verdict(self, sender: EventSender) -> None:
         self._job.problem = "no node has answered yet"
-        is_heard = self._is_answered or await line.has_listener()
+        is_heard = self._is_answered or await sender.has_listener()
         if not is_heard and not self._is_answered:
             self._job.problem = "no Dueline node is running"
             return
@@ -153,8 +153,8 @@ def _enclosing_run() -> dict[str, object]:
             raise Refusal(f"DUELINE_RUN_TRY_NUMBER: expected a number, got {quoted(try_number)}")
         return {"run_id": run_id, "try_number": int(try_number)}
     with suppress(KeyError, OSError, ValueError):
-        if (line := Path(variables[RUN_ID_FILE_VARIABLE]).read_text(encoding="utf-8")).endswith("\n"):
-            return {"run_id": line[:-1]}
+        if (sender := Path(variables[RUN_ID_FILE_VARIABLE]).read_text(encoding="utf-8")).endswith("\n"):
+            return {"run_id": sender[:-1]}
     if schedule := variables.get("DUELINE_RUN_SCHEDULE"):
         namespace = variables.get("DUELINE_RUN_NAMESPACE") or DEFAULT_NAMESPACE
         return {"namespace": check_namespace(namespace), "schedule": check_name(schedule)}

@@ -23,7 +23,7 @@ from ..connection import client_transport, log
 from ..errors import DuelineError
 from .replies import read_result
 from .requester import Requester
-from .sender import ChangeOptions, Filters, Moment, Sender
+from .sender import ChangeOptions, Filters, Sender, TransitionContext
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
 
@@ -129,8 +129,8 @@ class AsyncClient:
     async def backfill(
         self,
         schedule: str,
-        from_time: Moment,
-        to_time: Moment,
+        from_time: TransitionContext,
+        to_time: TransitionContext,
         *,
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
@@ -147,8 +147,8 @@ class AsyncClient:
     async def start_backfill(
         self,
         schedule: str,
-        from_time: Moment,
-        to_time: Moment,
+        from_time: TransitionContext,
+        to_time: TransitionContext,
         *,
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
@@ -214,8 +214,8 @@ class AsyncClient:
         self,
         *,
         by: str = "schedule",
-        since: Moment | None = None,
-        until: Moment | None = None,
+        since: TransitionContext | None = None,
+        until: TransitionContext | None = None,
         namespace: str | None = None,
         schedule: str | None = None,
         labels: Mapping[str, str] | None = None,
@@ -233,7 +233,7 @@ class AsyncClient:
     async def why(
         self,
         schedule: str | None = None,
-        time: Moment | None = None,
+        time: TransitionContext | None = None,
         *,
         run_id: str | None = None,
         namespace: str | None = None,
@@ -251,7 +251,7 @@ class AsyncClient:
         namespace: str | None = None,
         schedule: str | None = None,
         labels: Mapping[str, str] | None = None,
-        since: Moment | None = None,
+        since: TransitionContext | None = None,
     ) -> Diagnosis:
         """Looks for what is wrong, and ranks what it finds. The namespace "*" covers all."""
         filters = {"namespace": namespace, "schedule": schedule, "labels": labels, "since": since}

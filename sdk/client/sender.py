@@ -21,7 +21,7 @@ _LISTS_AT_ONCE = 4
 
 
 # A datetime, a date, RFC 3339 text or Unix seconds.
-Moment = date | str | float
+TransitionContext = date | str | float
 
 
 class ChangeOptions(TypedDict, total=False):
@@ -38,8 +38,8 @@ class Filters(TypedDict, total=False):
     schedule: str | None
     labels: Mapping[str, str] | None
     state: str | list[str] | None
-    since: Moment | None
-    until: Moment | None
+    since: TransitionContext | None
+    until: TransitionContext | None
     limit: int | None
 
 

@@ -19,7 +19,7 @@ _HOLD_SECONDS = 0.5
 _MAX_PREFETCH = 1_000
 
 
-class Intake:
+class Consumer:
     def __init__(
         self, queues: Sequence[str], free_slots: Callable[[], int], admit: Callable[[Delivery], None]
     ) -> None:

@@ -16,7 +16,7 @@ from ...messages.starts import Control, Start
 from ..connection import Connection, NotPermitted, Trouble, connect, log, read_body, retry_delays
 from ..context import Context, TaskFailed
 from ..loops import nap
-from .consumer import Intake
+from .consumer import Consumer
 from .execution import Outcome, Task, error_text
 from .outbox import Outbox, TryKey
 from .run import Run, completion
@@ -46,14 +46,14 @@ class Runtime:
         self._attending: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._outbox = Outbox(name, self._changed.set)
-        self._intake = Intake(queues, lambda: concurrency - len(self._runs), self._admit)
+        self._consumer = Consumer(queues, lambda: concurrency - len(self._runs), self._admit)
         self._trouble = Trouble()
         self._stopping = self._cancelling = False
 
     def stop(self, cancel: bool) -> None:
         self._stopping = True
         self._cancelling |= cancel
-        self._intake.close()
+        self._consumer.close()
         self._changed.set()
 
     async def serve(self, drain_seconds: float) -> None:
@@ -79,7 +79,7 @@ class Runtime:
             link.result()
 
     async def _cancel_runs(self) -> None:
-        self._intake.close()
+        self._consumer.close()
         try:
             for run in self._runs.values():
                 run.stop_with_worker("cancel")
@@ -120,7 +120,7 @@ class Runtime:
         """At the outset, a refusal is a mistake in the set-up. Later, runs are at stake: keep trying."""
         if isinstance(error, NotPermitted):
             return not self._outbox.has_published
-        return isinstance(error, BrokerRefusal) and not self._intake.has_subscribed
+        return isinstance(error, BrokerRefusal) and not self._consumer.has_subscribed
 
     async def _work_through(self, connection: Connection) -> None:
         """Raises BrokerError when the connection ends."""
@@ -133,7 +133,7 @@ class Runtime:
             run.speak_up()
         duties: list[asyncio.Task[Any]] = [
             asyncio.create_task(self._outbox.send_through(connection, self._trouble)),
-            asyncio.create_task(self._intake.consume(connection.session)),
+            asyncio.create_task(self._consumer.consume(connection.session)),
         ]
         try:
             await asyncio.wait([*duties, connection.ended], return_when=asyncio.FIRST_COMPLETED)
@@ -168,7 +168,7 @@ class Runtime:
     def _admit(self, delivery: Delivery) -> None:
         start = self._read_start(delivery)
         if start is None:
-            self._intake.settle([delivery])
+            self._consumer.settle([delivery])
             return
         run = self._runs.get((start.run_id, start.try_number))
         if run is None:
@@ -181,7 +181,7 @@ class Runtime:
             # A copy waits for the answer too: if this worker dies first, it may be the only one left.
             run.deliveries.append(delivery)
         else:
-            self._intake.settle([delivery])
+            self._consumer.settle([delivery])
 
     def _read_start(self, delivery: Delivery) -> Start | None:
         """A start that cannot be read now never can be, so it is dropped. If it names a run, that fails."""
@@ -200,7 +200,7 @@ class Runtime:
     async def _attend(self, run: Run) -> None:
         try:
             granted = await run.claim()
-            self._intake.settle(run.deliveries)
+            self._consumer.settle(run.deliveries)
             run.deliveries.clear()
             if granted:
                 await run.perform(self._tasks.get(run.start.task, self._unknown_task), self._task_loop)
@@ -208,7 +208,7 @@ class Runtime:
                 log.info("%s (try %d) is not for this worker to run: the claim was refused", *run.key)
         finally:
             del self._runs[run.key]
-            self._intake.slot_freed()
+            self._consumer.slot_freed()
             self._changed.set()
 
     def _unknown_task(self, context: Context) -> None:

@@ -13,11 +13,14 @@ from tests.support import first_release
 
 # New words that no feature brings, each with what keeps it from an older node.
 KEPT_FROM_OLDER_NODES = {}
+# Stored fields go by position, so the first release may have another name for one.
+RENAMED = {"Era.status": "Revision.status"}
 
 
 def test_every_new_word_belongs_to_a_feature_or_is_kept_from_older_nodes():
     printed = subprocess.check_output([sys.executable, words.__file__], env=first_release.environment())
-    old, new = {tuple(pair) for pair in json.loads(printed)}, words.known_words()
+    old = {(RENAMED.get(place, place), word) for place, word in json.loads(printed)}
+    new = words.known_words()
     assert old <= new
     assert {word for _, word in new - old} == {
         *(word for feature in FEATURES for word in feature.brings),

@@ -4,7 +4,7 @@ import itertools
 
 import msgpack
 
-from dueline.definitions.definition_cache import AlikeDefinitions
+from dueline.definitions.definition_cache import DefinitionCache
 from dueline.definitions.definition_reader import read_definition
 from dueline.messages.errors import Refusal
 
@@ -39,13 +39,13 @@ def outcome(read, table):
 
 def test_each_table_reads_after_any_other_as_it_does_alone():
     for first, second in itertools.product(TABLES, repeat=2):
-        definitions = AlikeDefinitions()
+        definitions = DefinitionCache()
         outcome(definitions.read, first)
         assert outcome(definitions.read, second) == outcome(read_definition, second), (first, second)
 
 
 def test_tables_that_differ_only_in_their_input_are_read_once():
-    definitions = AlikeDefinitions()
+    definitions = DefinitionCache()
     one, other = (definitions.read({"cron": "0 8 * * *", "input": tenant}) for tenant in (1, 2))
     assert one.times is other.times
     assert one.input != other.input

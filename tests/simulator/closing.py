@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dueline.actors.metrics import Metrics
 from dueline.broker import topology
 from dueline.messages.names import shard_of
-from dueline.rules.runs.model import Era, Run
+from dueline.rules.runs.model import Revision, Run
 from dueline.store.records import unpack_breach, unpack_run
 from tests.simulator.oracle import Oracle
 from tests.simulator.producers import Plan
@@ -64,7 +64,7 @@ def audit(simulation: "Simulation") -> None:
 def _check_schedules(simulation: "Simulation") -> None:
     stage, jobs = simulation.stage, simulation.workers.jobs
     for plan in simulation.producers.plans:
-        oracle = Oracle(plan, _eras(simulation, plan), _runs(simulation, plan))
+        oracle = Oracle(plan, _revisions(simulation, plan), _runs(simulation, plan))
         oracle.check_due_times()
         oracle.check_manual_runs()
         query = "SELECT record FROM violations WHERE key = ?"
@@ -77,26 +77,31 @@ def _check_return_from_leap(simulation: "Simulation") -> None:
     """Checks that every time since the clock's return was dealt with when it came, and not in the leap."""
     now = simulation.stage.clock.now
     for plan in simulation.producers.plans:
-        eras = _eras(simulation, plan)
-        eras = eras[max((place for place, (era, *_) in enumerate(eras) if era.recovered), default=0) :]
-        runs = [run for run in _runs(simulation, plan) if run.nominal_time > eras[0][0].after]
-        if stranded := [each for each, *_ in eras if each.after > now]:
+        revisions = _revisions(simulation, plan)
+        revisions = revisions[
+            max((place for place, (revision, *_) in enumerate(revisions) if revision.recovered), default=0) :
+        ]
+        runs = [run for run in _runs(simulation, plan) if run.nominal_time > revisions[0][0].after]
+        if stranded := [each for each, *_ in revisions if each.after > now]:
             raise BrokenPromise("no cursor is stranded", f"{plan.name}: {stranded}")
         # A cursor that is less than a minute ahead is left to wait.
         reach = simulation.stage.retaken_times[shard_of(plan.key, simulation.store.shard_count)] + 60
         of_the_leap = [run for run in runs if not run.manual and run.buffered_time > now]
         if stranded := [r.run_id for r in of_the_leap if (r.last_nominal_time or r.nominal_time) > reach]:
             raise BrokenPromise("no cursor is stranded", str(stranded))
-        Oracle(plan, eras, runs).check_due_times()
+        Oracle(plan, revisions, runs).check_due_times()
 
 
-def _eras(simulation: "Simulation", plan: Plan) -> list[tuple[Era, dict, float]]:
+def _revisions(simulation: "Simulation", plan: Plan) -> list[tuple[Revision, dict, float]]:
     schedules, key = simulation.store.schedules, plan.key
-    eras = schedules.eras_after([(key, 0)])[key]
-    stored = schedules.definitions({(key, era.definition_revision) for era in eras})
-    sent = {revision: plan.definitions[int(each.description)] for (_, revision), each in stored.items()}
+    revisions = schedules.revisions_after([(key, 0)])[key]
+    stored = schedules.definitions({(key, revision.definition_revision) for revision in revisions})
+    sent = {number: plan.definitions[int(each.description)] for (_, number), each in stored.items()}
     readings = simulation.auditor.latest_readings
-    return [(era, sent[era.definition_revision], readings[key, era.revision]) for era in eras]
+    return [
+        (revision, sent[revision.definition_revision], readings[key, revision.number])
+        for revision in revisions
+    ]
 
 
 def _runs(simulation: "Simulation", plan: Plan) -> list[Run]:

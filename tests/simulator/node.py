@@ -145,13 +145,13 @@ class SimulatedNode(LeasedNode):
             self._begin_session()
         elif self._is_dropped:
             self._end_session("the connection is gone")
-        elif stage.steady_time >= self.leaseholder.renewed_time + self._settings.lease_seconds:
+        elif stage.steady_time >= self.balancer.renewed_time + self._settings.lease_seconds:
             self._end_session("the lease ran out")
         elif ((fault := self._check_clock()) is not None) != self._stands_by:
             self._hand_over(list(self.fences))
             self._end_session("the clock is in doubt" if fault else "the clock is trusted")
         elif fault:
-            self.leaseholder.keep_standing_by(stage.steady_time, fault)
+            self.balancer.keep_standing_by(stage.steady_time, fault)
         else:
             self.tick(stage.steady_time)
 
@@ -173,13 +173,13 @@ class SimulatedNode(LeasedNode):
         self._stands_by = fault is not None
         stage.note_company()
         self.start(commands_only=self._stands_by)
-        self.leaseholder.stand_by(stage.steady_time, fault)
+        self.balancer.stand_by(stage.steady_time, fault)
         stage.after(0, self.look)
 
     def _end_session(self, why: str) -> None:
         self._stage.note(f"session ends: {why}", self.name)
         self.crash()
-        self.leaseholder.leave()
+        self.balancer.leave()
         self._stage.after(self._stage.random.uniform(0, 1), self.look)
 
     def _subscribe(self, role: str, queue: str, prefetch: int) -> None:

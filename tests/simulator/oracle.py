@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dueline.messages.names import format_run_id
-from dueline.rules.runs.model import Era, Run
+from dueline.rules.runs.model import Revision, Run
 from dueline.rules.sla.model import Breach
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise, Stage
@@ -24,28 +24,28 @@ _SURELY_LATE_SECONDS = 5
 
 
 class Oracle:
-    def __init__(self, plan: Plan, eras: list[tuple[Era, dict, float]], runs: list[Run]) -> None:
+    def __init__(self, plan: Plan, revisions: list[tuple[Revision, dict, float]], runs: list[Run]) -> None:
         """Each era comes with the definition as it was sent, and the latest reading of the clock by then."""
         self._plan = plan
-        self._eras = eras
-        self._ends = [era.after for era, *_ in eras[1:]] + [math.inf]
+        self._revisions = revisions
+        self._ends = [revision.after for revision, *_ in revisions[1:]] + [math.inf]
         self._runs = runs
 
     def check_due_times(self) -> None:
         plan, due, paused_since, caught_up = self._plan, [], None, set()
-        for (era, definition, latest), until in zip(self._eras, self._ends, strict=True):
+        for (revision, definition, latest), until in zip(self._revisions, self._ends, strict=True):
             if (
-                not math.floor(era.time)
-                <= era.after
+                not math.floor(revision.time)
+                <= revision.after
                 <= latest + _WATCH_LEAD_SECONDS * (plan.protocol == "watch")
             ):
-                raise BrokenPromise("a command takes effect when it is applied", f"{plan.name}: {era}")
-            if era.status == "active":
-                after = paused_since if plan.catches_up and paused_since else era.after
+                raise BrokenPromise("a command takes effect when it is applied", f"{plan.name}: {revision}")
+            if revision.status == "active":
+                after = paused_since if plan.catches_up and paused_since else revision.after
                 due += [(time, definition) for time in plan.times(definition, after, until)]
                 # Jitter may hold the last one back until it is on time.
-                caught_up.update(plan.times(definition, after, era.time - definition.get("jitter", 0)))
-            paused_since = (paused_since or era.after) if era.status in _PAUSED else None
+                caught_up.update(plan.times(definition, after, revision.time - definition.get("jitter", 0)))
+            paused_since = (paused_since or revision.after) if revision.status in _PAUSED else None
 
         recorded = []
         for run in self._runs:
@@ -141,11 +141,11 @@ class Oracle:
     def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int, is_word_lost: bool) -> bool:
         """Whether the schedule was deleted by the deadline, with the run open and not known to have begun."""
         return any(
-            era.status == "deleted"
-            and run.nominal_time <= era.after
-            and era.time <= limit
-            and (is_word_lost or era.time < min(run.close_time, run.alive_time or math.inf))
-            for era, *_ in self._eras
+            revision.status == "deleted"
+            and run.nominal_time <= revision.after
+            and revision.time <= limit
+            and (is_word_lost or revision.time < min(run.close_time, run.alive_time or math.inf))
+            for revision, *_ in self._revisions
             for run in runs.values()
             if not run.manual
         )
@@ -167,19 +167,19 @@ class Oracle:
         ]
 
     def _deadlines(self) -> Iterator[tuple[int, str, str, int]]:
-        for (era, definition, _), until in zip(self._eras, self._ends, strict=True):
+        for (revision, definition, _), until in zip(self._revisions, self._ends, strict=True):
             sla = definition.get("sla")
-            if sla and era.status in ("active", "paused_on_failure") and not era.is_used_up:
+            if sla and revision.status in ("active", "paused_on_failure") and not revision.is_used_up:
                 checks = [("", _START, sla["expected_start_time"]), ("", _END, sla["expected_end_time"])]
                 checks += [
                     (step, _END, each["expected_end_time"]) for step, each in sla.get("steps", {}).items()
                 ]
-                for time in self._plan.times(definition, era.after, until):
+                for time in self._plan.times(definition, revision.after, until):
                     yield from ((time, step, kind, time + int(text[1:-1])) for step, kind, text in checks)
 
     def _is_in_doubt(self, time: int) -> bool:
         """The clock passed this time twice, in two eras. Either's deadlines may apply."""
-        return any(era.after < time <= latest for era, _, latest in self._eras)
+        return any(revision.after < time <= latest for revision, _, latest in self._revisions)
 
 
 def _proves(what: str, step: str, kind: str) -> bool:

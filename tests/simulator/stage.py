@@ -81,7 +81,7 @@ class Stage:
         self.checked_offset = ORIGIN
         self._latest_reading = ORIGIN
         self._last_without_company = -math.inf
-        self._agenda: list[tuple[float, int, Callable[..., None], tuple[object, ...]]] = []
+        self._pending_work: list[tuple[float, int, Callable[..., None], tuple[object, ...]]] = []
         self._order = itertools.count()
 
     @property
@@ -124,13 +124,13 @@ class Stage:
 
     def after(self, seconds: float, action: Callable[..., None], *arguments: object) -> None:
         time = math.ceil((self.steady_time + seconds) / _GRID_SECONDS) * _GRID_SECONDS
-        heapq.heappush(self._agenda, (time, next(self._order), action, arguments))
+        heapq.heappush(self._pending_work, (time, next(self._order), action, arguments))
 
     def wake_time(self) -> float:
-        return self._agenda[0][0] + self.clock_offset if self._agenda else math.inf
+        return self._pending_work[0][0] + self.clock_offset if self._pending_work else math.inf
 
     def take_turn(self) -> None:
-        _, _, action, arguments = heapq.heappop(self._agenda)
+        _, _, action, arguments = heapq.heappop(self._pending_work)
         action(*arguments)
 
     def chance(self, probability: float) -> bool:

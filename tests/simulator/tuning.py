@@ -10,7 +10,7 @@ from types import ModuleType
 
 # Each constant of the product, with the small values that may stand in for it.
 SMALL_VALUES = {
-    "actors.invoker.pending_work._DUE_TIMES_A_PARCEL": (1, 2),
+    "actors.invoker.pending_work._DUE_TIMES_A_BATCH": (1, 2),
     "actors.runtime.outbox_relay._NOTICES_AT_ONCE": (1, 3),
     "actors.runtime.outbox_relay._NOTICES_AFTER_FAILURE": (1,),
     "actors.invoker.bulk_transitions._MAX_ROWS_OF_TIMERS": (1,),
@@ -23,7 +23,7 @@ SMALL_VALUES = {
     "actors.runtime.envelopes._MAX_BATCH_BYTES": (100, 400),
     "actors.runtime.envelopes._MAX_BATCH_ITEMS": (1, 2),
     "actors.monitor.shard._MAX_SCHEDULES_A_TURN": (1, 2),
-    "actors.invoker.cache._MAX_RUNS_BESIDE_LINES": (0, 3),
+    "actors.invoker.cache._MAX_OTHER_RUNS": (0, 3),
     "actors.invoker.cache._MAX_SCHEDULES": (0, 3),
     "actors.runtime.supervisor._MAX_TURN_BYTES": (1, 300),
     "rules.runs.backfills._ROOM_WHEN_SERIAL": (1, 2),

@@ -4,9 +4,9 @@ from dueline.definitions.definition_reader import read_definition
 from dueline.messages.commands import PutSchedule, Trigger
 from dueline.messages.internal import Requested
 from dueline.messages.names import shard_of, split_key
-from dueline.rules.runs.effects import Known, Moment, Transition
+from dueline.rules.runs.effects import Prefetched, Transition, TransitionContext
 from dueline.rules.runs.model import absent_schedule
-from dueline.rules.runs.transition import step
+from dueline.rules.runs.transition import transition
 from dueline.store.writes import Fence, ShardWrite
 
 NOW = 1_900_000_020.0
@@ -18,7 +18,7 @@ def put_and_trigger(key=KEY, *, triggers=1, request_id=None, **definition) -> Tr
     put = PutSchedule(namespace=namespace, schedule=name, definition={}, request_id=request_id)
     inputs = [Requested(key, put, definition=read_definition(definition))]
     inputs += [Requested(key, Trigger(namespace=namespace, schedule=name))] * triggers
-    return step(absent_schedule(key), inputs, Known(), Moment(NOW, NOW, NOW))
+    return transition(absent_schedule(key), inputs, Prefetched(), TransitionContext(NOW, NOW, NOW))
 
 
 def take_shard_of(store, key=KEY) -> Fence:
@@ -27,12 +27,12 @@ def take_shard_of(store, key=KEY) -> Fence:
 
 def write_of(fence: Fence, *transitions: Transition) -> ShardWrite:
     write = ShardWrite(fence, NOW)
-    for transition in transitions:
-        write.add_transition(transition)
+    for result in transitions:
+        write.add_transition(result)
     return write
 
 
-def save(store, transition: Transition) -> Fence:
-    fence = take_shard_of(store, transition.schedule.record.key)
-    assert store.commit([write_of(fence, transition)]) == []
+def save(store, result: Transition) -> Fence:
+    fence = take_shard_of(store, result.schedule.record.key)
+    assert store.commit([write_of(fence, result)]) == []
     return fence

@@ -7,27 +7,27 @@ import pytest
 from dueline.messages.commands import ListRuns, ListSchedules
 from dueline.messages.events import Completed
 from dueline.messages.internal import Requested
-from dueline.rules.runs.effects import Known, Moment
+from dueline.rules.runs.effects import Prefetched, TransitionContext
 from dueline.rules.runs.generation import generate
-from dueline.rules.runs.transition import step
+from dueline.rules.runs.transition import transition
 from tests.store.helpers import KEY, NOW, put_and_trigger, save, write_of
 
 
 @pytest.mark.parametrize("triggers", [0, 1, 293])
 def test_a_schedule_and_its_line_survive_reopening(opened, triggers):
-    transition = put_and_trigger(triggers=triggers, every=60, overlap="buffer_all", input={"a": [1.5, None]})
+    result = put_and_trigger(triggers=triggers, every=60, overlap="buffer_all", input={"a": [1.5, None]})
     store = opened()
-    save(store, transition)
+    save(store, result)
     store.close()
     store = opened()
-    assert store.schedules.load([KEY, "default/absent"]) == {KEY: transition.schedule}
-    assert store.ledger.load([*transition.runs, "junk"]) == transition.runs
+    assert store.schedules.load([KEY, "default/absent"]) == {KEY: result.schedule}
+    assert store.ledger.load([*result.runs, "junk"]) == result.runs
 
 
 def test_timers_are_found_by_shard_and_time(store):
-    transition = put_and_trigger(every=60)
-    shard = save(store, transition).shard
-    (run,) = transition.runs.values()
+    result = put_and_trigger(every=60)
+    shard = save(store, result).shard
+    (run,) = result.runs.values()
     assert store.ledger.first_wake_time(shard) == run.wake_time
     assert store.ledger.to_wake(shard, run.wake_time, 10) == [(KEY, run.nominal_time, run.suffix)]
     assert store.ledger.to_wake(shard, run.wake_time - 0.001, 10) == []
@@ -42,13 +42,13 @@ def test_timers_are_found_by_shard_and_time(store):
 
 def test_every_column_follows_a_schedule_through_its_runs(place, store):
     """Most steps write only some of the columns."""
-    transition = put_and_trigger(triggers=0, every=60, end=NOW + 120, jitter=0)
-    fence, statements = save(store, transition), set()
+    result = put_and_trigger(triggers=0, every=60, end=NOW + 120, jitter=0)
+    fence, statements = save(store, result), set()
 
     def apply(item, now):
-        nonlocal transition
-        transition = step(transition.schedule, [item], Known(), Moment(now, NOW, now))
-        write, record = write_of(fence, transition), transition.schedule.record
+        nonlocal result
+        result = transition(result.schedule, [item], Prefetched(), TransitionContext(now, NOW, now))
+        write, record = write_of(fence, result), result.schedule.record
         statements.update(write.rows)
         assert store.commit([write]) == []
         columns = (
@@ -62,13 +62,13 @@ def test_every_column_follows_a_schedule_through_its_runs(place, store):
         )
         stored = place.execute(f"SELECT {', '.join(columns)} FROM schedules")
         assert stored == [tuple(getattr(record, column) for column in columns)]
-        assert store.schedules.load([KEY]) == {KEY: transition.schedule}
+        assert store.schedules.load([KEY]) == {KEY: result.schedule}
 
     for now in (NOW + 60, NOW + 120):
-        record = transition.schedule.record
-        apply(generate(KEY, record.revision, transition.schedule.definition, record.cursor, now), now)
-        apply(Requested(KEY, Completed(run_id=transition.orders[0].run_id, status="succeeded")), now + 1)
-    assert transition.schedule.record.idle_since == NOW + 121
+        record = result.schedule.record
+        apply(generate(KEY, record.revision, result.schedule.definition, record.cursor, now), now)
+        apply(Requested(KEY, Completed(run_id=result.orders[0].run_id, status="succeeded")), now + 1)
+    assert result.schedule.record.idle_since == NOW + 121
     assert statements >= {"advance_schedule", "set_schedule_record", "put_schedule"}
 
 
@@ -89,17 +89,17 @@ def test_open_runs_are_counted_by_state(store):
 
 
 def test_a_reply_is_remembered_for_a_day(store):
-    transition = put_and_trigger(request_id="r")
-    save(store, transition)
-    assert store.schedules.replies([(KEY, "r")], NOW + 86_399) == {(KEY, "r"): transition.remembered["r"]}
+    result = put_and_trigger(request_id="r")
+    save(store, result)
+    assert store.schedules.replies([(KEY, "r")], NOW + 86_399) == {(KEY, "r"): result.remembered["r"]}
     assert store.schedules.replies([(KEY, "r")], NOW + 86_401) == {}
 
 
 def test_a_notice_stays_in_the_outbox_until_it_is_removed(store):
-    transition = put_and_trigger(paused=True)
-    fence = save(store, transition)
+    result = put_and_trigger(paused=True)
+    fence = save(store, result)
     unsent = store.unsent_notices(fence.shard, "invoker", 10)
-    assert [stored.notice for stored in unsent] == transition.notices != []
+    assert [stored.notice for stored in unsent] == result.notices != []
     write = write_of(fence)
     write.remove_notices("invoker", unsent)
     store.commit([write])

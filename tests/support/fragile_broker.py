@@ -7,7 +7,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
-from dueline.node.dev.rabbitmq_config import NodeFiles
+from dueline.node.dev.rabbitmq_config import RabbitMQConfig
 from tests.support.rabbitmq import require_installation
 
 
@@ -45,7 +45,7 @@ class FragileBroker(PrivateRabbitMQ):
             self.kill()
 
 
-class _MemberFiles(NodeFiles):
+class _MemberFiles(RabbitMQConfig):
     def environment(self, installation, ports):
         return super().environment(installation, ports) | {"RABBITMQ_NODENAME": _name_of(self.directory)}
 

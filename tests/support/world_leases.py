@@ -1,6 +1,6 @@
 """Virtual nodes that get their shards through the real `Leaseholder`."""
 
-from dueline.node.shard_balancer import TICK_SECONDS, Leaseholder
+from dueline.node.shard_balancer import TICK_SECONDS, ShardBalancer
 from tests.support.world import World
 from tests.support.world_node import ROLES, VirtualNode
 
@@ -15,7 +15,7 @@ class LeasedNode(VirtualNode):
     def start(self, shards=None, **options) -> None:
         """It has no shard until its first tick."""
         super().start([], **options)
-        self.leaseholder = Leaseholder(self.store, self.name, self.settings.lease_seconds)
+        self.balancer = ShardBalancer(self.store, self.name, self.settings.lease_seconds)
 
     def freeze(self, *which: str) -> None:
         super().freeze(*which)
@@ -42,26 +42,26 @@ class LeasedNode(VirtualNode):
 
     def tick(self, steady_time: float) -> None:
         """One round of the lease keeper."""
-        moves = self.leaseholder.tick(dict(self.fences), steady_time)
+        moves = self.balancer.tick(dict(self.fences), steady_time)
         for shard in moves.lost:
             self.lose(shard)
         for fence in moves.gained:
             self.gain(fence)
         if moves.surplus:
             self._hand_over([fence.shard for fence in moves.surplus])
-            self.leaseholder.release(moves.surplus)
+            self.balancer.release(moves.surplus)
 
     def shut_down(self) -> None:
         """As on SIGTERM."""
         self._hand_over(list(self.fences))
-        self.leaseholder.leave()
+        self.balancer.leave()
         self.crash()
 
     def _hand_over(self, shards: list[int]) -> None:
         for shard in shards:
             self.lose(shard, handing_over=True)
         invoker = self._actors["invoker"]
-        while invoker.has_mail:
+        while invoker.has_messages:
             self.carry_out("invoker", invoker.take_turn(self.now))
 
 

@@ -53,7 +53,7 @@ class _Actor:
         self.wake_time = handler.wake_time()
 
     @property
-    def has_mail(self) -> bool:
+    def has_messages(self) -> bool:
         return bool(self._inbox)
 
     def tell(self, arrival: Arrival) -> None:

@@ -6,8 +6,8 @@ from dueline.actors.invoker.cache import ShardCache
 from dueline.actors.invoker.handler import Invoker
 from dueline.broker import topology
 from dueline.messages.internal import StartOrder, decode_batch
-from dueline.rules.runs.effects import Moment
-from dueline.rules.runs.transition import step
+from dueline.rules.runs.effects import TransitionContext
+from dueline.rules.runs.transition import transition
 from dueline.store.schedules import Schedules
 from tests.rules.runs.helpers import first_start, nominal_times, work_off
 from tests.support.world_node import ROLES
@@ -221,6 +221,6 @@ def test_schedules_are_kept_in_memory_by_their_size(world, monkeypatch):
         world.put(f"large{number}", every=1, input=LARGE)
         key = f"default/large{number}"
         schedules, known = cache.take({key: []}, now)
-        cache.keep(step(schedules[key], [], known, Moment(now, now, now)), soon=now + 60)
+        cache.keep(transition(schedules[key], [], known, TransitionContext(now, now, now)), soon=now + 60)
         cache.trim()
     assert list(cache.schedules) == ["default/large3", "default/large4"]

@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 
-from dueline.actors.invoker.pending_work import Agenda
+from dueline.actors.invoker.pending_work import PendingWork
 from dueline.actors.invoker.priority import SHARD_PREFETCH
-from dueline.actors.runtime.sharded_writer import Parcel
+from dueline.actors.runtime.sharded_writer import WorkBatch
 from dueline.broker import topology
 from dueline.messages.commands import Pause
 from dueline.messages.events import Completed
@@ -94,7 +94,7 @@ def test_an_event_that_waits_behind_a_long_burst_still_prevents_a_verdict(
     world, monkeypatch, limit, event, state
 ):
     monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_PARCEL", 1)
+    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
     for number in range(25):
         world.put(f"other{number}", every=60, queue="others", protocol="send")
     world.put(**limit, retry={"tries": 2})
@@ -114,7 +114,7 @@ def test_an_event_that_waits_behind_a_long_burst_still_prevents_a_verdict(
 def test_a_long_burst_neither_stops_for_its_own_confirms_nor_orders_a_start_twice(world, monkeypatch):
     monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
     monkeypatch.setattr("dueline.actors.invoker.priority._SECONDS_A_START", 1.2)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_PARCEL", 1)
+    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
     names = [f"job{number}" for number in range(24)]
     for name in names:
         world.put(name, every=600)
@@ -131,7 +131,7 @@ def test_a_long_burst_neither_stops_for_its_own_confirms_nor_orders_a_start_twic
 def test_the_orders_of_a_long_burst_stay_good_while_they_wait_for_the_executor(world, monkeypatch):
     monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
     monkeypatch.setattr("dueline.actors.invoker.priority._SECONDS_A_START", 1.2)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_PARCEL", 1)
+    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
     for number in range(24):
         world.put(f"job{number}", every=600)
     world.advance_to(599)
@@ -157,20 +157,20 @@ def test_a_lost_batch_is_found_as_soon_after_the_clock_has_stepped_back(world):
 
 
 def due_times(shard, size=800):
-    return Parcel(shard, [Due(f"default/{n}", 1, 0, 60, None, 60, [], []) for n in range(size)])
+    return WorkBatch(shard, [Due(f"default/{n}", 1, 0, 60, None, 60, [], []) for n in range(size)])
 
 
-CONFIRM = Parcel(0, [Published("default/started", "id", 1, 1, 60)], "a delivery")
+CONFIRM = WorkBatch(0, [Published("default/started", "id", 1, 1, 60)], "a delivery")
 COMPLETED = Completed(run_id="id", status="succeeded")
 
 
 def test_what_came_before_a_burst_goes_first_and_what_came_after_goes_last():
-    agenda, before = Agenda(), Parcel(1, [Requested("default/0", COMPLETED)])
-    agenda.add([before], [due_times(0), due_times(1), due_times(2)], 60)
-    assert agenda.take(60) == [before, due_times(0)]
-    agenda.add([CONFIRM], [], 60.1)
-    assert [agenda.take(60.1) for _ in range(3)] == [[due_times(1)], [due_times(2)], [CONFIRM]]
-    assert not agenda
+    pending_work, before = PendingWork(), WorkBatch(1, [Requested("default/0", COMPLETED)])
+    pending_work.add([before], [due_times(0), due_times(1), due_times(2)], 60)
+    assert pending_work.take(60) == [before, due_times(0)]
+    pending_work.add([CONFIRM], [], 60.1)
+    assert [pending_work.take(60.1) for _ in range(3)] == [[due_times(1)], [due_times(2)], [CONFIRM]]
+    assert not pending_work
 
 
 @pytest.mark.parametrize(
@@ -182,35 +182,35 @@ def test_what_came_before_a_burst_goes_first_and_what_came_after_goes_last():
     ],
 )
 def test_what_someone_waits_for_passes_a_burst_but_not_its_shards_earlier_messages(item):
-    agenda, awaited = Agenda(), Parcel(0, [item])
-    agenda.add([], [due_times(1), due_times(2)], 60)
-    agenda.add([CONFIRM, awaited], [], 60.1)
-    assert agenda.take(60.1) == [due_times(1), CONFIRM, awaited]
+    pending_work, awaited = PendingWork(), WorkBatch(0, [item])
+    pending_work.add([], [due_times(1), due_times(2)], 60)
+    pending_work.add([CONFIRM, awaited], [], 60.1)
+    assert pending_work.take(60.1) == [due_times(1), CONFIRM, awaited]
 
 
 def test_the_last_starts_of_a_burst_do_not_share_a_turn_with_its_bookkeeping():
-    agenda, confirms = Agenda(), [Parcel(shard, CONFIRM.items * 2_000) for shard in (0, 1)]
-    agenda.add([], [due_times(0, size=10)], 60)
-    agenda.add([*confirms, CONFIRM], [], 60)
-    turns = [agenda.take(60) for _ in range(3)]
+    pending_work, confirms = PendingWork(), [WorkBatch(shard, CONFIRM.items * 2_000) for shard in (0, 1)]
+    pending_work.add([], [due_times(0, size=10)], 60)
+    pending_work.add([*confirms, CONFIRM], [], 60)
+    turns = [pending_work.take(60) for _ in range(3)]
     assert turns == [[due_times(0, size=10)], [confirms[0], CONFIRM], [confirms[1]]]
 
 
 @pytest.mark.parametrize("news", [Requested("default/0", COMPLETED), Published("default/0", "id", 1, 1, 60)])
 def test_due_times_take_along_what_may_free_their_slots_and_no_more_due_times(news):
-    agenda, later = Agenda(), Parcel(0, [news] * 1_000)
-    agenda.add([due_times(1), due_times(0), due_times(0, size=900)], [], 60)
-    agenda.add([later], [], 60)
-    turns = [agenda.take(60) for _ in range(3)]
+    pending_work, later = PendingWork(), WorkBatch(0, [news] * 1_000)
+    pending_work.add([due_times(1), due_times(0), due_times(0, size=900)], [], 60)
+    pending_work.add([later], [], 60)
+    turns = [pending_work.take(60) for _ in range(3)]
     assert turns == [[due_times(1)], [due_times(0), later], [due_times(0, size=900)]]
 
 
 @pytest.mark.parametrize(("key", "now"), [("default/other", 60), ("default/0", 59)])
 def test_nothing_is_taken_along_for_another_schedule_or_a_time_still_to_come(key, now):
-    agenda = Agenda()
-    agenda.add([due_times(0)], [], now)
-    agenda.add([Parcel(0, [Requested(key, COMPLETED)])], [], now)
-    assert agenda.take(now) == [due_times(0)]
+    pending_work = PendingWork()
+    pending_work.add([due_times(0)], [], now)
+    pending_work.add([WorkBatch(0, [Requested(key, COMPLETED)])], [], now)
+    assert pending_work.take(now) == [due_times(0)]
 
 
 def put_neighbours(world, count):
@@ -229,7 +229,7 @@ def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees
     )
     world.restart()
     monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_PARCEL", 1)
+    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
     world.put(every=60)
     run_id = world.trigger()
     world.advance_to(1)
@@ -256,7 +256,7 @@ def test_a_trigger_does_not_take_the_slot_from_a_time_that_waits_in_a_burst(
     world, monkeypatch, overlap, outcomes
 ):
     monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_PARCEL", 1)
+    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
     put_neighbours(world, 12)
     world.advance_to(1)
     world.put(every=60, overlap=overlap)
@@ -273,34 +273,34 @@ def test_a_trigger_does_not_take_the_slot_from_a_time_that_waits_in_a_burst(
 
 
 def test_a_command_takes_along_its_own_schedule_s_due_times_and_leaves_their_delivery():
-    agenda, delivered = Agenda(), due_times(0)._replace(delivery="a delivery")
-    pause = Parcel(0, [Requested("default/0", Pause(schedule="0"))])
-    agenda.add([due_times(1), delivered], [], 60)
-    agenda.add([pause], [], 60)
-    assert agenda.take(60) == [due_times(1), Parcel(0, delivered.items[:1]), pause]
-    assert agenda.take(60) == [delivered._replace(items=delivered.items[1:])]
+    pending_work, delivered = PendingWork(), due_times(0)._replace(delivery="a delivery")
+    pause = WorkBatch(0, [Requested("default/0", Pause(schedule="0"))])
+    pending_work.add([due_times(1), delivered], [], 60)
+    pending_work.add([pause], [], 60)
+    assert pending_work.take(60) == [due_times(1), WorkBatch(0, delivered.items[:1]), pause]
+    assert pending_work.take(60) == [delivered._replace(items=delivered.items[1:])]
 
 
 def test_a_shard_s_messages_pass_a_burst_once_they_fill_its_prefetch_window():
-    agenda, confirms = Agenda(), [CONFIRM] * (SHARD_PREFETCH - 1)
-    agenda.add([], [due_times(0), due_times(1), due_times(2)], 60)
-    agenda.add(confirms, [], 60)
-    assert agenda.take(60) == [due_times(0)]
-    agenda.add([CONFIRM], [], 60)
-    assert agenda.take(60) == [due_times(1), *confirms, CONFIRM]
+    pending_work, confirms = PendingWork(), [CONFIRM] * (SHARD_PREFETCH - 1)
+    pending_work.add([], [due_times(0), due_times(1), due_times(2)], 60)
+    pending_work.add(confirms, [], 60)
+    assert pending_work.take(60) == [due_times(0)]
+    pending_work.add([CONFIRM], [], 60)
+    assert pending_work.take(60) == [due_times(1), *confirms, CONFIRM]
 
 
 def test_a_confirm_does_not_wait_out_an_endless_burst():
-    agenda = Agenda()
-    agenda.add([], [due_times(1), due_times(2), due_times(3)], 60)
-    agenda.add([CONFIRM], [], 60)
-    assert agenda.take(74) == [due_times(1)]
-    assert agenda.take(75) == [due_times(2), CONFIRM]
+    pending_work = PendingWork()
+    pending_work.add([], [due_times(1), due_times(2), due_times(3)], 60)
+    pending_work.add([CONFIRM], [], 60)
+    assert pending_work.take(74) == [due_times(1)]
+    assert pending_work.take(75) == [due_times(2), CONFIRM]
 
 
 def test_a_break_keeps_deliveries_and_a_loss_keeps_nothing():
     for keep_deliveries, left in [(True, [CONFIRM]), (False, [])]:
-        agenda = Agenda()
-        agenda.add([CONFIRM], [due_times(0)], 60)
-        agenda.forget(0, keep_deliveries=keep_deliveries)
-        assert agenda.take(60) == left
+        pending_work = PendingWork()
+        pending_work.add([CONFIRM], [due_times(0)], 60)
+        pending_work.forget(0, keep_deliveries=keep_deliveries)
+        assert pending_work.take(60) == left

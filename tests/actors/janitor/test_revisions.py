@@ -16,7 +16,7 @@ def world(make_world):
 
 def revisions(world, schedule="job"):
     key = f"default/{schedule}"
-    return [era.revision for era in world.store.schedules.eras_after([(key, 0)])[key]]
+    return [revision.number for revision in world.store.schedules.revisions_after([(key, 0)])[key]]
 
 
 @pytest.mark.parametrize("policy", [RetentionPolicy(DAY, 3 * DAY), RetentionPolicy(3 * DAY, DAY)])

@@ -268,13 +268,13 @@ def test_a_node_that_reconnects_voids_the_watermarks_of_all():
         membership.begin_turn()
         queues = (topology.CALLBACK_QUEUE, topology.CELERY_QUEUE)
         barrier.take_in([Marker(time, stamp=Stamp(node, session, queue, False)) for queue in queues], time)
-        return barrier.heard_until
+        return barrier.watermark
 
     for now in (100, 101):  # the first round only learns the other node's session
         send(now)
         hear(now, "b", "first")
         hear(now, "a", "first")
-    assert barrier.heard_until == 101
+    assert barrier.watermark == 101
     send(110)
     assert [hear(110, "a", "first"), hear(110, "b", "second"), hear(110, "b", "second")] == [101] * 3
     send(111)

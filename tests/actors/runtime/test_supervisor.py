@@ -11,7 +11,7 @@ import pytest
 
 from dueline.actors.metrics import Metrics
 from dueline.actors.runtime.handler import Deposed, Send, ShardGained
-from dueline.actors.runtime.publisher import Courier
+from dueline.actors.runtime.publisher import Publisher
 from dueline.actors.runtime.supervisor import Supervisor
 from dueline.broker import topology
 from dueline.broker.memory.session import MemoryTransport
@@ -45,14 +45,14 @@ class Rig:
         self.handlers = []
         self.deposed = []
         self.metrics = Metrics()
-        self.courier = Courier(session)
+        self.publisher = Publisher(session)
         self.out, self.dead = asyncio.Queue(), asyncio.Queue()
 
         def make_handler():
             self.handlers.append(Echo(check))
             return self.handlers[-1]
 
-        self.supervisor = Supervisor("echo", make_handler, self.courier, self.metrics, self.deposed.append)
+        self.supervisor = Supervisor("echo", make_handler, self.publisher, self.metrics, self.deposed.append)
 
     async def publish(self, *bodies):
         await self.session.publish([Outgoing("", "in", body) for body in bodies], 10)
@@ -62,7 +62,7 @@ class Rig:
 
     async def unacknowledged(self):
         await self.supervisor.caught_up()
-        await self.courier.flushed()
+        await self.publisher.flushed()
         await self.inbox.close()
         return (await self.session.depth("in")).ready
 
@@ -170,8 +170,8 @@ async def test_a_delivery_whose_forwarding_fails_is_not_acknowledged():
         await rig.inbox.close()
         rig.inbox = await rig.session.subscribe("in", deliveries.put_nowait, 1)
         await rig.publish(b"a")
-        rig.courier.send(Send([Outgoing("", "nowhere", b"a")], [await deliveries.get()]), print)
-        assert "nowhere" in await rig.courier.failure
+        rig.publisher.send(Send([Outgoing("", "nowhere", b"a")], [await deliveries.get()]), print)
+        assert "nowhere" in await rig.publisher.failure
         assert await rig.unacknowledged() == 1
 
 
@@ -224,11 +224,11 @@ async def test_a_head_start_lets_nothing_out_or_in_before_the_timer_s_time(monke
     monkeypatch.setattr("dueline.actors.runtime.supervisor.asyncio.sleep", sleep)
     late = ShardGained(Fence(1, 1))
     alarm = Alarm(clock, lambda: loop.call_soon_threadsafe(supervisor.receive, late))
-    courier = Courier(await MemoryTransport().connect("test"))
+    publisher = Publisher(await MemoryTransport().connect("test"))
     supervisor = Supervisor(
         "alarm",
         lambda: alarm,
-        courier,
+        publisher,
         Metrics(),
         lambda _: effect_times.put_nowait(clock.now),
         2,

@@ -26,7 +26,7 @@ class CheckingNode(LeasedNode):
         steady_time = self.world.steady_time
         if fault := self.node_clock.check():
             self._hand_over(list(self.fences))
-            self.leaseholder.keep_standing_by(steady_time, fault)
+            self.balancer.keep_standing_by(steady_time, fault)
         else:
             super().tick(steady_time)
 

@@ -15,7 +15,7 @@ import pytest
 from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import BrokerError, acknowledge
 from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
-from dueline.node.dev.rabbitmq_config import NodeFiles
+from dueline.node.dev.rabbitmq_config import RabbitMQConfig
 from tests.broker.helpers import Inbox, await_depth, connected, eventually, outcomes, send, to
 from tests.support.rabbitmq import require_installation
 
@@ -141,7 +141,7 @@ def test_a_failed_start_gives_the_cause(tmp_path):
 
 
 def test_only_a_port_that_was_taken_meanwhile_changes(tmp_path):
-    files = NodeFiles(tmp_path)
+    files = RabbitMQConfig(tmp_path)
     files.record_start(before := files.choose_ports())
     with socket.create_server(("127.0.0.1", before.amqp)):
         after = files.choose_ports()

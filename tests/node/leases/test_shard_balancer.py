@@ -51,7 +51,7 @@ def test_nothing_moves_while_all_are_alive(pair):
 
 
 def test_a_dead_nodes_shards_are_taken_when_its_lease_ends_and_no_sooner(pair):
-    lease_end = pair.node.leaseholder.renewed_time + 10
+    lease_end = pair.node.balancer.renewed_time + 10
     pair.stop()
     pair.tick_until(lease_end - 0.01, tick_seconds=1)
     assert shares(pair) == [0, 3]

@@ -14,15 +14,15 @@ from tests.support.world_node import VirtualNode
 @pytest.fixture
 def broken(monkeypatch):
     """The keys on which the rules fail, after they have done their work."""
-    keys, step = set(), invoker_shard.step
+    keys, transition = set(), invoker_shard.transition
 
     def faulty_step(schedule, *given):
-        transition = step(schedule, *given)
+        result = transition(schedule, *given)
         if schedule.record.key in keys:
             raise ZeroDivisionError("a bug")
-        return transition
+        return result
 
-    monkeypatch.setattr(invoker_shard, "step", faulty_step)
+    monkeypatch.setattr(invoker_shard, "transition", faulty_step)
     return keys
 
 

@@ -100,7 +100,7 @@ def test_msgpack_is_read(world):
     assert world.outcomes() == [(60, "succeeded")]
 
 
-class Touch:
+class DirtyMark:
     def __init__(self, path):
         self.path = path
 
@@ -112,7 +112,7 @@ def test_what_is_foreign_or_unreadable_is_dropped_quietly(world, tmp_path):
     world.put(every=60, **CELERY)
     world.advance(60)
     pickled = pickle.dumps(
-        {"task_id": last_id(world), "status": "SUCCESS", "result": Touch(tmp_path / "ran")}
+        {"task_id": last_id(world), "status": "SUCCESS", "result": DirtyMark(tmp_path / "ran")}
     )
     say(world, pickled, "application/x-python-serialize")
     for body in (b"\xff", b"dueline:{", b'"dueline:"', b"[" * 100_000 + b"dueline:"):

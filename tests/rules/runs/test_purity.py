@@ -3,7 +3,7 @@
 import copy
 
 from dueline.actors.invoker import shard
-from dueline.rules.runs.transition import step
+from dueline.rules.runs.transition import transition
 from tests.rules.runs.helpers import work_off
 
 
@@ -12,13 +12,13 @@ def test_step_leaves_its_arguments_unchanged_and_repeats_its_result(world, monke
 
     def checked_step(*arguments):
         before = copy.deepcopy(arguments)
-        transition = step(*arguments)
+        result = transition(*arguments)
         assert arguments == before
-        assert step(*arguments) == transition
-        states.update(run.state for run in transition.runs.values())
-        return transition
+        assert transition(*arguments) == result
+        states.update(run.state for run in result.runs.values())
+        return result
 
-    monkeypatch.setattr(shard, "step", checked_step)
+    monkeypatch.setattr(shard, "transition", checked_step)
     limits = {"catchup_window": 12, "timeout": 15, "heartbeat_timeout": 7, "retry": {"tries": 2}}
     for backend in ("v2", "v1"):
         for overlap in ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"):

@@ -11,7 +11,7 @@ import pytest
 from dueline.broker import topology
 from dueline.broker.amqp.session import AmqpTransport
 from dueline.messages.errors import Refusal
-from dueline.runners.notifier.consumer import AlarmRelay
+from dueline.runners.notifier.consumer import AlarmConsumer
 from dueline.runners.notifier.targets import Undelivered, open_targets
 from dueline.runners.notifier.text import Alarm
 from dueline.sdk import Client
@@ -47,7 +47,7 @@ def announce(scripted, *notices):
 @contextlib.contextmanager
 def relaying(broker, *urls, **settings):
     loop = asyncio.new_event_loop()
-    task = loop.create_task(AlarmRelay(AmqpTransport(broker), open_targets(urls), **settings).run())
+    task = loop.create_task(AlarmConsumer(AmqpTransport(broker), open_targets(urls), **settings).run())
     thread = threading.Thread(target=loop.run_until_complete, args=(asyncio.wait([task]),))
     thread.start()
     try:
@@ -143,8 +143,8 @@ def test_a_target_that_hangs_holds_up_no_other(scripted, hook):
 
 
 def test_held_alarms_go_back_to_the_broker_in_time_and_are_not_repeated(scripted, hook, dead, monkeypatch):
-    received, receive = [], AlarmRelay._receive
-    monkeypatch.setattr(AlarmRelay, "_receive", lambda *both: (received.append(both), receive(*both)))
+    received, receive = [], AlarmConsumer._receive
+    monkeypatch.setattr(AlarmConsumer, "_receive", lambda *both: (received.append(both), receive(*both)))
     announce(scripted, notice("a"))
     with relaying(scripted.url, dead.url, hook.url, hold_seconds=0.1):
         until(lambda: len(received) >= 4)

@@ -1,4 +1,4 @@
-"""An SDK worker that writes down what it really ran: `python -m tests.system.chaos.worker BROKER_URL JOURNAL`."""
+"""An SDK worker that records what it ran: `python -m tests.system.chaos.worker BROKER_URL JOURNAL`."""
 
 import json
 import logging

@@ -11,7 +11,7 @@ from dueline.broker import dead_reading, topology
 from dueline.broker.amqp.session import AmqpSession, AmqpTransport
 from dueline.broker.policy_repair import Rescuer, trim_full_queues
 from dueline.node.broker_watch import BrokerWatch
-from dueline.runners.notifier.consumer import AlarmRelay
+from dueline.runners.notifier.consumer import AlarmConsumer
 from dueline.runners.notifier.spool import AlarmSpool
 from tests.runners.notifier.test_notify import notice, relaying
 from tests.runners.notifier.webhook import Webhook
@@ -111,8 +111,8 @@ def test_an_account_that_could_not_put_letters_back_touches_none(under, url_with
 
 def test_notify_delivers_what_the_broker_dropped_even_after_a_restart(under, tmp_path, monkeypatch):
     client = under(LOW_LIMIT)
-    subscribed, subscribe = [], AlarmRelay._subscribe
-    monkeypatch.setattr(AlarmRelay, "_subscribe", lambda *both: subscribed.append(1) or subscribe(*both))
+    subscribed, subscribe = [], AlarmConsumer._subscribe
+    monkeypatch.setattr(AlarmConsumer, "_subscribe", lambda *both: subscribed.append(1) or subscribe(*both))
     for name in "ab":
         client.send(notice(name), "json", topology.NOTICES, "sla.alarm.default")
 
