@@ -22,7 +22,7 @@ class DefinitionCache:
         if alike is not None and rest is table:
             return alike
         # Celery has rules of its own for an input.
-        if alike is not None and alike.protocol != "celery":
+        if alike is not None and not alike.capabilities.uses_celery_messages:
             try:
                 return msgspec.structs.replace(alike, input=read_input(table["input"]))
             except Refusal:

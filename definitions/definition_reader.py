@@ -7,18 +7,12 @@ import msgspec
 
 from ..messages.celery_tasks import DEFAULT_CELERY_QUEUE, definition_problems
 from ..messages.codec import Encoding
-from ..messages.definition import (
-    MIN_CATCHUP_WINDOW_SECONDS,
-    Backend,
-    Catchup,
-    Definition,
-    Protocol,
-    Retry,
-)
+from ..messages.definition import MIN_CATCHUP_WINDOW_SECONDS, Backend, Catchup, Definition, Retry
 from ..messages.durations import parse_duration
 from ..messages.errors import ErrorCode, Refusal, located, quoted
 from ..messages.limits import MAX_NESTING, MAX_TABLE_KEYS
 from ..messages.names import check_name, check_queue
+from ..messages.protocols import CAPABILITIES, Protocol
 from ..messages.request_fields import read_policy
 from ..messages.scalars import count_reader, read_switch, read_text, tidy, tidy_name, word_reader
 from ..messages.values import pack_value, unpack_value
@@ -50,11 +44,15 @@ def read_definition(table: object) -> Definition:
     overlap = values.get("overlap", "skip" if table.get("overlap") is None else "allow_all")
     if "max_running" in values and overlap != "allow_all":
         problems.append(f'max_running: applies only with overlap = "allow_all", and this has "{overlap}"')
-    if "sla" in values and values.get("protocol") == "send":
-        problems.append('sla: cannot be judged with protocol = "send", under which no worker reports')
-    if values.get("protocol") == "watch" and values.get("retry", Retry()).tries > 1:
-        problems.append('retry: cannot apply with protocol = "watch", under which Dueline starts nothing')
-    if values.get("protocol") == "celery":
+    protocol: Protocol = values.get("protocol", "dueline")
+    capabilities = CAPABILITIES[protocol]
+    if "sla" in values and not capabilities.reports_completion:
+        problems.append(f'sla: cannot be judged with protocol = "{protocol}", under which no worker reports')
+    if values.get("retry", Retry()).tries > 1 and not capabilities.is_sent:
+        problems.append(
+            f'retry: cannot apply with protocol = "{protocol}", under which Dueline starts nothing'
+        )
+    if capabilities.uses_celery_messages:
         problems += definition_problems(values, table)
         values.setdefault("queue", DEFAULT_CELERY_QUEUE)
     try:

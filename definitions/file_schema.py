@@ -3,7 +3,8 @@
 from typing import Any, get_args
 
 from ..messages.codec import Encoding
-from ..messages.definition import Backend, Catchup, Dialect, Overlap, Protocol
+from ..messages.definition import Backend, Catchup, Dialect, Overlap
+from ..messages.protocols import Protocol
 from .calendar_reader import MAX_CYCLE_DAYS, MAX_CYCLE_WEEKS
 
 Schema = dict[str, Any]

@@ -5,10 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from .codec import Encoding
+from .protocols import CAPABILITIES, Capabilities, Protocol
 
 Dialect = Literal["cron", "temporal", "quartz"]
 Overlap = Literal["skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"]
-Protocol = Literal["dueline", "celery", "send", "watch"]
 Catchup = Literal["all", "latest", "each"]
 Backend = Literal["v1", "v2"]
 
@@ -117,3 +117,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     sla: Sla | None = None
     # The table as its author spelled it, packed, less nulls and `input`. Only `describe` reads it.
     source: bytes | None = None
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return CAPABILITIES[self.protocol]

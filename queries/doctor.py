@@ -96,7 +96,7 @@ def _queue_names(store: Store, cases: list[Case], now: float) -> dict[str, str]:
     return {
         run_id: queue_name(definition)
         for run_id, definition in _definitions(store, revisions).items()
-        if definition.protocol != "watch"
+        if definition.capabilities.is_sent
     }
 
 
@@ -110,7 +110,7 @@ def _busy_queues(store: Store, sampled: list[str]) -> Collection[str]:
     keys = {format_run_id(*run): run.key for run in running}
     revisions = {i: (keys[i], run.definition_revision or 0) for i, run in store.ledger.load(keys).items()}
     definitions = _definitions(store, revisions).values()
-    return {queue_name(definition) for definition in definitions if definition.protocol != "watch"}
+    return {queue_name(definition) for definition in definitions if definition.capabilities.is_sent}
 
 
 def _definitions(store: Store, revisions: dict[str, tuple[str, int]]) -> dict[str, Definition]:

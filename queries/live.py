@@ -12,7 +12,11 @@ DepthOf = Callable[[str], QueueDepth | None]
 
 
 def queue_name(definition: Definition) -> str:
-    return definition.queue if definition.protocol == "celery" else topology.work_queue(definition.queue)
+    return (
+        definition.queue
+        if definition.capabilities.workers_own_queue
+        else topology.work_queue(definition.queue)
+    )
 
 
 def unowned_shards(store: Store) -> list[int]:

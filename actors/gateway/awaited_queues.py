@@ -38,9 +38,9 @@ class AwaitedQueues:
     def declare(self, pending: PendingRequest, puts: Mapping[int, Definition]) -> dict[int, Refusal]:
         """Begins what the puts need, waits briefly, and gives by position those that must not be stored."""
         queues = {
-            position: None if definition.protocol == "celery" else definition.queue
+            position: None if definition.capabilities.workers_own_queue else definition.queue
             for position, definition in puts.items()
-            if definition.protocol != "watch"
+            if definition.capabilities.is_sent
         }
         if not queues:
             return {}

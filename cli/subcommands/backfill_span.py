@@ -60,7 +60,7 @@ class BackfillSpan(NamedTuple):
 def read_span(schedule: Description, from_text: str, to_text: str) -> BackfillSpan:
     """Times without an offset, and the word "yesterday", are those of the schedule's zone."""
     definition = read_definition({**schedule.definition, "labels": None})  # a stored one may hold a NUL
-    if definition.protocol == "watch":
+    if not definition.capabilities.is_sent:
         raise Refusal(f"{quoted(schedule.schedule)} is only watched, so Dueline cannot start it")
     table = timetable(definition.times)
     now = datetime.now(table.zone)

@@ -132,7 +132,7 @@ def _compare(
     scenario: Scenario,
     on_progress: Callable[[float], None],
 ) -> Comparison:
-    is_watched = definition.protocol == "watch"
+    is_watched = not definition.capabilities.is_sent
     notes = {
         "It is not simulated: it is only watched, so Dueline starts nothing.": is_watched,
         "It is simulated as if it were not paused.": definition.paused and not is_watched,

@@ -50,7 +50,7 @@ def backfill_advice(facts: Facts) -> list[str]:
     current = facts.schedule
     if any(run.from_backfill and (run.is_open or run.state == "succeeded") for run in facts.manual_runs):
         return []
-    if current.record.status == "deleted" or current.definition.protocol == "watch":
+    if current.record.status == "deleted" or not current.definition.capabilities.is_sent:
         return []
     if not is_due(current.definition.times, facts.time):
         return []

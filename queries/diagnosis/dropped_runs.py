@@ -73,7 +73,7 @@ def blocker_name(facts: Facts, run: Run) -> str:
 
 
 def worker_advice(facts: Facts) -> str:
-    if facts.run_definition.protocol == "watch":
+    if not facts.run_definition.capabilities.is_sent:
         return "See whether whatever starts the job did so, and whether the job can reach the broker."
     return f'Start a worker for the queue "{facts.run_definition.queue}", or more if all are busy.'
 
@@ -155,7 +155,7 @@ def _not_buffered(facts: Facts, run: Run) -> Account:
 
 def _not_picked_up(facts: Facts, run: Run) -> Account:
     until = facts.at(run.expires_at or run.close_time or facts.now)
-    if facts.run_definition.protocol == "watch":
+    if not facts.run_definition.capabilities.is_sent:
         return Account(
             [f"It was missed: the watched job had not reported by {until}."], [worker_advice(facts)]
         )

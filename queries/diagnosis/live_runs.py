@@ -68,7 +68,7 @@ def _deferred(facts: Facts, run: Run) -> Account:
 
 def _queued(facts: Facts, run: Run) -> Account:
     definition, depth = facts.run_definition, facts.depth
-    if definition.protocol == "watch":
+    if not definition.capabilities.is_sent:
         return Account(["The job is started elsewhere, and has not reported yet."], [worker_advice(facts)])
     waited = facts.now - (run.sent_time or facts.now)
     sent = f'It was sent to the queue "{definition.queue}" {length(waited)} ago'
@@ -134,7 +134,7 @@ def _ended(facts: Facts, run: Run) -> Account:
         advice.append(
             "See whether the worker died. If it was only too busy to report, raise `heartbeat_timeout`."
         )
-    if run.state in FAILED_STATES and definition.retry.tries == 1 and definition.protocol != "watch":
+    if run.state in FAILED_STATES and definition.retry.tries == 1 and definition.capabilities.is_sent:
         advice.append("If another try could succeed, set `retry = { tries = 3 }`.")
     if run.completion_time is not None and run.completion_time - closed >= _NEEDS_ADVICE_SECONDS:
         sentences.append(
@@ -168,7 +168,7 @@ def _delays(facts: Facts, run: Run) -> Account:
         sentences.append(f"It waited {length(transit)} for the scheduler's invoker.")
 
     dispatched = first_dispatch_time(run)
-    if dispatched is None or facts.run_definition.protocol == "watch":
+    if dispatched is None or not facts.run_definition.capabilities.is_sent:
         return Account(sentences, [])
     if run.was_deferred:
         freed = max(run.desired_time, ready_time(run))

@@ -21,11 +21,11 @@ def queue_symptoms(case: Case) -> Iterator[Symptom]:
             yield symptom
     expired = [run for run in case.recent if run.reason == "not_picked_up"]
     is_deserted = any(_is_deserted(queue) for queue in case.queues.values())
-    if expired and case.definition.protocol != "watch" and not is_deserted:
+    if expired and case.definition.capabilities.is_sent and not is_deserted:
         detail = f"{counted(len(expired), 'start')} missed as not_picked_up"
         yield Symptom("slow_pickup", "warning", detail, expired[-1], len(expired))
     slow = [run for run in case.recent if (blocker := case.blocker_of(run)) and _was_queued(blocker, run)]
-    if slow and case.definition.protocol != "watch":
+    if slow and case.definition.capabilities.is_sent:
         detail = f"{counted(len(slow), 'start')} dropped while the one before waited for a worker"
         yield Symptom("slow_pickup", case.severity_of_past(slow), detail, slow[-1], len(slow))
 
@@ -100,7 +100,7 @@ def _untaken(case: Case, run: Run, queue: WorkQueue) -> Symptom | None:
         return None
     detail += "; a worker that reports only completions may have it"
     # A Celery worker may hold a start for as long as the other tasks before it take.
-    is_unsure = took is None or case.definition.protocol == "celery"
+    is_unsure = took is None or case.definition.capabilities.holds_starts_silently
     return Symptom("start_vanished", "info" if is_unsure else "warning", detail, run, waited, evidence)
 
 

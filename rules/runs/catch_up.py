@@ -14,7 +14,7 @@ _LATE_SECONDS = 5.0
 
 def begin_catch_up(draft: Draft, until: int) -> None:
     """Marks the nominal times up to `until` as late. A watched job is never started, so it has none."""
-    if draft.definition.protocol != "watch":
+    if draft.definition.capabilities.is_sent:
         draft.record.catch_up_until = max(until, draft.record.catch_up_until or until)
 
 

@@ -75,7 +75,7 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
             begin_revision(draft, status, note=command.note, catch_up=command.catch_up)
         case DeleteSchedule():
             _delete(draft, command.note)
-        case Trigger() | Backfill() if draft.definition.protocol == "watch":
+        case Trigger() | Backfill() if not draft.definition.capabilities.is_sent:
             raise Refusal(f"schedule: {quoted(draft.name)} is only watched, so Dueline cannot start it")
         case Trigger():
             return {"run_id": _trigger(draft, command)}
@@ -161,7 +161,7 @@ def _delete(draft: Draft, note: str | None) -> None:
 
 
 def _trigger(draft: Draft, command: Trigger) -> str:
-    if draft.definition.protocol == "celery":
+    if draft.definition.capabilities.uses_celery_messages:
         check_input(unpack_value(command.input))
     draft.record.manual_count += 1
     has_room = room_in_buffer(draft) > 0

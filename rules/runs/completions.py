@@ -76,7 +76,7 @@ def _is_watched_rerun(draft: Draft, run: Run, event: Completed, time: float) -> 
     return (
         event.status == "succeeded" != run.state
         and time > (run.close_time or time)
-        and draft.definition_of(run).protocol == "watch"
+        and not draft.definition_of(run).capabilities.events_name_run
     )
 
 

@@ -101,7 +101,7 @@ def generate(
     dropped: list[DroppedTimes] = []
 
     # A watched job has run regardless, and each of its times needs a row for its events to count.
-    is_watched = definition.protocol == "watch"
+    is_watched = not definition.capabilities.is_sent
     takes_all = is_watched and times.table.count_between(cursor, last) <= MAX_WAITING_STARTS
     window_start = cursor if takes_all else now - definition.catchup_window_seconds
     position = times.last_reached(cursor, window_start, jittered=True)

@@ -21,7 +21,7 @@ _REPLACING = ("cancel_other", "terminate_other")
 
 def resolve(draft: Draft) -> None:
     skip_while_inactive(draft)
-    if draft.definition.protocol == "watch":
+    if not draft.definition.capabilities.is_sent:
         expect_ready_starts(draft, draft.now)
         return
     ready = _ready_starts(draft)

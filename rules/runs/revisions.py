@@ -25,7 +25,7 @@ def begin_revision(
     record, second = draft.record, math.floor(draft.now)
     was_paused = record.paused
     same_times = definition is None or definition.times == draft.definition.times
-    is_watched = (definition or draft.definition).protocol == "watch"
+    is_watched = not (definition or draft.definition).capabilities.is_sent
     withdrawn_after = None
     if record.status == "active":
         withdrawn_after = _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
@@ -35,7 +35,7 @@ def begin_revision(
         split_ranges(draft)
     if status != "active" or is_watched:
         end_catch_up(draft)
-    if draft.definition.protocol == "watch":
+    if not draft.definition.capabilities.is_sent:
         # The job has been started for these times already, so the change must not drop or send them.
         for run in draft.waiting():
             expect(draft, run)

@@ -17,7 +17,7 @@ from .model import Run
 
 def start_order(draft: Draft, run: Run) -> StartOrder:
     definition = draft.definition_of(run)
-    if definition.protocol == "celery":
+    if definition.capabilities.uses_celery_messages:
         headers, body = _celery_task(draft, run, definition)
     else:
         headers, body = None, encode(_start(draft, run, definition), definition.encoding)

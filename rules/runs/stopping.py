@@ -37,7 +37,7 @@ def repeat_stop(draft: Draft, run: Run, kind: StopKind) -> None:
 
 def send_control(draft: Draft, run: Run, kind: Literal[StopKind, "probe"]) -> None:
     definition = draft.definition_of(run)
-    to_celery = definition.protocol == "celery"
-    if not (to_celery and kind == "probe"):  # Celery's workers would not answer one
+    if kind != "probe" or definition.capabilities.answers_probes:
+        to_celery = definition.capabilities.uses_celery_messages
         control = Control(kind, run.run_id, run.try_number)
         draft.out.orders.append(ControlOrder(definition.queue, definition.encoding, control, to_celery))

@@ -30,7 +30,7 @@ def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
         timers.append((run.resend_time, "resend"))
     if run.state in ("queued", "running"):
         definition = draft.definition_of(run)
-        is_expected = run.state == "queued" and definition.protocol == "watch"
+        is_expected = run.state == "queued" and not definition.capabilities.is_sent
         if run.state == "queued" and (definition.claims or is_expected) and run.expires_at is not None:
             timers.append((run.expires_at, "not_picked_up"))
         began = _timed_from(run)

@@ -39,7 +39,7 @@ def candidate_times(definition: Definition, event: Event) -> tuple[int | None, i
 
 def run_of(draft: Draft, event: Event) -> Run | None:
     """The run that an event belongs to. It is made now if the generator has not reached it yet."""
-    if draft.definition.protocol != "watch":
+    if draft.definition.capabilities.events_name_run:
         return None
     time, early = candidate_times(draft.definition, event)
     if early is not None and (time is None or _means_the_early_one(draft, event, time, early)):

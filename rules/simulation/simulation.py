@@ -111,7 +111,9 @@ class Simulation:
         for order in result.orders:
             if isinstance(order, StartOrder):
                 answers.append(Published(self._key, order.run_id, order.try_number, order.attempt, now))
-            if self._definition.protocol != "send" and (event := self._workers.answer(order, now)):
+            if self._definition.capabilities.reports_completion and (
+                event := self._workers.answer(order, now)
+            ):
                 answers.append(Requested(self._key, event))
         return answers
 
