@@ -19,7 +19,7 @@ class Violation(Struct, frozen=True, kw_only=True):
     nominal_time: datetime
     violation_type: ViolationType
     expected_time: datetime
-    actual_time: datetime  # when the breach was detected
+    actual_time: datetime  # when it was detected
     creation_time: datetime
     cause: Cause
     retracted_time: datetime | None = None

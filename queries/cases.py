@@ -19,7 +19,7 @@ _MAX_RUNS_A_SCHEDULE = 4_000
 _MAX_OPEN_RUNS = 20
 _MAX_BLOCKERS = 20
 _MAX_ERAS = 50
-_MAX_BREACHES = 100
+_MAX_VIOLATIONS = 100
 
 
 class CaseReader:
@@ -75,7 +75,9 @@ class CaseReader:
             runs=runs,
             known=known,
             revisions=store.inspection.revisions_before(key, second + 1, _MAX_ERAS)[::-1] if is_late else [],
-            breaches=store.inspection.breaches_back_from(key, second, _MAX_BREACHES) if has_deadlines else [],
+            violations=store.inspection.violations_back_from(key, second, _MAX_VIOLATIONS)
+            if has_deadlines
+            else [],
             shard=shard,
             shard_is_owned=shard not in self._unowned,
         )

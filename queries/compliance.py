@@ -18,7 +18,7 @@ from ..messages.violations import (
     ViolationType,
 )
 from ..rules.sla.alarms import violation_of
-from ..store.deadlines import BreachKey
+from ..store.deadlines import ViolationKey
 from ..store.store import Store
 from .paging import bad_page, chosen_states, page_of
 
@@ -29,7 +29,7 @@ def list_violations(store: Store, query: ListViolations) -> Page[Violation]:
     states = chosen_states(query, ("standing", "retracted"))
     retracted = states == ["retracted"] if len(states) == 1 else None
     rows = store.deadlines.page(query, retracted, _page_start(query), query.limit + 1)
-    return page_of((violation_of(key, breach) for key, breach in rows), query.limit, _page_token)
+    return page_of((violation_of(key, violation) for key, violation in rows), query.limit, _page_token)
 
 
 def sla_report(store: Store, query: SlaReport) -> ComplianceReport:
@@ -75,7 +75,7 @@ def sla_report(store: Store, query: SlaReport) -> ComplianceReport:
 
 def _shares(outcomes: Counter[Any]) -> dict[str, Any]:
     due, met = outcomes.total(), outcomes["met"]
-    # Rounded down, so that one breach in many never reads as 100.
+    # Rounded down, so that one violation in many never reads as 100.
     return {"due": due, "met": met, "breached": due - met, "compliance": met * 10_000 // due / 100}
 
 
@@ -86,7 +86,7 @@ def _page_token(violation: Violation) -> str:
     )
 
 
-def _page_start(query: ListViolations) -> BreachKey | None:
+def _page_start(query: ListViolations) -> ViolationKey | None:
     if query.page is None:
         return None
     try:
@@ -94,7 +94,7 @@ def _page_start(query: ListViolations) -> BreachKey | None:
             case [int(time), str(key), str(kind), str(step)] if (
                 0 <= time < 2**40 and (key + kind + step).isprintable()
             ):
-                return BreachKey(time, key, kind, step)
+                return ViolationKey(time, key, kind, step)
     except (ValueError, RecursionError):
         pass
     raise bad_page(query)

@@ -27,7 +27,7 @@ def suspects(store: Store, query: Doctor, since: float, now: float) -> tuple[lis
         search.overdue(query, now - LATE_SECONDS, limit),
         *search.with_old_open_runs(query, now - LATE_SECONDS, limit),
         search.with_bad_runs(query, math.floor(since), second, int(LATE_SECONDS), limit),
-        search.with_breaches(query, since, limit),
+        search.with_violations(query, since, limit),
     ]
     # In turns, so that one widespread trouble does not hide a rare one.
     troubled = filter(None, chain.from_iterable(zip_longest(*lists)))

@@ -13,7 +13,7 @@ from ..messages.instants import LATEST_INSTANT
 from ..messages.names import format_run_id, parse_run_id, schedule_key, shard_of
 from ..rules.runs.commands import no_such_schedule
 from ..rules.runs.model import Run, Schedule
-from ..rules.sla.model import Breach
+from ..rules.sla.model import StoredViolation
 from ..rules.times import timetable
 from ..store.store import Store
 from .diagnosis.asked_times import asked_time, latest_subject
@@ -23,7 +23,7 @@ from .live import DepthOf, queue_name, unowned_shards
 
 _MAX_ERAS = 100
 _MAX_RUNS = 19
-_MAX_BREACHES = 200
+_MAX_VIOLATIONS = 200
 
 
 def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
@@ -68,7 +68,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         was_put_late=was_put_late,
         blocker=blocker,
         manual_runs=sorted(others, key=lambda other: other.buffered_time),
-        breaches=[] if run and run.manual else _breaches(store, schedule, time),
+        violations=[] if run and run.manual else _violations(store, schedule, time),
         shard=shard,
         shard_is_owned=shard not in unowned_shards(store),
         depth=_depth(run_definition, depth_of) if is_queued else None,
@@ -116,11 +116,15 @@ def _row_of(store: Store, key: str, time: int, definition: Definition) -> Run | 
     return next((run for run in before if (run.last_nominal_time or 0) >= time), None)
 
 
-def _breaches(store: Store, schedule: Schedule, time: int) -> list[Breach]:
+def _violations(store: Store, schedule: Schedule, time: int) -> list[StoredViolation]:
     if schedule.record.deadlines_until is None:
         return []
-    breaches = store.inspection.breaches_back_from(schedule.record.key, time, _MAX_BREACHES)
-    return [breach for breach in breaches if (breach.last_nominal_time or breach.nominal_time) >= time]
+    violations = store.inspection.violations_back_from(schedule.record.key, time, _MAX_VIOLATIONS)
+    return [
+        violation
+        for violation in violations
+        if (violation.last_nominal_time or violation.nominal_time) >= time
+    ]
 
 
 def _depth(definition: Definition, depth_of: DepthOf) -> Depth | None:

@@ -45,7 +45,7 @@ class Browsing:
         return [state for (state,) in reversed(self._database.rows("latest_states", (key, limit)))]
 
     def daily_outcomes(self, selection: Selection, since: date) -> list[tuple[date, str, int]]:
-        """An outcome is "met", or the cause of a breach."""
+        """An outcome is "met", or the cause of a violation."""
         where = _from_day(selection, since)
         rows = self._database.rows("daily_compliance", where.parameters, conditions=where.conditions)
         return [(date.fromisoformat(day), outcome, count) for day, outcome, count in rows]

@@ -10,10 +10,10 @@ from ..messages.instants import parse_instant
 from ..messages.limits import MAX_PAGE_ITEMS
 from ..messages.violations import ViolationType
 from ..messages.zones import load_zone
-from ..rules.sla.model import Breach, DeadlineRecord
+from ..rules.sla.model import DeadlineRecord, StoredViolation
 from .database import Database
 from .filters import Filter
-from .records import unpack_breach, unpack_deadline_record
+from .records import unpack_deadline_record, unpack_violation
 
 _MAX_OFFSET_SECONDS = 15 * 3_600  # of any zone from UTC
 _GROUPS = {
@@ -40,7 +40,7 @@ class DirtyMark(NamedTuple):
     nominal_time: int | None
 
 
-class BreachKey(NamedTuple):
+class ViolationKey(NamedTuple):
     nominal_time: int
     key: str
     violation_type: str
@@ -83,29 +83,31 @@ class Deadlines:
         time: float | None = self._database.rows("first_deadline_wake_time", (shard,))[0][0]
         return time
 
-    def breaches_at(self, times: Iterable[tuple[str, int]]) -> list[tuple[str, Breach]]:
-        rows = self._database.rows_for_each("breaches_at", [(time, key) for key, time in times])
-        return [(key, unpack_breach(record)) for key, record in rows]
+    def violations_at(self, times: Iterable[tuple[str, int]]) -> list[tuple[str, StoredViolation]]:
+        rows = self._database.rows_for_each("violations_at", [(time, key) for key, time in times])
+        return [(key, unpack_violation(record)) for key, record in rows]
 
     def page(
-        self, listing: ListViolations, retracted: bool | None, before: BreachKey | None, limit: int
-    ) -> list[tuple[str, Breach]]:
+        self, listing: ListViolations, retracted: bool | None, before: ViolationKey | None, limit: int
+    ) -> list[tuple[str, StoredViolation]]:
         """Newest first, each with its schedule's key. A bound without an offset is in the schedule's zone."""
-        found: list[tuple[str, Breach]] = []
+        found: list[tuple[str, StoredViolation]] = []
         batch_size = limit
         while len(found) < limit:
             batch = self._candidates(listing, retracted, before, batch_size)
-            found += [(key, breach) for key, breach in batch if _is_within_local_bounds(breach, listing)]
+            found += [
+                (key, violation) for key, violation in batch if _is_within_local_bounds(violation, listing)
+            ]
             if len(batch) < batch_size:
                 break
             key, last = batch[-1]
-            before = BreachKey(last.nominal_time, key, last.violation_type, last.step)
+            before = ViolationKey(last.nominal_time, key, last.violation_type, last.step)
             batch_size = MAX_PAGE_ITEMS
         return found[:limit]
 
     def _candidates(
-        self, listing: ListViolations, retracted: bool | None, before: BreachKey | None, limit: int
-    ) -> list[tuple[str, Breach]]:
+        self, listing: ListViolations, retracted: bool | None, before: ViolationKey | None, limit: int
+    ) -> list[tuple[str, StoredViolation]]:
         """SQL knows a row's local day but not its zone, so a bound without an offset takes its whole day."""
         where = Filter()
         where.add_schedules("key", listing, by_index=False)
@@ -122,8 +124,8 @@ class Deadlines:
         if before is not None:
             where.add("nominal_time <= ?", before.nominal_time)
             where.add("(nominal_time, key, violation_type, step) < (?, ?, ?, ?)", *before)
-        rows = self._database.rows("list_breaches", [*where.parameters, limit], conditions=where.conditions)
-        return [(key, unpack_breach(record)) for key, record in rows]
+        rows = self._database.rows("list_violations", [*where.parameters, limit], conditions=where.conditions)
+        return [(key, unpack_violation(record)) for key, record in rows]
 
     def totals(
         self, report: SlaReport, by: str, label: str | None
@@ -151,8 +153,8 @@ def _local_time(bound: str) -> datetime:
     return datetime.fromisoformat(bound.strip().upper())
 
 
-def _is_within_local_bounds(breach: Breach, listing: ListViolations) -> bool:
-    due = datetime.fromtimestamp(breach.nominal_time, load_zone(breach.timezone)).replace(tzinfo=None)
+def _is_within_local_bounds(violation: StoredViolation, listing: ListViolations) -> bool:
+    due = datetime.fromtimestamp(violation.nominal_time, load_zone(violation.timezone)).replace(tzinfo=None)
     is_early = isinstance(listing.since, str) and due < _local_time(listing.since)
     is_late = isinstance(listing.until, str) and due > _local_time(listing.until)
     return not (is_early or is_late)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from ..messages.commands import Doctor
 from ..messages.names import RunKey
 from ..rules.runs.model import Revision, Run
-from ..rules.sla.model import Breach
+from ..rules.sla.model import StoredViolation
 from .database import Database, Row
 from .filters import Filter
-from .records import unpack_breach, unpack_revision, unpack_run
+from .records import unpack_revision, unpack_run, unpack_violation
 
 # How many rows a search for troubled schedules looks at, over all shards.
 SEARCHED_ROWS = 50_000
@@ -51,9 +51,9 @@ class Inspection:
         rows = self._database.rows("manual_runs_at", (nominal_time, key, limit))
         return [unpack_run(record) for (record,) in rows]
 
-    def breaches_back_from(self, key: str, nominal_time: int, limit: int) -> list[Breach]:
-        rows = self._database.rows("breaches_back_from", (key, key, nominal_time, limit))
-        return [unpack_breach(record) for (record,) in rows]
+    def violations_back_from(self, key: str, nominal_time: int, limit: int) -> list[StoredViolation]:
+        rows = self._database.rows("violations_back_from", (key, key, nominal_time, limit))
+        return [unpack_violation(record) for (record,) in rows]
 
     def running_runs(self, limit: int) -> list[RunKey]:
         """Of any schedule."""
@@ -92,8 +92,8 @@ class Inspection:
         """Runs that were dropped, failed, wait behind another, or were sent `late` seconds late."""
         return self._keys("keys_with_bad_runs", selection, limit, first, last, SEARCHED_ROWS, late)
 
-    def with_breaches(self, selection: Doctor, since: float, limit: int) -> list[str]:
-        return self._keys_by_shard("keys_with_breaches", selection, limit, since, self._rows_a_shard)
+    def with_violations(self, selection: Doctor, since: float, limit: int) -> list[str]:
+        return self._keys_by_shard("keys_with_violations", selection, limit, since, self._rows_a_shard)
 
     def lately_due(self, selection: Doctor, by: int, limit: int) -> list[str]:
         return self._keys("newest_keys", selection, limit, by, 10 * limit)

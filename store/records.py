@@ -5,7 +5,7 @@ import msgspec
 from ..messages.definition import Definition
 from ..rules.cluster.backlog import ShardMetadata
 from ..rules.runs.model import Revision, Run, ScheduleRecord
-from ..rules.sla.model import Breach, DeadlineRecord
+from ..rules.sla.model import DeadlineRecord, StoredViolation
 
 pack = msgspec.msgpack.encode
 unpack_run = msgspec.msgpack.Decoder(Run).decode
@@ -14,4 +14,4 @@ unpack_definition = msgspec.msgpack.Decoder(Definition).decode
 unpack_metadata = msgspec.msgpack.Decoder(ShardMetadata).decode
 unpack_revision = msgspec.msgpack.Decoder(Revision).decode
 unpack_deadline_record = msgspec.msgpack.Decoder(DeadlineRecord).decode
-unpack_breach = msgspec.msgpack.Decoder(Breach).decode
+unpack_violation = msgspec.msgpack.Decoder(StoredViolation).decode

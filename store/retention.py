@@ -6,9 +6,13 @@ from ..rules.runs.model import Revision
 from .database import Database, Row
 from .records import unpack_revision
 
-Prunable = Literal["breach", "tally", "reply", "era"]
+Prunable = Literal["violation", "tally", "reply", "era"]
 
-_FINDERS: dict[Prunable, str] = {"breach": "old_breaches", "tally": "old_tallies", "reply": "old_replies"}
+_FINDERS: dict[Prunable, str] = {
+    "violation": "old_violations",
+    "tally": "old_tallies",
+    "reply": "old_replies",
+}
 
 
 class OldRun(NamedTuple):

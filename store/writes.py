@@ -68,11 +68,11 @@ class ShardWrite:
         record, shard, rows = judgement.record, self._shard, self.rows
         key = record.key
         rows["put_deadline_record"].append((key, shard, record.wake_time, pack(record)))
-        for breach in (*judgement.new_breaches, *judgement.changed_breaches):
-            identity = breach.nominal_time, key, breach.violation_type, breach.step
-            standing = int(breach.retracted_time is not None), breach.margin_seconds
-            rows["put_breach"].append(
-                (*identity, shard, breach.day, breach.detected_time, *standing, pack(breach))
+        for violation in (*judgement.new_violations, *judgement.changed_violations):
+            identity = violation.nominal_time, key, violation.violation_type, violation.step
+            standing = int(violation.retracted_time is not None), violation.margin_seconds
+            rows["put_violation"].append(
+                (*identity, shard, violation.day, violation.detected_time, *standing, pack(violation))
             )
         for day, step, violation_type, outcome, amount, first, last, margin, margin_time in merged(
             judgement.tallies
@@ -102,7 +102,7 @@ class ShardWrite:
 
     def forget_after(self, key: str, nominal_time: int) -> None:
         """Removes a schedule's automatic runs, violations and totals past a time."""
-        for name in ("clear_later_runs", "clear_later_breaches", "clear_later_tallies"):
+        for name in ("clear_later_runs", "clear_later_violations", "clear_later_tallies"):
             self.rows[name].append((key, nominal_time))
 
     def add_notices(self, sender: Sender, notices: Iterable[Notice]) -> None:

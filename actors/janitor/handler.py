@@ -89,7 +89,7 @@ class Janitor:
             return []
         violations_before = max(0.0, now - self._policy.violation_seconds)
         bounds: dict[Prunable, float | str] = {
-            "breach": violations_before,
+            "violation": violations_before,
             "tally": to_datetime(violations_before).date().isoformat(),
             "reply": now - REQUEST_MEMORY_SECONDS,
         }

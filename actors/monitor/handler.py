@@ -25,8 +25,8 @@ class Monitor(ShardedWriter[MonitorShard]):
         for shard, _ in turns:
             for judgement, definition in shard.judgements:
                 measures: list[Measure] = [
-                    ("sla_violations", breach.count, (breach.violation_type,))
-                    for breach in judgement.new_breaches
+                    ("sla_violations", violation.count, (violation.violation_type,))
+                    for violation in judgement.new_violations
                 ]
                 if definition is not None:
                     self._metrics.record(split_key(judgement.record.key)[0], definition.backend, measures)

@@ -10,7 +10,7 @@ from ...messages.internal import Changed, Marker
 from ...rules.runs.model import Revision
 from ...rules.sla.deadline_ranges import take_in_revisions
 from ...rules.sla.judging import count_backlog, judge, spans_to_read
-from ...rules.sla.model import Breach, DeadlineRecord, Evidence, Judgement, Span
+from ...rules.sla.model import DeadlineRecord, Evidence, Judgement, Span, StoredViolation
 from ...store.store import Store
 from ...store.writes import Fence
 from ..runtime.barrier import Barrier
@@ -119,15 +119,15 @@ class MonitorShard:
         runs, complete_until = store.ledger.in_spans(
             (task.record.key, span) for task in tasks for span in sorted(task.spans)
         )
-        breaches: defaultdict[str, list[Breach]] = defaultdict(list)
+        violations: defaultdict[str, list[StoredViolation]] = defaultdict(list)
         touched_times = [(key, time) for key, times in dirty_times.items() for time in sorted(times)]
-        for key, breach in store.deadlines.breaches_at(touched_times):
-            breaches[key].append(breach)
+        for key, violation in store.deadlines.violations_at(touched_times):
+            violations[key].append(violation)
         for record, until, _ in tasks:
             key, its_definitions = record.key, definitions[record.key]
             its_touches = sorted(dirty_times.get(key, ()))
             evidence = Evidence(
-                its_definitions, runs.get(key, {}), complete_until.get(key), its_touches, breaches[key]
+                its_definitions, runs.get(key, {}), complete_until.get(key), its_touches, violations[key]
             )
             newest = its_definitions[max(its_definitions)] if its_definitions else None
             self.judgements.append((judge(record, evidence, until, now), newest))

@@ -10,7 +10,7 @@ from ...messages.definition import Definition
 from ...messages.diagnoses import Fault, FindingCode, Severity
 from ...messages.states import Cause
 from ...rules.runs.model import Revision, Run, ScheduleRecord
-from ...rules.sla.model import Breach
+from ...rules.sla.model import StoredViolation
 from .facts import Depth
 from .timeline import duration, was_taken
 
@@ -37,7 +37,7 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     # Those runs, its open ones, and those that blocked any of them.
     known: dict[str, Run]
     revisions: list[Revision] = []  # the newest few, oldest first; read only if a start was generated late
-    breaches: list[Breach] = []
+    violations: list[StoredViolation] = []
     shard: int = 0
     shard_is_owned: bool = True
     # By the id of a run that was sent and is not known to have been taken. Absent if it was not looked at.

@@ -6,7 +6,7 @@ from ...messages.instants import optional_datetime, to_datetime
 from ...rules.sla.alarms import CAUSE_EXPLANATIONS
 from ...rules.sla.deadlines import Check, checks_of
 from ...rules.sla.evidence import happened_time, is_excused
-from ...rules.sla.model import Breach
+from ...rules.sla.model import StoredViolation
 from .facts import Facts, is_due
 from .wording import excerpt
 
@@ -30,16 +30,16 @@ def deadline_statuses(facts: Facts) -> list[DeadlineStatus]:
 def deadline_sentences(facts: Facts, statuses: list[DeadlineStatus]) -> list[str]:
     sentences = []
     for status in statuses:
-        breach = _breach(facts, status.step or "", status.violation_type)
+        violation = _violation(facts, status.step or "", status.violation_type)
         subject = f"Its step {excerpt(status.step)}" if status.step else "It"
         verb = "start" if status.violation_type == "START_TIME_BREACH" else "finish"
         deadline = f"its deadline to {verb} by {facts.at(status.expected_time.timestamp())}"
         if status.status == "breached":
             if status.happened_time is not None:
                 deadline += f", by {length((status.happened_time - status.expected_time).total_seconds())}"
-            cause = f": {CAUSE_EXPLANATIONS[breach.cause]}" if breach else ""
+            cause = f": {CAUSE_EXPLANATIONS[violation.cause]}" if violation else ""
             sentences.append(f"{subject} missed {deadline}{cause}.")
-        elif breach is not None:
+        elif violation is not None:
             sentences.append(f"{subject} met {deadline}. Word of that came late, so the alarm was retracted.")
     return sentences
 
@@ -73,12 +73,12 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
     """None where the deadline was withdrawn, or its evidence has been pruned."""
     expected_time, limit = check.time_for(facts.time)
     runs = [run for run in (facts.run, *facts.manual_runs) if run and (run.from_backfill or not run.manual)]
-    breach = _breach(facts, check.step, check.violation_type)
+    violation = _violation(facts, check.step, check.violation_type)
     happened = happened_time(runs, check.step, check.violation_type)
-    if happened is None and breach is not None:
-        happened = breach.happened_time
+    if happened is None and violation is not None:
+        happened = violation.happened_time
     is_met = happened is not None and happened <= limit
-    if breach is None and not is_met:
+    if violation is None and not is_met:
         is_pruned = (
             facts.run is None and facts.revisions.generated and facts.time <= facts.schedule.record.cursor
         )
@@ -91,10 +91,10 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
         step=check.step or None,
         violation_type=check.violation_type,
         expected_time=to_datetime(expected_time),
-        status="met" if is_met else "pending" if facts.now <= limit and breach is None else "breached",
+        status="met" if is_met else "pending" if facts.now <= limit and violation is None else "breached",
         happened_time=optional_datetime(happened),
     )
 
 
-def _breach(facts: Facts, step: str, violation_type: str) -> Breach | None:
-    return next((b for b in facts.breaches if (b.step, b.violation_type) == (step, violation_type)), None)
+def _violation(facts: Facts, step: str, violation_type: str) -> StoredViolation | None:
+    return next((b for b in facts.violations if (b.step, b.violation_type) == (step, violation_type)), None)

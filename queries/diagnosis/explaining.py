@@ -50,7 +50,7 @@ def explain(facts: Facts) -> Explanation:
         advice=list(dict.fromkeys(account.advice)),
         timeline=timeline,
         deadlines=deadlines,
-        violations=[violation_of(facts.key, breach) for breach in facts.breaches],
+        violations=[violation_of(facts.key, violation) for violation in facts.violations],
         manual_runs=[run_record(facts.key, other) for other in facts.manual_runs],
         previous_due_time=optional_datetime(table.previous_before(facts.time)),
         next_due_time=optional_datetime(table.next_after(facts.time)),

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ...messages.definition import Definition, TimeSpec
 from ...messages.instants import format_instant
 from ...rules.runs.model import Revision, Run, Schedule
-from ...rules.sla.model import Breach
+from ...rules.sla.model import StoredViolation
 from ...rules.times import timetable
 from .wording import command, local
 
@@ -56,7 +56,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     was_put_late: bool = False  # an `at` that had passed when it was put
     blocker: Run | None = None
     manual_runs: list[Run] = []
-    breaches: list[Breach] = []
+    violations: list[StoredViolation] = []
     shard: int = 0
     shard_is_owned: bool = True
     depth: Depth | None = None  # of the run's queue, while the run or its blocker is queued

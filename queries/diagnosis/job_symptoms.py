@@ -24,9 +24,9 @@ def job_symptoms(case: Case) -> Iterator[Symptom]:
         if detail := open_too_long(case, run):
             yield Symptom("run_open_too_long", "warning", detail, run, duration(run, case.now))
     yield from _failures(case)
-    standing = [b for b in case.breaches if b.retracted_time is None and b.detected_time >= case.since]
+    standing = [b for b in case.violations if b.retracted_time is None and b.detected_time >= case.since]
     if standing:
-        count, newest = sum(breach.count for breach in standing), standing[0]
+        count, newest = sum(violation.count for violation in standing), standing[0]
         detail = f"{counted(count, 'deadline')} missed, the last with the cause {newest.cause}"
         late = case.known.get(newest.run_id or "")
         yield Symptom("deadlines_breached", "warning", detail, late, count, fault=fault_of(newest.cause))

@@ -9,19 +9,19 @@ from ..runs.effects import Transition
 from ..runs.model import Run
 from ..sla.deadline_ranges import take_in_revisions
 from ..sla.judging import judge
-from ..sla.model import Breach, DeadlineRecord, Evidence
+from ..sla.model import DeadlineRecord, Evidence, StoredViolation
 
 
-class Monitor:
+class SimulatedMonitor:
     def __init__(self, key: str, definition: Definition) -> None:
         self._record = DeadlineRecord(key)
         self._definition = definition
         self._definitions: dict[int, Definition] = {}
         self._runs: dict[int, list[Run]] = {}
-        self._breaches: dict[int, dict[ViolationType, Breach]] = {}
+        self._violations: dict[int, dict[ViolationType, StoredViolation]] = {}
         self._touched: set[int] = set()
         self.wake_time = math.inf
-        # "met", or the cause of a breach.
+        # "met", or the cause of a violation.
         self.outcomes: defaultdict[ViolationType, Counter[str]] = defaultdict(Counter)
         self.retractions: Counter[ViolationType] = Counter()
 
@@ -31,7 +31,7 @@ class Monitor:
         for run in transition.runs.values():
             self._runs[run.nominal_time] = [run]
         # Other touches lead only to warnings of risk, which a simulation does not report.
-        self._touched.update(time for time in transition.dirty_times if time and time in self._breaches)
+        self._touched.update(time for time in transition.dirty_times if time and time in self._violations)
         if transition.revisions:
             self._definitions[transition.schedule.record.definition_revision] = self._definition
             self._record = take_in_revisions(self._record, transition.revisions, self._definitions)
@@ -39,13 +39,17 @@ class Monitor:
             self.wake_time = now
 
     def judge(self, now: float) -> None:
-        breaches = [breach for time in sorted(self._touched) for breach in self._breaches[time].values()]
-        judgement = judge(self._record, Evidence(self._definitions, self._runs, breaches=breaches), now, now)
+        violations = [
+            violation for time in sorted(self._touched) for violation in self._violations[time].values()
+        ]
+        judgement = judge(
+            self._record, Evidence(self._definitions, self._runs, violations=violations), now, now
+        )
         self._touched.clear()
         self._record = judgement.record
         self.wake_time = self._record.wake_time or math.inf
-        for breach in (*judgement.new_breaches, *judgement.changed_breaches):
-            self._breaches.setdefault(breach.nominal_time, {})[breach.violation_type] = breach
-            self.retractions[breach.violation_type] += breach.retracted_time is not None
+        for violation in (*judgement.new_violations, *judgement.changed_violations):
+            self._violations.setdefault(violation.nominal_time, {})[violation.violation_type] = violation
+            self.retractions[violation.violation_type] += violation.retracted_time is not None
         for tally in judgement.tallies:
             self.outcomes[tally.violation_type][tally.outcome] += tally.amount

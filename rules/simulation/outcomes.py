@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from ...messages.violations import ViolationType
 from ..runs.model import Run
-from .monitor import Monitor
+from .monitor import SimulatedMonitor
 
 
-class Compliance(Struct, frozen=True):
+class DeadlineCounts(Struct, frozen=True):
     met: int
     breached: dict[str, int]  # by cause
     retracted: int  # alarms that a late event proved wrong. They count as met.
@@ -32,11 +32,11 @@ class Outcomes(Struct, frozen=True, kw_only=True):
     # From a run's actual time to the start of its first try.
     median_wait_seconds: float | None
     longest_wait_seconds: float | None
-    deadlines: dict[ViolationType, Compliance]
+    deadlines: dict[ViolationType, DeadlineCounts]
 
 
 def outcomes_of(
-    runs: Collection[Run], due: int, is_active: bool, most_at_once: int, monitor: Monitor
+    runs: Collection[Run], due: int, is_active: bool, most_at_once: int, monitor: SimulatedMonitor
 ) -> Outcomes:
     counts: dict[str, Counter[str]] = {group: Counter() for group in ("ran", "skipped", "missed", "open")}
     for run in runs:
@@ -57,7 +57,7 @@ def outcomes_of(
         median_wait_seconds=round(statistics.median(waits), 3) if waits else None,
         longest_wait_seconds=round(max(waits), 3) if waits else None,
         deadlines={
-            kind: Compliance(
+            kind: DeadlineCounts(
                 met=outcomes["met"],
                 breached={cause: count for cause, count in outcomes.items() if count and cause != "met"},
                 retracted=monitor.retractions[kind],

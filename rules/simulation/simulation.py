@@ -15,10 +15,10 @@ from ..runs.generation import generate
 from ..runs.lookups import late_completions
 from ..runs.model import Run, absent_schedule
 from ..runs.transition import transition
-from .monitor import Monitor
+from .monitor import SimulatedMonitor
 from .outcomes import Outcomes, outcomes_of
 from .scenario import Scenario
-from .workers import Workers
+from .workers import SimulatedWorkers
 
 # Runs that are open when the span ends are followed for as long again, and for at least this long.
 _MIN_FOLLOW_SECONDS = 7 * 86_400
@@ -30,8 +30,8 @@ class Simulation:
     def __init__(self, key: str, definition: Definition, scenario: Scenario) -> None:
         self._key, self._definition, self._scenario = key, definition, scenario
         self._schedule = absent_schedule(key)
-        self._workers = Workers(scenario)
-        self._monitor = Monitor(key, definition)
+        self._workers = SimulatedWorkers(scenario)
+        self._monitor = SimulatedMonitor(key, definition)
         self._runs: dict[str, Run] = {}
         self._dropped_behind: defaultdict[str, set[str]] = defaultdict(set)
         # Entries that a run has since moved are dropped when they come to the top.

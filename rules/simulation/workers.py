@@ -14,7 +14,7 @@ from .scenario import Scenario
 _Try = tuple[str, int]
 
 
-class _Job(NamedTuple):
+class _Execution(NamedTuple):
     """A try whose completion has not reached the scheduler yet."""
 
     close_time: float
@@ -26,10 +26,10 @@ class _Job(NamedTuple):
         return self.close_time + self.callback_seconds
 
 
-class Workers:
+class SimulatedWorkers:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self._jobs: dict[_Try, _Job] = {}
+        self._jobs: dict[_Try, _Execution] = {}
         # A job that was stopped leaves an entry behind, which is dropped when its time comes.
         self._arrivals: list[tuple[float, _Try]] = []
         self._busy: set[_Try] = set()
@@ -52,7 +52,7 @@ class Workers:
         which = order.run_id, order.try_number
         fate = self._scenario.fate_of(*which)
         status: Status = "failed" if fate.fails else "succeeded"
-        self._expect(which, _Job(now + fate.seconds, status, fate.callback_seconds))
+        self._expect(which, _Execution(now + fate.seconds, status, fate.callback_seconds))
         self._busy.add(which)
         # Until the set outgrows the record, it does not matter which of them have finished.
         if len(self._busy) > self.most_at_once:
@@ -74,7 +74,7 @@ class Workers:
             self._expect(which, job._replace(close_time=now, status=status))
         return None
 
-    def _expect(self, which: _Try, job: _Job) -> None:
+    def _expect(self, which: _Try, job: _Execution) -> None:
         self._jobs[which] = job
         heapq.heappush(self._arrivals, (job.arrival_time, which))
 

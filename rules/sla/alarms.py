@@ -14,7 +14,7 @@ from ...messages.violations import Violation
 from ...messages.zones import load_zone
 from ..runs.model import Run
 from .deadlines import Check
-from .model import Breach
+from .model import StoredViolation
 
 CAUSE_EXPLANATIONS: dict[Cause, str] = {
     "previous_run": "an earlier run was still going",
@@ -31,47 +31,47 @@ def violation_id(key: str, nominal_time: int, step: str, violation_type: str) ->
     return f"{format_run_id(key, nominal_time)}#{violation_type}" + (f"#{step}" if step else "")
 
 
-def violation_of(key: str, breach: Breach) -> Violation:
+def violation_of(key: str, stored: StoredViolation) -> Violation:
     namespace, name = split_key(key)
-    detected = to_datetime(breach.detected_time)
+    detected = to_datetime(stored.detected_time)
     return Violation(
-        id=violation_id(key, breach.nominal_time, breach.step, breach.violation_type),
+        id=violation_id(key, stored.nominal_time, stored.step, stored.violation_type),
         namespace=namespace,
         schedule=name,
-        step=breach.step or None,
-        run_id=breach.run_id,
-        nominal_time=to_datetime(breach.nominal_time),
-        violation_type=breach.violation_type,
-        expected_time=to_datetime(breach.expected_time),
+        step=stored.step or None,
+        run_id=stored.run_id,
+        nominal_time=to_datetime(stored.nominal_time),
+        violation_type=stored.violation_type,
+        expected_time=to_datetime(stored.expected_time),
         actual_time=detected,
         creation_time=detected,
-        cause=breach.cause,
-        retracted_time=optional_datetime(breach.retracted_time),
-        count=breach.count,
-        last_nominal_time=optional_datetime(breach.last_nominal_time),
-        happened_time=optional_datetime(breach.happened_time),
+        cause=stored.cause,
+        retracted_time=optional_datetime(stored.retracted_time),
+        count=stored.count,
+        last_nominal_time=optional_datetime(stored.last_nominal_time),
+        happened_time=optional_datetime(stored.happened_time),
     )
 
 
-def alarm(key: str, breach: Breach, why: str) -> Notice:
-    zone = breach.timezone
+def alarm(key: str, stored: StoredViolation, why: str) -> Notice:
+    zone = stored.timezone
     text = (
-        f"{_subject(key, breach.step)} did not {_verb(breach.violation_type)} by "
-        f"{_local(breach.expected_time, zone)}. It was due {_local(breach.nominal_time, zone)}. "
+        f"{_subject(key, stored.step)} did not {_verb(stored.violation_type)} by "
+        f"{_local(stored.expected_time, zone)}. It was due {_local(stored.nominal_time, zone)}. "
     )
-    if breach.last_nominal_time is not None:
-        text += f"The same goes for the next {breach.count - 1:,} due times, up to "
-        text += f"{_local(breach.last_nominal_time, zone)}. "
-    return _about(key, "sla.alarm", breach, f"{text}Why: {why}.")
+    if stored.last_nominal_time is not None:
+        text += f"The same goes for the next {stored.count - 1:,} due times, up to "
+        text += f"{_local(stored.last_nominal_time, zone)}. "
+    return _about(key, "sla.alarm", stored, f"{text}Why: {why}.")
 
 
-def retraction(key: str, breach: Breach, happened_time: float) -> Notice:
-    zone = breach.timezone
+def retraction(key: str, stored: StoredViolation, happened_time: float) -> Notice:
+    zone = stored.timezone
     text = (
-        f"All clear: {_subject(key, breach.step)}, due {_local(breach.nominal_time, zone)}, did "
-        f"{_verb(breach.violation_type)} in time, at {_local(happened_time, zone)}. Word of it came late."
+        f"All clear: {_subject(key, stored.step)}, due {_local(stored.nominal_time, zone)}, did "
+        f"{_verb(stored.violation_type)} in time, at {_local(happened_time, zone)}. Word of it came late."
     )
-    return _about(key, "sla.retracted", breach, text)
+    return _about(key, "sla.retracted", stored, text)
 
 
 def warning(key: str, nominal_time: int, check: Check, run: Run | None, cause: Cause, why: str) -> Notice:
@@ -104,8 +104,8 @@ def next_command(key: str, nominal_time: int) -> str:
     return shlex.join(["dueline", "why", *options, name, format_instant(nominal_time)])
 
 
-def _about(key: str, kind: NoticeKind, breach: Breach, text: str) -> Notice:
-    violation, command = violation_of(key, breach), next_command(key, breach.nominal_time)
+def _about(key: str, kind: NoticeKind, stored: StoredViolation, text: str) -> Notice:
+    violation, command = violation_of(key, stored), next_command(key, stored.nominal_time)
     fields = {**msgspec.structs.asdict(violation), "next_command": command}
     message = f"{text} Next: {command}" if kind == "sla.alarm" else text
     return make_notice(kind, violation.namespace, violation.id, message, fields)

@@ -38,8 +38,8 @@ def count_backlog(spans: Iterable[Span], definitions: Mapping[int, Definition]) 
 def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: float) -> Judgement:
     """Judges the deadlines that had passed by `watermark`, and what has changed about the touched times."""
     out = Judgement(record)
-    for breach in evidence.breaches:
-        review(out, breach, evidence.runs.get(breach.nominal_time, []), now)
+    for violation in evidence.violations:
+        review(out, violation, evidence.runs.get(violation.nominal_time, []), now)
     dirty_times = [
         run for time in evidence.dirty_times if (run := automatic_run(evidence.runs.get(time, [])))
     ]

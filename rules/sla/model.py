@@ -43,7 +43,7 @@ class DeadlineRecord(Struct, frozen=True, array_like=True):
     reports_starts: bool = True  # whether the latest success had sent `started`
 
 
-class Breach(Struct, frozen=True, array_like=True):
+class StoredViolation(Struct, frozen=True, array_like=True):
     """A row of the violation table."""
 
     nominal_time: int
@@ -67,7 +67,7 @@ class Breach(Struct, frozen=True, array_like=True):
 
 
 class Tally(NamedTuple):
-    """An addition to one day's totals. `outcome` is "met", or a breach's cause."""
+    """An addition to one day's totals. `outcome` is "met", or a violation's cause."""
 
     day: str
     step: str
@@ -96,13 +96,13 @@ class Evidence(Struct, frozen=True):
     # Set where a span held more rows than were read: nothing past it may be judged yet.
     complete_until: int | None = None
     dirty_times: list[int] = []
-    breaches: list[Breach] = []  # those of the touched times
+    violations: list[StoredViolation] = []  # those of the touched times
 
 
 class Judgement(Struct):
     record: DeadlineRecord
-    new_breaches: list[Breach] = []
-    changed_breaches: list[Breach] = []
+    new_violations: list[StoredViolation] = []
+    changed_violations: list[StoredViolation] = []
     tallies: list[Tally] = []
     notices: list[Notice] = []
 

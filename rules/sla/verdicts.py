@@ -1,4 +1,4 @@
-"""Deadlines that have passed were met or breached. A later event can still prove a breach wrong."""
+"""Deadlines that have passed were met or breached. A later event can still prove a violation wrong."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time, timedelta
@@ -21,7 +21,7 @@ from .evidence import (
     is_excused,
     is_withdrawn,
 )
-from .model import Breach, DeadlineRange, Evidence, Judgement, Span, Tally
+from .model import DeadlineRange, Evidence, Judgement, Span, StoredViolation, Tally
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
 MAX_SINGLE_VERDICTS = 100
@@ -43,19 +43,23 @@ def judge_range(
     return replace(deadline_range, cursors=tuple(cursors))
 
 
-def review(out: Judgement, breach: Breach, runs: Sequence[Run], now: float) -> None:
-    """Notes when a late thing finally happened, and retracts the breach if that was in time after all."""
-    happened = happened_time(runs, breach.step, breach.violation_type)
-    if breach.retracted_time is not None or breach.count > 1 or happened in (None, breach.happened_time):
+def review(out: Judgement, violation: StoredViolation, runs: Sequence[Run], now: float) -> None:
+    """Notes when a late thing finally happened, and retracts the violation if that was in time after all."""
+    happened = happened_time(runs, violation.step, violation.violation_type)
+    if (
+        violation.retracted_time is not None
+        or violation.count > 1
+        or happened in (None, violation.happened_time)
+    ):
         return
-    breach = replace(breach, happened_time=happened)
-    if happened is not None and happened <= breach.limit:
-        breach = replace(breach, retracted_time=now)
-        nominal_time, what = breach.nominal_time, (breach.day, breach.step, breach.violation_type)
-        out.tallies.append(Tally(*what, breach.cause, -1, nominal_time, nominal_time))
-        out.tallies.append(Tally(*what, "met", 1, nominal_time, nominal_time, breach.margin_seconds))
-        out.notices.append(alarms.retraction(out.record.key, breach, happened))
-    out.changed_breaches.append(breach)
+    violation = replace(violation, happened_time=happened)
+    if happened is not None and happened <= violation.limit:
+        violation = replace(violation, retracted_time=now)
+        nominal_time, what = violation.nominal_time, (violation.day, violation.step, violation.violation_type)
+        out.tallies.append(Tally(*what, violation.cause, -1, nominal_time, nominal_time))
+        out.tallies.append(Tally(*what, "met", 1, nominal_time, nominal_time, violation.margin_seconds))
+        out.notices.append(alarms.retraction(out.record.key, violation, happened))
+    out.changed_violations.append(violation)
 
 
 def blame(
@@ -124,10 +128,10 @@ class _Pass:
             is_due = table.next_after(time - 1) == time
             limit = self._check.time_for(time).limit
             if is_due and could_have_met(self._runs[time], limit, self._range.deleted_time):
-                self._breach_all(Span(after, time - 1))
+                self._raise_all(Span(after, time - 1))
                 self._judge_one(time)
                 after = time
-        self._breach_all(Span(after, span.last))
+        self._raise_all(Span(after, span.last))
 
     def _judge_one(self, nominal_time: int) -> None:
         check, runs = self._check, self._runs.get(nominal_time, [])
@@ -139,25 +143,25 @@ class _Pass:
         elif not is_excused(automatic_run(runs), limit, self._range.deleted_time):
             self._tally(day, self._raise(nominal_time, happened).cause, 1, nominal_time, nominal_time)
 
-    def _breach_all(self, span: Span) -> None:
+    def _raise_all(self, span: Span) -> None:
         days = list(_by_day(self._table, span))
         count = sum(count for *_, count in days)
         if count == 1:
             self._judge_one(days[0][0])
         elif count:
-            breach = self._raise(days[0][0], None, count, days[-1][1])
+            violation = self._raise(days[0][0], None, count, days[-1][1])
             for first, last, its_count in days:
-                self._tally(_day_of(self._table, first), breach.cause, its_count, first, last)
+                self._tally(_day_of(self._table, first), violation.cause, its_count, first, last)
 
     def _raise(
         self, nominal_time: int, happened: float | None, count: int = 1, last: int | None = None
-    ) -> Breach:
+    ) -> StoredViolation:
         check, run = self._check, automatic_run(self._runs.get(nominal_time, []))
         expected_time, limit = check.time_for(nominal_time)
         if run is not None and run.actual_time <= limit and not existed_by(run, limit):
             run = None  # after an outage, the verdict does not depend on whether the catch-up came first
         cause, why = blame(self._range, self._definition, run, check.step, limit)
-        breach = Breach(
+        violation = StoredViolation(
             nominal_time=nominal_time,
             step=check.step,
             violation_type=check.violation_type,
@@ -172,9 +176,9 @@ class _Pass:
             count=count,
             last_nominal_time=last,
         )
-        self._out.new_breaches.append(breach)
-        self._out.notices.append(alarms.alarm(self._out.record.key, breach, why))
-        return breach
+        self._out.new_violations.append(violation)
+        self._out.notices.append(alarms.alarm(self._out.record.key, violation, why))
+        return violation
 
     def _tally(
         self, day: str, outcome: str, count: int, first: int, last: int, margin: float | None = None

@@ -20,16 +20,16 @@ SELECT min(wake_time) FROM deadlines WHERE shard = ? AND wake_time IS NOT NULL
 INSERT INTO deadlines (key, shard, wake_time, record) VALUES (?, ?, ?, ?)
 ON CONFLICT (key) DO UPDATE SET wake_time = excluded.wake_time, record = excluded.record
 
--- name: breaches_at
+-- name: violations_at
 SELECT key, record FROM violations WHERE nominal_time = ? AND key = ?
 
--- name: put_breach
+-- name: put_violation
 INSERT INTO violations (nominal_time, key, violation_type, step, shard, day, detected_time, retracted, margin, record)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (nominal_time, key, violation_type, step) DO UPDATE SET
     retracted = excluded.retracted, margin = excluded.margin, record = excluded.record
 
--- name: list_breaches
+-- name: list_violations
 SELECT key, record FROM violations WHERE {conditions}
 ORDER BY nominal_time DESC, key DESC, violation_type DESC, step DESC LIMIT ?
 

@@ -12,7 +12,7 @@ ORDER BY key DESC, nominal_time DESC, suffix DESC LIMIT ?
 -- name: manual_runs_at
 SELECT record FROM runs WHERE nominal_time = ? AND key = ? AND suffix > '' LIMIT ?
 
--- name: breaches_back_from
+-- name: violations_back_from
 SELECT record FROM violations WHERE key >= ? AND (key, nominal_time) <= (?, ?)
 ORDER BY key DESC, nominal_time DESC LIMIT ?
 
@@ -45,7 +45,7 @@ WHERE (state IN ('skipped', 'missed', 'failed', 'timed_out', 'lost', 'deferred')
     AND {conditions}
 GROUP BY key ORDER BY sum(CASE WHEN state IN ('succeeded', 'sent') THEN 0 ELSE 1 END) DESC, key LIMIT ?
 
--- name: keys_with_breaches
+-- name: keys_with_violations
 SELECT key FROM (
     SELECT key, retracted FROM violations WHERE shard = ? AND detected_time >= ?
     ORDER BY detected_time DESC LIMIT ?

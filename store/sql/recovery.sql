@@ -11,7 +11,7 @@ WHERE key = ? AND suffix = '' AND nominal_time > ? AND close_time IS NOT NULL AN
 -- name: clear_later_runs
 DELETE FROM runs WHERE key = ? AND suffix = '' AND nominal_time > ?
 
--- name: clear_later_breaches
+-- name: clear_later_violations
 DELETE FROM violations WHERE key = ? AND nominal_time > ?
 
 -- name: clear_later_tallies

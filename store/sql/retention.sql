@@ -5,10 +5,10 @@ WHERE (nominal_time, key, suffix) > (?, ?, ?) AND nominal_time < ? ORDER BY nomi
 -- name: remove_run
 DELETE FROM runs WHERE nominal_time = ? AND key = ? AND suffix = ?
 
--- name: old_breaches
+-- name: old_violations
 SELECT nominal_time, key, violation_type, step FROM violations WHERE shard = ? AND detected_time < ? LIMIT ?
 
--- name: remove_breach
+-- name: remove_violation
 DELETE FROM violations WHERE nominal_time = ? AND key = ? AND violation_type = ? AND step = ?
 
 -- name: old_tallies

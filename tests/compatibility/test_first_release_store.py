@@ -13,7 +13,7 @@ import pytest
 
 from dueline.broker.transport import Outgoing
 from dueline.messages.states import STATES
-from tests.rules.sla.helpers import END, breaches
+from tests.rules.sla.helpers import END, standing_violations
 from tests.support.world import World
 
 FOLDER = Path(__file__).with_name("first_release")
@@ -81,11 +81,11 @@ def test_its_outbox_and_queues_are_emptied_and_its_open_runs_go_on(world):
 
 
 def test_its_schedules_go_on_firing_and_its_deadlines_are_still_judged(world):
-    earlier = breaches(world, "report")
+    earlier = standing_violations(world, "report")
     world.advance_to(661)
     (start,) = world.starts("report")
     assert (start.nominal_time, start.input, start.last_result) == (660, {"region": "üs"}, {"minute": 10})
     world.claim(start)
     world.advance_to(715)
     assert earlier == [(120, END, "job_slow")]
-    assert breaches(world, "report") == [*earlier, (660, END, "job_slow")]
+    assert standing_violations(world, "report") == [*earlier, (660, END, "job_slow")]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from dueline.messages.definition import Definition
 from dueline.rules.runs.model import Run
-from dueline.store.records import unpack_breach, unpack_run
+from dueline.store.records import unpack_run, unpack_violation
 from dueline.store.writes import ShardWrite
 from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.verdicts import Verdicts
@@ -54,8 +54,8 @@ class Auditor:
             for run in skipped:
                 if run.blocked_by not in self.forgotten:
                     self.verdicts.check_skip(run, self._runs[run.blocked_by])
-            for row in write.rows.get("put_breach", ()):
-                self._on_breach(row, counts)
+            for row in write.rows.get("put_violation", ()):
+                self._on_violation(row, counts)
             for key, revision, *_ in write.rows.get("add_era", ()):
                 self.latest_readings[key, revision] = self._stage.latest_reading
         for holders in self._holders.values():
@@ -144,21 +144,21 @@ class Auditor:
                 counts["confirms",] += 1
                 counts["timed confirms",] += each.try_number == 1 and not run.manual
 
-    def _on_breach(self, row: Sequence, counts: Counter) -> None:
-        identity, breach = tuple(row[:4]), unpack_breach(row[-1])
+    def _on_violation(self, row: Sequence, counts: Counter) -> None:
+        identity, violation = tuple(row[:4]), unpack_violation(row[-1])
         if identity not in self._detected:
-            self._detected[identity] = breach.detected_time
+            self._detected[identity] = violation.detected_time
             is_alone = self._stage.had_one_node_within(_STALE_MEMBERSHIP_SECONDS)
             patience = _MONITOR_PATIENCE_SECONDS + (0 if is_alone else self._lease_seconds)
-            if breach.detected_time < breach.limit + patience - _ROUNDING_SECONDS:
+            if violation.detected_time < violation.limit + patience - _ROUNDING_SECONDS:
                 self.hasty_alarms[identity] = self._stage.steady_time
-            counts["sla_violations", breach.violation_type] += breach.count
+            counts["sla_violations", violation.violation_type] += violation.count
             self._stage.note(
-                f"violation {breach.violation_type}{' of a step' if breach.step else ''}", identity
+                f"violation {violation.violation_type}{' of a step' if violation.step else ''}", identity
             )
-        elif self._detected[identity] != breach.detected_time:
-            raise BrokenPromise("each breach has one violation", f"{identity} was raised twice")
-        elif breach.retracted_time is not None:
+        elif self._detected[identity] != violation.detected_time:
+            raise BrokenPromise("each breached deadline has one violation", f"{identity} was raised twice")
+        elif violation.retracted_time is not None:
             self._stage.note("violation retracted", identity)
 
 

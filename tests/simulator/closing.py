@@ -9,7 +9,7 @@ from dueline.actors.metrics import Metrics
 from dueline.broker import topology
 from dueline.messages.names import shard_of
 from dueline.rules.runs.model import Revision, Run
-from dueline.store.records import unpack_breach, unpack_run
+from dueline.store.records import unpack_run, unpack_violation
 from tests.simulator.oracle import Oracle
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise
@@ -68,8 +68,10 @@ def _check_schedules(simulation: "Simulation") -> None:
         oracle.check_due_times()
         oracle.check_manual_runs()
         query = "SELECT record FROM violations WHERE key = ?"
-        breaches = [unpack_breach(r) for (r,) in simulation.database.connection.execute(query, [plan.key])]
-        oracle.check_deadlines(breaches, jobs, stage)
+        violations = [
+            unpack_violation(r) for (r,) in simulation.database.connection.execute(query, [plan.key])
+        ]
+        oracle.check_deadlines(violations, jobs, stage)
         oracle.check_hasty_alarms(simulation.auditor.hasty_alarms, jobs, stage)
 
 
@@ -121,7 +123,7 @@ def _check_alarms(simulation: "Simulation") -> None:
     (reported,) = execute("SELECT coalesce(sum(count), 0) FROM compliance WHERE outcome <> 'met'").fetchone()
     if reported != raised - retracted:
         raise BrokenPromise(
-            "each breach has one violation", f"{raised - retracted} stand, {reported} are reported"
+            "each breached deadline has one violation", f"{raised - retracted} stand, {reported} are reported"
         )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from dueline.messages.names import format_run_id
 from dueline.rules.runs.model import Revision, Run
-from dueline.rules.sla.model import Breach
+from dueline.rules.sla.model import StoredViolation
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.workers import Job, Report
@@ -90,18 +90,22 @@ class Oracle:
             if made and plan.backfills_answered[suffix] < made[-1]:
                 raise BrokenPromise("a backfill runs no future time", f"{plan.name} {suffix}: {_short(made)}")
 
-    def check_deadlines(self, breaches: list[Breach], jobs: list[Job], stage: Stage) -> None:
-        promise, name, lagging_times = "each breach has one violation", self._plan.name, stage.lagging_times
-        found = {(b.nominal_time, b.step, b.violation_type): b for b in breaches}
+    def check_deadlines(self, violations: list[StoredViolation], jobs: list[Job], stage: Stage) -> None:
+        promise, name, lagging_times = (
+            "each breached deadline has one violation",
+            self._plan.name,
+            stage.lagging_times,
+        )
+        found = {(b.nominal_time, b.step, b.violation_type): b for b in violations}
         for time, step, kind, limit in self._deadlines():
-            breach = found.pop((time, step, kind), None)
+            violation = found.pop((time, step, kind), None)
             if self._is_in_doubt(time):
                 continue
             runs = self._runs_of(time)
             its_jobs = [job for job in jobs if job.run_id in runs]
             what = f"{name} at {time - ORIGIN:g}, {step or 'the run'}, {kind}"
             drifted = self._drifted_to(time, limit, jobs, lagging_times)
-            if breach is not None and breach.retracted_time is None:
+            if violation is not None and violation.retracted_time is None:
                 # A due time's first completion stands, whichever job it came from.
                 is_overruled = kind == _END and "failed" in drifted
                 is_met = any(report.time <= limit for report in _proofs(its_jobs, runs, step, kind))

@@ -38,7 +38,7 @@ class AuditedStore(Store):
         self.trap: str | None = None
 
     def commit(self, writes: Sequence[ShardWrite]) -> list[Fence]:
-        trap = self.trap if any("put_run" in w.rows or "put_breach" in w.rows for w in writes) else None
+        trap = self.trap if any("put_run" in w.rows or "put_violation" in w.rows for w in writes) else None
         if trap == "crash before a commit":
             raise Killed
         stale = super().commit(writes)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.node.clocks.conftest import CheckingWorld
-from tests.rules.sla.helpers import breaches, sla, totals
+from tests.rules.sla.helpers import sla, standing_violations, totals
 from tests.support.world_clock import DAY, HOUR, at
 
 
@@ -94,7 +94,7 @@ def test_a_command_that_waited_out_an_outage_leaves_a_watched_job_s_past_alone(w
     world.request({"schedule": "job", **command})
     world.start()
     world.report({**ran_at(100), "run_id": world.run(100).run_id})
-    assert (world.outcomes(), breaches(world), world.starts()) == ([(100, "succeeded")], [], [])
+    assert (world.outcomes(), standing_violations(world), world.starts()) == ([(100, "succeeded")], [], [])
 
 
 @pytest.mark.parametrize("keys", [{"catchup": "latest"}, {"catchup_window": 10}, {"remaining_actions": 1}])
@@ -102,7 +102,10 @@ def test_a_watched_job_s_events_count_when_they_come_after_the_catch_up(world, k
     world.put(protocol="watch", every=100, sla=sla("+10s"), **keys)
     world.restart(down_for=350)
     world.report([ran_at(time) for time in (300, 200, 100)])
-    assert (world.outcomes(), breaches(world)) == ([(time, "succeeded") for time in (100, 200, 300)], [])
+    assert (world.outcomes(), standing_violations(world)) == (
+        [(time, "succeeded") for time in (100, 200, 300)],
+        [],
+    )
 
 
 @pytest.mark.parametrize("other_claim", [None, "a second delivery"])
@@ -110,9 +113,9 @@ def test_the_earlier_of_two_workers_starts_meets_the_deadline_whichever_is_heard
     world.put(every=100, sla=sla("+10s"))
     world.advance_to(120)
     world.event("started", world.last_start(), claim=other_claim)
-    assert len(breaches(world)) == 1
+    assert len(standing_violations(world)) == 1
     world.event("started", world.last_start(), time=101)
-    assert breaches(world) == []
+    assert standing_violations(world) == []
 
 
 def test_a_late_completion_does_not_give_a_paused_time_its_deadline_back(world):
@@ -123,7 +126,7 @@ def test_a_late_completion_does_not_give_a_paused_time_its_deadline_back(world):
     world.command("pause")
     world.complete(world.last_start(), time=150)
     world.advance_to(500, stride=10)
-    assert (world.run(200).reason, world.run(200).cause, breaches(world)) == ("paused", None, [])
+    assert (world.run(200).reason, world.run(200).cause, standing_violations(world)) == ("paused", None, [])
 
 
 def test_a_confirm_that_arrives_just_as_a_new_owner_would_resend_prevents_that(world):
@@ -156,7 +159,7 @@ def test_a_start_reported_after_a_time_out_is_not_dated_back_to_meet_a_deadline(
     world.advance_to(120)
     world.complete(world.last_start())
     world.event("started", world.last_start(), claim=claim)
-    assert (world.run(100).state, len(breaches(world))) == ("timed_out", 1)
+    assert (world.run(100).state, len(standing_violations(world))) == ("timed_out", 1)
 
 
 def test_a_triggered_job_that_is_running_when_the_clock_comes_back_is_not_lost(tmp_path):

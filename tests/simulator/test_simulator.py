@@ -146,7 +146,7 @@ def never_retract(monkeypatch):
 
 def never_raise_a_violation(monkeypatch):
     real = monitor_shard.judge
-    monkeypatch.setattr(monitor_shard, "judge", lambda *given: replace(real(*given), new_breaches=[]))
+    monkeypatch.setattr(monitor_shard, "judge", lambda *given: replace(real(*given), new_violations=[]))
 
 
 def count_twice(monkeypatch):
@@ -188,7 +188,7 @@ def never_bring_a_cursor_back(monkeypatch):
         (start_beside_the_holder, "no slot has two holders"),
         (drop_what_is_past_the_window_without_a_row, "each due time has one outcome"),
         (never_retract, "a deadline that was met has no violation"),
-        (never_raise_a_violation, "each breach has one violation"),
+        (never_raise_a_violation, "each breached deadline has one violation"),
         (count_twice, "metrics agree with the ledger"),
         (never_repeat_a_lost_order, "everything settles"),
         (trust_every_clock, "no start leaves early"),

@@ -10,7 +10,7 @@ from tests.rules.sla.helpers import sla, totals, violations
 from tests.support.world_clock import DAY, HOUR, at
 
 
-def breach_a_deadline(world):
+def miss_a_deadline(world):
     world.put(at=at(100), sla=sla("+10s"))
     world.advance_to(120, stride=10)
     world.complete(world.last_start())
@@ -23,7 +23,7 @@ def breach_a_deadline(world):
 )
 def test_runs_and_violations_each_go_at_their_own_age(make_world, settings, run_seconds, violation_seconds):
     world = make_world(**settings)
-    breach_a_deadline(world)
+    miss_a_deadline(world)
     kept = []
     for time in (run_seconds, run_seconds + 200, violation_seconds, violation_seconds + 200):
         prune_at(world, time)

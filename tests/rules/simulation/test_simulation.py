@@ -6,7 +6,7 @@ import pytest
 
 from dueline.definitions.definition_reader import read_definition
 from dueline.messages.definition import Overlap
-from dueline.rules.simulation import Compliance, Lengths, Outage, Scenario, compare_policies
+from dueline.rules.simulation import DeadlineCounts, Lengths, Outage, Scenario, compare_policies
 from tests.support.world_clock import HOUR, MINUTE, ORIGIN
 
 START = int(ORIGIN)
@@ -49,8 +49,8 @@ def test_deadlines_are_breached_by_the_backlog():
     # The nth run, counted from 0, starts n half hours late and ends 90 minutes after that.
     sla = {"expected_start_time": "+45m", "expected_end_time": "+3h"}
     assert one(90, "buffer_all", sla=sla).deadlines == {
-        "START_TIME_BREACH": Compliance(2, {"previous_run": 10}, 0),
-        "END_TIME_BREACH": Compliance(4, {"job_slow": 3, "previous_run": 5}, 0),
+        "START_TIME_BREACH": DeadlineCounts(2, {"previous_run": 10}, 0),
+        "END_TIME_BREACH": DeadlineCounts(4, {"job_slow": 3, "previous_run": 5}, 0),
     }
 
 

@@ -43,7 +43,7 @@ def violations(world, schedule="job", **filters):
     return sorted(found, key=lambda v: (v.nominal_time, v.step or "", v.violation_type == END))
 
 
-def breaches(world, schedule="job"):
+def standing_violations(world, schedule="job"):
     """Each standing violation's nominal time, type and cause."""
     return [
         (v.nominal_time, v.violation_type, v.cause) for v in violations(world, schedule, state="standing")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.sla.helpers import END, START, breaches, sla, work
+from tests.rules.sla.helpers import END, START, sla, standing_violations, work
 
 
 def warnings(world):
@@ -28,9 +28,9 @@ def test_scenario_25_a_run_that_fails_early_warns_at_once_and_breaches_at_the_de
     world.restart()
     world.event("step", start, step="load", status="failed", time=102)
     world.advance_to(149)
-    assert breaches(world) == []
+    assert standing_violations(world) == []
     world.advance_to(151)
-    assert breaches(world) == warnings(world) == [(100, END, "job_failed")]
+    assert standing_violations(world) == warnings(world) == [(100, END, "job_failed")]
 
 
 def test_a_dropped_run_warns_of_its_nearest_deadline(world):

@@ -4,7 +4,7 @@ import pytest
 
 from dueline.rules.runs import backfills
 from tests.rules.runs.helpers import nominal_times, work_off
-from tests.rules.sla.helpers import END, breaches, sla
+from tests.rules.sla.helpers import END, sla, standing_violations
 from tests.support.world_clock import at
 
 
@@ -25,4 +25,4 @@ def test_a_run_that_an_older_node_sent_early_meets_no_deadline(world, monkeypatc
     assert nominal_times(work_off(world)) == [60]
     world.advance_to(100)
 
-    assert breaches(world) == [(60, END, "no_worker")]
+    assert standing_violations(world) == [(60, END, "no_worker")]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.sla.helpers import END, START, breaches, sla, work
+from tests.rules.sla.helpers import END, START, sla, standing_violations, work
 from tests.support.world_clock import at
 
 
@@ -47,7 +47,7 @@ def test_a_deadline_that_had_passed_stands(world):
     world.start()
     world.advance_to(200)
 
-    assert breaches(world) == [(60, START, "no_worker")]
+    assert standing_violations(world) == [(60, START, "no_worker")]
 
 
 def test_a_run_that_had_begun_keeps_its_alarms(world):
@@ -57,7 +57,7 @@ def test_a_run_that_had_begun_keeps_its_alarms(world):
     world.command("delete_schedule")
     world.advance_to(200)
 
-    assert breaches(world) == [(60, END, "job_slow")]
+    assert standing_violations(world) == [(60, END, "job_slow")]
     assert [notice.state for notice in world.notices("run.failed")] == ["timed_out"]
 
 

@@ -1,11 +1,21 @@
-"""One violation for each breach, and its alarm at least once, whatever fails."""
+"""One violation for each breached deadline, and its alarm at least once, whatever fails."""
 
 import time
 
 import pytest
 
 from dueline.broker import topology
-from tests.rules.sla.helpers import END, START, breaches, report, sla, sql, totals, violations, work
+from tests.rules.sla.helpers import (
+    END,
+    START,
+    report,
+    sla,
+    sql,
+    standing_violations,
+    totals,
+    violations,
+    work,
+)
 from tests.support.world import World
 from tests.support.world_clock import DAY, HOUR
 
@@ -14,7 +24,7 @@ def notices_queue(world):
     return world.broker.queues[topology.NOTICES]
 
 
-def assert_one_breach(world):
+def assert_one_violation(world):
     assert [(v.nominal_time, v.violation_type) for v in violations(world)] == [(60, START)]
     assert totals(world) == {"job": (1, 0, 1)}
     assert len({message.message_id for message in notices_queue(world).history}) == 1
@@ -64,7 +74,7 @@ def test_a_crash_before_the_alarms_confirm_sends_it_again(world):
 
     first, second = world.notices("sla.alarm")
     assert first == second
-    assert_one_breach(world)
+    assert_one_violation(world)
     assert world.metric("schedule_sla_violations_total") == 1
 
 
@@ -92,7 +102,7 @@ def test_an_owner_that_wakes_after_a_takeover_adds_nothing(world, takeover_time)
     world.node.thaw()
     world.advance_to(110)
 
-    assert_one_breach(world)
+    assert_one_violation(world)
     assert len(world.notices("sla.alarm")) == world.metric("schedule_sla_violations_total") == 1
 
 
@@ -106,7 +116,7 @@ def test_a_stale_fence_keeps_out_a_violation_its_alarm_and_its_metric(world):
     assert world.metric("dueline_fence_rejections_total") == 1
     assert (violations(world), world.notices(), world.metric("schedule_sla_violations_total")) == ([], [], 0)
     world.restart()
-    assert_one_breach(world)
+    assert_one_violation(world)
 
 
 @pytest.mark.parametrize("role", ["invoker", "callback", "executor"])
@@ -142,7 +152,7 @@ def test_a_monitor_whose_messages_are_all_lost_still_alarms_and_retracts(world):
     world.queue("monitor").drop()
     world.put(every=60, sla=sla("+10s"))
     world.advance_to(80)
-    assert_one_breach(world)
+    assert_one_violation(world)
 
     world.complete(world.last_start(), time=65)
     world.advance_to(90)
@@ -157,7 +167,7 @@ def test_a_purged_monitor_queue(world):
     world.heal()
     world.advance_to(80)
 
-    assert_one_breach(world)
+    assert_one_violation(world)
 
 
 def test_duplicated_messages(world):
@@ -166,7 +176,7 @@ def test_duplicated_messages(world):
     world.put(every=60, sla=sla("+10s"))
     world.advance_to(100)
 
-    assert_one_breach(world)
+    assert_one_violation(world)
     assert len(world.notices("sla.alarm")) == 1
 
 
@@ -186,7 +196,7 @@ def test_a_clock_that_steps_back_repeats_nothing(world, is_edited):
 
 class TestOutages:
     @pytest.mark.parametrize("is_monitor_slow", [False, True])
-    def test_breaches_that_were_slept_through_are_found(self, world, is_monitor_slow):
+    def test_violations_that_were_slept_through_are_found(self, world, is_monitor_slow):
         world.put(every=60, sla=sla("+10s"))
         world.stop()
         world.advance_to(200)
@@ -247,7 +257,7 @@ class TestOutages:
         world.command("pause")
         world.restart(down_for=HOUR)
 
-        assert (breaches(world), totals(world)) == ([], {"job": (2_400, 2_400, 0)})
+        assert (standing_violations(world), totals(world)) == ([], {"job": (2_400, 2_400, 0)})
 
     def test_a_jump_of_ten_years_costs_bounded_time_and_its_counts_add_up(self, world):
         world.put(every=1, catchup_window=10, timezone="Europe/Berlin", sla=sla("+5s"))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.sla.helpers import END, START, breaches, ping, sla, totals
+from tests.rules.sla.helpers import END, START, ping, sla, standing_violations, totals
 from tests.support.world_clock import DAY, at
 
 
@@ -71,11 +71,11 @@ def test_a_job_that_never_reports_is_missed_at_the_next_due_time(world):
     world.advance_to(401)
 
     assert world.outcomes() == [(200, "missed: not_picked_up"), (400, "queued")]
-    assert breaches(world) == [(200, START, "no_worker"), (200, END, "no_worker")]
+    assert standing_violations(world) == [(200, START, "no_worker"), (200, END, "no_worker")]
     assert "started elsewhere" in world.notices("sla.alarm")[0].message
 
     ping(world, "completed", status="succeeded", start_time=201, time=210)
-    assert (world.run(200).state, breaches(world)) == ("succeeded", [])
+    assert (world.run(200).state, standing_violations(world)) == ("succeeded", [])
 
 
 def test_a_job_that_falls_silent_is_lost(world):
@@ -83,7 +83,7 @@ def test_a_job_that_falls_silent_is_lost(world):
     ping(world, "heartbeat")
     world.advance_to(270)
 
-    assert (world.outcomes(), breaches(world)) == ([(200, "lost")], [(200, END, "job_slow")])
+    assert (world.outcomes(), standing_violations(world)) == ([(200, "lost")], [(200, END, "job_slow")])
 
 
 @pytest.mark.parametrize(("close_time", "breached"), [(240, []), (260, [(200, END, "job_failed")])])
@@ -98,7 +98,7 @@ def test_a_failed_job_that_is_run_again_succeeds_in_a_second_try(world, close_ti
     run = world.run(200)
     assert (run.state, run.try_number, run.start_time, run.close_time) == ("succeeded", 2, 230, close_time)
     assert [past.state for past in run.earlier_tries] == ["failed"]
-    assert breaches(world) == breached
+    assert standing_violations(world) == breached
     assert world.metric("schedule_runs_total") == 1
 
 
@@ -108,7 +108,7 @@ def test_steps(world):
     ping(world, "step", step="load", status="started")
     world.advance_to(230)
 
-    assert breaches(world) == [(200, END, "job_slow")]
+    assert standing_violations(world) == [(200, END, "job_slow")]
 
 
 @pytest.mark.parametrize("count", [3, 120])
@@ -123,7 +123,7 @@ def test_events_sent_during_an_outage_count(world, count):
     world.start()
     world.advance(5)
 
-    assert breaches(world) == [(400, START, "no_worker"), (400, END, "no_worker")]
+    assert standing_violations(world) == [(400, START, "no_worker"), (400, END, "no_worker")]
     assert totals(world) == {"job": (2 * count, 2 * count - 2, 2)}
     assert [state for _, state in world.outcomes()].count("succeeded") == count - 1
 

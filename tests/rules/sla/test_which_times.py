@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.sla.helpers import END, START, breaches, leap_to, sla, totals, violations, work
+from tests.rules.sla.helpers import END, START, leap_to, sla, standing_violations, totals, violations, work
 from tests.support.world_clock import HOUR, at
 
 
@@ -60,7 +60,7 @@ def test_withdrawing_a_run_does_not_excuse_a_deadline_that_passed_in_an_outage(w
     world.start()
     world.advance_to(200)
 
-    assert breaches(world) == [(60, START, "scheduler_delay")]
+    assert standing_violations(world) == [(60, START, "scheduler_delay")]
 
 
 def test_a_pause_on_failure_keeps_them_until_a_person_pauses(world):
@@ -70,7 +70,7 @@ def test_a_pause_on_failure_keeps_them_until_a_person_pauses(world):
     world.command("pause")
     world.advance_to(300)
 
-    assert breaches(world) == [(120, START, "job_failed"), (180, START, "job_failed")]
+    assert standing_violations(world) == [(120, START, "job_failed"), (180, START, "job_failed")]
     assert "paused because an earlier run failed" in world.notices("sla.alarm")[0].message
 
 
@@ -82,7 +82,7 @@ def test_a_run_skipped_by_a_pause_on_failure_is_not_excused(world):
     world.advance_to(71)
 
     assert world.run(60).reason == "paused"
-    assert breaches(world) == [(60, START, "job_failed")]
+    assert standing_violations(world) == [(60, START, "job_failed")]
 
 
 def test_exhaustion_excuses_a_waiting_run_and_ends_the_deadlines(world):
@@ -111,7 +111,7 @@ def test_scenario_24_an_edit_of_the_description_keeps_the_deadline(world):
     world.put(every=60, sla=sla(end="+30s"), description="edited")
     world.advance_to(91)
 
-    assert breaches(world) == [(60, END, "job_slow")]
+    assert standing_violations(world) == [(60, END, "job_slow")]
 
 
 @pytest.mark.parametrize(

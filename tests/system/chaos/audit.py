@@ -91,7 +91,7 @@ def _executions_are_recorded(evidence):
             yield f"{run.run_id} succeeded on a worker that lived to say so, and is {run.state}"
 
 
-def _one_violation_a_breach(evidence):
+def _one_violation_a_breached_deadline(evidence):
     standing = Counter(
         (violation.schedule, time)
         for violation in evidence.violations
@@ -134,7 +134,7 @@ CHECKS = {
     "no slot had two holders": _one_holder_a_slot,
     "each success really ran": _successes_really_ran,
     "what ran is in the ledger": _executions_are_recorded,
-    "each breach has one violation": _one_violation_a_breach,
+    "each breached deadline has one violation": _one_violation_a_breached_deadline,
     "no healthy job was timed out or lost": false_verdicts.given_up_in_time,
     "no success was retried": false_verdicts.retried_successes,
     "no met deadline raised an alarm": false_verdicts.false_alarms,

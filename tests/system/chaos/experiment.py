@@ -50,7 +50,7 @@ def run_experiment(directory, choose_faults, *, lease_seconds, copies, cluster=F
 
 
 def _evidence_once_settled(installation, client, load, disconnections):
-    """Deadlines are judged, and verdicts corrected, after the last run closes. No wait mends a breach."""
+    """Deadlines are judged, and verdicts corrected, after the last run closes. Waiting mends no fault."""
     deadline = time.monotonic() + _SETTLE_SECONDS
     while True:
         time.sleep(0.5)

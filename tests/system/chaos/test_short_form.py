@@ -107,9 +107,9 @@ def alarm_twice(evidence):
 
 
 def alarm_falsely(evidence):
-    breach = next(each for each in evidence.violations if not each.retracted_time)
+    violation = next(each for each in evidence.violations if not each.retracted_time)
     run = next(
-        r for r in evidence.runs if (r.schedule, r.nominal_time) == ("deadline-0", breach.nominal_time)
+        r for r in evidence.runs if (r.schedule, r.nominal_time) == ("deadline-0", violation.nominal_time)
     )
     rewrite(evidence, run, state="succeeded", close_time=run.nominal_time + timedelta(seconds=1))
 
@@ -174,9 +174,9 @@ FORGERIES = {
     invent_a_success: "each success really ran",
     run_off_the_record: "what ran is in the ledger",
     lose_a_completion: "what ran is in the ledger",
-    lose_the_violations: "each breach has one violation",
-    alarm_twice: "each breach has one violation",
-    alarm_falsely: "each breach has one violation",
+    lose_the_violations: "each breached deadline has one violation",
+    alarm_twice: "each breached deadline has one violation",
+    alarm_falsely: "each breached deadline has one violation",
     leave_a_run_open: "everything settled",
     leave_a_dead_letter: "no dead letters or errors",
 }

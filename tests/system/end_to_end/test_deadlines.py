@@ -1,4 +1,4 @@
-"""Each kind of late run raises the right breach once, on `dueline.alerts`."""
+"""Each kind of late run raises the right violation once, on `dueline.alerts`."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ def due_now():
 
 
 def alarms_until_now(client, alerts):
-    """Waits for the alarm of one more breach, which gives a repeat of an earlier one its chance to show."""
+    """Waits for the alarm of one more violation, by when a repeat of an earlier one would show."""
     client.put("last", at=due_now(), sla={"expected_start_time": "+0.1s"})
     alerts.take(type="SLA_ALARM", schedule="last")
     return alerts.bodies(type="SLA_ALARM")

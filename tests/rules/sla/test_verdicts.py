@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.sla.helpers import END, START, breaches, sla, totals, violations, work
+from tests.rules.sla.helpers import END, START, sla, standing_violations, totals, violations, work
 from tests.support.world_clock import at
 
 
@@ -59,7 +59,7 @@ def test_a_run_behind_another_blames_it(world, overlap, state):
     world.advance_to(71)
 
     assert world.run(60).state == state
-    assert breaches(world) == [(60, START, "previous_run")]
+    assert standing_violations(world) == [(60, START, "previous_run")]
 
 
 def test_a_missed_run(world):
@@ -67,7 +67,7 @@ def test_a_missed_run(world):
     world.advance_to(81)
 
     assert world.outcomes() == [(60, "missed: not_picked_up")]
-    assert breaches(world) == [(60, START, "no_worker")]
+    assert standing_violations(world) == [(60, START, "no_worker")]
 
 
 def test_a_run_skipped_for_a_completion_that_came_late(world):
@@ -77,7 +77,7 @@ def test_a_run_skipped_for_a_completion_that_came_late(world):
     world.complete(holder, time=55)
     world.advance_to(71)
 
-    assert breaches(world) == [(60, START, "late_callback")]
+    assert standing_violations(world) == [(60, START, "late_callback")]
 
 
 def test_a_start_that_the_broker_refuses(world):
@@ -85,14 +85,14 @@ def test_a_start_that_the_broker_refuses(world):
     world.work_queue().refuse()
     world.advance_to(71)
 
-    assert breaches(world) == [(60, START, "broker")]
+    assert standing_violations(world) == [(60, START, "broker")]
 
 
 def test_a_run_that_is_still_going(world):
     world.put(every=60, sla=sla("+10s", "+30s"))
     work(world, 61, 35)
 
-    assert breaches(world) == [(60, END, "job_slow")]
+    assert standing_violations(world) == [(60, END, "job_slow")]
     assert violations(world)[0].happened_time == 96
 
 
@@ -102,7 +102,7 @@ def test_only_success_meets_an_end(world, status):
     work(world, 61, 2, status)
     world.advance_to(91)
 
-    assert breaches(world) == [(60, END, "job_failed")]
+    assert standing_violations(world) == [(60, END, "job_failed")]
 
 
 def test_scenario_23_a_run_that_was_never_created(world):
@@ -131,7 +131,7 @@ def test_a_completion_proves_a_start_no_later_than_its_close(world, close_time, 
     world.complete(world.last_start(), "failed")
     world.advance_to(80)
 
-    assert breaches(world) == expected
+    assert standing_violations(world) == expected
 
 
 def test_a_refused_claim_is_no_start(world):
@@ -140,7 +140,7 @@ def test_a_refused_claim_is_no_start(world):
     assert world.claim(world.last_start()) is False
     world.advance_to(81)
 
-    assert breaches(world) == [(60, START, "no_worker")]
+    assert standing_violations(world) == [(60, START, "no_worker")]
 
 
 def test_a_retry_counts(world):
@@ -163,7 +163,7 @@ def test_a_backfill_counts_for_its_nominal_time_only(world):
     work(world, 130, 1)
     world.advance_to(151)
 
-    assert breaches(world) == [(120, END, "job_failed")]
+    assert standing_violations(world) == [(120, END, "job_failed")]
 
 
 def test_a_trigger_meets_no_deadline(world):
@@ -172,7 +172,7 @@ def test_a_trigger_meets_no_deadline(world):
     world.complete(world.trigger())
     world.advance_to(91)
 
-    assert breaches(world) == [(60, START, "no_worker"), (60, END, "no_worker")]
+    assert standing_violations(world) == [(60, START, "no_worker"), (60, END, "no_worker")]
 
 
 class TestSteps:
@@ -206,7 +206,7 @@ class TestSteps:
     def test_the_runs_success_does_not_stand_in_for_a_step(self, world, start):
         world.complete(start)
 
-        assert [breach[:2] for breach in self.standing(world)] == [
+        assert [violation[:2] for violation in self.standing(world)] == [
             ("load", START),
             ("load", END),
             ("mail", END),
@@ -219,4 +219,4 @@ class TestSteps:
         world.advance_to(95)
         world.event("step", start, step="load", status="succeeded", time=60.5)
 
-        assert [breach[:2] for breach in self.standing(world)] == [("mail", END)]
+        assert [violation[:2] for violation in self.standing(world)] == [("mail", END)]
