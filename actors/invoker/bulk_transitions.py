@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from ...messages.internal import Due, Item, Requested, StartOrder
-from ...rules.runs.buffer_tail import is_command
 from ...rules.runs.effects import Input, Resend, Rewind, Wake
-from ...rules.runs.workload import MAX_LIGHT_ROWS, ROW_BYTES, count_late_times
+from .buffer_tail import is_command
+from .costs import MAX_LIGHT_ROWS, ROW_BYTES, count_late_times
 
 _ROWS_A_TURN = 1_500
 # When more urgent steps have used up a turn, commands get this much more, and so do cheap steps.

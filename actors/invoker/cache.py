@@ -7,12 +7,13 @@ from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 
 from ...rules.runs import lookups
-from ...rules.runs.buffer_tail import needs_tail, without_tail
+from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input, Prefetched, Transition
 from ...rules.runs.model import Run, Schedule, absent_schedule
-from ...rules.runs.workload import MAX_LIGHT_ROWS, ROW_BYTES, payload_bytes
 from ...store.schedules import Size
 from ...store.store import Store
+from .buffer_tail import needs_tail, without_tail
+from .costs import MAX_LIGHT_ROWS, ROW_BYTES
 
 # For a whole node. A schedule counts once, and once more for each waiting start and each kilobyte.
 _MAX_SCHEDULES = 120_000

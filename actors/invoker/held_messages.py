@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ...broker.transport import Delivery
 from ...messages.internal import Item, Marker, Requested
-from ...rules.runs.buffer_tail import is_command
 from ..runtime.sharded_writer import WorkBatch
+from .buffer_tail import is_command
 from .bulk_transitions import BulkTransition
 
 

@@ -8,8 +8,11 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, compress
 
+from msgspec.structs import replace
+
 from ...messages.events import RunEvent
-from ...messages.internal import Due, Item, Marker, Published, Requested
+from ...messages.internal import Due, Item, Marker, Published, Requested, StartOrder
+from ...rules.runs.effects import Transition
 from ..runtime.barrier import MAX_SETTLING_SECONDS
 from ..runtime.sharded_writer import WorkBatch
 from ..runtime.timer_queue import TimerQueue
@@ -29,6 +32,21 @@ def fallen_due(upcoming: TimerQueue[Due], shard: int, now: float) -> Iterator[Wo
     due_times = list(upcoming.take(now))
     for first in range(0, len(due_times), _DUE_TIMES_A_BATCH):
         yield WorkBatch(shard, due_times[first : first + _DUE_TIMES_A_BATCH])
+
+
+def postpone_resends(transition: Transition, until: float) -> None:
+    """Gives the starts that a transition orders until the end of the burst to be confirmed.
+
+    Their confirms will wait behind the burst, so they would otherwise be taken for lost and sent twice.
+    """
+    for place, order in enumerate(transition.orders):
+        if type(order) is StartOrder and order.not_after < until:
+            run = transition.runs[order.run_id]
+            transition.orders[place] = replace(order, not_after=min(until, run.expires_at or until))
+            if run.state == "dispatching":
+                run.resend_time = max(until, run.resend_time or until)
+                if run.stop is None:  # or it has other timers too, and waking early does no harm
+                    run.wake_time = run.resend_time
 
 
 class PendingWork:

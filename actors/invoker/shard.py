@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
 from ...messages.names import format_run_id
 from ...messages.states import OpenState
+from ...rules.runs.dispatch import ANSWER_SECONDS, payload_bytes
 from ...rules.runs.effects import Input, Resend, Rewind, Transition, TransitionContext, Wake
 from ...rules.runs.late_times import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
-from ...rules.runs.workload import MAX_LIGHT_ROWS, ROW_BYTES, expected_rows, payload_bytes
 from ...store.store import Store
 from ...store.writes import Fence
 from ..generator import HORIZON_SECONDS
@@ -21,9 +21,10 @@ from ..runtime.timer_queue import TimerQueue
 from .backlog_sync import BacklogSync
 from .bulk_transitions import BulkTransitions
 from .cache import ShardCache
+from .costs import MAX_LIGHT_ROWS, ROW_BYTES, expected_rows
 from .held_messages import HeldMessages
 from .pending_effects import PendingEffects
-from .pending_work import fallen_due
+from .pending_work import fallen_due, postpone_resends
 
 _MAX_TIMERS_A_TURN = 1_000
 # After a takeover, orders that were already on their way get this long to be answered.
@@ -222,9 +223,8 @@ class InvokerShard:
 
     def _apply_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
         schedules, prefetched = self._cache.take(inputs, now)
-        context = TransitionContext(
-            now, self.barrier.listening_since, self.barrier.watermark, self.burst_seconds
-        )
+        context = TransitionContext(now, self.barrier.listening_since, self.barrier.watermark)
+        is_long_burst = self.burst_seconds > ANSWER_SECONDS
         soon = now + 4 * HORIZON_SECONDS
         for key, items in inputs.items():
             try:
@@ -235,6 +235,8 @@ class InvokerShard:
                 self._on_fault(key, items, turn, error)
                 self._had_fault = True
                 continue
+            if is_long_burst:
+                postpone_resends(result, now + self.burst_seconds)
             turn.write.add_transition(result)
             self.pending_effects.add(result)
             self._cache.keep(result, soon)

@@ -1,59 +1,14 @@
-"""Of a long line of starts, only the head is kept in memory. The tail waits in the store for its turn."""
+"""Tells when a decision needs the tail of a long buffer, which the invoker may have left in the store."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from ...messages.events import RunEvent
-from ...messages.internal import Published, Requested
-from .effects import Input, Wake
-from .model import Run, Schedule, Tail
-
-_HEAD_STARTS = 16
-# A start under these only waits for those before it. Under the others it may replace them.
-_PATIENT_POLICIES = ("buffer_all", "allow_all")
-
-
-def without_tail(schedule: Schedule) -> Schedule:
-    """Leaves out the deferred automatic starts that are far from their turn."""
-    active_runs, tail = schedule.active_runs, schedule.tail
-    if (tail is None and len(active_runs) <= 2 * _HEAD_STARTS) or schedule.definition.backend == "v1":
-        return schedule
-    if tail is None:
-        waiting = sorted(_waiting_automatic(active_runs), key=lambda run: run.nominal_time)
-        head = waiting[: _HEAD_STARTS + 1]
-        policy = head[0].policy if len(head) > _HEAD_STARTS else None
-        if policy is None or policy not in _PATIENT_POLICIES or any(run.policy != policy for run in head):
-            return schedule
-        tail = Tail(0, head[-1].nominal_time, policy)
-    kept = {run_id: run for run_id, run in active_runs.items() if not _belongs_to(tail, run)}
-    count = tail.size + len(active_runs) - len(kept)
-    return Schedule(schedule.record, schedule.definition, kept, tail._replace(size=count) if count else None)
+from .model import Run, Tail
 
 
 def is_head_used_up(active_runs: Mapping[str, Run], tail: Tail | None) -> bool:
-    """Says whether the next start in turn may be one that is not in memory."""
-    return tail is not None and all(run.nominal_time >= tail.since for run in _waiting_automatic(active_runs))
+    """Says whether the next start to go may be one that is not in memory."""
+    return tail is not None and all(run.nominal_time >= tail.since for run in waiting_automatic(active_runs))
 
 
-def needs_tail(schedule: Schedule, inputs: Iterable[Input]) -> bool:
-    """A command may affect every start. News of a run never needs them, so that it never waits for them."""
-    if schedule.tail is None:
-        return False
-    is_used_up = is_head_used_up(schedule.active_runs, schedule.tail)
-    return any(is_command(item) or (is_used_up and not _is_about_a_run(item)) for item in inputs)
-
-
-def is_command(item: Input) -> bool:
-    return type(item) is Requested and not isinstance(item.request, RunEvent)
-
-
-def _is_about_a_run(item: Input) -> bool:
-    return isinstance(item, Requested | Published) or (type(item) is Wake and item.run_id is not None)
-
-
-def _waiting_automatic(active_runs: Mapping[str, Run]) -> list[Run]:
+def waiting_automatic(active_runs: Mapping[str, Run]) -> list[Run]:
     return [run for run in active_runs.values() if run.attempt < 1 and not run.manual]
-
-
-def _belongs_to(tail: Tail, run: Run) -> bool:
-    is_alike = run.state == "deferred" and not run.manual and run.policy == tail.policy
-    return is_alike and run.nominal_time >= tail.since

@@ -2,10 +2,11 @@
 
 import msgspec
 
+from ...messages.definition import Definition
 from ...messages.internal import Published
 from . import drops
 from .draft import Draft
-from .model import Run
+from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
 from .revisions import use_actions
 
 # How long an order may go unanswered before it is taken to be lost. It doubles with each attempt.
@@ -17,6 +18,7 @@ _MIN_QUEUE_CHECK_SECONDS = 5.0
 _MAX_QUEUE_CHECK_SECONDS = 600.0
 # Each look carries the whole start, so a large one is looked for less often.
 _BYTES_A_QUEUE_CHECK = 16 * 1024
+_MAX_SENDING_BYTES = 1024 * 1024
 
 
 def doubled(first_seconds: float, times: int, max_seconds: float = MAX_BACKOFF_SECONDS) -> float:
@@ -29,6 +31,16 @@ def deadline_of(draft: Draft, run: Run) -> float | None:
     if run.manual or draft.definition.backend == "v1":
         return None
     return run.actual_time + draft.definition.catchup_window_seconds
+
+
+def payload_bytes(definition: Definition, record: ScheduleRecord) -> int:
+    """Returns the size of what each of a schedule's starts carries."""
+    return len(definition.input or b"") + len(record.last_result or b"")
+
+
+def most_at_once(definition: Definition, record: ScheduleRecord) -> int:
+    """Returns how many starts of one schedule may be on their way to the broker."""
+    return max(1, min(MAX_WAITING_STARTS, _MAX_SENDING_BYTES // (payload_bytes(definition, record) or 1)))
 
 
 def dispatch(draft: Draft, run: Run) -> None:
@@ -58,7 +70,7 @@ def attempt(draft: Draft, run: Run, number: int) -> None:
 
 def answer_time(draft: Draft, attempt: int) -> float:
     """When an order that is made now is taken to be lost."""
-    return draft.now + max(doubled(ANSWER_SECONDS, attempt - 1), draft.context.burst_seconds)
+    return draft.now + doubled(ANSWER_SECONDS, attempt - 1)
 
 
 def longest_wait_to_resend(draft: Draft, run: Run) -> float:

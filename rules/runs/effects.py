@@ -71,8 +71,6 @@ class TransitionContext(Struct, frozen=True):
     listening_since: float
     # Every event sent before this time has been applied. None until the first proof of that.
     watermark: float | None
-    # How long the confirm of a start that is ordered now may wait behind the rest of a burst.
-    burst_seconds: float = 0.0
 
 
 class Prefetched(Struct, frozen=True):

@@ -5,13 +5,12 @@ import math
 from . import drops
 from .buffer_tail import is_head_used_up
 from .catch_up import automatic_policy
-from .dispatch import deadline_of, dispatch
+from .dispatch import deadline_of, dispatch, most_at_once
 from .draft import Draft
 from .model import DEFERRED, Run
 from .revisions import skip_while_inactive
 from .stopping import request_stop, send_control
 from .watching import expect_ready_starts
-from .workload import most_at_once
 
 _PROBE_SECONDS = 1.0
 # A start that has waited this long for a decision was held up by the scheduler.

@@ -31,22 +31,22 @@ SMALL_VALUES = {
     "rules.runs.backfills._V1_STARTS_A_PASS": (1,),
     "rules.runs.generation._MAX_BACKFILL_CANDIDATES": (1, 2),
     "rules.runs.late_times.MAX_SINGLE_ROWS": (0, 2),
-    "rules.runs.buffer_tail._HEAD_STARTS": (1, 2),
+    "actors.invoker.buffer_tail._HEAD_STARTS": (1, 2),
     "actors.invoker.priority.SHARD_PREFETCH": (1, 2, 5),
     "actors.invoker.priority._DUE_TIMES_A_TURN": (1, 2),
     "actors.invoker.priority._OTHER_ITEMS_A_TURN": (1, 3),
     # A few starts then last as long as a real burst.
     "actors.invoker.priority._SECONDS_A_START": (1.0,),
     # Below 0, every step is bulk work and every start is large.
-    "rules.runs.workload.MAX_LIGHT_ROWS": (-1, 0),
-    "rules.runs.workload._MAX_SENDING_BYTES": (1, 2),
+    "actors.invoker.costs.MAX_LIGHT_ROWS": (-1, 0),
+    "rules.runs.dispatch._MAX_SENDING_BYTES": (1, 2),
 }
 # Only together do these make a few schedules queue up as bulk work.
 _BULK_VALUES = {
     "actors.invoker.bulk_transitions._ROWS_A_TURN": 0,
     "rules.runs.late_times.MAX_SINGLE_ROWS": 0,
-    "rules.runs.buffer_tail._HEAD_STARTS": 1,
-    "rules.runs.workload.MAX_LIGHT_ROWS": -1,
+    "actors.invoker.buffer_tail._HEAD_STARTS": 1,
+    "actors.invoker.costs.MAX_LIGHT_ROWS": -1,
 }
 BUFFER_SIZE = "rules.runs.model.MAX_WAITING_STARTS"
 _SMALL_PREFETCHES = (1, 2, 5)

@@ -2,31 +2,20 @@
 
 from collections.abc import Sequence
 
-from ...messages.definition import Definition
 from ...messages.internal import BackfillTimes, Due
+from ...rules.runs.dispatch import payload_bytes
+from ...rules.runs.effects import Input
+from ...rules.runs.late_times import count_unlisted, may_share_rows
+from ...rules.runs.model import MAX_WAITING_STARTS, Schedule
 from .buffer_tail import is_command, needs_tail
-from .effects import Input
-from .late_times import count_unlisted, may_share_rows
-from .model import MAX_WAITING_STARTS, Schedule, ScheduleRecord
 
 ROW_BYTES = 1_024
 # A step that costs more is bulk work, which waits for its share of a turn.
 MAX_LIGHT_ROWS = 8
 # Reading a start that is already in memory is this much cheaper than loading or writing it.
 _READS_A_ROW = 8
-_MAX_SENDING_BYTES = 1024 * 1024
 # A command settles the times that are due, which may be many if the first is this old.
 _OVERDUE_SECONDS = 10.0
-
-
-def payload_bytes(definition: Definition, record: ScheduleRecord) -> int:
-    """Returns the size of what each of a schedule's starts carries."""
-    return len(definition.input or b"") + len(record.last_result or b"")
-
-
-def most_at_once(definition: Definition, record: ScheduleRecord) -> int:
-    """Returns how many starts of one schedule may be on their way to the broker."""
-    return max(1, min(MAX_WAITING_STARTS, _MAX_SENDING_BYTES // (payload_bytes(definition, record) or 1)))
 
 
 def count_late_times(inputs: Sequence[Input]) -> int:
