@@ -79,19 +79,6 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def duration(seconds: float) -> str:
-    """Its two largest units, as in "1h05m"; under ten seconds, to a tenth."""
-    sign, length = "-" if seconds < 0 else "", abs(seconds)
-    if length < 60:
-        return f"{sign}{length:.1f}s" if length < 10 else f"{sign}{int(length)}s"
-    minutes, second = divmod(int(length), 60)
-    hours, minute = divmod(minutes, 60)
-    days, hour = divmod(hours, 24)
-    if days:
-        return f"{sign}{days}d{hour:02}h"
-    return f"{sign}{hours}h{minute:02}m" if hours else f"{sign}{minutes}m{second:02}s"
-
-
 def _print_plainly(rows: Sequence[Sequence[Text]], is_right: Sequence[bool]) -> None:
     widths = [max(cell.cell_len for cell in column) for column in zip_longest(*rows, fillvalue=Text())]
     for row in rows:

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import msgspec
 from markupsafe import Markup, escape
 
-from ..messages.amounts import two_largest_units
+from ..messages.amounts import format_duration
 from ..messages.zones import load_zone
 
 _MAX_VALUE_CHARACTERS = 20_000
@@ -48,20 +48,10 @@ def zone_name(moment: datetime, timezone: str = "UTC") -> str:
     return f"{moment.astimezone(load_zone(timezone)):%Z}"
 
 
-def duration(seconds: float) -> str:
-    """Its two largest units."""
-    seconds = abs(seconds)
-    if 0 < seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 59.5:
-        return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
-    return two_largest_units(seconds)
-
-
 def relative(moment: datetime, now: float) -> str:
     ahead = round(moment.timestamp() - now)
     unit = 1 if abs(ahead) < 120 else 60 if abs(ahead) < 7 * 86_400 else 86_400
-    rough = duration(round(ahead / unit) * unit)
+    rough = format_duration(round(abs(ahead) / unit) * unit)
     return "now" if not ahead else f"in {rough}" if ahead > 0 else f"{rough} ago"
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from ..messages.amounts import format_duration
 from ..messages.diagnoses import DeadlineStatus, Explanation, Span
-from .formats import duration
 
 _STEPS_SECONDS = (
     *(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 30),
@@ -59,7 +59,7 @@ def draw_runs(runs: Sequence[Explanation], *, with_deadlines: bool = True) -> Dr
         86_400 * math.ceil(longest / _MAX_STEPS / 86_400),
     )
     count = math.ceil(longest / step)
-    ticks = [Tick(round(100 * index / count, 2), duration(index * step)) for index in range(count + 1)]
+    ticks = [Tick(round(100 * index / count, 2), format_duration(index * step)) for index in range(count + 1)]
     lanes = [
         _lane(run, its_own, step * count, is_cut=extent > step * count)
         for run, its_own, extent in zip(runs, deadlines, extents, strict=True)

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from ..messages.amounts import counted
+from ..messages.amounts import counted, format_duration
 from ..messages.errors import Refusal
 from ..messages.requests import read_command
 from ..messages.scalars import printable
@@ -29,7 +29,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 _FILTERS = (
     *(formats.tone, formats.words, formats.prose, formats.as_json, formats.number, counted),
-    *(formats.clock, formats.zone_name, formats.duration, formats.relative, printable),
+    *(formats.clock, formats.zone_name, formats.relative, printable),
 )
 
 
@@ -47,7 +47,7 @@ class Site:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._templates.filters |= {each.__name__: each for each in _FILTERS}
+        self._templates.filters |= {each.__name__: each for each in _FILTERS} | {"duration": format_duration}
         self._templates.globals |= {
             "link": formats.link,
             "percent_met": formats.percent_met,

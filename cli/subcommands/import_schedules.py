@@ -13,9 +13,9 @@ import tzlocal
 
 from ...definitions.documents import STANDARD_INPUT, read_document, read_text_file
 from ...definitions.importers.crontab import Machine, import_crontab
-from ...definitions.importers.imported import Imported, written_duration
+from ...definitions.importers.imported import Imported
 from ...definitions.importers.temporal import import_schedule
-from ...messages.amounts import counted
+from ...messages.amounts import counted, written_duration
 from ...messages.errors import Refusal, located
 from ...messages.zones import load_zone
 from ..failures import reported_failures

@@ -8,13 +8,14 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from ...messages.amounts import format_duration
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
 from ...sdk import Description, RunRecord, ScheduleSummary
 from ..completion import NameArgument, schedule_names
 from ..connection import Target, online
 from ..options import JsonOption, LabelOption, labels_of
-from ..output import as_written, duration, local_time, print_json, print_table
+from ..output import as_written, local_time, print_json, print_table
 from ..periods import DuringOption, SinceOption, UntilOption, period_of
 from ..progress import gathered
 
@@ -176,7 +177,7 @@ def _state(run: RunRecord) -> str:
 
 def _took(run: RunRecord) -> str:
     return (
-        duration((run.close_time - run.start_time).total_seconds())
+        format_duration((run.close_time - run.start_time).total_seconds())
         if run.close_time and run.start_time
         else "-"
     )

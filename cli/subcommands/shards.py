@@ -1,10 +1,11 @@
 """`dueline shards`."""
 
+from ...messages.amounts import format_duration
 from ...messages.scalars import printable
 from ...sdk import Cluster
 from ..connection import Target, online
 from ..options import JsonOption
-from ..output import duration, print_json, print_table
+from ..output import print_json, print_table
 
 
 @online
@@ -21,7 +22,7 @@ def shards(target: Target, as_json: JsonOption = False) -> None:
             status.owner or "(unowned)",
             status.range_id,
             status.backlog,
-            None if status.backlog_age_seconds is None else duration(status.backlog_age_seconds),
+            None if status.backlog_age_seconds is None else format_duration(status.backlog_age_seconds),
             ", ".join(f"{count:,} {state}" for state, count in sorted(status.open_runs.items())),
         )
         for status in cluster.items

@@ -6,12 +6,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from ...messages.amounts import counted
+from ...messages.amounts import counted, format_duration
 from ...messages.definition import Overlap
 from ...messages.states import STATES
 from ...messages.zones import load_zone
 from ...rules.simulation import Outcomes
-from ..output import console, duration, print_table, text
+from ..output import console, print_table, text
 
 _DEADLINES = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "end"}
 _SECTIONS = ("ran", "skipped", "missed", "rest", "load", "start", "end")
@@ -70,8 +70,8 @@ def _cells(outcomes: Outcomes) -> Iterator[tuple[_Row, object]]:
     }
     yield from ((row, count) for row, count in rare.items() if count)
     if outcomes.median_wait_seconds is not None and outcomes.longest_wait_seconds is not None:
-        yield ("load", 2, "median wait"), duration(outcomes.median_wait_seconds)
-        yield ("load", 3, "longest wait"), duration(outcomes.longest_wait_seconds)
+        yield ("load", 2, "median wait"), format_duration(outcomes.median_wait_seconds)
+        yield ("load", 3, "longest wait"), format_duration(outcomes.longest_wait_seconds)
     for kind, compliance in outcomes.deadlines.items():
         section = _DEADLINES[kind]
         # Rounded down, so that 100% means all.

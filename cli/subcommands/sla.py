@@ -10,13 +10,14 @@ import msgspec
 import typer
 
 from ...definitions.deadline_previews import deadline_name
+from ...messages.amounts import format_duration
 from ...messages.errors import Refusal
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
 from ...sdk import ComplianceReport, Violation
 from ..connection import Target, online
 from ..options import JsonOption, LabelOption, labels_of
-from ..output import duration, print_csv, print_json, print_table, text
+from ..output import print_csv, print_json, print_table, text
 from ..periods import DuringOption, SinceOption, UntilOption, period_of
 
 _TABLE_ROWS = 50
@@ -139,9 +140,13 @@ def _report_rows(result: ComplianceReport) -> Iterator[tuple[object, ...]]:
                 deadline_name(kind.step, kind.violation_type),
                 *(kind.due, kind.met, kind.breached),
                 text(f"{kind.compliance:.2f}%", "red" if kind.breached else "green"),
-                kind.worst_margin and duration(kind.worst_margin.seconds),
+                kind.worst_margin and _margin(kind.worst_margin.seconds),
                 ", ".join(f"{cause} {count:,}" for cause, count in kind.causes.items()),
             )
+
+
+def _margin(seconds: float) -> str:
+    return ("-" if seconds < 0 else "") + format_duration(abs(seconds))
 
 
 def _report_records(result: ComplianceReport) -> Iterator[tuple[object, ...]]:
@@ -164,7 +169,9 @@ def _violation_row(violation: Violation, with_namespace: bool) -> tuple[object, 
     elif violation.count > 1:
         outcome = f"{violation.count:,} due times in a row"
     elif violation.happened_time:
-        outcome = f"{duration((violation.happened_time - violation.expected_time).total_seconds())} late"
+        outcome = (
+            f"{format_duration((violation.happened_time - violation.expected_time).total_seconds())} late"
+        )
     else:
         outcome = "has not happened"
     return (

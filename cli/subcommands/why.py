@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from ...messages.amounts import length
+from ...messages.amounts import format_duration
 from ...messages.diagnoses import Explanation, Span
 from ...messages.names import parse_run_id
 from ...queries.diagnosis.wording import local
@@ -84,7 +84,7 @@ def _print(found: Explanation) -> None:
 
 
 def _took(span: Span) -> str:
-    return length(span.seconds) + (" so far" if span.end_time is None else "")
+    return format_duration(span.seconds) + (" so far" if span.end_time is None else "")
 
 
 def _bars(spans: list[Span]) -> Iterator[Text]:

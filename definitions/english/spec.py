@@ -3,6 +3,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from ...messages.amounts import duration_in_words
 from ...messages.definition import TimeSpec
 from ...messages.zones import load_zone
 from ...rules.times.dialects import parse_calendar, parse_cron
@@ -11,7 +12,7 @@ from .days import MONTHS, day_in_english, days_in_english
 from .lists import few, joined
 from .times_of_day import clock_in_english, clock_time
 
-_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
+_SINGLE_UNITS = (86_400, 3_600, 60, 1)
 
 
 def spec_in_english(spec: TimeSpec) -> str:
@@ -47,7 +48,7 @@ def spec_in_english(spec: TimeSpec) -> str:
 def _interval(interval: Interval) -> str:
     """Intervals count from the Unix epoch, whatever the schedule's zone."""
     period, offset = interval
-    text = "every " + (_span(period).removeprefix("1 ") if period in dict(_UNITS).values() else _span(period))
+    text = "every " + duration_in_words(period).removeprefix("1 " if period in _SINGLE_UNITS else "")
     if period <= 3_600 and 3_600 % period == 0 and not offset:
         return text
     first = datetime.fromtimestamp(offset, load_zone("UTC"))
@@ -66,15 +67,6 @@ def _pattern(pattern: Pattern) -> str:
 def _skip(pattern: Pattern) -> str:
     clock, dates = clock_in_english(pattern.clock), days_in_english(pattern)
     return dates if clock == "every second" and dates else f"{clock} {dates}".strip()
-
-
-def _span(seconds: int) -> str:
-    parts = []
-    for unit, size in _UNITS:
-        count, seconds = divmod(seconds, size)
-        if count:
-            parts.append(f"{count} {unit}{'s' * (count > 1)}")
-    return " ".join(parts)
 
 
 def _moment(time: int, zone: ZoneInfo) -> str:

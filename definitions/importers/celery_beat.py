@@ -12,9 +12,10 @@ from celery.app.utils import find_app
 from kombu.exceptions import EncodeError
 from kombu.utils.json import dumps
 
+from ...messages.amounts import written_duration
 from ...messages.errors import Refusal, quoted
 from .celery_routes import ROUTING_OPTIONS, queue_of, routed_options
-from .imported import Imported, Table, written_duration
+from .imported import Imported, Table
 from .value_sets import field_text
 
 _CLEANUP = "celery.backend_cleanup"

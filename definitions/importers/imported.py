@@ -15,8 +15,6 @@ from ..toml_text import is_beyond_toml, leaves_of, toml_text
 
 Table = dict[str, Any]
 
-_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
-
 
 class Imported:
     def __init__(self) -> None:
@@ -71,17 +69,6 @@ class Imported:
         stem = name.encode()[:room].decode(errors="ignore").rstrip()
         numbered = (f"{stem}-{number}" for number in itertools.count(2))
         return next(each for each in itertools.chain([stem], numbered) if each not in self.schedules)
-
-
-def written_duration(seconds: float) -> str:
-    """Exact, as in "1h30m"."""
-    if seconds != int(seconds) or seconds <= 0:
-        return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
-    text, rest = "", int(seconds)
-    for unit, length in _UNITS:
-        count, rest = divmod(rest, length)
-        text += f"{count}{unit}" if count else ""
-    return text
 
 
 def one_or_list(items: list[Any]) -> Any:

@@ -7,6 +7,7 @@ import math
 import re
 from typing import Any
 
+from ...messages.amounts import written_duration
 from ...messages.definition import Definition
 from ...messages.errors import Refusal, quoted
 from ...messages.instants import format_instant, parse_instant
@@ -14,7 +15,7 @@ from ...messages.limits import MAX_NAMESPACE_CHARACTERS
 from ...messages.request_fields import read_overlap
 from ...rules.times import timetable
 from ..definition_reader import MAX_TRIES
-from .imported import Imported, Table, one_or_list, written_duration
+from .imported import Imported, Table, one_or_list
 from .proto_json import Message
 from .temporal_spec import Note, times_of
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from ...messages.amounts import written_duration
 from ...messages.errors import Refusal
-from .imported import Table, one_or_list, written_duration
+from .imported import Table, one_or_list
 from .proto_json import Message
 from .value_sets import SCALES, field_text
 

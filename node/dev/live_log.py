@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ...broker import topology
 from ...broker.transport import Delivery, Transport, acknowledge
+from ...messages.amounts import format_duration
 from ...messages.names import parse_run_id, split_key
 from ...messages.scalars import printable
 from ...messages.values import unpack_value
@@ -115,7 +116,7 @@ def _detail(run: Run) -> str:
             return f"try {run.try_number}"
         case "running":
             waited = run.desired_time - run.actual_time
-            return f"after waiting {waited:.1f} s for {other}" if run.was_deferred else ""
+            return f"after waiting {format_duration(waited)} for {other}" if run.was_deferred else ""
         case "skipped":
             return _SKIP_EXPLANATIONS.get(run.reason or "", f"{other} has not finished") + times
         case "missed":
@@ -127,7 +128,7 @@ def _detail(run: Run) -> str:
     said = _one_line(run.error or ("" if output is None else str(output).strip().rpartition("\n")[2]))
     if run.start_time is None or run.close_time is None:
         return said
-    return f"took {run.close_time - run.start_time:.1f} s" + (f": {said}" if said else "")
+    return f"took {format_duration(run.close_time - run.start_time)}" + (f": {said}" if said else "")
 
 
 def _one_line(text: str) -> str:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from ...messages.amounts import counted, length
+from ...messages.amounts import counted, format_duration
 from ...messages.definition import Holidays
 from ...messages.diagnoses import Outcome
 from ...messages.names import name_of
@@ -90,7 +90,7 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
     actual = actual_time(facts.key, facts.time, definition.jitter_seconds, table)
     jitter = [f"Jitter holds it back until {facts.at(actual)}."] * (actual > facts.time)
     if facts.time > facts.now:
-        sentences = [f"{name} is due {due}, in {length(facts.time - facts.now)}.", *jitter]
+        sentences = [f"{name} is due {due}, in {format_duration(facts.time - facts.now)}.", *jitter]
         if definition.remaining_actions is not None:
             left = definition.remaining_actions - record.actions_used
             if table.count_between(record.cursor, facts.time) > left:
@@ -104,12 +104,16 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
     late = facts.now - actual
     sentences, advice = [f"{name} was due {due}, and its start has not been generated yet."], []
     if not facts.shard_is_owned:
-        sentences.append(f"It is {length(late)} overdue, since no live node owns its shard, {facts.shard}.")
+        sentences.append(
+            f"It is {format_duration(late)} overdue, since no live node owns its shard, {facts.shard}."
+        )
         advice.append("Start a node, or see in the logs of those that run why they do not take the shard.")
     elif record.catch_up_overflows:
         sentences.append("A catch-up has filled the buffer. It will get its start as the earlier ones run.")
     elif late >= _PROMPT_SECONDS:
-        sentences.append(f"It is {length(late)} overdue: the scheduler is late, and the job is not at fault.")
+        sentences.append(
+            f"It is {format_duration(late)} overdue: the scheduler is late, and the job is not at fault."
+        )
         advice.append("Run `dueline doctor`, and look at the load on the node and on its store.")
     if late > definition.catchup_window_seconds:
         sentences.append("It is past its catchup window, so it will be recorded as missed.")

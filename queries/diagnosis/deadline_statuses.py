@@ -1,6 +1,6 @@
 """How one due time stands with its deadlines."""
 
-from ...messages.amounts import length
+from ...messages.amounts import format_duration
 from ...messages.diagnoses import DeadlineStatus, Phase, Span
 from ...messages.instants import optional_datetime, to_datetime
 from ...rules.sla.alarms import CAUSE_EXPLANATIONS
@@ -36,7 +36,9 @@ def deadline_sentences(facts: Facts, statuses: list[DeadlineStatus]) -> list[str
         deadline = f"its deadline to {verb} by {facts.at(status.expected_time.timestamp())}"
         if status.status == "breached":
             if status.happened_time is not None:
-                deadline += f", by {length((status.happened_time - status.expected_time).total_seconds())}"
+                deadline += (
+                    f", by {format_duration((status.happened_time - status.expected_time).total_seconds())}"
+                )
             cause = f": {CAUSE_EXPLANATIONS[violation.cause]}" if violation else ""
             sentences.append(f"{subject} missed {deadline}{cause}.")
         elif violation is not None:
@@ -52,8 +54,8 @@ def deadline_advice(statuses: list[DeadlineStatus], timeline: list[Span]) -> lis
     if not (breached and spans):
         return []
     longest = max(spans, key=lambda span: span.seconds)
-    phase = longest.phase.replace("_", " ")
-    return [f'The longest phase was "{phase}", at {length(longest.seconds)}. {_PHASE_ADVICE[longest.phase]}']
+    phase, took = longest.phase.replace("_", " "), format_duration(longest.seconds)
+    return [f'The longest phase was "{phase}", at {took}. {_PHASE_ADVICE[longest.phase]}']
 
 
 def _has_deadlines(facts: Facts) -> bool:

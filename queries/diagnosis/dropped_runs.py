@@ -1,6 +1,6 @@
 """Accounts of a start that was skipped or missed."""
 
-from ...messages.amounts import counted, length
+from ...messages.amounts import counted, format_duration
 from ...messages.celery_tasks import is_queue_missing
 from ...rules.runs.model import MAX_WAITING_STARTS, Run
 from .facts import Facts, Revisions
@@ -97,7 +97,7 @@ def _blame(facts: Facts, run: Run) -> Account:
     if run.cause == "late_callback":
         sentence = f"The job is not at fault: {holder} had finished"
         if blocker and blocker.close_time and blocker.completion_time:
-            lag = length(blocker.completion_time - blocker.close_time)
+            lag = format_duration(blocker.completion_time - blocker.close_time)
             sentence += f" at {facts.at(blocker.close_time)}, but its completion arrived {lag} later."
         else:
             sentence += ", but its completion arrived too late."
@@ -114,7 +114,7 @@ def _previous_run(facts: Facts, run: Run) -> Account:
             return Account(["As many runs as `max_running` allows were open."], ["Raise `max_running`."])
         return Account([f"The slot was held by {holder}."], [])
     began = blocker.start_time or blocker.sent_time or blocker.buffered_time
-    held = length((blocker.close_time or facts.now) - began)
+    held = format_duration((blocker.close_time or facts.now) - began)
     if blocker.state == "queued":
         sentence = f"The slot was held by {holder}, of which no worker has reported anything for {held}."
         if facts.depth and facts.depth.ready:
@@ -143,8 +143,8 @@ def _not_buffered(facts: Facts, run: Run) -> Account:
     if facts.was_put_late:
         put = facts.at(run.buffered_time)
         return Account([f"It was missed: this `at` was over an hour old when it was put, at {put}."], [])
-    window = length(facts.definition.catchup_window_seconds)
-    late = length(run.buffered_time - max(facts.time, run.actual_time))
+    window = format_duration(facts.definition.catchup_window_seconds)
+    late = format_duration(run.buffered_time - max(facts.time, run.actual_time))
     sentence = (
         f"It was missed: the scheduler reached it only at {facts.at(run.buffered_time)}, "
         f"{late} late, and its catchup window is {window}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from ...messages.amounts import counted, length
+from ...messages.amounts import counted, format_duration
 from ...messages.states import FAILED_STATES
 from ...rules.runs.model import Run
 from .cases import Case, Symptom, fault_of
@@ -37,12 +37,12 @@ def open_too_long(case: Case, run: Run) -> str | None:
     if run.state != "running" or may_have_finished(case, run):
         return None
     age = duration(run, case.now)
-    opening = f"a run has been going for {length(age)}"
+    opening = f"a run has been going for {format_duration(age)}"
     if run.stop_time is not None and case.now - run.stop_time >= _STOP_PATIENCE_SECONDS:
-        return f"{opening}, and was told to stop {length(case.now - run.stop_time)} ago"
+        return f"{opening}, and was told to stop {format_duration(case.now - run.stop_time)} ago"
     took = case.longest_success
     if took is not None and age >= max(_LEAST_TOO_LONG_SECONDS, _TOO_LONG_FACTOR * took):
-        return f"{opening}; recent ones took {length(took)} at most"
+        return f"{opening}; recent ones took {format_duration(took)} at most"
     if took is None and case.definition.timeout_seconds is None and age >= _TOO_LONG_WITHOUT_HISTORY_SECONDS:
         return f"{opening}, and no `timeout` will end it"
     return None

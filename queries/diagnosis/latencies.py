@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ...messages.amounts import length
+from ...messages.amounts import format_duration
 from ...messages.names import name_of
 from ...rules.runs.model import Revision, Run
 from .cases import Case
@@ -56,7 +56,7 @@ def figures(case: Case) -> str | None:
         return None
 
     def worst(measure: Callable[[Run], float]) -> str:
-        return length(max(map(measure, runs)))
+        return format_duration(max(map(measure, runs)))
 
     return (
         f"{name_of(case.record.key)}, at worst: generate latency {worst(generate_latency)}, "

@@ -1,6 +1,6 @@
 """Accounts of a run that is open, or that was sent and has ended."""
 
-from ...messages.amounts import counted, length
+from ...messages.amounts import counted, format_duration
 from ...messages.states import FAILED_STATES
 from ...rules.runs.model import Run
 from .dropped_runs import LATE_CALLBACK_ADVICE, blocker_name, publish_advice, worker_advice
@@ -29,7 +29,7 @@ def _open(facts: Facts, run: Run) -> Account:
         silence = facts.now - (holder.heard_time or facts.now) if holder else 0.0
         if silence >= facts.definition.heartbeat_timeout_seconds:
             sentence = "It is in the buffer until the run before it is heard from or lost"
-            return Account([f"{sentence}: its worker has been silent for {length(silence)}."], [])
+            return Account([f"{sentence}: its worker has been silent for {format_duration(silence)}."], [])
         if holder and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
             sentence = "It is in the buffer until every node has passed on its workers' events"
             return Account([f"{sentence}, since the run before it may have ended."], [LATE_CALLBACK_ADVICE])
@@ -55,7 +55,7 @@ def _open(facts: Facts, run: Run) -> Account:
 
 
 def _deferred(facts: Facts, run: Run) -> Account:
-    waited = length(facts.now - ready_time(run))
+    waited = format_duration(facts.now - ready_time(run))
     if run.policy == "allow_all":
         sentence = f"It has been deferred for {waited}: as many runs as `max_running` allows are open."
         return Account([sentence], ["To run more at once, raise `max_running`."])
@@ -71,7 +71,7 @@ def _queued(facts: Facts, run: Run) -> Account:
     if not definition.capabilities.is_sent:
         return Account(["The job is started elsewhere, and has not reported yet."], [worker_advice(facts)])
     waited = facts.now - (run.sent_time or facts.now)
-    sent = f'It was sent to the queue "{definition.queue}" {length(waited)} ago'
+    sent = f'It was sent to the queue "{definition.queue}" {format_duration(waited)} ago'
     sentences = [f"{sent}, and no worker has reported on it."]
     if depth is None:
         return Account(sentences, [])
@@ -94,9 +94,9 @@ def _queued(facts: Facts, run: Run) -> Account:
 
 def _running(facts: Facts, run: Run) -> Account:
     began = run.start_time or run.alive_time or run.sent_time or facts.now
-    sentences = [f"It has been running{_on_worker(run)} for {length(facts.now - began)}."]
+    sentences = [f"It has been running{_on_worker(run)} for {format_duration(facts.now - began)}."]
     if run.heard_time is not None:
-        sentences.append(f"Its worker was last heard from {length(facts.now - run.heard_time)} ago.")
+        sentences.append(f"Its worker was last heard from {format_duration(facts.now - run.heard_time)} ago.")
     return Account(sentences, [])
 
 
@@ -110,9 +110,9 @@ def _ended(facts: Facts, run: Run) -> Account:
     )
     sentence = f"It {verb} at {facts.at(closed)}{_on_worker(run)}"
     if run.start_time is not None:
-        sentence += f", after running for {length(closed - run.start_time)}"
+        sentence += f", after running for {format_duration(closed - run.start_time)}"
     elif run.sent_time is not None:
-        sentence += f", {length(closed - run.sent_time)} after it was sent"
+        sentence += f", {format_duration(closed - run.sent_time)} after it was sent"
     elif run.attempt < 1:
         sentence += ", before it was sent"
     sentences, advice = [f"{sentence}."], []
@@ -138,7 +138,7 @@ def _ended(facts: Facts, run: Run) -> Account:
         advice.append("If another try could succeed, set `retry = { tries = 3 }`.")
     if run.completion_time is not None and run.completion_time - closed >= _NEEDS_ADVICE_SECONDS:
         sentences.append(
-            f"Its completion reached the scheduler {length(run.completion_time - closed)} later."
+            f"Its completion reached the scheduler {format_duration(run.completion_time - closed)} later."
         )
         advice.append(LATE_CALLBACK_ADVICE)
     return Account(sentences, advice)
@@ -160,12 +160,14 @@ def _delays(facts: Facts, run: Run) -> Account:
     elif not run.manual and end is not None and end.catches_up:
         sentences.append(f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it.")
     elif run.was_held_back:
-        sentences.append(f"It waited {length(generating)} for room in the buffer, during a catch-up.")
+        sentences.append(
+            f"It waited {format_duration(generating)} for room in the buffer, during a catch-up."
+        )
     elif not run.manual and generating >= _NOTABLE_SECONDS:
-        sentences.append(f"The scheduler generated it {length(generating)} late.")
+        sentences.append(f"The scheduler generated it {format_duration(generating)} late.")
 
     if (transit := run.buffered_time - generated_time(run)) >= _NOTABLE_SECONDS:
-        sentences.append(f"It waited {length(transit)} for the scheduler's invoker.")
+        sentences.append(f"It waited {format_duration(transit)} for the scheduler's invoker.")
 
     dispatched = first_dispatch_time(run)
     if dispatched is None or not facts.run_definition.capabilities.is_sent:
@@ -174,18 +176,18 @@ def _delays(facts: Facts, run: Run) -> Account:
         freed = max(run.desired_time, ready_time(run))
         if freed > ready_time(run):
             what = "room under `max_running`" if run.policy == "allow_all" else blocker_name(facts, run)
-            sentences.append(f"It first waited {length(freed - ready_time(run))} for {what}.")
+            sentences.append(f"It first waited {format_duration(freed - ready_time(run))} for {what}.")
         if dispatched - freed >= _NOTABLE_SECONDS:
             sentences.append(
-                f"It waited {length(dispatched - freed)} for word that the run before had finished."
+                f"It waited {format_duration(dispatched - freed)} for word that the run before had finished."
             )
             advice += [LATE_CALLBACK_ADVICE] * (dispatched - freed >= _NEEDS_ADVICE_SECONDS)
     if (sent := first_sent_time(run)) is not None and sent - dispatched >= _NOTABLE_SECONDS:
         error = f": {run.publish_error}" if run.publish_error else ""
-        sentences.append(f"Publishing it took {length(sent - dispatched)}{error}.")
+        sentences.append(f"Publishing it took {format_duration(sent - dispatched)}{error}.")
         advice += [publish_advice(run.publish_error)] * (sent - dispatched >= _NEEDS_ADVICE_SECONDS)
     if run.sent_time and run.start_time and (pickup := run.start_time - run.sent_time) >= _NOTABLE_SECONDS:
-        sentences.append(f"It waited {length(pickup)} in its queue for a worker.")
+        sentences.append(f"It waited {format_duration(pickup)} in its queue for a worker.")
         advice += [worker_advice(facts)] * (pickup >= _NEEDS_ADVICE_SECONDS)
     return Account(sentences, advice)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ...messages.amounts import counted, length
+from ...messages.amounts import counted, format_duration
 from ...rules.runs.model import Run
 from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times, fault_of
 from .job_symptoms import open_too_long
@@ -43,9 +43,8 @@ def _behind_backfills(case: Case) -> Iterator[Symptom]:
             "backfill_holds_slot", case.severity_of_past(dropped), detail, dropped[-1], len(dropped)
         )
     elif waiting:
-        detail = (
-            f"a regular start has waited {length(overlap_wait(waiting[0], case.now))} for a backfill's run"
-        )
+        wait = format_duration(overlap_wait(waiting[0], case.now))
+        detail = f"a regular start has waited {wait} for a backfill's run"
         yield Symptom("backfill_holds_slot", "info", detail, waiting[0])
 
 
@@ -86,7 +85,11 @@ def _waiting_behind_the_job(case: Case) -> Iterator[Symptom]:
     if len(waits) >= _LONG_WAITS:
         worst = max(waits, key=lambda run: overlap_wait(run, case.now))
         waited = overlap_wait(worst, case.now)
-        verb = "had to stop" if _stopped_its_blocker(case, worst) else f"waited up to {length(waited)} for"
+        verb = (
+            "had to stop"
+            if _stopped_its_blocker(case, worst)
+            else f"waited up to {format_duration(waited)} for"
+        )
         detail = f"{counted(len(waits), 'start')} {verb} the run before{_comparison(case, worst)}"
         yield Symptom("job_outlasts_interval", case.severity_of_past(waits), detail, worst)
 
@@ -127,6 +130,5 @@ def _comparison(case: Case, run: Run) -> str:
     if blocker is None or run.previous_nominal_time is None:
         return ""
     verb = "has taken" if blocker.is_open else "took"
-    return (
-        f"; a run {verb} {length(duration(blocker, case.now))}, and the interval is {length(_interval(run))}"
-    )
+    took = format_duration(duration(blocker, case.now))
+    return f"; a run {verb} {took}, and the interval is {format_duration(_interval(run))}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...messages.amounts import counted, length
+from ...messages.amounts import counted, format_duration
 from ...messages.celery_tasks import is_queue_missing
 from ...rules.runs.model import Run
 from .cases import LATE_SECONDS, Case, Symptom, WorkQueue
@@ -52,7 +52,7 @@ def _missing_celery_queue(case: Case) -> Iterator[Symptom]:
     if stuck := next((run for run in refused if run.state == "dispatching"), None):
         waited = case.now - stuck.buffered_time
         if waited >= LATE_SECONDS:
-            detail = f"a start has waited {length(waited)} for its Celery queue to exist"
+            detail = f"a start has waited {format_duration(waited)} for its Celery queue to exist"
             evidence = f"The last error: {stuck.publish_error}."
             yield Symptom("no_consumers", "critical", detail, stuck, waited, evidence)
     elif past := [run for run in refused if case.is_recent(run)]:
@@ -84,7 +84,7 @@ def _unread(case: Case, run: Run, queue: WorkQueue) -> Symptom | None:
 
 def _untaken(case: Case, run: Run, queue: WorkQueue) -> Symptom | None:
     waited, depth, evidence = case.now - (run.sent_time or case.now), queue.depth, _described(queue)
-    detail = f"a start has been queued for {length(waited)}"
+    detail = f"a start has been queued for {format_duration(waited)}"
     if _is_deserted(queue):
         return Symptom("no_consumers", "critical", detail, run, waited, evidence)
     has_cost = any(other.blocked_by == run.run_id and not other.is_open for other in case.runs)

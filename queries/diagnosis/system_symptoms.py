@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...messages.amounts import counted, length
+from ...messages.amounts import counted, format_duration
 from ...messages.celery_tasks import is_queue_missing
 from ...rules.runs.model import Run
 from ...rules.runs.recovery import is_in_the_future
@@ -28,10 +28,10 @@ def _cursor(case: Case) -> Iterator[Symptom]:
     record = case.record
     if is_in_the_future(record.cursor, case.now):
         ahead, cursor = record.cursor - case.now, local(record.cursor, case.definition.times.timezone)
-        detail = f"its cursor is at {cursor}, {length(ahead)} ahead; nothing runs until then"
+        detail = f"its cursor is at {cursor}, {format_duration(ahead)} ahead; nothing runs until then"
         yield Symptom("cursor_in_future", "critical", detail, weight=ahead)
     overdue = 0.0 if record.next_time is None else case.now - record.next_time
-    detail = f"a due time is {length(overdue)} overdue, and has no start yet"
+    detail = f"a due time is {format_duration(overdue)} overdue, and has no start yet"
     if not case.shard_is_owned:
         detail = detail if overdue > 0 else "nothing will start it"
         yield Symptom("unowned_shard", "critical", f"on shard {case.shard}: {detail}", weight=overdue)
@@ -69,7 +69,7 @@ def _late_generation(case: Case) -> Iterator[Symptom]:
         return
     worst, missed = max(runs, key=generate_latency), [run for run in runs if run.reason == "not_buffered"]
     late = generate_latency(worst)
-    detail = f"{counted(due_times(runs), 'due time')} generated up to {length(late)} late"
+    detail = f"{counted(due_times(runs), 'due time')} generated up to {format_duration(late)} late"
     if missed:
         detail += f", {due_times(missed):,} of them missed as not_buffered"
     yield Symptom("generator_late", "warning" if missed else case.severity_of_past(runs), detail, worst, late)
@@ -81,7 +81,9 @@ def _stuck_starts(case: Case) -> Iterator[Symptom]:
             began = run.dispatch_time if run.earlier_tries else first_dispatch_time(run)
             waited = case.now - (began or case.now)
             if waited >= LATE_SECONDS or (run.publish_error and run.attempt > 1):
-                detail = f"a start has gone unconfirmed for {length(waited)}, at attempt {run.attempt}"
+                detail = (
+                    f"a start has gone unconfirmed for {format_duration(waited)}, at attempt {run.attempt}"
+                )
                 yield Symptom("publish_late", "critical", detail, run, waited, _broker_error(run))
 
 
@@ -96,7 +98,8 @@ def _late_publishing(case: Case) -> Iterator[Symptom]:
     late = [run for run in runs if run.buffered_time >= case.since and _delay(run) >= LATE_SECONDS]
     if late:
         worst = max(late, key=_delay)
-        detail = f"{counted(len(late), 'start')} held up to {length(_delay(worst))} on the way to the broker"
+        delay = format_duration(_delay(worst))
+        detail = f"{counted(len(late), 'start')} held up to {delay} on the way to the broker"
         severity = case.severity_of_past(late)
         yield Symptom("publish_late", severity, detail, worst, _delay(worst), _broker_error(worst))
 
@@ -128,7 +131,8 @@ def _slow_completions(case: Case) -> Iterator[Symptom]:
         latency = max(callback_latency(blocker) for _, blocker in blocked)
         counts = ((dropped, "dropped"), (delayed, "delayed"))
         what = " and ".join(f"{counted(due_times(runs), 'start')} {verb}" for runs, verb in counts if runs)
-        detail = f"{what} behind a run that had finished; completions arrived up to {length(latency)} late"
+        lag = format_duration(latency)
+        detail = f"{what} behind a run that had finished; completions arrived up to {lag} late"
         is_missed = any(run.state == "missed" for run in dropped)
         severity = "warning" if is_missed else case.severity_of_past(troubled)
         yield Symptom("slow_completions", severity, detail, troubled[-1], latency)
@@ -144,7 +148,8 @@ def _undecided_starts(case: Case) -> Iterator[Symptom]:
     ]
     if waiting and case.shard_is_owned and case.record.holder and waiting[0].policy != "allow_all":
         waited = case.now - ready_time(waiting[0])
-        detail = f"{counted(len(waiting), 'start')} waiting up to {length(waited)} for word of the run before"
+        starts = counted(len(waiting), "start")
+        detail = f"{starts} waiting up to {format_duration(waited)} for word of the run before"
         evidence = (
             f"{counted(case.callback_backlog, 'message')} from workers waiting in dueline.callback."
             if case.callback_backlog

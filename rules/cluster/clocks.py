@@ -5,7 +5,7 @@ A clock is known by its offset from the steady one. That changes only when the c
 
 from typing import NamedTuple
 
-from ...messages.amounts import length
+from ...messages.amounts import format_duration
 
 # The most that a clock may step unremarked, and by default the most that two may differ.
 TOLERANCE_SECONDS = 2.0
@@ -94,10 +94,9 @@ def _fault(state: ClockState, reading: Reading) -> str | None:
     skew, jump = state.skew_seconds, state.store_offset - state.settled_offset
     if abs(skew) > reading.max_skew_seconds - (_MARGIN_SECONDS if state.fault else 0.0):
         side = "ahead of" if skew > 0 else "behind"
-        return f"the node's clock is {length(abs(skew))} {side} the store's"
+        return f"the node's clock is {format_duration(abs(skew))} {side} the store's"
     if jump:
         side, wait = "ahead" if jump > 0 else "back", _settle_time(state) - reading.ended
-        return (
-            f"the clock jumped {length(abs(jump))} {side}; it is believed if it stays for {length(wait)} more"
-        )
+        jumped = f"the clock jumped {format_duration(abs(jump))} {side}"
+        return f"{jumped}; it is believed if it stays for {format_duration(wait)} more"
     return None

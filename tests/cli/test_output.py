@@ -2,9 +2,7 @@ import csv
 import json
 from datetime import UTC, datetime
 
-import pytest
-
-from dueline.cli.output import duration, print_csv, print_json, print_table
+from dueline.cli.output import print_csv, print_json, print_table
 from tests.cli.helpers import rows_of
 
 
@@ -39,11 +37,3 @@ def test_csv_guards_formulas_but_not_numbers(capsys):
     print_csv(["a"], [["=1+1", "+x", "-x", "@x", "\t=x", 'a,"b"', -2.5, None]])
     _, row = csv.reader(capsys.readouterr().out.splitlines())
     assert row == ["'=1+1", "'+x", "'-x", "'@x", "' =x", 'a,"b"', "-2.5", ""]
-
-
-@pytest.mark.parametrize(
-    ("seconds", "shown"),
-    [(0.24, "0.2s"), (59.9, "59s"), (-65, "-1m05s"), (3_900, "1h05m"), (90_000, "1d01h")],
-)
-def test_durations(seconds, shown):
-    assert duration(seconds) == shown
