@@ -10,7 +10,7 @@ from ..broker.transport import Delivery, Outgoing
 from ..messages.definition import Definition
 from ..messages.internal import BackfillTimes, BackfillWanted, Changed, Due, Item
 from ..rules.runs.generation import backfill_candidates, choose_backfill_times, generate
-from ..store.schedules import Cursor
+from ..store.shard.schedules import Cursor
 from ..store.store import Store
 from .metrics import Metrics
 from .runtime import envelopes

@@ -17,8 +17,8 @@ from ..actors.runtime.supervisor import Supervisor
 from ..actors.runtime.work_queues import BrokerWorkQueues
 from ..broker import topology
 from ..broker.transport import Session, Subscription
+from ..store.shard.writes import Fence
 from ..store.store import Store
-from ..store.writes import Fence
 from .broker_watch import BrokerWatch
 from .handler_factories import SHARD_HOLDERS, handler_factories
 from .settings import Settings

@@ -7,8 +7,8 @@ import structlog
 from ..rules.cluster.clock_history import without_shard
 from ..rules.runs.recovery import is_in_the_future
 from ..rules.sla.deadline_ranges import furthest_judged
+from ..store.shard.writes import Fence, ShardWrite
 from ..store.store import Store
-from ..store.writes import Fence, ShardWrite
 from .recovery import SCHEDULES_A_COMMIT, add_recovery, add_rewind
 
 log = structlog.get_logger()

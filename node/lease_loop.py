@@ -12,8 +12,8 @@ import pykka
 import structlog
 
 from ..store.database import StoreError
+from ..store.shard.writes import Fence
 from ..store.store import Store
-from ..store.writes import Fence
 from .actor_system import ActorSystem
 from .clock import NodeClock
 from .shard_balancer import TICK_SECONDS, Moves, ShardBalancer

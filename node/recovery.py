@@ -12,8 +12,8 @@ from ..rules.runs.model import Run, Schedule
 from ..rules.runs.recovery import Recovered, is_in_the_future, recover, rewind
 from ..rules.sla.deadline_ranges import furthest_judged
 from ..store.database import StoreError
+from ..store.shard.writes import ShardWrite
 from ..store.store import Store
-from ..store.writes import ShardWrite
 
 NODE_NAME = "recover"
 _LEASE_SECONDS = 60.0

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..rules.cluster.balancing import plan_shards
+from ..store.shard.writes import Fence
 from ..store.store import Store
-from ..store.writes import Fence
 from .clock_repair import repair_shards
 
 # How often to look. It bounds how long a free shard waits for its next owner.

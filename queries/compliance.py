@@ -18,7 +18,7 @@ from ..messages.violations import (
     ViolationType,
 )
 from ..rules.sla.alarms import violation_of
-from ..store.deadlines import ViolationKey
+from ..store.shard.deadlines import ViolationKey
 from ..store.store import Store
 from .paging import bad_page, chosen_states, page_of
 

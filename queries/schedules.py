@@ -13,7 +13,7 @@ from ..rules.runs.model import BackfillRecord, Schedule
 from ..rules.runs.overlap import queue_position
 from ..rules.runs.run_records import run_record
 from ..rules.times import timetable
-from ..store.schedules import STATE_CONDITIONS
+from ..store.shard.schedules import STATE_CONDITIONS
 from ..store.store import Store
 from .paging import bad_page, chosen_states, in_parts, page_of
 

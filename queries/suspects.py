@@ -7,7 +7,7 @@ from ..messages.commands import Doctor
 from ..messages.names import schedule_key
 from ..rules.runs.commands import no_such_schedule
 from ..rules.runs.recovery import FUTURE_SECONDS
-from ..store.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
+from ..store.queries.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
 from ..store.store import Store
 from .diagnosis.cases import LATE_SECONDS
 

@@ -7,7 +7,7 @@ import tenacity
 
 from ..messages.errors import Refusal
 from .database import Database, StoreError, StoreRefusal
-from .sqlite import SqliteDatabase
+from .drivers.sqlite import SqliteDatabase
 from .store import Store
 
 log = structlog.get_logger()
@@ -58,7 +58,7 @@ def open_database(url: str, node_name: str = "", lease_seconds: float = DEFAULT_
     if not url.startswith(("postgresql://", "postgres://")):
         raise Refusal("store: expected sqlite:///PATH (four slashes for an absolute path) or postgresql://…")
     try:
-        from .postgres import PostgresDatabase
+        from .drivers.postgres import PostgresDatabase
     except ImportError:
         raise Refusal(
             "store: PostgreSQL needs the extra: pip install '.[postgres]' in Dueline's checkout"

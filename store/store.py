@@ -7,17 +7,17 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from ..messages.notices import Notice
-from .browsing import Browsing
 from .database import Database, StoreRefusal
-from .deadlines import Deadlines
-from .inspection import Inspection
-from .leases import Leases
-from .ledger import Ledger
-from .levels import Levels
+from .leases.levels import Levels
+from .leases.nodes import Leases
 from .migrations import migrate
-from .retention import Retention
-from .schedules import Schedules
-from .writes import Fence, Sender, ShardWrite, StoredNotice
+from .queries.browsing import Browsing
+from .queries.inspection import Inspection
+from .shard.deadlines import Deadlines
+from .shard.ledger import Ledger
+from .shard.retention import Retention
+from .shard.schedules import Schedules
+from .shard.writes import Fence, Sender, ShardWrite, StoredNotice
 
 DEFAULT_SHARD_COUNT = 16
 # Their rows begin with the primary key. In its order, each lands on the page of the one before.

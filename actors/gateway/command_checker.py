@@ -14,7 +14,7 @@ from ...messages.errors import Refusal
 from ...messages.names import DEFAULT_NAMESPACE, schedule_key
 from ...messages.requests import read_command
 from ...rules.times import check_times
-from ...store.levels import Levels
+from ...store.leases.levels import Levels
 from ..runtime.ingress import PendingRequest
 from .feature_check import FeatureCheck
 

@@ -5,7 +5,7 @@ from ...messages.definition import Definition
 from ...messages.errors import Refusal
 from ...messages.features import Feature, newest_feature
 from ...store.database import StoreError
-from ...store.levels import Levels
+from ...store.leases.levels import Levels
 
 
 class FeatureCheck:

@@ -20,7 +20,7 @@ from ...messages.internal import Marker
 from ...messages.replies import failure
 from ...messages.requests import NotUnderstood
 from ...rules.request_order import phases_of
-from ...store.levels import Levels
+from ...store.leases.levels import Levels
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Confirmed, Effect, Send

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ...messages.states import State
 from ...rules.cluster.backlog import ShardMetadata, count_after
+from ...store.shard.writes import ShardWrite
 from ...store.store import Store
-from ...store.writes import ShardWrite
 from ..metrics import Metrics
 
 DEFAULT_SYNC_SECONDS = 5.0

@@ -10,7 +10,7 @@ from ...rules.runs import lookups
 from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input, Prefetched, Transition
 from ...rules.runs.model import Run, Schedule, absent_schedule
-from ...store.schedules import Size
+from ...store.shard.schedules import Size
 from ...store.store import Store
 from .buffer_tail import needs_tail, without_tail
 from .costs import MAX_LIGHT_ROWS, ROW_BYTES

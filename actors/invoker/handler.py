@@ -12,8 +12,8 @@ from ...messages.codec import CONTENT_TYPES
 from ...messages.internal import Answer, Changed, Item, Requested
 from ...messages.states import OpenState
 from ...rules.runs.effects import Input, Reply, Transition
+from ...store.shard.writes import Fence, ShardWrite
 from ...store.store import Store
-from ...store.writes import Fence, ShardWrite
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.barrier import Barrier

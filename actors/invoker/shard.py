@@ -11,8 +11,8 @@ from ...rules.runs.effects import Input, Resend, Rewind, Transition, TransitionC
 from ...rules.runs.late_times import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
+from ...store.shard.writes import Fence
 from ...store.store import Store
-from ...store.writes import Fence
 from ..generator import HORIZON_SECONDS
 from ..runtime.barrier import MAX_SETTLING_SECONDS, Barrier
 from ..runtime.outbox_relay import OutboxRelay

@@ -9,10 +9,10 @@ from ...messages.internal import Retire
 from ...rules.cluster.clock_history import pruning_time
 from ...rules.runs.retirement import IDLE_SECONDS
 from ...rules.sla.deadline_ranges import judged_until
-from ...store.retention import OldRun, Prunable
-from ...store.schedules import REQUEST_MEMORY_SECONDS
+from ...store.shard.retention import OldRun, Prunable
+from ...store.shard.schedules import REQUEST_MEMORY_SECONDS
+from ...store.shard.writes import Fence, ShardWrite
 from ...store.store import Store
-from ...store.writes import Fence, ShardWrite
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Deposed, Effect, Send, ShardGained, ShardLost

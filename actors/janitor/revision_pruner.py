@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from ...messages.names import shard_of
 from ...rules.runs.history import can_begin_history, oldest_revision_in_use
-from ...store.retention import StoredRevision
+from ...store.shard.retention import StoredRevision
+from ...store.shard.writes import ShardWrite
 from ...store.store import Store
-from ...store.writes import ShardWrite
 
 
 class RevisionPruner:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from ...broker.transport import Outgoing
 from ...messages.names import split_key
 from ...rules.runs.effects import Measure
+from ...store.shard.writes import Fence
 from ...store.store import Store
-from ...store.writes import Fence
 from ..metrics import Metrics
 from ..runtime.membership import Membership
 from ..runtime.sharded_writer import ShardedWriter, ShardTurn

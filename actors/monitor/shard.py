@@ -11,8 +11,8 @@ from ...rules.runs.model import Revision
 from ...rules.sla.deadline_ranges import take_in_revisions
 from ...rules.sla.judging import count_backlog, judge, spans_to_read
 from ...rules.sla.model import DeadlineRecord, Evidence, Judgement, Span, StoredViolation
+from ...store.shard.writes import Fence
 from ...store.store import Store
-from ...store.writes import Fence
 from ..runtime.barrier import Barrier
 from ..runtime.membership import Membership
 from ..runtime.outbox_relay import OutboxRelay

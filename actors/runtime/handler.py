@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from ...broker.transport import Delivery, Outgoing, Receipt
-from ...store.writes import Fence
+from ...store.shard.writes import Fence
 
 
 class ShardGained(Struct, frozen=True):

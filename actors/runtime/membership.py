@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ...broker import topology
 from ...broker.transport import BrokerError, QueueDepth
 from ...messages.internal import Stamp
-from ...store.leases import Leases
+from ...store.leases.nodes import Leases
 
 # Nodes below this feature level pass markers on without a stamp.
 _STAMPING_LEVEL = 2

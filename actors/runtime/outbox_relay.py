@@ -16,8 +16,8 @@ from ...broker import topology
 from ...broker.transport import Outcome, Outgoing
 from ...messages.codec import CONTENT_TYPES
 from ...messages.notices import notice_type
+from ...store.shard.writes import Sender, ShardWrite, StoredNotice
 from ...store.store import Store
-from ...store.writes import Sender, ShardWrite, StoredNotice
 from .handler import Confirmed, Send
 
 log = structlog.get_logger()

@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from ...broker.topology import shard_of_queue
 from ...broker.transport import Delivery, Outgoing
 from ...messages.internal import Item
+from ...store.shard.writes import Fence, ShardWrite
 from ...store.store import Store
-from ...store.writes import Fence, ShardWrite
 from ..metrics import Metrics
 from . import envelopes
 from .handler import Arrival, Confirmed, Deposed, Effect, Send, ShardGained, ShardLost

@@ -13,7 +13,7 @@ import tenacity
 from ...broker.transport import Delivery
 from ...rules.runs.dispatch import doubled
 from ...store.database import StoreError
-from ...store.writes import Fence
+from ...store.shard.writes import Fence
 from ..metrics import Metrics
 from . import envelopes
 from .actor import HandlerActor, Turn, TurnOutcome

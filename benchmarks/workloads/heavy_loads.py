@@ -22,7 +22,7 @@ from dueline.rules.runs.effects import Transition
 from dueline.rules.runs.model import MAX_WAITING_STARTS, Revision, Schedule, ScheduleRecord
 from dueline.sdk import Client
 from dueline.store.opening import open_store
-from dueline.store.writes import ShardWrite
+from dueline.store.shard.writes import ShardWrite
 
 MAX_SILENCE_SECONDS = 4
 _MAX_CATCH_UP_SECONDS = 30

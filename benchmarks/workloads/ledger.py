@@ -19,7 +19,7 @@ from dueline.rules.runs.effects import Transition
 from dueline.rules.runs.model import Revision, Run, Schedule, ScheduleRecord
 from dueline.sdk import Client
 from dueline.store.opening import open_store
-from dueline.store.writes import ShardWrite
+from dueline.store.shard.writes import ShardWrite
 
 # Both ledgers fill a page for each schedule, so that the answers are of one size.
 _NAMES = [f"job-{number}" for number in range(50)]

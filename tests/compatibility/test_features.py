@@ -39,7 +39,7 @@ def put(schedule, **definition):
 @pytest.fixture
 def old_node(world, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("dueline.store.leases.LEVEL", 1)
+        patch.setattr("dueline.store.leases.nodes.LEVEL", 1)
         world.store.leases.renew("old", 10)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dueline.messages.definition import Definition
 from dueline.rules.runs.model import Run
 from dueline.store.records import unpack_run, unpack_violation
-from dueline.store.writes import ShardWrite
+from dueline.store.shard.writes import ShardWrite
 from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.verdicts import Verdicts
 from tests.simulator.workers import Job

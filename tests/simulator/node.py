@@ -7,7 +7,7 @@ from dueline.actors.runtime.handler import Effect, Send
 from dueline.broker import topology
 from dueline.node.clock import NodeClock
 from dueline.node.settings import Settings
-from dueline.store.writes import Fence
+from dueline.store.shard.writes import Fence
 from tests.simulator.stage import Stage
 from tests.simulator.store import AuditedStore, Killed
 from tests.simulator.tuning import Tuning

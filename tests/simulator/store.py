@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from dueline.store.sqlite import SqliteDatabase
+from dueline.store.drivers.sqlite import SqliteDatabase
+from dueline.store.shard.writes import Fence, ShardWrite
 from dueline.store.store import Store
-from dueline.store.writes import Fence, ShardWrite
 from tests.simulator.auditor import Auditor
 
 

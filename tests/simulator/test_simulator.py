@@ -18,7 +18,7 @@ from dueline.rules.cluster import clocks
 from dueline.rules.runs import buffer, events, overlap, transition
 from dueline.rules.runs.dispatch import dispatch
 from dueline.rules.sla import judging
-from dueline.store.schedules import Schedules
+from dueline.store.shard.schedules import Schedules
 from tests.simulator.simulation import Simulation
 from tests.simulator.stage import BrokenPromise, Storm
 from tests.simulator.store import MemoryDatabase

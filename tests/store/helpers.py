@@ -7,7 +7,7 @@ from dueline.messages.names import shard_of, split_key
 from dueline.rules.runs.effects import Prefetched, Transition, TransitionContext
 from dueline.rules.runs.model import absent_schedule
 from dueline.rules.runs.transition import transition
-from dueline.store.writes import Fence, ShardWrite
+from dueline.store.shard.writes import Fence, ShardWrite
 
 NOW = 1_900_000_020.0
 KEY = "default/job"

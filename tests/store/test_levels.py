@@ -8,7 +8,7 @@ import pytest
 from dueline.messages.errors import Refusal
 from dueline.messages.features import LEVEL, Feature
 from dueline.store.database import StoreRefusal
-from dueline.store.writes import ShardWrite
+from dueline.store.shard.writes import ShardWrite
 from tests.support.waiting import until
 
 FEATURE = Feature(2, "a = 1", lambda *_: True)

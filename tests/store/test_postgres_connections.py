@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from dueline.store import postgres_sessions
 from dueline.store.database import StoreError, StoreRefusal
+from dueline.store.drivers import postgres_sessions
 from dueline.store.opening import open_database, open_store
 from dueline.store.store import Store
 from tests.support.postgres import PrivatePostgres

@@ -28,8 +28,8 @@ from dueline.broker.transport import Delivery, QueueDepth, Receipt, acknowledge
 from dueline.node import actor_system, handler_factories
 from dueline.node.handler_factories import SHARD_HOLDERS
 from dueline.node.settings import Settings
+from dueline.store.shard.writes import Fence
 from dueline.store.store import Store
-from dueline.store.writes import Fence
 from tests.support.world_background import VirtualBackground
 from tests.support.world_broker import VirtualBroker, VirtualSubscription
 from tests.support.world_clock import Clock

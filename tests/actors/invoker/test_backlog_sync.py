@@ -3,7 +3,7 @@
 import pytest
 
 from dueline.rules.cluster.backlog import ShardMetadata
-from dueline.store import writes
+from dueline.store.shard import writes
 from tests.support.world import World
 
 

@@ -8,7 +8,7 @@ from dueline.broker import topology
 from dueline.messages.internal import StartOrder, decode_batch
 from dueline.rules.runs.effects import TransitionContext
 from dueline.rules.runs.transition import transition
-from dueline.store.schedules import Schedules
+from dueline.store.shard.schedules import Schedules
 from tests.rules.runs.helpers import first_start, nominal_times, work_off
 from tests.support.world_node import ROLES
 

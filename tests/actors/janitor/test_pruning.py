@@ -4,7 +4,7 @@ import pytest
 
 from dueline.actors.janitor import handler
 from dueline.actors.janitor.handler import RetentionPolicy
-from dueline.store.writes import ShardWrite
+from dueline.store.shard.writes import ShardWrite
 from tests.actors.janitor.helpers import prune_at, row_count
 from tests.rules.sla.helpers import sla, totals, violations
 from tests.support.world_clock import DAY, HOUR, at

@@ -17,7 +17,7 @@ from dueline.broker import topology
 from dueline.broker.memory.session import MemoryTransport
 from dueline.broker.transport import Delivery, Outgoing
 from dueline.store.database import StoreError
-from dueline.store.writes import Fence
+from dueline.store.shard.writes import Fence
 
 
 class Echo:

@@ -5,7 +5,7 @@ import pytest
 from dueline.messages.errors import Refusal
 from dueline.node import recovery
 from dueline.node.recovery import Summary, recover_store
-from dueline.store.writes import Fence, ShardWrite
+from dueline.store.shard.writes import Fence, ShardWrite
 from tests.rules.sla.helpers import sla, violations
 from tests.support.world_clock import DAY, ORIGIN, at
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from dueline.actors.monitor.handler import Monitor
-from dueline.store.sqlite import SqliteDatabase
+from dueline.store.drivers.sqlite import SqliteDatabase
 from tests.rules.sla.helpers import sla, sql
 from tests.support.world import World
 

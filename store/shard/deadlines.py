@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from ..messages.commands import ListViolations, SlaReport
-from ..messages.instants import parse_instant
-from ..messages.limits import MAX_PAGE_ITEMS
-from ..messages.violations import ViolationType
-from ..messages.zones import load_zone
-from ..rules.sla.model import DeadlineRecord, StoredViolation
-from .database import Database
-from .filters import Filter
-from .records import unpack_deadline_record, unpack_violation
+from ...messages.commands import ListViolations, SlaReport
+from ...messages.instants import parse_instant
+from ...messages.limits import MAX_PAGE_ITEMS
+from ...messages.violations import ViolationType
+from ...messages.zones import load_zone
+from ...rules.sla.model import DeadlineRecord, StoredViolation
+from ..database import Database
+from ..queries.filters import Filter
+from ..records import unpack_deadline_record, unpack_violation
 
 _MAX_OFFSET_SECONDS = 15 * 3_600  # of any zone from UTC
 _GROUPS = {

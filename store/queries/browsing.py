@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 
-from ..messages.commands import Selection
-from ..messages.states import State
-from .database import Database
+from ...messages.commands import Selection
+from ...messages.states import State
+from ..database import Database
+from ..shard.schedules import STATE_CONDITIONS
 from .filters import Filter
-from .schedules import STATE_CONDITIONS
 
 # Both databases' lower() changes only these in a key.
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..messages.commands import Listing
-from ..messages.definition import Definition
-from ..messages.names import shard_of
-from ..rules.runs.effects import Reply
-from ..rules.runs.model import Revision, Schedule
-from .database import Database, Parameters, Row
-from .filters import Filter
-from .records import unpack_definition, unpack_revision, unpack_run, unpack_schedule
+from ...messages.commands import Listing
+from ...messages.definition import Definition
+from ...messages.names import shard_of
+from ...rules.runs.effects import Reply
+from ...rules.runs.model import Revision, Schedule
+from ..database import Database, Parameters, Row
+from ..queries.filters import Filter
+from ..records import unpack_definition, unpack_revision, unpack_run, unpack_schedule
 
 REQUEST_MEMORY_SECONDS = 86_400.0
 # Each may hold an input of 256 KiB.

@@ -10,8 +10,8 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ..messages.errors import Refusal
-from .database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
+from ...messages.errors import Refusal
+from ..database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
 from .postgres_sessions import Sessions
 
 _ROWS_A_STATEMENT = 1_000

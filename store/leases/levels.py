@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..messages.errors import Refusal, quoted
-from ..messages.features import LEVEL, Feature
-from .database import Database, StoreRefusal
-from .leases import Leases
+from ...messages.errors import Refusal, quoted
+from ...messages.features import LEVEL, Feature
+from ..database import Database, StoreRefusal
+from .nodes import Leases
 
 _MAX_NODES_NAMED = 5
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import msgspec
 
-from ..rules.cluster.clock_history import ClockHistory
-from .database import Database
-from .records import pack
+from ...rules.cluster.clock_history import ClockHistory
+from ..database import Database
+from ..records import pack
 
 _unpack = msgspec.msgpack.Decoder(ClockHistory).decode
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..messages.commands import Listing
-from ..messages.names import RunKey, parse_run_id, shard_of
-from ..messages.states import OPEN_STATES, OpenState
-from ..rules.runs.model import Run
-from ..rules.sla.model import Span
-from .database import Database
-from .filters import Filter
-from .records import unpack_run
+from ...messages.commands import Listing
+from ...messages.names import RunKey, parse_run_id, shard_of
+from ...messages.states import OPEN_STATES, OpenState
+from ...rules.runs.model import Run
+from ...rules.sla.model import Span
+from ..database import Database
+from ..queries.filters import Filter
+from ..records import unpack_run
 
 _MAX_ROWS_IN_SPAN = 2_000
 

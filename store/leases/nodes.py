@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from ..messages.features import LEVEL
-from ..rules.cluster.backlog import ShardMetadata
-from ..rules.cluster.balancing import ShardRow
+from ...messages.features import LEVEL
+from ...rules.cluster.backlog import ShardMetadata
+from ...rules.cluster.balancing import ShardRow
+from ..database import Database
+from ..records import unpack_metadata
+from ..shard.writes import Fence
 from .clocks import Clocks
-from .database import Database
-from .records import unpack_metadata
-from .writes import Fence
 
 _FORGET_NODES_AFTER_SECONDS = 86_400.0
 

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ..messages.notices import Notice
-from ..rules.cluster.backlog import ShardMetadata
-from ..rules.runs.effects import Transition
-from ..rules.runs.model import ScheduleRecord
-from ..rules.sla.model import Judgement, merged
-from .database import Parameters
+from ...messages.notices import Notice
+from ...rules.cluster.backlog import ShardMetadata
+from ...rules.runs.effects import Transition
+from ...rules.runs.model import ScheduleRecord
+from ...rules.sla.model import Judgement, merged
+from ..database import Parameters
+from ..records import pack
 from .deadlines import DirtyMark
-from .records import pack
 from .retention import Prunable
 
 # Beside each actor's new notices, the outbox has those that its announcer has set aside.

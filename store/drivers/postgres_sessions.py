@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.abc import PQGen
 
-from .database import Parameters, Row, StoreRefusal, statements
+from ..database import Parameters, Row, StoreRefusal, statements
 
 Result = TypeVar("Result")
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from ..messages.commands import Doctor
-from ..messages.names import RunKey
-from ..rules.runs.model import Revision, Run
-from ..rules.sla.model import StoredViolation
-from .database import Database, Row
+from ...messages.commands import Doctor
+from ...messages.names import RunKey
+from ...rules.runs.model import Revision, Run
+from ...rules.sla.model import StoredViolation
+from ..database import Database, Row
+from ..records import unpack_revision, unpack_run, unpack_violation
 from .filters import Filter
-from .records import unpack_revision, unpack_run, unpack_violation
 
 # How many rows a search for troubled schedules looks at, over all shards.
 SEARCHED_ROWS = 50_000

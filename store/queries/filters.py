@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ..messages.commands import Listing, Selection
-from ..messages.names import ALL_NAMESPACES, schedule_key
+from ...messages.commands import Listing, Selection
+from ...messages.names import ALL_NAMESPACES, schedule_key
 
 
 class Filter:

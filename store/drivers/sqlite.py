@@ -10,7 +10,7 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from .database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
+from ..database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
 
 # It brought UPDATE … FROM. The one before it raised the limit on a statement's parameters from 999.
 _OLDEST_VERSION = (3, 33, 0)

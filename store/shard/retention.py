@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from ..rules.runs.model import Revision
-from .database import Database, Row
-from .records import unpack_revision
+from ...rules.runs.model import Revision
+from ..database import Database, Row
+from ..records import unpack_revision
 
 Prunable = Literal["violation", "tally", "reply", "era"]
 

@@ -1,0 +1,1 @@
+"""What nodes share to run as a cluster: leases on shards, feature levels and the clock's history."""

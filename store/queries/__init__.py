@@ -1,0 +1,1 @@
+"""Reads across shards that answer people: listings, reports, the dashboard and diagnosis."""
