@@ -6,12 +6,15 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
+# What Python is given to run as the `dueline` command.
+DUELINE = ("-m", "dueline.cli")
 _START_SECONDS = 60
 _STOP_SECONDS = 30
 # No proxy of the environment should see loopback traffic.
@@ -45,11 +48,13 @@ class Scrape(NamedTuple):
 class NodeProcess:
     """Ready once entered. Its store and its log are in `directory`."""
 
-    def __init__(self, broker_url: str, directory: Path, *flags: str) -> None:
+    def __init__(
+        self, broker_url: str, directory: Path, *flags: str, program: Sequence[str] = DUELINE
+    ) -> None:
         self.broker_url = broker_url
         self._log = directory / "node.log"
         self._command = [
-            *(sys.executable, "-m", "dueline.cli", "serve", "--broker", broker_url),
+            *(sys.executable, *program, "serve", "--broker", broker_url),
             *("--store", f"sqlite:///{directory}/dueline.db", "--http", "127.0.0.1:0", *flags),
         ]
 

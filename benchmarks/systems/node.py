@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import psycopg
 from harness.arrivals import Receiver, Recorder
 from harness.consumer import Consumer
 from harness.load import put_all, wait_until
-from harness.node_process import NodeProcess
+from harness.node_process import DUELINE, NodeProcess
 from harness.private_postgres import private_postgres
 from harness.remote import in_background
 from suite.lab import Lab, provide
@@ -27,7 +27,9 @@ PATIENCE_SECONDS = 120
 
 
 @contextlib.contextmanager
-def fresh_node(lab: Lab, postgres: bool = False) -> Iterator[tuple[NodeProcess, Client]]:
+def fresh_node(
+    lab: Lab, postgres: bool = False, program: Sequence[str] = DUELINE
+) -> Iterator[tuple[NodeProcess, Client]]:
     with contextlib.ExitStack() as stack:
         flags = []
         if postgres:
@@ -36,7 +38,9 @@ def fresh_node(lab: Lab, postgres: bool = False) -> Iterator[tuple[NodeProcess, 
             with psycopg.connect(store_url) as connection:
                 lab.versions["PostgreSQL"] = str(connection.info.parameter_status("server_version"))
         url = stack.enter_context(lab.virtual_host())
-        node = stack.enter_context(NodeProcess(url, stack.enter_context(lab.directory()), *flags))
+        node = stack.enter_context(
+            NodeProcess(url, stack.enter_context(lab.directory()), *flags, program=program)
+        )
         stack.callback(node.kill)  # an overloaded node would take long to drain
         client = stack.enter_context(Client(url, timeout_seconds=PATIENCE_SECONDS))
         # It has no times, and declares the work queue.
@@ -46,9 +50,12 @@ def fresh_node(lab: Lab, postgres: bool = False) -> Iterator[tuple[NodeProcess, 
 
 @contextlib.contextmanager
 def start(
-    lab: Lab, worker: Literal["lists", "singly", "sdk"] = "lists", postgres: bool = False
+    lab: Lab,
+    worker: Literal["lists", "singly", "sdk"] = "lists",
+    postgres: bool = False,
+    program: Sequence[str] = DUELINE,
 ) -> Iterator[Running]:
-    with fresh_node(lab, postgres) as (node, client):
+    with fresh_node(lab, postgres, program) as (node, client):
         receiver: Receiver[Recorder]
         if worker == "sdk":
             receiver = Receiver(functools.partial(_SdkWorker, node.broker_url))
