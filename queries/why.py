@@ -129,7 +129,7 @@ def _violations(store: Store, schedule: Schedule, time: int) -> list[StoredViola
 
 def _depth(definition: Definition, depth_of: DepthOf) -> Depth | None:
     """A broker that does not answer costs the explanation one sentence."""
-    if definition.protocol != "watch":
+    if definition.capabilities.is_sent:
         with suppress(BrokerError):
             return Depth(*(depth_of(queue_name(definition)) or (0, 0)))
     return None

@@ -35,7 +35,7 @@ def explain(facts: Facts) -> Explanation:
     else:
         outcome, account = "recorded", _recorded(facts, run)
         record = asdict(run_record(facts.key, run))
-        is_watched = facts.run_definition.protocol == "watch"
+        is_watched = not facts.run_definition.capabilities.is_sent
         timeline = timeline_of(run, facts.blocker, facts.now, is_watched=is_watched)
     deadlines = deadline_statuses(facts)
     if run is not None and (run.is_open or run.state == "succeeded") and not account.advice:

@@ -49,7 +49,7 @@ def open_too_long(case: Case, run: Run) -> str | None:
 
 
 def _failures(case: Case) -> Iterator[Symptom]:
-    is_watched = case.definition.protocol == "watch"
+    is_watched = not case.definition.capabilities.is_sent
 
     def failed(run: Run) -> bool:
         return run.state in FAILED_STATES or (is_watched and run.reason == "not_picked_up")
