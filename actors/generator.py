@@ -12,22 +12,14 @@ from ..messages.internal import BackfillTimes, BackfillWanted, Changed, Due, Ite
 from ..rules.runs.generation import backfill_candidates, choose_backfill_times, generate
 from ..store.shard.schedules import Cursor
 from ..store.store import Store
+from .invoker import timing
 from .metrics import Metrics
 from .runtime import envelopes
 from .runtime.handler import Arrival, Effect, Send, ShardGained, ShardLost
 from .runtime.timer_queue import TimerQueue
 
-SWEEP_SECONDS = 5.0
-# A sweep loads what is due this soon. The invoker reports changes to anything due within twice that.
-HORIZON_SECONDS = 15.0
 _MAX_SWEEP_ROWS = 20_000
-# Due times are sent this far ahead, so that a burst is prepared before its instant. The invoker holds them
-# until then, and drops those that a pause or an edit has overtaken.
-_LEAD_SECONDS = 8.0
 _MAX_STARTS_A_TURN = 2_000
-# A generous guess at the invoker's pace, so that the tail of a large burst is not taken for lost.
-_SECONDS_A_START = 0.0002
-_MAX_BURST_SECONDS = 60.0
 
 
 class _Timer(Struct, gc=False):
@@ -73,8 +65,8 @@ class Generator:
         for arrival in arrivals:
             if isinstance(arrival, ShardGained):
                 # The invoker calls for the first sweep when it is ready. This one is in case that is lost.
-                self._shards[arrival.fence.shard] = _Shard(now + SWEEP_SECONDS)
-                if self._invoker_busy_until > now + _LEAD_SECONDS + _MAX_BURST_SECONDS:
+                self._shards[arrival.fence.shard] = _Shard(now + timing.SWEEP_SECONDS)
+                if self._invoker_busy_until > now + timing.LEAD_SECONDS + timing.GENERATOR_MAX_BURST_SECONDS:
                     self._invoker_busy_until = now  # the clock has stepped back
             elif isinstance(arrival, ShardLost):
                 self._shards.pop(arrival.shard, None)
@@ -101,9 +93,9 @@ class Generator:
         return envelopes.to_invoker(number, [answer for answer in answers if answer])
 
     def _sweep(self, number: int, now: float) -> None:
-        shard, horizon = self._shards[number], now + HORIZON_SECONDS
+        shard, horizon = self._shards[number], now + timing.HORIZON_SECONDS
         stored = self._store.schedules.cursors_due(number, horizon, _MAX_SWEEP_ROWS)
-        shard.sweep_time = now + SWEEP_SECONDS
+        shard.sweep_time = now + timing.SWEEP_SECONDS
         kept = {key: timer for key, timer in shard.timers.items() if (timer.next_time or math.inf) <= horizon}
         to_load = []
         for cursor in stored:
@@ -119,7 +111,7 @@ class Generator:
         timers = self._shards[number].timers
         for stored, definition in self._store.schedules.cursors(keys):
             timers[stored.key] = _Timer(stored.revision, definition, stored.cursor, stored.next_time)
-            self._sendings.add(stored.next_time - _LEAD_SECONDS, (number, stored.key, stored.next_time))
+            self._sendings.add(stored.next_time - timing.LEAD_SECONDS, (number, stored.key, stored.next_time))
 
     def _fire(self, now: float) -> dict[int, list[Item]]:
         due: dict[int, list[Item]] = {}
@@ -139,18 +131,20 @@ class Generator:
         next_time = batch.next_time
         timer.cursor, timer.next_time = batch.cursor, next_time
         timer.stored_by = self._expect_stored(batch)
-        if next_time is not None and next_time <= now + HORIZON_SECONDS:
+        if next_time is not None and next_time <= now + timing.HORIZON_SECONDS:
             # Not before this one has fallen due, so that a schedule is never more than one batch ahead.
-            send_time = max(next_time - _LEAD_SECONDS, (batch.time + next_time) / 2)
+            send_time = max(next_time - timing.LEAD_SECONDS, (batch.time + next_time) / 2)
             self._sendings.add(send_time, (number, key, next_time))
         else:
             timer.next_time = None  # a sweep will load it when it is near
         return batch
 
     def _expect_stored(self, batch: Due) -> float:
-        done_time = max(self._invoker_busy_until, batch.time) + _SECONDS_A_START * len(batch.starts)
-        self._invoker_busy_until = min(done_time, batch.time + _MAX_BURST_SECONDS)
-        return self._invoker_busy_until + SWEEP_SECONDS
+        done_time = max(self._invoker_busy_until, batch.time) + timing.GENERATOR_SECONDS_A_START * len(
+            batch.starts
+        )
+        self._invoker_busy_until = min(done_time, batch.time + timing.GENERATOR_MAX_BURST_SECONDS)
+        return self._invoker_busy_until + timing.SWEEP_SECONDS
 
     def _backfill(self, wanted: BackfillWanted) -> BackfillTimes | None:
         revision = (wanted.key, wanted.definition_revision)

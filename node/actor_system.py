@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 
 import structlog
 
+from ..actors.invoker.bursts import SHARD_PREFETCH
 from ..actors.invoker.handler import Observer
-from ..actors.invoker.priority import SHARD_PREFETCH
+from ..actors.invoker.timing import HEAD_START_SECONDS
 from ..actors.metrics import Metrics
 from ..actors.runtime.handler import ShardLost
 from ..actors.runtime.publisher import Publisher
@@ -33,8 +34,6 @@ _INTAKE = (
     ("executor", topology.EXECUTOR_QUEUE, 32),
 )
 _ANSWERS_PREFETCH = 256
-# Time enough to decide and commit a few starts, so that they can leave at their instant.
-_HEAD_START_SECONDS = {"invoker": 0.005}
 
 
 class ActorSystem:
@@ -62,7 +61,7 @@ class ActorSystem:
                 self._publisher,
                 metrics,
                 self._on_deposed,
-                _HEAD_START_SECONDS.get(role, 0.0),
+                HEAD_START_SECONDS if role == "invoker" else 0.0,
                 clock,
             )
             for role, make in factories.items()

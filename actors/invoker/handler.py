@@ -21,9 +21,8 @@ from ..runtime.handler import Arrival, Effect, ShardLost
 from ..runtime.membership import Membership
 from ..runtime.sharded_writer import ShardedWriter, ShardTurn, WorkBatch
 from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
-from .bulk_transitions import BulkTransitions
-from .held_messages import HeldMessages
-from .pending_work import PendingWork
+from .bulk_work import BulkWork, HeldMessages
+from .bursts import PendingWork
 from .shard import InvokerShard
 
 log = structlog.get_logger()
@@ -53,7 +52,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         self._on_fault = self._set_aside if contains_faults else None
         self._latest_time = -math.inf
         self._pending_work = PendingWork()
-        self._bulk = BulkTransitions()
+        self._bulk = BulkWork()
 
     def wake_time(self) -> float:
         if self._pending_work:

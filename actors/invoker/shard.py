@@ -13,24 +13,19 @@ from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
 from ...store.shard.writes import Fence
 from ...store.store import Store
-from ..generator import HORIZON_SECONDS
-from ..runtime.barrier import MAX_SETTLING_SECONDS, Barrier
+from ..runtime.barrier import Barrier
 from ..runtime.outbox_relay import OutboxRelay
 from ..runtime.sharded_writer import ShardTurn, WorkBatch
 from ..runtime.timer_queue import TimerQueue
+from . import timing
 from .backlog_sync import BacklogSync
-from .bulk_transitions import BulkTransitions
+from .bulk_work import BulkWork, HeldMessages
+from .bursts import fallen_due, postpone_resends
 from .cache import ShardCache
 from .costs import MAX_LIGHT_ROWS, ROW_BYTES, expected_rows
-from .held_messages import HeldMessages
 from .pending_effects import PendingEffects
-from .pending_work import fallen_due, postpone_resends
 
 _MAX_TIMERS_A_TURN = 1_000
-# After a takeover, orders that were already on their way get this long to be answered.
-_RESEND_AFTER_SECONDS = 1.0
-_PAUSE_AFTER_FAULT_SECONDS = 1.0
-_PAUSE_DURING_BULK_SECONDS = 0.1
 _TIMED_STATES: tuple[OpenState, ...] = ("dispatching", "queued", "running", "retrying")
 _OTHER_INPUTS = (Requested, Published, BackfillTimes, Retire)
 
@@ -44,7 +39,7 @@ class InvokerShard:
         fence: Fence,
         backlog: BacklogSync,
         barrier: Barrier,
-        bulk: BulkTransitions,
+        bulk: BulkWork,
         held: HeldMessages,
         resent_states: Sequence[OpenState],
         on_fault: OnFault | None,
@@ -89,7 +84,7 @@ class InvokerShard:
         return fallen_due(self.upcoming, self.fence.shard, now)
 
     def begin_turn(self, now: float) -> None:
-        self.pending_effects = PendingEffects(generator_horizon=now + 2 * HORIZON_SECONDS)
+        self.pending_effects = PendingEffects(generator_horizon=now + timing.REPORT_CHANGES_SECONDS)
         self.transitions, self._new_monitor_markers = [], []
 
     def decide(self, turn: ShardTurn, now: float) -> None:
@@ -121,7 +116,7 @@ class InvokerShard:
         barrier.take_in(markers, now)
         if barrier.watermark is not None:
             if not was_settled:
-                self._resend_time = now + _RESEND_AFTER_SECONDS
+                self._resend_time = now + timing.RESEND_AFTER_TAKEOVER_SECONDS
                 self.pending_effects.for_generator.append(Changed())
                 # Starts that came while it settled need no proof to take a free slot.
                 for key in self._store.schedules.to_wake(self.fence.shard, now, _MAX_TIMERS_A_TURN):
@@ -157,14 +152,14 @@ class InvokerShard:
         if self._timer_time <= now:
             # The timer of a schedule that fails, or whose step waits, is still due. It must not spin.
             if self._had_fault:
-                self._paused_until, self._had_fault = now + _PAUSE_AFTER_FAULT_SECONDS, False
+                self._paused_until, self._had_fault = now + timing.PAUSE_AFTER_FAULT_SECONDS, False
             elif self._bulk.count_timers(self.fence.shard):
-                self._paused_until = max(self._paused_until, now + _PAUSE_DURING_BULK_SECONDS)
+                self._paused_until = max(self._paused_until, now + timing.PAUSE_DURING_BULK_SECONDS)
             self._timer_time = max(self._paused_until, self._first_stored_timer())
         turn.messages += self.barrier.ask(min(self._timer_time, self._resend_time), now)
 
     def _awaits_first_proof(self, now: float) -> bool:
-        return not self.barrier.watermark and now < self.barrier.listening_since + MAX_SETTLING_SECONDS
+        return not self.barrier.watermark and now < self.barrier.listening_since + timing.MAX_SETTLING_SECONDS
 
     def _put_off_bulk(self, inputs: dict[str, list[Input]], now: float) -> dict[str, list[Input]]:
         """Hands the costly steps over to wait for their share of a turn, and returns the others."""
@@ -216,7 +211,7 @@ class InvokerShard:
         if now < max(stuck_time, self._unproven_sweep_time):
             return []
         store, shard = self._store, self.fence.shard
-        self._unproven_sweep_time = now + UNPROVEN_SECONDS / 2
+        self._unproven_sweep_time = now + timing.UNPROVEN_SWEEP_SECONDS
         runs = [*store.ledger.in_state(shard, "dispatching"), *store.ledger.in_state(shard, "retrying")]
         keys = store.schedules.to_wake(shard, now, _MAX_TIMERS_A_TURN)
         return [*(Wake(key) for key in keys), *(Wake(run.key, format_run_id(*run)) for run in runs)]
@@ -225,7 +220,7 @@ class InvokerShard:
         schedules, prefetched = self._cache.take(inputs, now)
         context = TransitionContext(now, self.barrier.listening_since, self.barrier.watermark)
         is_long_burst = self.burst_seconds > ANSWER_SECONDS
-        soon = now + 4 * HORIZON_SECONDS
+        soon = now + timing.KEEP_CACHED_SECONDS
         for key, items in inputs.items():
             try:
                 result = transition(schedules.pop(key), items, prefetched, context)

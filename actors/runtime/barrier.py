@@ -13,13 +13,12 @@ from ...broker import topology
 from ...broker.transport import Outgoing
 from ...messages.internal import Marker
 from ...rules.runs.dispatch import doubled
+from ..invoker.timing import MAX_SETTLING_SECONDS
 from . import envelopes
 from .membership import UNSTAMPED, Membership
 
 log = structlog.get_logger()
 
-# A shard that has just been taken starts nothing until a marker is back, or for this long.
-MAX_SETTLING_SECONDS = 10.0
 # The broker chooses who gets a marker, so with several nodes the first ones may well miss somebody.
 _FIRST_REPEAT_SECONDS = 0.05
 _MAX_REPEAT_SECONDS = 1.0

@@ -8,12 +8,11 @@ import structlog
 
 from ...broker import topology
 from ...broker.transport import Delivery, Outgoing, Session, acknowledge
+from ..invoker.timing import PUBLISH_TIMEOUT_SECONDS
 from .handler import Confirmed, Send
 
 log = structlog.get_logger()
 
-# Starts fail sooner than the invoker gives up on an answer, so that the ledger names the broker.
-_START_TIMEOUT_SECONDS = 8.0
 _OPTIONAL_TIMEOUT_SECONDS = 20.0
 # RabbitMQ closes a channel that has held a delivery for 30 minutes.
 _TIMEOUT_SECONDS = 900.0
@@ -92,7 +91,7 @@ class Publisher:
         return task
 
     async def _publish(self, send: Send, confirm: Callable[[Confirmed], None]) -> None:
-        confirm(Confirmed(send.token, await self._session.publish(send.messages, _START_TIMEOUT_SECONDS)))
+        confirm(Confirmed(send.token, await self._session.publish(send.messages, PUBLISH_TIMEOUT_SECONDS)))
         acknowledge(send.acks)
 
     async def _acknowledge_after(self, tasks: list[asyncio.Task[object]], acks: Sequence[Delivery]) -> None:

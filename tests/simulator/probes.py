@@ -7,7 +7,7 @@ from unittest import mock
 from structlog.testing import capture_logs
 
 from dueline.actors.invoker import cache
-from dueline.actors.invoker.held_messages import HeldMessages
+from dueline.actors.invoker.bulk_work import HeldMessages
 from tests.simulator.stage import Stage
 
 

@@ -10,12 +10,12 @@ from types import ModuleType
 
 # Each constant of the product, with the small values that may stand in for it.
 SMALL_VALUES = {
-    "actors.invoker.pending_work._DUE_TIMES_A_BATCH": (1, 2),
+    "actors.invoker.bursts._DUE_TIMES_A_BATCH": (1, 2),
     "actors.runtime.outbox_relay._NOTICES_AT_ONCE": (1, 3),
     "actors.runtime.outbox_relay._NOTICES_AFTER_FAILURE": (1,),
-    "actors.invoker.bulk_transitions._MAX_ROWS_OF_TIMERS": (1,),
-    "actors.invoker.bulk_transitions._MAX_SENDING_BYTES": (1, 2_000),
-    "actors.invoker.bulk_transitions._ROWS_A_TURN": (1, 5),
+    "actors.invoker.bulk_work._MAX_ROWS_OF_TIMERS": (1,),
+    "actors.invoker.bulk_work._MAX_SENDING_BYTES": (1, 2_000),
+    "actors.invoker.bulk_work._ROWS_A_TURN": (1, 5),
     "actors.gateway.handler._MAX_UNFORWARDED": (1, 2),
     "actors.generator._MAX_STARTS_A_TURN": (1, 3),
     "actors.generator._MAX_SWEEP_ROWS": (3,),
@@ -32,18 +32,18 @@ SMALL_VALUES = {
     "rules.runs.generation._MAX_BACKFILL_CANDIDATES": (1, 2),
     "rules.runs.late_times.MAX_SINGLE_ROWS": (0, 2),
     "actors.invoker.buffer_tail._HEAD_STARTS": (1, 2),
-    "actors.invoker.priority.SHARD_PREFETCH": (1, 2, 5),
-    "actors.invoker.priority._DUE_TIMES_A_TURN": (1, 2),
-    "actors.invoker.priority._OTHER_ITEMS_A_TURN": (1, 3),
+    "actors.invoker.bursts.SHARD_PREFETCH": (1, 2, 5),
+    "actors.invoker.bursts._DUE_TIMES_A_TURN": (1, 2),
+    "actors.invoker.bursts._OTHER_ITEMS_A_TURN": (1, 3),
     # A few starts then last as long as a real burst.
-    "actors.invoker.priority._SECONDS_A_START": (1.0,),
+    "actors.invoker.timing.SECONDS_A_START": (1.0,),
     # Below 0, every step is bulk work and every start is large.
     "actors.invoker.costs.MAX_LIGHT_ROWS": (-1, 0),
     "rules.runs.dispatch._MAX_SENDING_BYTES": (1, 2),
 }
 # Only together do these make a few schedules queue up as bulk work.
 _BULK_VALUES = {
-    "actors.invoker.bulk_transitions._ROWS_A_TURN": 0,
+    "actors.invoker.bulk_work._ROWS_A_TURN": 0,
     "rules.runs.late_times.MAX_SINGLE_ROWS": 0,
     "actors.invoker.buffer_tail._HEAD_STARTS": 1,
     "actors.invoker.costs.MAX_LIGHT_ROWS": -1,

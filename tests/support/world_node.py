@@ -9,7 +9,7 @@ from unittest import mock
 
 import msgspec
 
-from dueline.actors.invoker import priority
+from dueline.actors.invoker import bursts
 from dueline.actors.invoker.handler import Invoker
 from dueline.actors.metrics import Metrics
 from dueline.actors.runtime import supervisor
@@ -207,7 +207,7 @@ class VirtualNode:
         for role in SHARD_HOLDERS:
             self._actors[role].tell(ShardGained(fence))
         for role in topology.SHARDED_ROLES:
-            self._subscribe(role, topology.shard_queue(role, shard), priority.SHARD_PREFETCH)
+            self._subscribe(role, topology.shard_queue(role, shard), bursts.SHARD_PREFETCH)
 
     def lose(self, shard: int, *, handing_over: bool = False) -> None:
         del self.fences[shard]

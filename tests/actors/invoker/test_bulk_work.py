@@ -188,7 +188,7 @@ def test_a_command_that_waits_as_bulk_work_is_not_lost(world, monkeypatch, then)
     for name in names:
         world.put(name, every=1, overlap="buffer_all")
     world.restart(down_for=100)
-    monkeypatch.setattr("dueline.actors.invoker.bulk_transitions._ROWS_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bulk_work._ROWS_A_TURN", 1)
     world.node.freeze("invoker")
     world.send(topology.COMMANDS, [{"type": "pause", "schedule": name} for name in names], reply=False)
     world.node.take_turn("invoker")
@@ -204,7 +204,7 @@ def test_no_alarm_overtakes_a_completion_that_waits_as_bulk_work(world, monkeypa
     for number in range(12):
         world.put(f"job{number}", every=60, input="x" * 20_000, sla={"expected_end_time": "+5s"})
     world.advance_to(60)
-    monkeypatch.setattr("dueline.actors.invoker.bulk_transitions._ROWS_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bulk_work._ROWS_A_TURN", 1)
     world.queue("callback").hold()
     for start in world.take_starts():
         world.complete(start, time=60)

@@ -4,8 +4,7 @@ import itertools
 
 import pytest
 
-from dueline.actors.invoker.pending_work import PendingWork
-from dueline.actors.invoker.priority import SHARD_PREFETCH
+from dueline.actors.invoker.bursts import SHARD_PREFETCH, PendingWork
 from dueline.actors.runtime.sharded_writer import WorkBatch
 from dueline.broker import topology
 from dueline.messages.commands import Pause
@@ -93,8 +92,8 @@ def work_slowly(world, seconds):
 def test_an_event_that_waits_behind_a_long_burst_still_prevents_a_verdict(
     world, monkeypatch, limit, event, state
 ):
-    monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_BATCH", 1)
     for number in range(25):
         world.put(f"other{number}", every=60, queue="others", protocol="send")
     world.put(**limit, retry={"tries": 2})
@@ -112,9 +111,9 @@ def test_an_event_that_waits_behind_a_long_burst_still_prevents_a_verdict(
 
 
 def test_a_long_burst_neither_stops_for_its_own_confirms_nor_orders_a_start_twice(world, monkeypatch):
-    monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.priority._SECONDS_A_START", 1.2)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.invoker.timing.SECONDS_A_START", 1.2)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_BATCH", 1)
     names = [f"job{number}" for number in range(24)]
     for name in names:
         world.put(name, every=600)
@@ -129,9 +128,9 @@ def test_a_long_burst_neither_stops_for_its_own_confirms_nor_orders_a_start_twic
 
 
 def test_the_orders_of_a_long_burst_stay_good_while_they_wait_for_the_executor(world, monkeypatch):
-    monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.priority._SECONDS_A_START", 1.2)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.invoker.timing.SECONDS_A_START", 1.2)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_BATCH", 1)
     for number in range(24):
         world.put(f"job{number}", every=600)
     world.advance_to(599)
@@ -228,8 +227,8 @@ def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees
         "dueline.actors.invoker.cache._MAX_SCHEDULES", room_in_memory * world.store.shard_count
     )
     world.restart()
-    monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_BATCH", 1)
     world.put(every=60)
     run_id = world.trigger()
     world.advance_to(1)
@@ -255,8 +254,8 @@ def test_a_completion_that_waits_behind_its_schedule_s_next_due_time_still_frees
 def test_a_trigger_does_not_take_the_slot_from_a_time_that_waits_in_a_burst(
     world, monkeypatch, overlap, outcomes
 ):
-    monkeypatch.setattr("dueline.actors.invoker.priority._DUE_TIMES_A_TURN", 1)
-    monkeypatch.setattr("dueline.actors.invoker.pending_work._DUE_TIMES_A_BATCH", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_TURN", 1)
+    monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_BATCH", 1)
     put_neighbours(world, 12)
     world.advance_to(1)
     world.put(every=60, overlap=overlap)

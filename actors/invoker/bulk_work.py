@@ -1,0 +1,245 @@
+"""Queues the invoker's costly transitions, which share a small part of each turn so as to hold up no others.
+
+A schedule's inputs stay together and in order: while one waits here, all that follows it does too.
+"""
+
+import heapq
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ...broker.transport import Delivery
+from ...messages.internal import Due, Item, Marker, Requested, StartOrder
+from ...rules.runs.effects import Input, Resend, Rewind, Wake
+from ..runtime.sharded_writer import WorkBatch
+from .buffer_tail import is_command
+from .costs import MAX_LIGHT_ROWS, ROW_BYTES, count_late_times
+
+_ROWS_A_TURN = 1_500
+# When more urgent work has used up a turn, commands get this much more, and so does cheap work.
+_RESERVED_SHARE = 0.2
+# Large starts on their way to the broker. Everybody's starts queue behind them at the executor.
+_MAX_SENDING_BYTES = 8 * 1024 * 1024
+_MAX_ROWS_OF_TIMERS = 1_024
+# An order that only checks a queue is never answered.
+_CHECK_SECONDS = 0.5
+
+_EVENTS, _COMMANDS, _OTHERS = _URGENCIES = range(3)
+
+
+class BulkTransition:
+    """Collects the inputs of one schedule's costly transition while it waits."""
+
+    def __init__(self, shard: int, key: str, rows: int, payload_rows: int) -> None:
+        self.shard = shard
+        self.key = key
+        self.rows = rows
+        self.payload_rows = payload_rows
+        self.inputs: list[Input] = []
+        # They stay due in the store while they wait, and so they come again and again.
+        self.timers: dict[Wake | Resend | Rewind, None] = {}
+        self.has_events = False
+        self.has_commands = False
+
+    @property
+    def has_requests(self) -> bool:
+        return self.has_events or self.has_commands
+
+    def add(self, item: Input) -> None:
+        if isinstance(item, Wake | Resend | Rewind):
+            self.timers[item] = None
+            return
+        if type(item) is Requested:
+            self.has_commands |= is_command(item)
+            self.has_events |= not is_command(item)
+        elif type(item) is Due and not self.has_commands:
+            # The generator has begun again from the stored cursor.
+            self.inputs = [i for i in self.inputs if not (type(i) is Due and _replaces(item, i))]
+        self.inputs.append(item)
+
+    def urgencies(self) -> list[int]:
+        """Returns the queues that it waits in. With both events and commands, it goes with the first."""
+        return [_EVENTS] * self.has_events + [_COMMANDS] * self.has_commands or [_OTHERS]
+
+    def rank(self) -> tuple[int, int]:
+        """Returns its place among equally urgent work: cheapest first, then the most often due."""
+        return self.rows, -count_late_times(self.inputs)
+
+
+def _replaces(new: Due, old: Due) -> bool:
+    return new.revision == old.revision and new.from_cursor <= old.from_cursor and old.cursor <= new.cursor
+
+
+class BulkWork:
+    def __init__(self) -> None:
+        self.waiting: dict[str, BulkTransition] = {}  # oldest first
+        self._ranked: list[list[tuple[tuple[int, int], int, BulkTransition]]] = [[] for _ in _URGENCIES]
+        self._numbers = itertools.count()
+        self._awaiting_room: deque[BulkTransition] = deque()
+        # By run: the size of its order, and when to stop waiting for the answer.
+        self._sending: dict[str, tuple[int, float]] = {}
+        self._rows_left = self._expected_rows = 0
+
+    def wake_time(self) -> float:
+        if any(self._ranked) or (self._awaiting_room and self._has_room()):
+            return -math.inf
+        times = (time for _, time in self._sending.values()) if self._awaiting_room else ()
+        return min(times, default=math.inf)
+
+    def add(
+        self, shard: int, key: str, inputs: Iterable[Input], rows: int = 0, payload_rows: int = 0
+    ) -> None:
+        transition = self.waiting.get(key)
+        before = transition and (transition.has_events, transition.has_commands)
+        transition = self.waiting.setdefault(
+            key, transition or BulkTransition(shard, key, rows, payload_rows)
+        )
+        for item in inputs:
+            transition.add(item)
+        if before != (transition.has_events, transition.has_commands):
+            for urgency in transition.urgencies():
+                heapq.heappush(self._ranked[urgency], (transition.rank(), next(self._numbers), transition))
+
+    def count_timers(self, shard: int) -> int:
+        return sum(
+            len(transition.timers) for transition in self.waiting.values() if transition.shard == shard
+        )
+
+    def forget(self, shard: int, *, keep_requests: bool) -> None:
+        """Drops a shard's work. All but outsiders' requests can be had from the store again."""
+        for transition in [transition for transition in self.waiting.values() if transition.shard == shard]:
+            transition.inputs, transition.timers = (
+                [item for item in transition.inputs if type(item) is Requested],
+                {},
+            )
+            if not (keep_requests and transition.inputs):
+                del self.waiting[transition.key]
+
+    def take(self, now: float) -> Iterator[tuple[int, str, list[Input]]]:
+        """Yields one turn's transitions. The caller must `charge` for each before it takes the next."""
+        self._sending = {run_id: entry for run_id, entry in self._sending.items() if entry[1] > now}
+        self._rows_left = _ROWS_A_TURN
+        left_over = []
+        for transition in self._in_order():
+            del self.waiting[transition.key]
+            timers = list(transition.timers)
+            # Each timer may send a start again.
+            most = max(1, _MAX_ROWS_OF_TIMERS // (transition.payload_rows or 1))
+            if timers[most:]:
+                left_over.append((transition, timers[most:]))
+            self._rows_left -= transition.rows
+            self._expected_rows = transition.rows
+            yield transition.shard, transition.key, [*transition.inputs, *timers[:most]]
+            transition.inputs, transition.timers = [], {}
+        # Only now, since a second transition in one turn would read what is not yet committed.
+        for transition, timers in left_over:
+            self.add(transition.shard, transition.key, timers, transition.rows, transition.payload_rows)
+
+    def charge(self, rows: int, orders: Iterable[Item], now: float) -> None:
+        """Counts a transition's real cost against the turn, and its large starts as being on their way."""
+        self._rows_left -= max(0, rows - self._expected_rows)
+        for order in orders:
+            if type(order) is StartOrder and len(order.body) > MAX_LIGHT_ROWS * ROW_BYTES:
+                until = now + _CHECK_SECONDS if order.if_queue_empty else order.not_after
+                self._sending[order.run_id] = len(order.body), until
+
+    def note_answer(self, run_id: str) -> None:
+        self._sending.pop(run_id, None)
+
+    def _has_room(self) -> bool:
+        return sum(size for size, _ in self._sending.values()) < _MAX_SENDING_BYTES
+
+    def _may_go(self, transition: BulkTransition) -> bool:
+        return transition.has_requests or transition.payload_rows <= MAX_LIGHT_ROWS or self._has_room()
+
+    def _in_order(self) -> Iterator[BulkTransition]:
+        """Yields the oldest, then the most urgent. A command and cheap work have a place in every turn."""
+        oldest = next(iter(self.waiting.values()), None)
+        if oldest and self._may_go(oldest):
+            yield oldest
+        while transition := self._next():
+            yield transition
+            if self._rows_left <= 0:
+                break
+        if transition is None or not transition.has_requests:
+            return
+        reserved_rows = int(_ROWS_A_TURN * _RESERVED_SHARE)
+        for urgency, max_rows in ((_COMMANDS, math.inf), (_OTHERS, reserved_rows)):
+            self._rows_left = reserved_rows
+            while self._rows_left > 0 and (transition := self._next_of(urgency, max_rows)):
+                yield transition
+
+    def _next_of(self, urgency: int, max_rows: float = math.inf) -> BulkTransition | None:
+        ranked = self._ranked[urgency]
+        while ranked and ranked[0][-1].rows <= max_rows:
+            transition = heapq.heappop(ranked)[-1]
+            if self.waiting.get(transition.key) is transition:
+                if transition.has_requests or transition.payload_rows <= MAX_LIGHT_ROWS:
+                    return transition
+                self._awaiting_room.append(transition)
+        return None
+
+    def _next(self) -> BulkTransition | None:
+        for urgency in _URGENCIES:
+            if transition := self._next_of(urgency):
+                return transition
+        while self._awaiting_room and self._has_room():
+            transition = self._awaiting_room.popleft()
+            if self.waiting.get(transition.key) is transition:
+                return transition
+        return None
+
+
+class _Held(NamedTuple):
+    message: Delivery | Marker
+    transitions: list[BulkTransition]
+    has_commands: bool = False
+
+
+class HeldMessages:
+    """Holds back one shard's acknowledgements and markers while requests before them wait as bulk work."""
+
+    def __init__(self) -> None:
+        self._held: list[_Held] = []
+
+    def release(
+        self,
+        shard: int,
+        work_batches: Iterable[WorkBatch],
+        markers: Iterable[Marker],
+        waiting: Mapping[str, BulkTransition],
+    ) -> tuple[list[Delivery], list[Item]]:
+        """Takes in a turn's messages, and returns the deliveries and the markers that need not wait."""
+        if not (waiting or self._held):
+            return [work_batch.delivery for work_batch in work_batches if work_batch.delivery], list(markers)
+        for work_batch in work_batches:
+            if work_batch.delivery:
+                requests = [item for item in work_batch.items if type(item) is Requested]
+                transitions = [
+                    transition
+                    for item in requests
+                    if (transition := waiting.get(item.key)) and transition.has_requests
+                ]
+                self._held.append(_Held(work_batch.delivery, transitions, any(map(is_command, requests))))
+        for marker in markers:
+            transitions = [
+                transition
+                for transition in waiting.values()
+                if transition.shard == shard and transition.has_events
+            ]
+            self._held.append(_Held(marker, transitions))
+
+        released, held, self._held, is_command_held = [], self._held, [], False
+        for entry in held:
+            # Commands are acknowledged in order, or a crash would repeat an earlier one but not a later one.
+            if any(waiting.get(t.key) is t for t in entry.transitions) or (
+                entry.has_commands and is_command_held
+            ):
+                self._held.append(entry)
+                is_command_held |= entry.has_commands
+            else:
+                released.append(entry.message)
+        deliveries = [each for each in released if isinstance(each, Delivery)]
+        return deliveries, [each for each in released if isinstance(each, Marker)]
