@@ -95,6 +95,9 @@ class CaseReader:
         return runs[::-1]
 
     def _slim(self, run: Run) -> Run:
-        self._bytes += sum(len(value or "") for value in (run.result, run.input, run.progress, run.error))
-        run.result = run.input = run.progress = None
+        current = run.current_try
+        self._bytes += sum(
+            len(value or "") for value in (current.result, run.input, current.progress, current.error)
+        )
+        current.result = run.input = current.progress = None
         return run

@@ -110,4 +110,4 @@ class ShardCache:
 
 
 def _run_bytes(run: Run) -> int:
-    return len(run.input or b"") + len(run.progress or b"")
+    return len(run.input or b"") + len(run.current_try.progress or b"")

@@ -16,7 +16,7 @@ from suite.results import Figures
 from dueline.definitions.definition_reader import read_definition
 from dueline.messages.names import DEFAULT_NAMESPACE, format_run_id, schedule_key, shard_of
 from dueline.rules.runs.effects import Transition
-from dueline.rules.runs.model import Revision, Run, Schedule, ScheduleRecord
+from dueline.rules.runs.model import Revision, Run, Schedule, ScheduleRecord, Try
 from dueline.sdk import Client
 from dueline.store.opening import open_store
 from dueline.store.shard.writes import ShardWrite
@@ -121,9 +121,7 @@ def _succeeded(key: str, due: int) -> Run:
         attempt=1,
         definition_revision=1,
         dispatch_time=due + 0.002,
-        sent_time=due + 0.01,
         counted=True,
-        start_time=due + 0.02,
         close_time=due + 0.5,
-        completion_time=due + 0.51,
+        current_try=Try(sent_time=due + 0.01, start_time=due + 0.02, completion_time=due + 0.51),
     )

@@ -106,14 +106,15 @@ def _is_news(run: Run, transition: Transition) -> bool:
 
 
 def _detail(run: Run) -> str:
+    current = run.current_try
     blocker = parse_run_id(run.blocked_by or "")
     other = f"the run due {_clock(blocker.nominal_time)}" if blocker else "other runs"
     times = f" ({run.count:,} due times)" if run.count > 1 else ""
     match run.state:
         case "deferred":
             return f"waits for {other}"
-        case "running" if run.try_number > 1:
-            return f"try {run.try_number}"
+        case "running" if current.number > 1:
+            return f"try {current.number}"
         case "running":
             waited = run.desired_time - run.actual_time
             return f"after waiting {format_duration(waited)} for {other}" if run.was_deferred else ""
@@ -122,13 +123,13 @@ def _detail(run: Run) -> str:
         case "missed":
             return MISS_EXPLANATIONS[run.reason or ""] + times
         case "retrying":
-            return f"try {run.try_number - 1}: {_one_line(run.earlier_tries[-1].error or '')}"
-    result = unpack_value(run.result)
+            return f"try {current.number - 1}: {_one_line(run.earlier_tries[-1].error or '')}"
+    result = unpack_value(current.result)
     output = result.get("output") if isinstance(result, dict) else result
-    said = _one_line(run.error or ("" if output is None else str(output).strip().rpartition("\n")[2]))
-    if run.start_time is None or run.close_time is None:
+    said = _one_line(current.error or ("" if output is None else str(output).strip().rpartition("\n")[2]))
+    if current.start_time is None or run.close_time is None:
         return said
-    return f"took {format_duration(run.close_time - run.start_time)}" + (f": {said}" if said else "")
+    return f"took {format_duration(run.close_time - current.start_time)}" + (f": {said}" if said else "")
 
 
 def _one_line(text: str) -> str:

@@ -71,10 +71,14 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
         if self.definition.protocol == "celery":
             return False
         taken = sorted(filter(was_taken, self.known.values()), key=lambda run: run.buffered_time)
-        return self.definition.claims or (bool(taken) and all(run.announced for run in taken[-3:]))
+        return self.definition.claims or (
+            bool(taken) and all(run.current_try.announced for run in taken[-3:])
+        )
 
     def is_recent(self, run: Run) -> bool:
-        return run.close_time is None or max(run.close_time, run.completion_time or 0) >= self.since
+        return (
+            run.close_time is None or max(run.close_time, run.current_try.completion_time or 0) >= self.since
+        )
 
     def blocker_of(self, run: Run) -> Run | None:
         return self.known.get(run.blocked_by or "")

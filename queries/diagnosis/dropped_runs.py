@@ -55,7 +55,7 @@ def dropped_run(facts: Facts, run: Run) -> Account:
         )
         advice = 'If not every time has to run, set `catchup = "latest"` or `overlap = "buffer_one"`.'
     else:
-        expired = facts.at(run.expires_at or run.close_time or facts.now)
+        expired = facts.at(run.current_try.expires_at or run.close_time or facts.now)
         opening = f"It was missed: it was still waiting when its catchup window ended, at {expired}."
         advice = _WINDOW_ADVICE
     if run.cause == "scheduler_delay" and run.reason in ("overlap", "replaced"):
@@ -88,21 +88,23 @@ def _blame(facts: Facts, run: Run) -> Account:
     blocker, holder = facts.blocker, blocker_name(facts, run)
     if run.cause == "scheduler_delay":
         return _scheduler_delay(facts, run)
-    error = run.publish_error or (blocker.publish_error if blocker else None)
+    error = run.current_try.publish_error or (blocker.current_try.publish_error if blocker else None)
     if run.cause == "broker" or (run.cause == "no_worker" and is_queue_missing(error)):
-        whose = "it" if run.publish_error else f"{holder}, which held the slot"
+        whose = "it" if run.current_try.publish_error else f"{holder}, which held the slot"
         return Account(
             [f"The broker had not accepted {whose}{f': {error}' if error else ''}."], [publish_advice(error)]
         )
     if run.cause == "late_callback":
         sentence = f"The job is not at fault: {holder} had finished"
-        if blocker and blocker.close_time and blocker.completion_time:
-            lag = format_duration(blocker.completion_time - blocker.close_time)
+        if blocker and blocker.close_time and blocker.current_try.completion_time:
+            lag = format_duration(blocker.current_try.completion_time - blocker.close_time)
             sentence += f" at {facts.at(blocker.close_time)}, but its completion arrived {lag} later."
         else:
             sentence += ", but its completion arrived too late."
         return Account([sentence], [LATE_CALLBACK_ADVICE])
-    if run.cause == "no_worker" or (blocker and (blocker.start_time or 0) > (run.close_time or facts.now)):
+    if run.cause == "no_worker" or (
+        blocker and (blocker.current_try.start_time or 0) > (run.close_time or facts.now)
+    ):
         return Account([f"The slot was held by {holder}, which no worker had taken."], [worker_advice(facts)])
     return _previous_run(facts, run)
 
@@ -113,7 +115,7 @@ def _previous_run(facts: Facts, run: Run) -> Account:
         if run.policy == "allow_all":
             return Account(["As many runs as `max_running` allows were open."], ["Raise `max_running`."])
         return Account([f"The slot was held by {holder}."], [])
-    began = blocker.start_time or blocker.sent_time or blocker.buffered_time
+    began = blocker.current_try.start_time or blocker.current_try.sent_time or blocker.buffered_time
     held = format_duration((blocker.close_time or facts.now) - began)
     if blocker.state == "queued":
         sentence = f"The slot was held by {holder}, of which no worker has reported anything for {held}."
@@ -154,7 +156,7 @@ def _not_buffered(facts: Facts, run: Run) -> Account:
 
 
 def _not_picked_up(facts: Facts, run: Run) -> Account:
-    until = facts.at(run.expires_at or run.close_time or facts.now)
+    until = facts.at(run.current_try.expires_at or run.close_time or facts.now)
     if not facts.run_definition.capabilities.is_sent:
         return Account(
             [f"It was missed: the watched job had not reported by {until}."], [worker_advice(facts)]

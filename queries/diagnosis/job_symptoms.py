@@ -57,7 +57,7 @@ def _failures(case: Case) -> Iterator[Symptom]:
     ended = [run for run in case.runs if failed(run) or run.state == "succeeded"]
     streak = list(takewhile(failed, reversed(ended)))
     last = streak[0] if streak else None
-    error = f": {excerpt(last.error)}" if last and last.error else ""
+    error = f": {excerpt(last.current_try.error)}" if last and last.current_try.error else ""
     if case.record.status == "paused_on_failure":
         yield Symptom(
             "failing_runs", "warning", f"it paused itself after a failure{error}", last, len(streak)

@@ -25,9 +25,9 @@ def publish_delay(run: Run) -> float:
 
 
 def callback_latency(run: Run) -> float:
-    if run.completion_time is None or run.close_time is None:
+    if run.current_try.completion_time is None or run.close_time is None:
         return 0.0
-    return run.completion_time - run.close_time
+    return run.current_try.completion_time - run.close_time
 
 
 def overlap_wait(run: Run, now: float) -> float:

@@ -26,7 +26,7 @@ def _open(facts: Facts, run: Run) -> Account:
                 [f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."], []
             )
         holder = facts.schedule.active_runs.get(facts.schedule.record.holder or "")
-        silence = facts.now - (holder.heard_time or facts.now) if holder else 0.0
+        silence = facts.now - (holder.current_try.heard_time or facts.now) if holder else 0.0
         if silence >= facts.definition.heartbeat_timeout_seconds:
             sentence = "It is in the buffer until the run before it is heard from or lost"
             return Account([f"{sentence}: its worker has been silent for {format_duration(silence)}."], [])
@@ -37,12 +37,11 @@ def _open(facts: Facts, run: Run) -> Account:
     if run.state == "deferred":
         return _deferred(facts, run)
     if run.state == "retrying":
-        return Account(
-            [f"Try {run.try_number} will be sent at {facts.at(run.resend_time or facts.now)}."], []
-        )
+        resend_time = run.current_try.resend_time or facts.now
+        return Account([f"Try {run.current_try.number} will be sent at {facts.at(resend_time)}."], [])
     if run.state == "dispatching":
         sentence = f"It is being published (attempt {run.attempt}), and the broker has not confirmed it."
-        if error := run.publish_error:
+        if error := run.current_try.publish_error:
             return Account([sentence, f"The last error: {error}."], [publish_advice(error)])
         return Account([sentence], [])
 
@@ -70,7 +69,7 @@ def _queued(facts: Facts, run: Run) -> Account:
     definition, depth = facts.run_definition, facts.depth
     if not definition.capabilities.is_sent:
         return Account(["The job is started elsewhere, and has not reported yet."], [worker_advice(facts)])
-    waited = facts.now - (run.sent_time or facts.now)
+    waited = facts.now - (run.current_try.sent_time or facts.now)
     sent = f'It was sent to the queue "{definition.queue}" {format_duration(waited)} ago'
     sentences = [f"{sent}, and no worker has reported on it."]
     if depth is None:
@@ -93,14 +92,18 @@ def _queued(facts: Facts, run: Run) -> Account:
 
 
 def _running(facts: Facts, run: Run) -> Account:
-    began = run.start_time or run.alive_time or run.sent_time or facts.now
+    current = run.current_try
+    began = current.start_time or run.alive_time or current.sent_time or facts.now
     sentences = [f"It has been running{_on_worker(run)} for {format_duration(facts.now - began)}."]
-    if run.heard_time is not None:
-        sentences.append(f"Its worker was last heard from {format_duration(facts.now - run.heard_time)} ago.")
+    if current.heard_time is not None:
+        sentences.append(
+            f"Its worker was last heard from {format_duration(facts.now - current.heard_time)} ago."
+        )
     return Account(sentences, [])
 
 
 def _ended(facts: Facts, run: Run) -> Account:
+    current = run.current_try
     definition, closed = facts.run_definition, run.close_time or facts.now
     if run.state == "sent":
         sentence = f'It was sent to the queue "{definition.queue}" at {facts.at(closed)}.'
@@ -109,15 +112,15 @@ def _ended(facts: Facts, run: Run) -> Account:
         run.state, f"was {run.state}"
     )
     sentence = f"It {verb} at {facts.at(closed)}{_on_worker(run)}"
-    if run.start_time is not None:
-        sentence += f", after running for {format_duration(closed - run.start_time)}"
-    elif run.sent_time is not None:
-        sentence += f", {format_duration(closed - run.sent_time)} after it was sent"
+    if current.start_time is not None:
+        sentence += f", after running for {format_duration(closed - current.start_time)}"
+    elif current.sent_time is not None:
+        sentence += f", {format_duration(closed - current.sent_time)} after it was sent"
     elif run.attempt < 1:
         sentence += ", before it was sent"
     sentences, advice = [f"{sentence}."], []
-    if run.error:
-        sentences.append(f"The error: {excerpt(run.error)}.")
+    if current.error:
+        sentences.append(f"The error: {excerpt(current.error)}.")
     if run.stop_time is not None and run.attempt >= 1:
         policy = definition.overlap
         by_whom = f', by a command or by a newer start under `overlap = "{policy}"`' * policy.endswith(
@@ -125,20 +128,20 @@ def _ended(facts: Facts, run: Run) -> Account:
         )
         sentences.append(f"It had been told to stop at {facts.at(run.stop_time)}{by_whom}.")
 
-    if run.state == "timed_out" and run.start_time is None and run.alive_time is None:
+    if run.state == "timed_out" and current.start_time is None and run.alive_time is None:
         sentences.append("No worker ever reported on it.")
         advice.append(worker_advice(facts))
     elif run.state == "timed_out":
         advice.append("Make the job faster, or raise `timeout`.")
-    elif run.state == "lost" and run.start_time is not None:
+    elif run.state == "lost" and current.start_time is not None:
         advice.append(
             "See whether the worker died. If it was only too busy to report, raise `heartbeat_timeout`."
         )
     if run.state in FAILED_STATES and definition.retry.tries == 1 and definition.capabilities.is_sent:
         advice.append("If another try could succeed, set `retry = { tries = 3 }`.")
-    if run.completion_time is not None and run.completion_time - closed >= _NEEDS_ADVICE_SECONDS:
+    if current.completion_time is not None and current.completion_time - closed >= _NEEDS_ADVICE_SECONDS:
         sentences.append(
-            f"Its completion reached the scheduler {format_duration(run.completion_time - closed)} later."
+            f"Its completion reached the scheduler {format_duration(current.completion_time - closed)} later."
         )
         advice.append(LATE_CALLBACK_ADVICE)
     return Account(sentences, advice)
@@ -149,10 +152,11 @@ def _tries(run: Run) -> list[str]:
         return []
     last = run.earlier_tries[-1]
     error = f": {excerpt(last.error)}" if last.error else ""
-    return [f"This is try {run.try_number}; try {last.try_number} ended as {last.state}{error}."]
+    return [f"This is try {run.current_try.number}; try {last.try_number} ended as {last.state}{error}."]
 
 
 def _delays(facts: Facts, run: Run) -> Account:
+    current = run.current_try
     sentences, advice = [], []
     generating, end = generated_time(run) - run.actual_time, facts.revisions.end_of_pause
     if facts.was_put_late:
@@ -183,14 +187,18 @@ def _delays(facts: Facts, run: Run) -> Account:
             )
             advice += [LATE_CALLBACK_ADVICE] * (dispatched - freed >= _NEEDS_ADVICE_SECONDS)
     if (sent := first_sent_time(run)) is not None and sent - dispatched >= _NOTABLE_SECONDS:
-        error = f": {run.publish_error}" if run.publish_error else ""
+        error = f": {current.publish_error}" if current.publish_error else ""
         sentences.append(f"Publishing it took {format_duration(sent - dispatched)}{error}.")
-        advice += [publish_advice(run.publish_error)] * (sent - dispatched >= _NEEDS_ADVICE_SECONDS)
-    if run.sent_time and run.start_time and (pickup := run.start_time - run.sent_time) >= _NOTABLE_SECONDS:
+        advice += [publish_advice(current.publish_error)] * (sent - dispatched >= _NEEDS_ADVICE_SECONDS)
+    if (
+        current.sent_time
+        and current.start_time
+        and (pickup := current.start_time - current.sent_time) >= _NOTABLE_SECONDS
+    ):
         sentences.append(f"It waited {format_duration(pickup)} in its queue for a worker.")
         advice += [worker_advice(facts)] * (pickup >= _NEEDS_ADVICE_SECONDS)
     return Account(sentences, advice)
 
 
 def _on_worker(run: Run) -> str:
-    return f" on the worker {excerpt(run.worker)}" if run.worker else ""
+    return f" on the worker {excerpt(run.current_try.worker)}" if run.current_try.worker else ""

@@ -32,8 +32,12 @@ def queue_symptoms(case: Case) -> Iterator[Symptom]:
 
 def runs_to_look_for(runs: list[Run], now: float) -> list[Run]:
     """Whose queues are worth a look: the starts longest queued, and the last that expects no completion."""
-    old = [run for run in runs if run.sent_time is not None and now - run.sent_time >= LATE_SECONDS]
-    old.sort(key=lambda run: run.sent_time or 0)
+    old = [
+        run
+        for run in runs
+        if run.current_try.sent_time is not None and now - run.current_try.sent_time >= LATE_SECONDS
+    ]
+    old.sort(key=lambda run: run.current_try.sent_time or 0)
     queued, sent = ([run for run in old if run.state == state] for state in ("queued", "sent"))
     return queued[:_MAX_QUEUED_RUNS] + sent[-1:]
 
@@ -47,13 +51,13 @@ def is_with_a_worker(case: Case, run: Run) -> bool:
 
 
 def _missing_celery_queue(case: Case) -> Iterator[Symptom]:
-    refused = [run for run in case.known.values() if is_queue_missing(run.publish_error)]
+    refused = [run for run in case.known.values() if is_queue_missing(run.current_try.publish_error)]
     refused.sort(key=lambda run: run.buffered_time)
     if stuck := next((run for run in refused if run.state == "dispatching"), None):
         waited = case.now - stuck.buffered_time
         if waited >= LATE_SECONDS:
             detail = f"a start has waited {format_duration(waited)} for its Celery queue to exist"
-            evidence = f"The last error: {stuck.publish_error}."
+            evidence = f"The last error: {stuck.current_try.publish_error}."
             yield Symptom("no_consumers", "critical", detail, stuck, waited, evidence)
     elif past := [run for run in refused if case.is_recent(run)]:
         detail = f"{counted(len(past), 'start')} held up while its Celery queue did not exist"
@@ -63,10 +67,10 @@ def _missing_celery_queue(case: Case) -> Iterator[Symptom]:
 
 
 def _was_queued(blocker: Run, dropped: Run) -> bool:
-    if dropped.state not in ("skipped", "missed") or blocker.start_time is None or blocker.sent_time is None:
+    sent_time, start_time = blocker.current_try.sent_time, blocker.current_try.start_time
+    if dropped.state not in ("skipped", "missed") or start_time is None or sent_time is None:
         return False
-    waited = blocker.start_time - blocker.sent_time
-    return waited >= LATE_SECONDS and blocker.start_time > (dropped.close_time or 0)
+    return start_time - sent_time >= LATE_SECONDS and start_time > (dropped.close_time or 0)
 
 
 def _is_deserted(queue: WorkQueue) -> bool:
@@ -76,14 +80,18 @@ def _is_deserted(queue: WorkQueue) -> bool:
 
 
 def _unread(case: Case, run: Run, queue: WorkQueue) -> Symptom | None:
-    newer = sum((other.sent_time or 0) > (run.sent_time or 0) for other in case.runs)
+    newer = sum((other.current_try.sent_time or 0) > (run.current_try.sent_time or 0) for other in case.runs)
     if queue.depth is None or not _is_deserted(queue) or queue.depth.ready <= newer:
         return None
     return Symptom("no_consumers", "critical", "nothing reads what it sends", run, 0, _described(queue))
 
 
 def _untaken(case: Case, run: Run, queue: WorkQueue) -> Symptom | None:
-    waited, depth, evidence = case.now - (run.sent_time or case.now), queue.depth, _described(queue)
+    waited, depth, evidence = (
+        case.now - (run.current_try.sent_time or case.now),
+        queue.depth,
+        _described(queue),
+    )
     detail = f"a start has been queued for {format_duration(waited)}"
     if _is_deserted(queue):
         return Symptom("no_consumers", "critical", detail, run, waited, evidence)

@@ -77,10 +77,10 @@ def _late_generation(case: Case) -> Iterator[Symptom]:
 
 def _stuck_starts(case: Case) -> Iterator[Symptom]:
     for run in case.open_runs if case.shard_is_owned else ():
-        if run.state == "dispatching" and not is_queue_missing(run.publish_error):
+        if run.state == "dispatching" and not is_queue_missing(run.current_try.publish_error):
             began = run.dispatch_time if run.earlier_tries else first_dispatch_time(run)
             waited = case.now - (began or case.now)
-            if waited >= LATE_SECONDS or (run.publish_error and run.attempt > 1):
+            if waited >= LATE_SECONDS or (run.current_try.publish_error and run.attempt > 1):
                 detail = (
                     f"a start has gone unconfirmed for {format_duration(waited)}, at attempt {run.attempt}"
                 )
@@ -88,7 +88,7 @@ def _stuck_starts(case: Case) -> Iterator[Symptom]:
 
 
 def _late_publishing(case: Case) -> Iterator[Symptom]:
-    runs = [run for run in case.recent if not is_queue_missing(run.publish_error)]
+    runs = [run for run in case.recent if not is_queue_missing(run.current_try.publish_error)]
     expired = [r for r in runs if r.reason == "buffer_expired" and r.cause in ("broker", "scheduler_delay")]
     if expired:
         detail = f"{counted(len(expired), 'start')} missed as buffer_expired with nothing running"
@@ -109,7 +109,7 @@ def _delay(run: Run) -> float:
 
 
 def _broker_error(run: Run) -> str | None:
-    return run.publish_error and f"The last error: {run.publish_error}."
+    return run.current_try.publish_error and f"The last error: {run.current_try.publish_error}."
 
 
 def _slow_completions(case: Case) -> Iterator[Symptom]:

@@ -29,12 +29,12 @@ def generated_time(run: Run) -> float:
 
 def was_taken(run: Run) -> bool:
     """Whether any worker has said anything about it."""
-    return bool(run.start_time or run.alive_time or run.completion_time)
+    return bool(run.current_try.start_time or run.alive_time or run.current_try.completion_time)
 
 
 def began(run: Run) -> float | None:
     """When the job began, or failing word of that, when it could have."""
-    return run.start_time or run.sent_time
+    return run.current_try.start_time or run.current_try.sent_time
 
 
 def duration(run: Run, now: float) -> float:
@@ -46,10 +46,11 @@ def first_dispatch_time(run: Run) -> float | None:
 
 
 def first_sent_time(run: Run) -> float | None:
-    return run.earlier_tries[0].sent_time if run.earlier_tries else run.sent_time
+    return run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
 
 
 def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool = False) -> list[Span]:
+    current = run.current_try
     begin = run.buffered_time if run.manual else run.actual_time
     if begin > now and run.is_open:
         return []  # jitter holds it back
@@ -59,8 +60,8 @@ def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool =
 
     tries = [_Try(p.sent_time, p.start_time, p.close_time, p.completed) for p in run.earlier_tries]
     if run.state != "retrying":
-        start_time = run.start_time or (None if run.earlier_tries else _first_sign_of_life(run))
-        tries.append(_Try(run.sent_time, start_time, run.close_time, run.completion_time is not None))
+        start_time = current.start_time or (None if run.earlier_tries else _first_sign_of_life(run))
+        tries.append(_Try(current.sent_time, start_time, run.close_time, current.completion_time is not None))
     spans: list[Span] = []
     for index, (sent_time, start_time, close_time, completed) in enumerate(tries):
         if index:
@@ -94,7 +95,7 @@ def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
 
 def _first_sign_of_life(run: Run) -> float | None:
     """A heartbeat or a step shows that the job had begun. Its completion does not show when."""
-    is_completion = run.completion_time is not None and run.alive_time == run.close_time
+    is_completion = run.current_try.completion_time is not None and run.alive_time == run.close_time
     return None if is_completion else run.alive_time
 
 

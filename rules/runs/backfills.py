@@ -46,7 +46,7 @@ def begin_backfill(draft: Draft, command: Backfill) -> dict[str, object]:
         cursor=math.ceil(from_time) - 1,
         policy=command.overlap or ("allow_all" if definition.overlap == "allow_all" else "buffer_all"),
         only=command.only,
-        turn=min((run.turn for run in draft.waiting() if run.from_backfill), default=0),
+        position=min((run.backfill_position for run in draft.waiting() if run.from_backfill), default=0),
     )
     record.backfills += (backfill,)
     return {"backfill_id": format_backfill_id(draft.key, backfill.suffix), "left_out": left_out}
@@ -73,8 +73,8 @@ def on_backfill_times(draft: Draft, times: BackfillTimes) -> None:
     complete = len(starts) == len(times.starts)
     for due in starts:
         unjittered = DueTime(due.nominal_time, due.nominal_time, due.previous_nominal_time)
-        backfill.turn += 1
-        add_start(draft, unjittered, backfill.suffix, backfill.policy).turn = backfill.turn
+        backfill.position += 1
+        add_start(draft, unjittered, backfill.suffix, backfill.policy).backfill_position = backfill.position
     backfill.buffered += len(starts)
     backfill.ahead += len(starts)
     backfill.cursor, backfill.asked = times.cursor if complete else starts[-1].nominal_time, 0
@@ -93,7 +93,7 @@ def ask_for_more(draft: Draft) -> float | None:
     free = _SHARED_ROOM - len(unsent) - draft.tail_size - sum(backfill.asked for backfill in backfills)
 
     for backfill in sorted(
-        backfills, key=lambda backfill: (unsent_by_suffix[backfill.suffix], backfill.turn)
+        backfills, key=lambda backfill: (unsent_by_suffix[backfill.suffix], backfill.position)
     ):
         share = _SHARED_ROOM // len(backfills)
         if backfill.policy != "allow_all":

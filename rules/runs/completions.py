@@ -23,14 +23,14 @@ def with_status_of_shutdown(event: Completed, run: Run) -> Completed:
 
 
 def on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None:
-    if run.completion_time is not None:
+    if run.current_try.completion_time is not None:
         if _is_watched_rerun(draft, run, event, time):
             _take_rerun(draft, draft.edit(run), event, time)
         else:
             draft.measure("callback_ignored", 1, "duplicate")
         return
     run = note_alive(draft, draft.edit(run), min(time, event.start_time or time))
-    run.completion_time = draft.now
+    run.current_try.completion_time = draft.now
     count_action(draft, run)
     if not run.is_open:
         _correct(draft, run, event, time)
@@ -49,10 +49,10 @@ def on_earlier_try(draft: Draft, run: Run, event: Event, time: float) -> None:
         draft.measure("callback_ignored", 1, "stale_try")
         return
     run = draft.edit(run)
-    retry_is_unsent = run.state == "retrying" or (run.state == "dispatching" and run.backing_off)
+    retry_is_unsent = run.state == "retrying" or (run.state == "dispatching" and run.current_try.backing_off)
     if event.status == "succeeded" and retry_is_unsent and past is run.earlier_tries[-1]:
         take_back_retry(draft, run)
-        run.completion_time = draft.now
+        run.current_try.completion_time = draft.now
         _take_outcome(draft, run, event, time)
         end_run(draft, run, "succeeded", time)
         _after_completion(draft, run, time)
@@ -83,7 +83,8 @@ def _is_watched_rerun(draft: Draft, run: Run, event: Completed, time: float) -> 
 def _take_rerun(draft: Draft, run: Run, event: Completed, time: float) -> None:
     """Like a correction, it recounts nothing."""
     keep_as_earlier_try(run, run.state, run.close_time or time)
-    run.start_time, run.completion_time = None, draft.now
+    run.current_try.number += 1
+    run.current_try.start_time, run.current_try.completion_time = None, draft.now
     _rewrite_outcome(draft, run, event, time)
 
 
@@ -101,10 +102,14 @@ def _after_completion(draft: Draft, run: Run, time: float) -> None:
 
 
 def _take_outcome(draft: Draft, run: Run, event: Completed, time: float) -> None:
-    run.result, run.error, run.worker = event.result, event.error, event.worker or run.worker
-    known_before = run.start_time is not None
-    start_time = run.start_time if event.start_time is None else event.start_time
-    run.start_time = None if start_time is None else min(start_time, time)
+    run.current_try.result, run.current_try.error, run.current_try.worker = (
+        event.result,
+        event.error,
+        event.worker or run.current_try.worker,
+    )
+    known_before = run.current_try.start_time is not None
+    start_time = run.current_try.start_time if event.start_time is None else event.start_time
+    run.current_try.start_time = None if start_time is None else min(start_time, time)
     if not known_before and run.is_open:
         measure_pickup(draft, run)
 
@@ -112,7 +117,7 @@ def _take_outcome(draft: Draft, run: Run, event: Completed, time: float) -> None
 def _correct(draft: Draft, run: Run, event: Completed, time: float) -> None:
     """A completion after a verdict changes the record, and nothing that followed from the verdict."""
     if run.state == "timed_out":
-        began = event.start_time or run.start_time or run.sent_time or time
+        began = event.start_time or run.current_try.start_time or run.current_try.sent_time or time
         corrects = time - began <= (time_limit(run, draft.definition_of(run)) or 0.0)
     else:
         corrects = run.state in ("lost", "missed") or run.reason == "deleted"

@@ -54,7 +54,7 @@ def dispatch(draft: Draft, run: Run) -> None:
         record.holder = run.run_id
         run.blocked_by = record.last_holder if run.was_deferred else None
     run.definition_revision = record.definition_revision
-    run.expires_at = deadline_of(draft, run)
+    run.current_try.expires_at = deadline_of(draft, run)
     attempt(draft, run, 1)
     if not run.manual:
         use_actions(draft, 1)
@@ -63,8 +63,8 @@ def dispatch(draft: Draft, run: Run) -> None:
 def attempt(draft: Draft, run: Run, number: int) -> None:
     run = draft.move(run, "dispatching")
     run.first_dispatch_time = run.first_dispatch_time or run.dispatch_time
-    run.attempt, run.dispatch_time, run.backing_off = number, draft.now, False
-    run.resend_time = answer_time(draft, number)
+    run.attempt, run.dispatch_time, run.current_try.backing_off = number, draft.now, False
+    run.current_try.resend_time = answer_time(draft, number)
     draft.to_send[run.run_id] = run
 
 
@@ -77,12 +77,12 @@ def longest_wait_to_resend(draft: Draft, run: Run) -> float:
     """From the moment that the run entered its state."""
     if run.state == "retrying":
         retry = draft.definition_of(run).retry
-        return doubled(retry.backoff_seconds, run.try_number - 2, retry.max_backoff_seconds)
-    return doubled(_FIRST_BACKOFF_SECONDS if run.backing_off else ANSWER_SECONDS, run.attempt - 1)
+        return doubled(retry.backoff_seconds, run.current_try.number - 2, retry.max_backoff_seconds)
+    return doubled(_FIRST_BACKOFF_SECONDS if run.current_try.backing_off else ANSWER_SECONDS, run.attempt - 1)
 
 
 def attempt_again(draft: Draft, run: Run) -> None:
-    if run.expires_at is not None and run.expires_at <= draft.now:
+    if run.current_try.expires_at is not None and run.current_try.expires_at <= draft.now:
         # Its action goes back first: a schedule that only this start exhausted has still missed it.
         use_actions(draft, -1)
         drops.miss(draft, run, "buffer_expired", drops.fault_of_unsent(run))
@@ -96,9 +96,9 @@ def check_queue(draft: Draft, run: Run) -> None:
     if draft.record.status == "deleted" and draft.definition_of(run).claims:
         drops.skip_inactive(draft, run)
         return
-    waited = draft.now - (run.sent_time or draft.now)
+    waited = draft.now - (run.current_try.sent_time or draft.now)
     if draft.definition_of(run).claims:
-        run.resend_time = draft.now + _queue_check_seconds(draft, waited)
+        run.current_try.resend_time = draft.now + _queue_check_seconds(draft, waited)
     draft.to_send[run.run_id] = run
 
 
@@ -113,9 +113,13 @@ def on_published(draft: Draft, report: Published) -> None:
         return
     if report.error is not None:
         _on_publish_failed(draft, run, report)
-    elif report.try_number < run.try_number:
+    elif report.try_number < run.current_try.number:
         _on_earlier_try_confirmed(draft, run, report)
-    elif report.try_number == run.try_number and run.sent_time is None and run.state != "retrying":
+    elif (
+        report.try_number == run.current_try.number
+        and run.current_try.sent_time is None
+        and run.state != "retrying"
+    ):
         _on_confirmed(draft, draft.edit(run), report.time)
 
 
@@ -128,21 +132,23 @@ def count_action(draft: Draft, run: Run) -> None:
 
 def measure_pickup(draft: Draft, run: Run) -> None:
     """To be called when either time has just become known."""
-    if run.sent_time is not None and run.start_time is not None:
-        draft.measure("pickup_latency", max(0.0, run.start_time - run.sent_time))
+    if run.current_try.sent_time is not None and run.current_try.start_time is not None:
+        draft.measure("pickup_latency", max(0.0, run.current_try.start_time - run.current_try.sent_time))
 
 
 def _on_confirmed(draft: Draft, run: Run, time: float) -> None:
-    run.sent_time = time
-    _measure_confirm(draft, run, run.try_number, time)
+    run.current_try.sent_time = time
+    _measure_confirm(draft, run, run.current_try.number, time)
     measure_pickup(draft, run)
     definition = draft.definition_of(run)
     if definition.protocol == "send" and run.is_open:
         drops.close(draft, run, "sent", time)
     elif run.state == "dispatching":
         draft.move(run, "queued")
-        run.resend_time = draft.now + _queue_check_seconds(draft, 0.0) if definition.claims else None
-        run.backing_off = False
+        run.current_try.resend_time = (
+            draft.now + _queue_check_seconds(draft, 0.0) if definition.claims else None
+        )
+        run.current_try.backing_off = False
         draft.to_send.pop(run.run_id, None)
 
 
@@ -166,11 +172,11 @@ def _measure_confirm(draft: Draft, run: Run, try_number: int, time: float) -> No
 
 
 def _on_publish_failed(draft: Draft, run: Run, report: Published) -> None:
-    is_current = (report.try_number, report.attempt) == (run.try_number, run.attempt)
-    if run.state != "dispatching" or not is_current or run.backing_off:
+    is_current = (report.try_number, report.attempt) == (run.current_try.number, run.attempt)
+    if run.state != "dispatching" or not is_current or run.current_try.backing_off:
         return
     draft.measure("action_errors", 1, "start")
     run = draft.edit(run)
-    run.publish_error, run.backing_off = report.error, True
+    run.current_try.publish_error, run.current_try.backing_off = report.error, True
     resend_time = draft.now + doubled(_FIRST_BACKOFF_SECONDS, run.attempt - 1)
-    run.resend_time = min(resend_time, run.expires_at or resend_time)
+    run.current_try.resend_time = min(resend_time, run.current_try.expires_at or resend_time)

@@ -88,6 +88,7 @@ class Draft:
         own = self.out.runs.get(run.run_id)
         if own is None:
             own = self.out.runs[run.run_id] = copy(run)
+            own.current_try = copy(run.current_try)
             if run.run_id in self.active_runs:
                 self.active_runs[run.run_id] = own
         return own
@@ -97,7 +98,7 @@ class Draft:
         run = self.edit(run)
         if run.suffix and (backfill := self.backfill(run.suffix)):
             backfill.ahead += (state in _NOT_PICKED_UP) - (run.state in _NOT_PICKED_UP)
-            backfill.picked_up |= state == "running" or run.completion_time is not None
+            backfill.picked_up |= state == "running" or run.current_try.completion_time is not None
         self.out.moves.append((run.state, state))
         run.state = state
         if run.is_active:

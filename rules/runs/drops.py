@@ -34,7 +34,7 @@ def close(
         record.freed_time = close_time
     run = draft.move(run, state)
     run.close_time, run.reason, run.cause = close_time, reason, cause
-    run.resend_time = run.heard_time = run.grant_time = None
+    run.current_try.resend_time = run.current_try.heard_time = run.current_try.grant_time = None
     draft.measure("runs", run.count, state, reason or "")
     return run
 
@@ -101,23 +101,23 @@ def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
         # The way was clear in time, but the news came late, or nobody was listening.
         cause = "scheduler_delay" if draft.context.listening_since > record.freed_time else "late_callback"
     run = draft.edit(run)
-    run.expires_at = deadline
+    run.current_try.expires_at = deadline
     miss(draft, run, "buffer_expired", cause)
 
 
 def blame_late_callback(draft: Draft, run: Run, close_time: float) -> None:
     """The starts dropped behind a run after it had really finished were not that run's fault."""
     for row in draft.prefetched.blocked.get(run.run_id, ()):
-        dropped_at = row.expires_at if row.reason == "buffer_expired" else row.close_time
+        dropped_at = row.current_try.expires_at if row.reason == "buffer_expired" else row.close_time
         was_blocked = row.attempt < 1 and row.reason in _BLOCKED_REASONS
         if was_blocked and dropped_at is not None and dropped_at > close_time:
             draft.edit(row).cause = "late_callback"
 
 
 def fault_of_unsent(run: Run) -> Cause:
-    if not run.publish_error:
+    if not run.current_try.publish_error:
         return "scheduler_delay"
-    return "no_worker" if is_queue_missing(run.publish_error) else "broker"
+    return "no_worker" if is_queue_missing(run.current_try.publish_error) else "broker"
 
 
 def at_running_cap(draft: Draft) -> bool:
@@ -136,7 +136,7 @@ def _behind(draft: Draft, run: Run, holder: Run) -> Run:
 
 def _fault_of(draft: Draft, holder: Run, run: Run) -> Cause:
     if holder.state == "dispatching":
-        if holder.publish_error:
+        if holder.current_try.publish_error:
             return fault_of_unsent(holder)
         if holder.buffered_time == run.buffered_time and not (holder.manual or run.manual):
             return "scheduler_delay"  # they met only because one catch-up brought both

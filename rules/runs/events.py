@@ -35,7 +35,7 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
         draft.measure("callback_ignored", 1, "unknown")
     elif type(event) is Step:
         _on_step(draft, run, event, time)
-    elif event.try_number < run.try_number:
+    elif event.try_number < run.current_try.number:
         on_earlier_try(draft, run, event, time)
     elif isinstance(event, Completed):
         on_completed(draft, run, event, time)
@@ -53,7 +53,12 @@ def _on_expired(draft: Draft, event: Expired) -> None:
     """A try that expired for any other reason than its catchup window is about to time out."""
     run = draft.find(event.run_id or "")
     is_waiting = run is not None and run.state in ("dispatching", "queued") and run.attempt >= 1
-    if run and is_waiting and run.expires_at is not None and run.expires_at <= draft.now:
+    if (
+        run
+        and is_waiting
+        and run.current_try.expires_at is not None
+        and run.current_try.expires_at <= draft.now
+    ):
         if draft.record.status == "deleted":
             drops.skip_inactive(draft, run)
         else:
@@ -71,14 +76,16 @@ def _on_step(draft: Draft, run: Run, event: Step, time: float) -> None:
     else:
         run = note_alive(draft, draft.edit(run), time)
         run.steps = {**run.steps, event.step: msgspec.structs.replace(times, **{field: time})}
-        if event.try_number == run.try_number and run.state in ("dispatching", "queued"):
+        if event.try_number == run.current_try.number and run.state in ("dispatching", "queued"):
             _now_running(draft, run)
 
 
 def _was_sent(run: Run, try_number: int) -> bool:
     if run.attempt < 1:
         return False
-    return try_number < run.try_number or (try_number == run.try_number and run.state != "retrying")
+    return try_number < run.current_try.number or (
+        try_number == run.current_try.number and run.state != "retrying"
+    )
 
 
 def _may_go_on(run: Run) -> bool:
@@ -86,25 +93,28 @@ def _may_go_on(run: Run) -> bool:
 
 
 def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bool) -> bool:
-    if event.claim is not None and event.claim == run.claim:
+    if event.claim is not None and event.claim == run.current_try.claim:
         if run.is_open:
             run = draft.edit(run)
-            run.heard_time = draft.now
+            run.current_try.heard_time = draft.now
             # The first answer was late or lost, so the job has not begun yet.
-            if run.grant_time is not None and draft.now < (run.start_time or 0.0) + _MAX_CLAIMING_SECONDS:
-                run.grant_time = draft.now
+            if (
+                run.current_try.grant_time is not None
+                and draft.now < (run.current_try.start_time or 0.0) + _MAX_CLAIMING_SECONDS
+            ):
+                run.current_try.grant_time = draft.now
         return _may_go_on(run)
-    if run.announced if event.claim is None else run.claim is not None:
+    if run.current_try.announced if event.claim is None else run.current_try.claim is not None:
         draft.measure("callback_ignored", 1, "duplicate")
-        if event.claim is None and time < (run.start_time or math.inf):
+        if event.claim is None and time < (run.current_try.start_time or math.inf):
             note_alive(draft, run, time)  # a second worker had the start too, and began first
-        return event.claim is None and run.claim is None and _may_go_on(run)
+        return event.claim is None and run.current_try.claim is None and _may_go_on(run)
     if not run.is_open:
-        if run.completion_time is None and event.claim is None and run.state != "sent":
+        if run.current_try.completion_time is None and event.claim is None and run.state != "sent":
             note_alive(draft, run, time)
         if run.state == "sent":
             _note_start(draft, run, event, time)
-        elif run.completion_time is not None:
+        elif run.current_try.completion_time is not None:
             close_time = run.close_time or time
             # A verdict may have closed the run before any worker had it, and then proves no start.
             if min(time, run.alive_time or time) <= close_time:
@@ -116,9 +126,9 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
     run = _note_start(draft, run, event, time)
     _now_running(draft, run)
     if event.claim is not None:
-        run.heard_time = draft.now
+        run.current_try.heard_time = draft.now
         # The job cannot have begun before the answer, however long ago it was asked for.
-        run.grant_time = draft.now if awaited else None
+        run.current_try.grant_time = draft.now if awaited else None
     return _may_go_on(run)
 
 
@@ -127,7 +137,7 @@ def _refuses_first_claim(draft: Draft, run: Run, time: float) -> bool:
         drops.close(draft, run, stopped_state(run.stop), draft.now)
     elif draft.record.status == "deleted":
         drops.skip_inactive(draft, run)
-    elif run.expires_at is not None and time > run.expires_at:
+    elif run.current_try.expires_at is not None and time > run.current_try.expires_at:
         drops.miss(draft, run, "not_picked_up", "no_worker")
     else:
         return False
@@ -136,9 +146,13 @@ def _refuses_first_claim(draft: Draft, run: Run, time: float) -> bool:
 
 def _note_start(draft: Draft, run: Run, event: Started, time: float) -> Run:
     run = draft.edit(run)
-    run.announced, run.claim, run.worker = True, run.claim or event.claim, run.worker or event.worker
-    if run.start_time is None:
-        run.start_time, run.grant_time = time, None
+    run.current_try.announced, run.current_try.claim, run.current_try.worker = (
+        True,
+        run.current_try.claim or event.claim,
+        run.current_try.worker or event.worker,
+    )
+    if run.current_try.start_time is None:
+        run.current_try.start_time, run.current_try.grant_time = time, None
         measure_pickup(draft, run)
     return run
 
@@ -146,16 +160,16 @@ def _note_start(draft: Draft, run: Run, event: Started, time: float) -> Run:
 def _now_running(draft: Draft, run: Run) -> None:
     count_action(draft, run)
     draft.move(run, "running")
-    run.resend_time, run.backing_off = None, False
+    run.current_try.resend_time, run.current_try.backing_off = None, False
 
 
 def _on_heartbeat(draft: Draft, run: Run, event: Heartbeat, time: float) -> bool:
     run = note_alive(draft, run, time)
     if run.is_open:
         run = draft.edit(run)
-        run.heard_time, run.worker = draft.now, run.worker or event.worker
+        run.current_try.heard_time, run.current_try.worker = draft.now, run.current_try.worker or event.worker
         _now_running(draft, run)
-    if event.progress is not None and time >= (run.progress_time or 0.0):
+    if event.progress is not None and time >= (run.current_try.progress_time or 0.0):
         run = draft.edit(run)
-        run.progress, run.progress_time = event.progress, time
+        run.current_try.progress, run.current_try.progress_time = event.progress, time
     return _may_go_on(run)

@@ -10,9 +10,9 @@ def expect(draft: Draft, waiting: Run) -> None:
     run, definition = draft.edit(waiting), draft.definition
     run.policy, run.attempt, run.dispatch_time = "allow_all", 1, draft.now
     run.definition_revision = draft.record.definition_revision
-    run.expires_at = timetable(definition.times).next_after(run.nominal_time)
+    run.current_try.expires_at = timetable(definition.times).next_after(run.nominal_time)
     if not run.manual and definition.backend != "v1":
         window_end = run.actual_time + definition.catchup_window_seconds
-        run.expires_at = min(window_end, run.expires_at or window_end)
+        run.current_try.expires_at = min(window_end, run.current_try.expires_at or window_end)
     draft.record.unslotted += 1
     draft.move(run, "queued")

@@ -1,8 +1,8 @@
-"""The state that rules read and stores keep. It is stored by position, so fields are only ever appended."""
+"""The state that rules read and stores keep. Fields of `array_like` structs are only ever appended."""
 
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ...messages.definition import Definition, Overlap
 from ...messages.states import OPEN_STATES, WAITING_STATES, BackfillScope, Cause, Reason, State, StopKind
@@ -34,8 +34,33 @@ class StepTimes(Struct, frozen=True, array_like=True):
     failure_time: float | None = None
 
 
-class Run(Struct, array_like=True, omit_defaults=True, gc=False):
-    """A row of the ledger. Only a Draft's own copy is ever changed."""
+class Try(Struct, gc=False):
+    """One try of a run, from its start's way to the broker until its completion. A retry is a new one."""
+
+    number: int = 1
+    expires_at: float | None = None
+    resend_time: float | None = None  # when to publish again, in whichever way the run's state calls for
+    publish_error: str | None = None
+    backing_off: bool = False
+    sent_time: float | None = None
+    worker: str | None = None
+    announced: bool = False  # a `started` has arrived
+    claim: str | None = None
+    grant_time: float | None = None
+    start_time: float | None = None
+    heard_time: float | None = None
+    progress: bytes | None = None
+    progress_time: float | None = None
+    completion_time: float | None = None  # when the completion was applied, not when the worker finished
+    result: bytes | None = None
+    error: str | None = None
+
+
+class Run(Struct, gc=False):
+    """A row of the ledger: a due time or a manual start, and what became of it.
+
+    Only a Draft's own copy is ever changed. `store/records.py` gives each field its place in the stored row.
+    """
 
     run_id: str
     nominal_time: int
@@ -46,54 +71,41 @@ class Run(Struct, array_like=True, omit_defaults=True, gc=False):
     buffered_time: float
     policy: Overlap
     state: State = "buffered"
-    attempt: int = 0
-    try_number: int = 1
-    # The definition frozen at attempt 1.
-    definition_revision: int | None = None
-    expires_at: float | None = None
-    dispatch_time: float | None = None
-    # When to publish again, in whichever way the state calls for.
-    resend_time: float | None = None
-    wake_time: float | None = None
-    sent_time: float | None = None
-    counted: bool = False
-    start_time: float | None = None
-    close_time: float | None = None
-    # When the completion was applied, as opposed to when the worker finished.
-    completion_time: float | None = None
-    result: bytes | None = None
-    error: str | None = None
-    worker: str | None = None
-    announced: bool = False  # a `started` has arrived
-    claim: str | None = None
-    grant_time: float | None = None
-    heard_time: float | None = None
-    reason: Reason | None = None
-    cause: Cause | None = None
-    blocked_by: str | None = None
+    input: bytes | None = None  # a trigger's own
+    backfill_position: int = 0  # orders the starts of backfills
+    generated_time: float | None = None  # set when the invoker got the start long after the generator made it
+    was_held_back: bool = False  # it got its row late because a catch-up had filled the buffer
     was_deferred: bool = False
+    # A row for dropped times may stand for many.
     count: int = 1
     last_nominal_time: int | None = None
-    # The earliest nominal time of the starts dropped behind this run, and when the latest was dropped.
-    blocked_from: int | None = None
-    blocked_until: float | None = None
-    publish_error: str | None = None
-    backing_off: bool = False
-    progress: bytes | None = None
-    progress_time: float | None = None
+
+    # Below 1 until the run is admitted. From then on it numbers the orders of the try that was last sent.
+    attempt: int = 0
+    definition_revision: int | None = None  # the definition that was frozen at admission
+    dispatch_time: float | None = None
+    first_dispatch_time: float | None = None  # set once a later attempt has replaced `dispatch_time`
+    counted: bool = False
+    wake_time: float | None = None
+    alive_time: float | None = (
+        None  # the earliest event of any try, which proves a start no later than itself
+    )
+    steps: dict[str, StepTimes] = {}  # replaced, never changed: copies of a run share it
     stop: StopKind | None = None
     stop_time: float | None = None
     stop_sent_time: float | None = None
     probe_time: float | None = None
-    turn: int = 0  # orders the starts of backfills
-    input: bytes | None = None  # a trigger's own
+
+    close_time: float | None = None
+    reason: Reason | None = None
+    cause: Cause | None = None
+    blocked_by: str | None = None
+    # The earliest nominal time of the starts dropped behind this run, and when the latest was dropped.
+    blocked_from: int | None = None
+    blocked_until: float | None = None
+
     earlier_tries: tuple[ClosedTry, ...] = ()
-    # The earliest event of any try. It proves a start no later than itself.
-    alive_time: float | None = None
-    steps: dict[str, StepTimes] = {}  # replaced, never changed: copies of a run share it
-    first_dispatch_time: float | None = None  # set once a later attempt has replaced `dispatch_time`
-    generated_time: float | None = None  # set when the invoker got the start long after the generator made it
-    was_held_back: bool = False  # it got its row late because a catch-up had filled the buffer
+    current_try: Try = field(default_factory=Try)
 
     @property
     def manual(self) -> bool:
@@ -123,7 +135,7 @@ class BackfillRecord(Struct, array_like=True):
     cursor: int
     policy: Overlap
     only: BackfillScope
-    turn: int
+    position: int
     buffered: int = 0
     # Its runs that no worker has yet, and whether workers have been seen to take any.
     ahead: int = 0

@@ -26,9 +26,9 @@ def announce_miss(draft: Draft, run: Run) -> None:
 def announce_failure(draft: Draft, run: Run) -> None:
     verb = {"failed": "failed", "timed_out": "timed out", "lost": "was lost"}[run.state]
     message = f"The run of {draft.key} due at {format_instant(run.nominal_time)} {verb}"
-    if run.try_number > 1:
-        message += f" on try {run.try_number}"
-    message += f": {run.error}" if run.error else "."
+    if run.current_try.number > 1:
+        message += f" on try {run.current_try.number}"
+    message += f": {run.current_try.error}" if run.current_try.error else "."
     notice = make_notice("run.failed", draft.namespace, run.run_id, message, run_record(draft.key, run))
     draft.out.notices.append(notice)
 

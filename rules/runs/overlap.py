@@ -87,15 +87,15 @@ def next_wake_time(draft: Draft) -> float | None:
 
 def may_be_lost(draft: Draft, holder: Run | None) -> bool:
     """Says whether the holder is silent past its limit, as it can be after an outage without being `lost`."""
-    if holder is None or holder.heard_time is None:
+    if holder is None or holder.current_try.heard_time is None:
         return False
-    return holder.heard_time + draft.definition_of(holder).heartbeat_timeout_seconds <= draft.now
+    return holder.current_try.heard_time + draft.definition_of(holder).heartbeat_timeout_seconds <= draft.now
 
 
 def queue_position(run: Run) -> tuple[bool, float, str]:
     """Regular starts and triggers go oldest first. Backfills come after them, and take turns."""
     if run.from_backfill:
-        return True, run.turn, run.suffix
+        return True, run.backfill_position, run.suffix
     return False, run.actual_time, run.suffix.zfill(20)
 
 
@@ -175,13 +175,18 @@ def _slot_was_free_in_time(draft: Draft, run: Run, holder: Run) -> bool:
 
     Times that an outage or a stall brought together do not count: `overlap` decides between those.
     """
-    began = holder.grant_time or holder.start_time or holder.sent_time or math.inf
+    began = (
+        holder.current_try.grant_time
+        or holder.current_try.start_time
+        or holder.current_try.sent_time
+        or math.inf
+    )
     return (
         draft.record.freed_time <= _due_since(run) < began
         and holder.buffered_time != run.buffered_time
         and run.actual_time >= draft.context.listening_since
-        and holder.try_number == run.count == 1
-        and not (holder.publish_error or holder.manual or run.manual)
+        and holder.current_try.number == run.count == 1
+        and not (holder.current_try.publish_error or holder.manual or run.manual)
     )
 
 
@@ -192,7 +197,9 @@ def _drop_for_overlap(draft: Draft, run: Run, holder: Run) -> None:
                 send_control(draft, holder, "probe")
             draft.edit(run).probe_time = draft.now
             return
-        answered = holder.heard_time is not None and holder.heard_time > run.probe_time
+        answered = (
+            holder.current_try.heard_time is not None and holder.current_try.heard_time > run.probe_time
+        )
         if not answered and draft.now < run.probe_time + _PROBE_SECONDS:
             return
     if not _may_have_ended(draft, holder, run):

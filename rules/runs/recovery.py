@@ -54,13 +54,19 @@ def recover(
         run
         for run in (*schedule.active_runs.values(), *others)
         if run.is_open
-        and (_is_undone(run, target) if is_reset else run.buffered_time <= from_time and not run.heard_time)
+        and (
+            _is_undone(run, target)
+            if is_reset
+            else run.buffered_time <= from_time and not run.current_try.heard_time
+        )
     ]
     for run in stale:
         if run.attempt < 1:
             drops.skip(draft, run, "recovered")
         else:
-            drops.close(draft, run, "lost", now).error = "it was open when the store was recovered"
+            drops.close(
+                draft, run, "lost", now
+            ).current_try.error = "it was open when the store was recovered"
     backfill_count = 0 if is_reset else len(record.backfills)
     record.backfills = record.backfills if is_reset else ()
 

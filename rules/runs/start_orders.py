@@ -25,13 +25,13 @@ def start_order(draft: Draft, run: Run) -> StartOrder:
     return StartOrder(
         key=draft.key,
         run_id=run.run_id,
-        try_number=run.try_number,
+        try_number=run.current_try.number,
         attempt=run.attempt,
         queue=definition.queue,
         encoding=definition.encoding,
         body=body,
         backfill=run.from_backfill,
-        not_after=min(not_after, run.expires_at or not_after),
+        not_after=min(not_after, run.current_try.expires_at or not_after),
         if_queue_empty=run.state == "queued",
         celery_headers=headers,
     )
@@ -41,10 +41,10 @@ def _celery_task(draft: Draft, run: Run, definition: Definition) -> CeleryTask:
     # A revocation reaches only the workers that are up, so the task itself says when its try is given up.
     given_up_at = draft.now + (definition.timeout_seconds or math.inf)
     return celery_task(
-        format_task_id(run.run_id, run.try_number),
+        format_task_id(run.run_id, run.current_try.number),
         definition.task or draft.name,
         unpack_value(run.input or definition.input),
-        begin_by=min(given_up_at, run.expires_at or given_up_at),
+        begin_by=min(given_up_at, run.current_try.expires_at or given_up_at),
         retry_by=given_up_at,
     )
 
@@ -54,7 +54,7 @@ def _start(draft: Draft, run: Run, definition: Definition) -> Start:
     namespace, name = split_key(draft.key)
     return Start(
         run_id=run.run_id,
-        try_number=run.try_number,
+        try_number=run.current_try.number,
         namespace=namespace,
         schedule=name,
         task=definition.task or name,
@@ -66,7 +66,9 @@ def _start(draft: Draft, run: Run, definition: Definition) -> Start:
         desired_time=to_datetime(run.desired_time),
         attempt=run.attempt,
         manual=run.manual,
-        expires_at=None if run.expires_at is None else to_datetime(min(run.expires_at, LATEST_INSTANT)),
+        expires_at=None
+        if run.current_try.expires_at is None
+        else to_datetime(min(run.current_try.expires_at, LATEST_INSTANT)),
         timeout=definition.timeout_seconds,
         heartbeat_timeout=definition.heartbeat_timeout_seconds,
         last_result=unpack_value(record.last_result),

@@ -39,5 +39,5 @@ def send_control(draft: Draft, run: Run, kind: Literal[StopKind, "probe"]) -> No
     definition = draft.definition_of(run)
     if kind != "probe" or definition.capabilities.answers_probes:
         to_celery = definition.capabilities.uses_celery_messages
-        control = Control(kind, run.run_id, run.try_number)
+        control = Control(kind, run.run_id, run.current_try.number)
         draft.out.orders.append(ControlOrder(definition.queue, definition.encoding, control, to_celery))

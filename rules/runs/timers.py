@@ -18,7 +18,7 @@ Timer = Literal["resend", "not_picked_up", "timed_out", "lost", "terminated", "r
 
 
 def time_limit(run: Run, definition: Definition) -> float | None:
-    if definition.timeout_seconds is None and run.claim is None:
+    if definition.timeout_seconds is None and run.current_try.claim is None:
         return _UNCLAIMED_TIMEOUT_SECONDS
     return definition.timeout_seconds
 
@@ -26,21 +26,25 @@ def time_limit(run: Run, definition: Definition) -> float | None:
 def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
     """Every run that has left the buffer and is still open has at least one."""
     timers: list[tuple[float, Timer]] = []
-    if run.resend_time is not None:
-        timers.append((run.resend_time, "resend"))
+    if run.current_try.resend_time is not None:
+        timers.append((run.current_try.resend_time, "resend"))
     if run.state in ("queued", "running"):
         definition = draft.definition_of(run)
         is_expected = run.state == "queued" and not definition.capabilities.is_sent
-        if run.state == "queued" and (definition.claims or is_expected) and run.expires_at is not None:
-            timers.append((run.expires_at, "not_picked_up"))
+        if (
+            run.state == "queued"
+            and (definition.claims or is_expected)
+            and run.current_try.expires_at is not None
+        ):
+            timers.append((run.current_try.expires_at, "not_picked_up"))
         began = _timed_from(run)
         if is_expected and timers:
             began = None  # nothing was sent, so there is no try to time yet
         limit = time_limit(run, definition)
         if began is not None and limit is not None:
             timers.append((began + limit, "timed_out"))
-        if run.heard_time is not None:
-            silent_since = max(run.heard_time, draft.context.listening_since)
+        if run.current_try.heard_time is not None:
+            silent_since = max(run.current_try.heard_time, draft.context.listening_since)
             timers.append((silent_since + definition.heartbeat_timeout_seconds, "lost"))
     if run.stop_sent_time is not None and run.stop_time is not None:
         timers.append((run.stop_sent_time + STOP_REPEAT_SECONDS, "repeat_stop"))
@@ -68,7 +72,10 @@ def on_wake(draft: Draft, run_id: str) -> None:
         return
     if "repeat_stop" in due and run.stop is not None:
         repeat_stop(draft, run, run.stop)
-    is_overdue = run.resend_time is not None and run.resend_time <= draft.now - UNPROVEN_SECONDS
+    is_overdue = (
+        run.current_try.resend_time is not None
+        and run.current_try.resend_time <= draft.now - UNPROVEN_SECONDS
+    )
     if "resend" in due or is_overdue:
         _resend(draft, run)
 
@@ -79,10 +86,10 @@ def on_resend(draft: Draft, run_id: str) -> None:
         return
     # One that this very step has seen confirmed did not go down with a broker.
     before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id, run)
-    if before.state == run.state == "queued" and run.sent_time is not None:
+    if before.state == run.state == "queued" and run.current_try.sent_time is not None:
         attempt(draft, run, run.attempt + 1)
-        draft.edit(run).sent_time = None
-    elif run.state == "dispatching" and not run.backing_off:
+        draft.edit(run).current_try.sent_time = None
+    elif run.state == "dispatching" and not run.current_try.backing_off:
         _resend(draft, run)
 
 
@@ -93,15 +100,22 @@ def on_rewind(draft: Draft, run_id: str) -> None:
         return
     run = draft.edit(run)
     if run.state in ("queued", "running") and (_timed_from(run) or now) > now:
-        run.grant_time = now
-    run.heard_time = run.heard_time and min(run.heard_time, now)
+        run.current_try.grant_time = now
+    run.current_try.heard_time = run.current_try.heard_time and min(run.current_try.heard_time, now)
     run.stop_time = run.stop_time and min(run.stop_time, now)
     run.stop_sent_time = run.stop_sent_time and min(run.stop_sent_time, now)
-    run.resend_time = run.resend_time and min(run.resend_time, now + longest_wait_to_resend(draft, run))
+    run.current_try.resend_time = run.current_try.resend_time and min(
+        run.current_try.resend_time, now + longest_wait_to_resend(draft, run)
+    )
 
 
 def _timed_from(run: Run) -> float | None:
-    return run.grant_time or run.start_time or run.sent_time or run.dispatch_time
+    return (
+        run.current_try.grant_time
+        or run.current_try.start_time
+        or run.current_try.sent_time
+        or run.dispatch_time
+    )
 
 
 def _resend(draft: Draft, run: Run) -> None:
@@ -109,10 +123,10 @@ def _resend(draft: Draft, run: Run) -> None:
         attempt(draft, run, 1)
     elif run.state == "queued":
         check_queue(draft, run)
-    elif run.stop is not None and run.backing_off:
+    elif run.stop is not None and run.current_try.backing_off:
         # The broker did not take it, and it is no longer wanted.
         drops.close(draft, run, stopped_state(run.stop), draft.now)
-    elif draft.record.status == "deleted" and run.backing_off:
+    elif draft.record.status == "deleted" and run.current_try.backing_off:
         drops.skip_inactive(draft, run)
     else:
         attempt_again(draft, run)
@@ -128,10 +142,10 @@ def _pass_verdict(draft: Draft, run: Run, verdict: Timer) -> None:
         return
     send_control(draft, run, "terminate")
     if verdict == "timed_out":
-        run.error = f"not finished within {time_limit(run, definition):g} s"
+        run.current_try.error = f"not finished within {time_limit(run, definition):g} s"
         end_try(draft, run, "timed_out", draft.now)
     elif verdict == "lost":
-        run.error = f"its worker was silent for {definition.heartbeat_timeout_seconds:g} s"
+        run.current_try.error = f"its worker was silent for {definition.heartbeat_timeout_seconds:g} s"
         end_try(draft, run, "lost", draft.now)
     else:
         drops.close(draft, run, "terminated", draft.now)

@@ -109,7 +109,7 @@ def _changed_for_deadlines(draft: Draft, until: float) -> Iterator[int]:
     def marks(run: Run | None) -> tuple[object, ...]:
         if run is None:
             return None, None, None, {}, ()
-        return run.start_time, run.alive_time, run.close_time, run.steps, run.earlier_tries
+        return run.current_try.start_time, run.alive_time, run.close_time, run.steps, run.earlier_tries
 
     for run_id, run in draft.out.runs.items():
         before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id)

@@ -67,4 +67,4 @@ def _means_the_early_one(draft: Draft, event: Event, latest: int, early: int) ->
     is_opening = (
         isinstance(event, Step) and event.status == "started" and not (earlier and earlier.alive_time)
     )
-    return earlier is None or earlier.completion_time is not None or is_opening
+    return earlier is None or earlier.current_try.completion_time is not None or is_opening

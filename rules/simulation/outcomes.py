@@ -52,7 +52,7 @@ def outcomes_of(
         inactive=0 if is_active else without_row,
         unfinished=counts["open"].total() + (without_row if is_active else 0),
         dropped_by_late_callback=sum(run.count for run in runs if run.cause == "late_callback"),
-        retries=sum(run.try_number - 1 for run in runs),
+        retries=sum(run.current_try.number - 1 for run in runs),
         most_at_once=most_at_once,
         median_wait_seconds=round(statistics.median(waits), 3) if waits else None,
         longest_wait_seconds=round(max(waits), 3) if waits else None,
@@ -68,5 +68,5 @@ def outcomes_of(
 
 
 def _wait_seconds(run: Run) -> float | None:
-    sent_time = run.earlier_tries[0].sent_time if run.earlier_tries else run.sent_time
+    sent_time = run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
     return None if sent_time is None else sent_time - run.actual_time

@@ -30,7 +30,7 @@ def _times(run: Run, step: str, is_start: bool) -> Iterator[float | None]:
             )
     elif is_start:
         # Any word from a worker proves a start no later than itself.
-        yield from (run.start_time, run.alive_time)
+        yield from (run.current_try.start_time, run.alive_time)
         for past in run.earlier_tries:
             yield past.start_time
     else:
@@ -93,13 +93,13 @@ def cause_of(run: Run, step: str, limit: float) -> Cause:
         return "scheduler_delay"
     if run.cause is not None:
         return run.cause
-    never_sent = run.state in FAILED_STATES and run.sent_time is None
+    never_sent = run.state in FAILED_STATES and run.current_try.sent_time is None
     if has_ended and (run.state in ("cancelled", "terminated") or never_sent):
         return "job_failed"
-    sent_time = run.earlier_tries[0].sent_time if run.earlier_tries else run.sent_time
+    sent_time = run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
     if sent_time is not None and sent_time <= limit:
         return "no_worker"
-    if run.publish_error:
+    if run.current_try.publish_error:
         return fault_of_unsent(run)
     if run.was_deferred and (run.attempt < 1 or run.desired_time > limit):
         return "previous_run"

@@ -25,11 +25,14 @@ _MAX_WARNINGS_KEPT = 100
 
 
 def sample_duration(record: DeadlineRecord, run: Run) -> DeadlineRecord:
-    began = run.start_time or run.sent_time
+    current = run.current_try
+    began = current.start_time or current.sent_time
     if run.state != "succeeded" or run.nominal_time <= record.last_sampled or not (began and run.close_time):
         return record
     recent = (*record.recent_seconds, max(0.0, run.close_time - began))[-_MAX_SAMPLES:]
-    return replace(record, recent_seconds=recent, last_sampled=run.nominal_time, reports_starts=run.announced)
+    return replace(
+        record, recent_seconds=recent, last_sampled=run.nominal_time, reports_starts=current.announced
+    )
 
 
 def warn_if_over(out: Judgement, run: Run, evidence: Evidence, now: float) -> None:
@@ -131,9 +134,12 @@ def look_ahead(
 
 def _try_began(run: Run, reports_starts: bool) -> float | None:
     """Where workers report only completions, a start that was sent has to pass for one that began."""
-    if run.start_time is None and (run.state == "running" or (run.state == "queued" and not reports_starts)):
-        return run.sent_time or run.dispatch_time
-    return run.start_time
+    current = run.current_try
+    if current.start_time is None and (
+        run.state == "running" or (run.state == "queued" and not reports_starts)
+    ):
+        return current.sent_time or run.dispatch_time
+    return current.start_time
 
 
 def forget_old_warnings(record: DeadlineRecord) -> tuple[int, ...]:

@@ -86,7 +86,7 @@ def blame(
     elif cause == "no_worker":
         why += f" from the queue {definition.queue}"
     elif cause == "job_failed" and (
-        error := run.error or (run.earlier_tries and run.earlier_tries[-1].error)
+        error := run.current_try.error or (run.earlier_tries and run.earlier_tries[-1].error)
     ):
         why += f" ({' '.join(error[:200].split())})"
     return cause, why

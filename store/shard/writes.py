@@ -12,7 +12,7 @@ from ...rules.runs.effects import Transition
 from ...rules.runs.model import ScheduleRecord
 from ...rules.sla.model import Judgement, merged
 from ..database import Parameters
-from ..records import pack
+from ..records import pack, pack_run
 from .deadlines import DirtyMark
 from .retention import Prunable
 
@@ -51,9 +51,18 @@ class ShardWrite:
         if record != transition.earlier_record:
             self._add_record(record, transition.earlier_record)
         for run in transition.runs.values():
-            times = run.wake_time, run.sent_time, run.close_time
+            times = run.wake_time, run.current_try.sent_time, run.close_time
             rows["put_run"].append(
-                (run.nominal_time, key, run.suffix, shard, run.state, int(run.is_active), *times, pack(run))
+                (
+                    run.nominal_time,
+                    key,
+                    run.suffix,
+                    shard,
+                    run.state,
+                    int(run.is_active),
+                    *times,
+                    pack_run(run),
+                )
             )
         if transition.revisions:
             self._add_revisions(transition)

@@ -18,7 +18,11 @@ from dueline.messages.internal import Expired, Item, Requested, decode_batch, en
 from dueline.store import records
 
 GOLDEN = Path(__file__).with_name("golden.jsonl")
-_RECORD_DECODERS = [decode.__self__ for name, decode in vars(records).items() if name.startswith("unpack_")]
+_RECORD_DECODERS = {
+    decode.__self__.type.__name__: decode.__self__
+    for decode in vars(records).values()
+    if isinstance(getattr(decode, "__self__", None), msgspec.msgpack.Decoder)
+}
 
 
 def encoded_samples():
@@ -27,7 +31,7 @@ def encoded_samples():
     for kind in get_args(Change | Event | Expired):
         items[f"Requested {kind.__name__}"] = replace(_sample_of(Requested), request=_sample_of(kind))
     return {
-        **{decoder.type.__name__: records.pack(_sample_of(decoder.type)) for decoder in _RECORD_DECODERS},
+        **{kind: records.pack(_sample_of(decoder.type)) for kind, decoder in _RECORD_DECODERS.items()},
         **{f"batch of {name}": encode_batch(3, [item]) for name, item in items.items()},
     }
 
@@ -35,7 +39,7 @@ def encoded_samples():
 def decode(kind, body):
     if kind.startswith("batch of "):
         return decode_batch(body)
-    return {decoder.type.__name__: decoder for decoder in _RECORD_DECODERS}[kind].decode(body)
+    return _RECORD_DECODERS[kind].decode(body)
 
 
 def by_name(value, path=""):

@@ -14,7 +14,11 @@ from tests.support import first_release
 # New words that no feature brings, each with what keeps it from an older node.
 KEPT_FROM_OLDER_NODES = {}
 # Stored fields go by position, so the first release may have another name for one.
-RENAMED = {"Era.status": "Revision.status"}
+RENAMED = {
+    "Era.status": "Revision.status",
+    "Breach.cause": "Violation.cause",
+    "Breach.violation_type": "Violation.violation_type",
+}
 
 
 def test_every_new_word_belongs_to_a_feature_or_is_kept_from_older_nodes():

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 from msgspec import Struct
 
+from dueline.store.records import pack_run, unpack_run
 from tests.compatibility.samples import by_name, decode, encoded_samples, read_golden
 
 GOLDEN = read_golden()
@@ -18,6 +19,19 @@ def test_every_kind_has_golden_bytes():
 def test_golden_bytes_keep_their_meaning(line):
     fields = by_name(decode(line["kind"], bytes.fromhex(line["hex"])))
     assert {path: fields.get(path, "no such field") for path in line["fields"]} == line["fields"]
+
+
+@pytest.mark.parametrize("line", [line for line in GOLDEN if line["kind"] == "Run"])
+def test_a_flat_row_becomes_a_run_and_its_try_and_is_written_back_the_same(line):
+    body = bytes.fromhex(line["hex"])
+    run = unpack_run(body)
+    fields = {
+        path.replace(".current_try.number", ".try_number").removeprefix(".current_try"): value
+        for path, value in by_name(run).items()
+    }
+    assert {path: fields[path] for path in line["fields"]} == line["fields"]
+    written = msgspec.msgpack.decode(body)
+    assert msgspec.msgpack.decode(pack_run(run))[: len(written)] == written
 
 
 def with_one_more_field(value):

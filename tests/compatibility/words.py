@@ -3,7 +3,7 @@
 import json
 from typing import get_args
 
-from msgspec import inspect
+from msgspec import inspect, msgpack
 
 from dueline.messages.commands import Change
 from dueline.messages.definition import Definition
@@ -13,7 +13,8 @@ from dueline.store import records
 
 def known_words():
     """Returns pairs of a place and a word: tags, listed values, and the keys of definitions and commands."""
-    stored = [decode.__self__.type for name, decode in vars(records).items() if name.startswith("unpack_")]
+    owners = [getattr(value, "__self__", None) for value in vars(records).values()]
+    stored = [owner.type for owner in owners if isinstance(owner, msgpack.Decoder)]
     roots = [(kind, False) for kind in (*stored, Batch)] + [
         (k, True) for k in (Definition, *get_args(Change))
     ]

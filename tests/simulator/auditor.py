@@ -97,13 +97,13 @@ class Auditor:
 
     def _is_current(self, run_id: str, try_number: int) -> bool:
         run = self._runs.get(run_id)
-        return run is not None and _holds_slot(run) and run.try_number == try_number
+        return run is not None and _holds_slot(run) and run.current_try.number == try_number
 
     def _on_run(self, key: str, run: Run, counts: Counter) -> None:
         before, self._runs[run.run_id] = self._runs.get(run.run_id), run
-        if before is None or (before.state, before.try_number) != (run.state, run.try_number):
+        if before is None or (before.state, before.current_try.number) != (run.state, run.current_try.number):
             reason = (f": {run.reason}" if run.reason else "") + (", as a range" if run.count > 1 else "")
-            self._stage.note(f"ledger {run.state}{reason}", run.run_id, run.try_number)
+            self._stage.note(f"ledger {run.state}{reason}", run.run_id, run.current_try.number)
         holders = self._holders.setdefault(key, set())
         (holders.add if _holds_slot(run) else holders.discard)(run.run_id)
         self._count_confirms(run, counts)
@@ -118,7 +118,7 @@ class Auditor:
             if not run.is_open:
                 counts["runs", run.state, run.reason or ""] += run.count
         elif run.state != before.state:
-            if run.is_open or not self._may_correct(before, run) or run.completion_time is None:
+            if run.is_open or not self._may_correct(before, run) or run.current_try.completion_time is None:
                 detail = f"{run.run_id} was {before.state} and became {run.state}"
                 raise BrokenPromise("each due time has one outcome", detail)
             self._stage.note("outcome corrected", run.run_id, before.state)
@@ -133,16 +133,17 @@ class Auditor:
     def _may_correct(self, before: Run, run: Run) -> bool:
         # A watched job, for which no start is sent, may be run again. Its first outcome stays as a try.
         kept = [(past.try_number, past.state) for past in run.earlier_tries[-1:]]
-        is_rerun = run.run_id not in self._started and kept == [(before.try_number, before.state)]
+        is_rerun = run.run_id not in self._started and kept == [(before.current_try.number, before.state)]
         was_sent_and_deleted = before.reason == "deleted" and before.attempt >= 1
         return before.state in _CORRECTABLE or was_sent_and_deleted or (is_rerun and run.state == "succeeded")
 
     def _count_confirms(self, run: Run, counts: Counter) -> None:
-        for each in (*run.earlier_tries, run):
-            if each.sent_time is not None and (run.run_id, each.try_number) not in self._confirmed:
-                self._confirmed.add((run.run_id, each.try_number))
+        tries = [(past.try_number, past.sent_time) for past in run.earlier_tries]
+        for number, sent_time in (*tries, (run.current_try.number, run.current_try.sent_time)):
+            if sent_time is not None and (run.run_id, number) not in self._confirmed:
+                self._confirmed.add((run.run_id, number))
                 counts["confirms",] += 1
-                counts["timed confirms",] += each.try_number == 1 and not run.manual
+                counts["timed confirms",] += number == 1 and not run.manual
 
     def _on_violation(self, row: Sequence, counts: Counter) -> None:
         identity, violation = tuple(row[:4]), unpack_violation(row[-1])

@@ -126,7 +126,7 @@ def grant_every_claim(monkeypatch):
 
     def on_started(draft, run, event, time, awaited):
         run = draft.edit(run)
-        run.claim = None
+        run.current_try.claim = None
         return real(draft, run, event, time, awaited)
 
     monkeypatch.setattr(events, "_on_started", on_started)

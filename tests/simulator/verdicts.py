@@ -28,21 +28,23 @@ class Verdicts:
     def check_try(self, before: Run, run: Run) -> None:
         """Checks a time-out, a loss or a miss, if the change from `before` to `run` is one."""
         if before.state in ("dispatching", "queued", "running"):
-            ended = run.earlier_tries[-1] if run.try_number > before.try_number else run
-            if ended.state == "timed_out":
-                self._check_time_out(before, ended.start_time)
-            elif ended.state == "lost" and before.heard_time is not None:
+            state, start_time = run.state, run.current_try.start_time
+            if run.current_try.number > before.current_try.number:
+                state, start_time = run.earlier_tries[-1].state, run.earlier_tries[-1].start_time
+            if state == "timed_out":
+                self._check_time_out(before, start_time)
+            elif state == "lost" and before.current_try.heard_time is not None:
                 self._check_loss(before)
             elif run.reason == "not_picked_up":
                 self._check_miss(before)
-        if run.heard_time != before.heard_time:
+        if run.current_try.heard_time != before.current_try.heard_time:
             self._heard[run.run_id] = self._stage.steady_time
 
     def check_skip(self, run: Run, holder: Run) -> None:
         """Checks a skip for overlap. A failure frees the slot only if no retry follows it."""
         due_time = run.buffered_time if run.manual else max(run.actual_time, run.last_nominal_time or 0)
         outcomes = {r.what for job in self._jobs_of(holder) for r in job.reports if r.what in _OUTCOMES}
-        if outcomes == {"succeeded"} or holder.try_number >= self._definition_of(holder).retry.tries:
+        if outcomes == {"succeeded"} or holder.current_try.number >= self._definition_of(holder).retry.tries:
             self._refute("skip", run, self._reports(holder, *_OUTCOMES), due_time)
 
     def check_time_limits(self) -> None:
@@ -56,11 +58,17 @@ class Verdicts:
 
     def _check_time_out(self, run: Run, start_time: float | None) -> None:
         limit = self._definition_of(run).timeout_seconds
-        began = run.grant_time or run.start_time or start_time or run.sent_time or run.dispatch_time
+        began = (
+            run.current_try.grant_time
+            or run.current_try.start_time
+            or start_time
+            or run.current_try.sent_time
+            or run.dispatch_time
+        )
         if limit is None:
             raise BrokenPromise("a time-out needs a time limit", run.run_id)
         self._time_outs.append((run, limit, self._stage.steady_time))
-        if run.start_time is None and start_time is None:
+        if run.current_try.start_time is None and start_time is None:
             # A try whose worker says that it has begun gets its whole limit from then.
             self._refute("time-out", run, self._reports(run, "started"), began + limit)
         self._refute("time-out", run, self._reports(run, *_OUTCOMES), began + limit)
@@ -68,14 +76,14 @@ class Verdicts:
     def _check_loss(self, run: Run) -> None:
         heard = self._heard.get(run.run_id, self._stage.steady_time)
         heartbeats = [report for report in self._reports(run, "heartbeat") if report.steady_time > heard]
-        limit = run.heard_time + self._definition_of(run).heartbeat_timeout_seconds
+        limit = run.current_try.heard_time + self._definition_of(run).heartbeat_timeout_seconds
         self._refute("loss", run, heartbeats + self._reports(run, *_OUTCOMES), limit)
 
     def _check_miss(self, run: Run) -> None:
         # Of two workers with one start, the later one's claim may be the first to arrive.
         if len(self._jobs_of(run)) == 1:
             reports = self._reports(run, "started", "heartbeat", *_OUTCOMES)
-            self._refute("miss", run, reports, run.expires_at)
+            self._refute("miss", run, reports, run.current_try.expires_at)
 
     def _refute(self, verdict: str, run: Run, reports: list[Report], limit: float) -> None:
         self._stage.reached["verdict checked"] += 1
@@ -86,7 +94,9 @@ class Verdicts:
 
     def _jobs_of(self, run: Run) -> list[Job]:
         """Leaves out a watched job, whose reports name no run."""
-        return [j for j in self._jobs if j.address == {"run_id": run.run_id, "try_number": run.try_number}]
+        return [
+            j for j in self._jobs if j.address == {"run_id": run.run_id, "try_number": run.current_try.number}
+        ]
 
     def _reports(self, run: Run, *kinds: str) -> list[Report]:
         reports = (report for job in self._jobs_of(run) for report in job.reports)
