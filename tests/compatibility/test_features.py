@@ -16,8 +16,8 @@ KEPT_FROM_OLDER_NODES = {}
 # Stored fields go by position, so the first release may have another name for one.
 RENAMED = {
     "Era.status": "Revision.status",
-    "Breach.cause": "Violation.cause",
-    "Breach.violation_type": "Violation.violation_type",
+    "Breach.cause": "StoredViolation.cause",
+    "Breach.violation_type": "StoredViolation.violation_type",
 }
 
 
