@@ -29,7 +29,7 @@ _ERRORS = {
 
 
 class WorkQueues(Protocol):
-    """Each call may raise BrokerError."""
+    """Declares and inspects work queues. Each call may raise BrokerError."""
 
     def declare(self, queue: str) -> None: ...
 
@@ -121,7 +121,7 @@ class Executor:
         ]
 
     def _link_celery(self) -> None:
-        """The broker may have restarted or been replaced since the schedule was put."""
+        """Binds Celery's exchanges again, since the broker may have been replaced since the put."""
         try:
             self._work_queues.link_celery()
         except BrokerError as error:

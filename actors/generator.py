@@ -23,7 +23,7 @@ _MAX_STARTS_A_TURN = 2_000
 
 
 class _Timer(Struct, gc=False):
-    """A schedule's cursor runs ahead of the stored one here, until the invoker catches up or objects."""
+    """Holds a schedule's cursor, which runs ahead of the stored one until the invoker catches up."""
 
     revision: int
     definition: Definition
@@ -33,6 +33,7 @@ class _Timer(Struct, gc=False):
     stored_by: float = math.inf
 
     def continues(self, stored: Cursor, now: float) -> bool:
+        """Says whether the stored cursor agrees with this one, or may still catch up with it."""
         if stored.revision != self.revision or stored.cursor > self.cursor:
             return False
         if stored.cursor == self.cursor:
@@ -67,7 +68,7 @@ class Generator:
                 # The invoker calls for the first sweep when it is ready. This one is in case that is lost.
                 self._shards[arrival.fence.shard] = _Shard(now + timing.SWEEP_SECONDS)
                 if self._invoker_busy_until > now + timing.LEAD_SECONDS + timing.GENERATOR_MAX_BURST_SECONDS:
-                    self._invoker_busy_until = now  # the clock has stepped back
+                    self._invoker_busy_until = now  # the clock has jumped back
             elif isinstance(arrival, ShardLost):
                 self._shards.pop(arrival.shard, None)
             elif isinstance(arrival, Delivery) and (number := shard_of_queue(arrival.queue)) in self._shards:
@@ -140,6 +141,7 @@ class Generator:
         return batch
 
     def _expect_stored(self, batch: Due) -> float:
+        """Returns by when the invoker should have stored a batch, given those that are ahead of it."""
         done_time = max(self._invoker_busy_until, batch.time) + timing.GENERATOR_SECONDS_A_START * len(
             batch.starts
         )

@@ -1,4 +1,4 @@
-"""A labelled histogram that takes many equal observations at once, which the library's own cannot."""
+"""Provides a histogram that takes many equal observations at once, which the library's own cannot."""
 
 import threading
 from bisect import bisect_left

@@ -1,4 +1,4 @@
-"""A node's Prometheus metrics."""
+"""Defines a node's Prometheus metrics."""
 
 import collections
 import time
@@ -98,7 +98,7 @@ class Metrics:
         )
 
     def record(self, namespace: str, backend: str, measures: Iterable[Measure]) -> None:
-        """To be called once the transaction that they belong to has committed."""
+        """Adds measures to the metrics. Call it only once their transaction has committed."""
         # The runs of a burst share their times, so most of their measures are equal.
         for (quantity, amount, labels), times in collections.Counter(measures).items():
             if timer := self._timers.get(quantity):
@@ -117,7 +117,7 @@ class Metrics:
         )
 
     def hide_backlog(self, shard: int) -> None:
-        """Its next owner shows it from now on."""
+        """Removes a shard's backlog gauges, which its next owner shows from now on."""
         for state in OPEN_STATES:
             self._backlog.remove(shard, state)
         self._backlog_age.remove(shard)

@@ -4,16 +4,16 @@ import functools
 import uuid
 from collections.abc import Callable
 
-from ..actors.callback.handler import Callback
+from ..actors.callback import Callback
 from ..actors.executor import Executor
 from ..actors.gateway.handler import Gateway
 from ..actors.gateway.query_runner import QueryRunner
 from ..actors.gateway.queue_declarer import Declarer, PromptWorkQueues
 from ..actors.generator import Generator
 from ..actors.invoker.handler import Invoker, Observer
-from ..actors.janitor.handler import Janitor
+from ..actors.janitor import Janitor
 from ..actors.metrics import Metrics
-from ..actors.monitor.handler import Monitor
+from ..actors.monitor import Monitor
 from ..actors.runtime.background import BackgroundThreads, RunInBackground
 from ..actors.runtime.handler import Handler
 from ..actors.runtime.membership import Membership

@@ -7,7 +7,7 @@ import uuid
 from msgspec import Struct, field
 
 from ..actors.invoker.backlog_sync import DEFAULT_SYNC_SECONDS
-from ..actors.janitor.handler import RetentionPolicy
+from ..actors.janitor import RetentionPolicy
 from ..rules.cluster.clocks import TOLERANCE_SECONDS
 from ..store.opening import DEFAULT_LEASE_SECONDS
 

@@ -11,14 +11,15 @@ from ...messages.codec import decode_request
 from ...messages.commands import Change, Command, PutSchedule, Query, Selection
 from ...messages.definition import Definition
 from ...messages.errors import Refusal
+from ...messages.features import Feature, newest_feature
 from ...messages.names import DEFAULT_NAMESPACE, schedule_key
 from ...messages.requests import read_command
 from ...rules.times import check_times
+from ...store.database import StoreError
 from ...store.leases.levels import Levels
 from ..runtime.ingress import PendingRequest
-from .feature_check import FeatureCheck
 
-# Of the processor's time. The first is for a list that has just come, while no other is unfinished.
+# These count processor time. The first is for a list that has just come, while no other is unfinished.
 _FIRST_SLICE_SECONDS = 0.25
 _SLICE_SECONDS = 0.02
 
@@ -32,20 +33,20 @@ class Planned(msgspec.Struct, frozen=True, gc=False):
 
 class _Check:
     def __init__(self, pending: PendingRequest, levels: Levels) -> None:
-        self.pending_id = pending
+        self.pending = pending
         self.results: list[Planned | Refusal] = []
         self.keys: set[str] = set()
         self._definitions = DefinitionCache()
-        self._gate = FeatureCheck(levels)
+        self._features = _FeatureCheck(levels)
 
     def advance(self, seconds: float) -> bool:
         """Checks at least one item, and says whether all have been."""
-        items, has_reply_to = self.pending_id.items, bool(self.pending_id.delivery.reply_to)
+        items, has_reply_to = self.pending.items, bool(self.pending.delivery.reply_to)
         end = time.thread_time() + seconds
         while len(self.results) < len(items):
             try:
                 planned = _check(items[len(self.results)], self._definitions, has_reply_to)
-                self._gate.admit(planned.command, planned.definition)
+                self._features.check(planned.command, planned.definition)
                 self.results.append(planned)
             except Refusal as refusal:
                 # A copy, without the frames that it was raised through.
@@ -56,8 +57,8 @@ class _Check:
 
     def must_follow(self, earlier: "_Check") -> bool:
         """Says whether both may be one sender's commands for one schedule, which keep their order."""
-        senders = (None, self.pending_id.delivery.reply_to)
-        return earlier.pending_id.delivery.reply_to in senders and not self.keys.isdisjoint(earlier.keys)
+        senders = (None, self.pending.delivery.reply_to)
+        return earlier.pending.delivery.reply_to in senders and not self.keys.isdisjoint(earlier.keys)
 
 
 class CommandChecker:
@@ -68,7 +69,7 @@ class CommandChecker:
 
     @property
     def unfinished(self) -> Collection[str]:
-        """The names of the gatherings that `advance` has yet to return."""
+        """Returns the names of the requests that `advance` has yet to return."""
         return self._unfinished.keys()
 
     def check(self, pending: PendingRequest) -> bool:
@@ -81,7 +82,7 @@ class CommandChecker:
             self._results[pending.name] = check.results
             return True
         if self._unfinished:
-            pending.items = []  # decoded again when its turn comes, since a body is far smaller
+            pending.items = []  # decoded again when it is next, since a body is far smaller
         else:
             check.keys = _keys_in(pending.items)
         self._unfinished[pending.name] = check
@@ -92,7 +93,7 @@ class CommandChecker:
         check = next(iter(self._unfinished.values()), None)
         if check is None:
             return None
-        pending = check.pending_id
+        pending = check.pending
         if not pending.items:
             body = decode_request(pending.delivery.body, pending.encoding)
             pending.items = body if pending.is_list else [body]
@@ -106,7 +107,7 @@ class CommandChecker:
 
 
 def _keys_in(items: Sequence[object]) -> set[str]:
-    """The schedules that unchecked items name."""
+    """Returns the schedules that unchecked items name."""
     names = (
         (item.get("namespace") or DEFAULT_NAMESPACE, item.get("schedule"))
         for item in items
@@ -140,3 +141,34 @@ def _read(command: PutSchedule, definitions: DefinitionCache) -> Definition:
             *(f"{command.schedule}: {problem}" for problem in refusal.problems), code=refusal.code
         ) from None
     return definition
+
+
+class _FeatureCheck:
+    """Keeps a command that uses a new feature from reaching a node that could not read it.
+
+    It serves one message, and asks the store once for each feature that the message uses.
+    """
+
+    def __init__(self, levels: Levels) -> None:
+        self._levels = levels
+        self._refusals: dict[Feature, Refusal | None] = {}
+
+    def check(self, command: Change | Query, definition: Definition | None) -> None:
+        """Raises Refusal if a node is too old. Forwarded, the command would fail its whole batch there."""
+        feature = None if isinstance(command, Query) else newest_feature(command, definition)
+        if feature is None:
+            return
+        if feature not in self._refusals:
+            self._refusals[feature] = self._require(feature)
+        if refusal := self._refusals[feature]:
+            schedule = getattr(command, "schedule", None)
+            raise Refusal(f"{schedule}: {refusal}" if schedule else str(refusal), code=refusal.code)
+
+    def _require(self, feature: Feature) -> Refusal | None:
+        try:
+            self._levels.require(feature)
+        except Refusal as refusal:
+            return refusal
+        except StoreError as error:
+            return Refusal(str(error), code="unavailable")
+        return None

@@ -1,4 +1,4 @@
-"""A queue in which clients take turns, and so do the messages of each client."""
+"""Serves clients in rotation, and likewise the messages of each client."""
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator

@@ -24,11 +24,10 @@ from ...store.leases.levels import Levels
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Confirmed, Effect, Send
-from ..runtime.ingress import GATHER_SECONDS, Ingress, PendingRequest
-from .awaited_queues import AwaitedQueues
+from ..runtime.ingress import REPLY_SECONDS, Ingress, PendingRequest
 from .command_checker import CommandChecker, Planned
 from .query_runner import QueryRunner
-from .queue_declarer import Declarer
+from .queue_declarer import AwaitedQueues, Declarer
 
 # Unacknowledged messages take places in the prefetch of 64, which commands need. This many may be changes
 # that wait for the queries before them. More wait only briefly, and so does a marker behind them.
@@ -179,6 +178,7 @@ class Gateway(Ingress):
             self._go_on(pending, now)
 
     def _shedding_time(self) -> float:
+        """Returns when too many changes will have waited too long behind queries."""
         if len(self._unforwarded) <= _MAX_UNFORWARDED:
             return math.inf
         last_allowed = next(islice(self._unforwarded.values(), _MAX_UNFORWARDED - 1, None))
@@ -196,14 +196,15 @@ class Gateway(Ingress):
         self._conclude(pending)
 
     def _extend_deadline(self, pending: PendingRequest, now: float) -> bool:
+        """Gives a message's queries more time, unless they have had the most. Says whether it did."""
         if now >= self._with_queries[pending.name].arrival_time + _MAX_QUERY_SECONDS:
             return False
-        pending.deadline = now + GATHER_SECONDS
+        pending.deadline = now + REPLY_SECONDS
         self._pending[pending.name] = self._pending.pop(pending.name)
         return True
 
     def _expire(self, pending: PendingRequest, now: float) -> None:
-        is_getting_on = now < self._queries.progress_time(pending) + GATHER_SECONDS
+        is_getting_on = now < self._queries.progress_time(pending) + REPLY_SECONDS
         if not (is_getting_on and self._extend_deadline(pending, now)):
             self._finish(pending)
 
@@ -225,7 +226,7 @@ class Gateway(Ingress):
         self._queries.forget(pending)
         self._awaited_queues.report_failures(pending)
         super()._finish(pending)
-        pending.replies = []  # a slice that is still running refers to the gathering
+        pending.replies = []  # a slice that is still running refers to the request
 
     def _reply(self, delivery: Delivery, body: bytes, encoding: Encoding) -> None:
         """Counts a large reply until the broker has it, so that replies do not pile up in memory."""

@@ -41,24 +41,24 @@ _SMALL_REQUEST_BYTES = 16 * 1024
 _BYTES_A_MESSAGE = 3_000
 _BYTES_AN_ITEM = 400
 # What unfinished replies may take up before bulk lists pause, and small ones at twice this.
-_MAX_GATHERED_BYTES = 16 * _MIB
+_MAX_HELD_BYTES = 16 * _MIB
 _MAX_UNSENT_BYTES = 16 * _MIB
 # A list whose reply cannot fit is read this far in search of small items.
 _MAX_READ_BYTES = 2 * MAX_REPLY_BYTES
 
 
 class _Job:
-    """The queries of one message."""
+    """Tracks the queries of one message."""
 
     def __init__(self, pending: PendingRequest, query_count: int, request_bytes: int) -> None:
-        self.pending_id = pending
+        self.pending = pending
         self.client = pending.delivery.reply_to or ""
         self.request_bytes = request_bytes
         self.is_small = query_count <= _SMALL_QUERY_COUNT
         self.unanswered_count = query_count
         # Those of the present phase. Each stays until its slice has ended.
         self.queries: deque[tuple[int, Query]] = deque()
-        self.gathered_bytes = 0
+        self.held_bytes = 0
         self.read_bytes = 0
 
     @property
@@ -75,7 +75,7 @@ class _Slice(NamedTuple):
 
 
 class QueryRunner:
-    """Used from the gateway's thread alone. It writes each reply into its gathering."""
+    """Writes each query's reply into its request. Only the gateway's thread may call it."""
 
     def __init__(self, answer_query: AnswerQuery, run_in_background: RunInBackground) -> None:
         self._answer_query = answer_query
@@ -86,8 +86,8 @@ class QueryRunner:
         self._running = Counter[Pool]()
         self._finished: deque[_Slice] = deque()
         self._request_bytes = 0
-        self._gathered_bytes = 0
-        # Of replies that the broker has not confirmed yet. The gateway keeps it.
+        self._held_bytes = 0
+        # The size of the replies that the broker has not confirmed yet. The gateway keeps it current.
         self.unsent_bytes = 0
         self._progress_times = dict.fromkeys(_MAX_SLICES, -math.inf)
         self._small_slice_time = math.inf
@@ -129,10 +129,10 @@ class QueryRunner:
             self._withdraw(job)
             job.queries.clear()
             self._request_bytes -= job.request_bytes
-            self._release(job, job.gathered_bytes)
+            self._release(job, job.held_bytes)
 
     def progress_time(self, pending: PendingRequest) -> float:
-        """When a slice last ended among those that the message's queries wait behind."""
+        """Returns when a slice last ended among those that the message's queries wait behind."""
         job = self._jobs.get(pending.name)
         if job is None or not job.queries:
             return -math.inf
@@ -141,7 +141,7 @@ class QueryRunner:
         return self._progress_times[job.pool]
 
     def advance(self, now: float) -> Iterator[PendingRequest]:
-        """Takes in the slices that have ended, yields their gatherings, and begins others."""
+        """Takes in the slices that have ended, yields their requests, and begins others."""
         while True:
             while self._finished:
                 pool, jobs, replies = self._finished.popleft()
@@ -150,30 +150,33 @@ class QueryRunner:
                 for job in jobs:
                     if job.queries:
                         self._record(job, replies)
-                        yield job.pending_id
+                        yield job.pending
             if not self._begin_slices(now):
                 return
 
     def _make_ready(self, job: _Job) -> None:
-        self._ready[job.pool].add(job.client, job.pending_id.name, job)
+        self._ready[job.pool].add(job.client, job.pending.name, job)
 
     def _withdraw(self, job: _Job) -> None:
-        self._paused.pop(job.pending_id.name, None)
+        self._paused.pop(job.pending.name, None)
         for ready in self._ready.values():
-            ready.discard(job.client, job.pending_id.name)
+            ready.discard(job.client, job.pending.name)
 
     def _release(self, job: _Job, size: int) -> None:
-        job.gathered_bytes -= size
-        self._gathered_bytes -= size
+        job.held_bytes -= size
+        self._held_bytes -= size
         paused, self._paused = self._paused, {}
         for other in paused.values():
             self._make_ready(other)
 
     def _has_room(self, job: _Job) -> bool:
-        """A reply that this slice completes is sent at once, and the oldest message must always get on."""
-        limit = _MAX_GATHERED_BYTES * (2 if job.is_small else 1)
+        """Says whether a job may add to the replies in memory.
+
+        A reply that this slice completes is sent at once, and the oldest message must always get on.
+        """
+        limit = _MAX_HELD_BYTES * (2 if job.is_small else 1)
         is_oldest = job is next(iter(self._jobs.values()))
-        return self._gathered_bytes < limit or job.unanswered_count == 1 or is_oldest
+        return self._held_bytes < limit or job.unanswered_count == 1 or is_oldest
 
     def _begin_slices(self, now: float) -> bool:
         has_begun = False
@@ -184,11 +187,11 @@ class QueryRunner:
                     self._begin(pool, job, now)
                     has_begun = True
                 else:
-                    self._paused[job.pending_id.name] = job
+                    self._paused[job.pending.name] = job
         return has_begun
 
     def _begin(self, pool: Pool, job: _Job, now: float) -> None:
-        jobs, encoding = [job], job.pending_id.encoding
+        jobs, encoding = [job], job.pending.encoding
         queries = [query for _, query in islice(job.queries, 1 if pool == "reports" else _SLICE_QUERIES)]
         if pool == "reports":
             # Those who have asked the same while they waited share one answer.
@@ -196,7 +199,7 @@ class QueryRunner:
                 other
                 for other in self._ready[pool]
                 if other.queries[0][1] == queries[0]
-                and other.pending_id.encoding == encoding
+                and other.pending.encoding == encoding
                 and self._has_room(other)
             )
             jobs += list(islice(alike, _MAX_SHARERS))
@@ -210,7 +213,7 @@ class QueryRunner:
         )
 
     def _record(self, job: _Job, replies: Sequence[Raw]) -> None:
-        pending = job.pending_id
+        pending = job.pending
         for reply in replies:
             position, _ = job.queries.popleft()
             pending.awaited.remove(position)
@@ -218,12 +221,12 @@ class QueryRunner:
         size = sum(map(len, replies))
         job.unanswered_count -= len(replies)
         job.read_bytes += size
-        job.gathered_bytes += size
-        self._gathered_bytes += size
+        job.held_bytes += size
+        self._held_bytes += size
         if job.read_bytes > MAX_REPLY_BYTES:
             pending.drop_large_replies()
             kept = sum(len(reply) for reply in pending.replies if isinstance(reply, Raw))
-            self._release(job, job.gathered_bytes - kept)
+            self._release(job, job.held_bytes - kept)
         if job.read_bytes > _MAX_READ_BYTES:
             self._answer_rest(job, TOO_LARGE)
         if job.queries:
@@ -231,8 +234,8 @@ class QueryRunner:
 
     def _answer_rest(self, job: _Job, reply: Reply) -> None:
         for position, _ in job.queries:
-            job.pending_id.awaited.remove(position)
-            job.pending_id.replies[position] = reply
+            job.pending.awaited.remove(position)
+            job.pending.replies[position] = reply
         job.unanswered_count -= len(job.queries)
         job.queries.clear()
 

@@ -13,7 +13,7 @@ DEFAULT_SYNC_SECONDS = 5.0
 
 class BacklogSync:
     def __init__(self, store: Store, shard: int, sync_seconds: float, metrics: Metrics, now: float) -> None:
-        """With `sync_seconds` 0, every append writes the figures."""
+        """Counts the shard's open runs. With `sync_seconds` 0, every append writes the figures."""
         self._store = store
         self._shard = shard
         self._sync_seconds = sync_seconds

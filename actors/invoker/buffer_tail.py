@@ -1,4 +1,4 @@
-"""Of a long line of starts, only the head is kept in memory. The tail waits in the store for its turn."""
+"""Keeps only the head of a long buffer in memory. The tail stays in the store until it is needed."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ _PATIENT_POLICIES = ("buffer_all", "allow_all")
 
 
 def without_tail(schedule: Schedule) -> Schedule:
-    """Leaves out the deferred automatic starts that are far from their turn."""
+    """Leaves out the deferred automatic starts that are far from starting."""
     active_runs, tail = schedule.active_runs, schedule.tail
     if (tail is None and len(active_runs) <= 2 * _HEAD_STARTS) or schedule.definition.backend == "v1":
         return schedule
@@ -31,7 +31,10 @@ def without_tail(schedule: Schedule) -> Schedule:
 
 
 def needs_tail(schedule: Schedule, inputs: Iterable[Input]) -> bool:
-    """A command may affect every start. News of a run never needs them, so that it never waits for them."""
+    """Says whether these inputs need the whole buffer.
+
+    A command may affect every start. News of a run never needs them, so that it never waits for them.
+    """
     if schedule.tail is None:
         return False
     is_used_up = is_head_used_up(schedule.active_runs, schedule.tail)

@@ -91,51 +91,44 @@ class BulkWork:
     def add(
         self, shard: int, key: str, inputs: Iterable[Input], rows: int = 0, payload_rows: int = 0
     ) -> None:
-        transition = self.waiting.get(key)
-        before = transition and (transition.has_events, transition.has_commands)
-        transition = self.waiting.setdefault(
-            key, transition or BulkTransition(shard, key, rows, payload_rows)
-        )
+        work = self.waiting.get(key)
+        before = work and (work.has_events, work.has_commands)
+        work = self.waiting.setdefault(key, work or BulkTransition(shard, key, rows, payload_rows))
         for item in inputs:
-            transition.add(item)
-        if before != (transition.has_events, transition.has_commands):
-            for urgency in transition.urgencies():
-                heapq.heappush(self._ranked[urgency], (transition.rank(), next(self._numbers), transition))
+            work.add(item)
+        if before != (work.has_events, work.has_commands):
+            for urgency in work.urgencies():
+                heapq.heappush(self._ranked[urgency], (work.rank(), next(self._numbers), work))
 
     def count_timers(self, shard: int) -> int:
-        return sum(
-            len(transition.timers) for transition in self.waiting.values() if transition.shard == shard
-        )
+        return sum(len(work.timers) for work in self.waiting.values() if work.shard == shard)
 
     def forget(self, shard: int, *, keep_requests: bool) -> None:
         """Drops a shard's work. All but outsiders' requests can be had from the store again."""
-        for transition in [transition for transition in self.waiting.values() if transition.shard == shard]:
-            transition.inputs, transition.timers = (
-                [item for item in transition.inputs if type(item) is Requested],
-                {},
-            )
-            if not (keep_requests and transition.inputs):
-                del self.waiting[transition.key]
+        for work in [work for work in self.waiting.values() if work.shard == shard]:
+            work.inputs, work.timers = [item for item in work.inputs if type(item) is Requested], {}
+            if not (keep_requests and work.inputs):
+                del self.waiting[work.key]
 
     def take(self, now: float) -> Iterator[tuple[int, str, list[Input]]]:
         """Yields one turn's transitions. The caller must `charge` for each before it takes the next."""
         self._sending = {run_id: entry for run_id, entry in self._sending.items() if entry[1] > now}
         self._rows_left = _ROWS_A_TURN
         left_over = []
-        for transition in self._in_order():
-            del self.waiting[transition.key]
-            timers = list(transition.timers)
+        for work in self._in_order():
+            del self.waiting[work.key]
+            timers = list(work.timers)
             # Each timer may send a start again.
-            most = max(1, _MAX_ROWS_OF_TIMERS // (transition.payload_rows or 1))
+            most = max(1, _MAX_ROWS_OF_TIMERS // (work.payload_rows or 1))
             if timers[most:]:
-                left_over.append((transition, timers[most:]))
-            self._rows_left -= transition.rows
-            self._expected_rows = transition.rows
-            yield transition.shard, transition.key, [*transition.inputs, *timers[:most]]
-            transition.inputs, transition.timers = [], {}
+                left_over.append((work, timers[most:]))
+            self._rows_left -= work.rows
+            self._expected_rows = work.rows
+            yield work.shard, work.key, [*work.inputs, *timers[:most]]
+            work.inputs, work.timers = [], {}
         # Only now, since a second transition in one turn would read what is not yet committed.
-        for transition, timers in left_over:
-            self.add(transition.shard, transition.key, timers, transition.rows, transition.payload_rows)
+        for work, timers in left_over:
+            self.add(work.shard, work.key, timers, work.rows, work.payload_rows)
 
     def charge(self, rows: int, orders: Iterable[Item], now: float) -> None:
         """Counts a transition's real cost against the turn, and its large starts as being on their way."""
@@ -151,50 +144,50 @@ class BulkWork:
     def _has_room(self) -> bool:
         return sum(size for size, _ in self._sending.values()) < _MAX_SENDING_BYTES
 
-    def _may_go(self, transition: BulkTransition) -> bool:
-        return transition.has_requests or transition.payload_rows <= MAX_LIGHT_ROWS or self._has_room()
+    def _may_go(self, work: BulkTransition) -> bool:
+        return work.has_requests or work.payload_rows <= MAX_LIGHT_ROWS or self._has_room()
 
     def _in_order(self) -> Iterator[BulkTransition]:
         """Yields the oldest, then the most urgent. A command and cheap work have a place in every turn."""
         oldest = next(iter(self.waiting.values()), None)
         if oldest and self._may_go(oldest):
             yield oldest
-        while transition := self._next():
-            yield transition
+        while work := self._next():
+            yield work
             if self._rows_left <= 0:
                 break
-        if transition is None or not transition.has_requests:
+        if work is None or not work.has_requests:
             return
         reserved_rows = int(_ROWS_A_TURN * _RESERVED_SHARE)
         for urgency, max_rows in ((_COMMANDS, math.inf), (_OTHERS, reserved_rows)):
             self._rows_left = reserved_rows
-            while self._rows_left > 0 and (transition := self._next_of(urgency, max_rows)):
-                yield transition
+            while self._rows_left > 0 and (work := self._next_of(urgency, max_rows)):
+                yield work
 
     def _next_of(self, urgency: int, max_rows: float = math.inf) -> BulkTransition | None:
         ranked = self._ranked[urgency]
         while ranked and ranked[0][-1].rows <= max_rows:
-            transition = heapq.heappop(ranked)[-1]
-            if self.waiting.get(transition.key) is transition:
-                if transition.has_requests or transition.payload_rows <= MAX_LIGHT_ROWS:
-                    return transition
-                self._awaiting_room.append(transition)
+            work = heapq.heappop(ranked)[-1]
+            if self.waiting.get(work.key) is work:
+                if work.has_requests or work.payload_rows <= MAX_LIGHT_ROWS:
+                    return work
+                self._awaiting_room.append(work)
         return None
 
     def _next(self) -> BulkTransition | None:
         for urgency in _URGENCIES:
-            if transition := self._next_of(urgency):
-                return transition
+            if work := self._next_of(urgency):
+                return work
         while self._awaiting_room and self._has_room():
-            transition = self._awaiting_room.popleft()
-            if self.waiting.get(transition.key) is transition:
-                return transition
+            work = self._awaiting_room.popleft()
+            if self.waiting.get(work.key) is work:
+                return work
         return None
 
 
 class _Held(NamedTuple):
     message: Delivery | Marker
-    transitions: list[BulkTransition]
+    waits_for: list[BulkTransition]
     has_commands: bool = False
 
 
@@ -217,26 +210,18 @@ class HeldMessages:
         for work_batch in work_batches:
             if work_batch.delivery:
                 requests = [item for item in work_batch.items if type(item) is Requested]
-                transitions = [
-                    transition
-                    for item in requests
-                    if (transition := waiting.get(item.key)) and transition.has_requests
-                ]
-                self._held.append(_Held(work_batch.delivery, transitions, any(map(is_command, requests))))
+                waiting_work = (waiting.get(item.key) for item in requests)
+                waits_for = [work for work in waiting_work if work and work.has_requests]
+                self._held.append(_Held(work_batch.delivery, waits_for, any(map(is_command, requests))))
         for marker in markers:
-            transitions = [
-                transition
-                for transition in waiting.values()
-                if transition.shard == shard and transition.has_events
-            ]
-            self._held.append(_Held(marker, transitions))
+            waits_for = [work for work in waiting.values() if work.shard == shard and work.has_events]
+            self._held.append(_Held(marker, waits_for))
 
         released, held, self._held, is_command_held = [], self._held, [], False
         for entry in held:
             # Commands are acknowledged in order, or a crash would repeat an earlier one but not a later one.
-            if any(waiting.get(t.key) is t for t in entry.transitions) or (
-                entry.has_commands and is_command_held
-            ):
+            is_waiting = any(waiting.get(work.key) is work for work in entry.waits_for)
+            if is_waiting or (entry.has_commands and is_command_held):
                 self._held.append(entry)
                 is_command_held |= entry.has_commands
             else:

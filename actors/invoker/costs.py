@@ -1,4 +1,4 @@
-"""How much a step will cost. Costs are in rows, and a kilobyte counts as one."""
+"""Estimates what a transition will cost. Costs are in rows, and a kilobyte counts as one."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from ...rules.runs.model import MAX_WAITING_STARTS, Schedule
 from .buffer_tail import is_command, needs_tail
 
 ROW_BYTES = 1_024
-# A step that costs more is bulk work, which waits for its share of a turn.
+# A transition that costs more is bulk work, which waits for its share of a turn.
 MAX_LIGHT_ROWS = 8
 # Reading a start that is already in memory is this much cheaper than loading or writing it.
 _READS_A_ROW = 8
@@ -23,6 +23,7 @@ def count_late_times(inputs: Sequence[Input]) -> int:
 
 
 def expected_rows(schedule: Schedule, inputs: Sequence[Input], now: float) -> int:
+    """Returns roughly how many rows a transition with these inputs will read and write."""
     record, definition = schedule.record, schedule.definition
     rows = len(schedule.active_runs) // _READS_A_ROW + payload_bytes(definition, record) // ROW_BYTES
     if schedule.tail and needs_tail(schedule, inputs):

@@ -1,4 +1,4 @@
-"""The invoker is the only writer of schedules and the ledger."""
+"""Runs the invoker's turns over all its shards, and publishes the orders and replies that they commit."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -42,8 +42,9 @@ class Invoker(ShardedWriter[InvokerShard]):
         observer: Observer | None = None,
         contains_faults: bool = False,
     ) -> None:
-        """`observer` sees every transition once it is durable. With `contains_faults`, a schedule on which
-        the rules fail is set aside, rather than ending the turn of every other.
+        """Sets it up. `observer` sees every transition once it is durable.
+
+        With `contains_faults`, a schedule on which the rules fail is set aside, and the others' turn goes on.
         """
         super().__init__(store, metrics, membership)
         self._sync_seconds = sync_seconds
@@ -69,7 +70,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         return effects
 
     def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:
-        # Shards take turns, so that a commit covers neighbouring names, whose rows share their pages.
+        # Shards alternate, so that a commit covers neighbouring names, whose rows share their pages.
         rounds = zip_longest(*(shard.fallen_due(now) for shard in self._shards.values()))
         fallen_due = (work_batch for work_batches in rounds for work_batch in work_batches if work_batch)
         self._pending_work.add(delivered, fallen_due, now)
@@ -104,7 +105,7 @@ class Invoker(ShardedWriter[InvokerShard]):
             self._resent,
             self._on_fault,
             now,
-            has_clock_stepped_back=now < self._latest_time,
+            has_clock_jumped_back=now < self._latest_time,
             keeps_transitions=self._observer is not None,
         )
 
@@ -139,7 +140,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         return messages
 
     def _set_aside(self, key: str, inputs: Sequence[Input], turn: ShardTurn, error: Exception) -> None:
-        """Outsiders' messages are kept for a replay. All else comes again from the store."""
+        """Keeps a failed schedule's requests as dead letters. All else comes again from the store."""
         log.error("step_failed", schedule=key, exc_info=error)
         self._metrics.step_faults.inc()
         cause = f"the invoker failed on {key}: {error!r}"
@@ -167,7 +168,7 @@ class Invoker(ShardedWriter[InvokerShard]):
 
 
 def _onward(shard: InvokerShard) -> Iterator[Outgoing]:
-    """What the shard's generator and monitor need to hear."""
+    """Yields what the shard's generator and monitor need to hear."""
     number, pending_effects = shard.fence.shard, shard.pending_effects
     if pending_effects.for_generator:
         yield from envelopes.batches(

@@ -1,4 +1,4 @@
-"""What one turn's steps on a shard leave to be done once they have committed."""
+"""Collects what one turn's transitions on a shard leave to be done once they have committed."""
 
 import math
 
@@ -9,7 +9,7 @@ from ...rules.runs.effects import Measure, Reply, Transition
 
 
 class PendingEffects:
-    """Each transition is read once, while the processor still has it in its cache, and is then let go."""
+    """Reads each transition once, while the processor still has it in its cache, and then lets it go."""
 
     def __init__(self, generator_horizon: float) -> None:
         self._generator_horizon = generator_horizon

@@ -1,4 +1,4 @@
-"""The invoker's work on one shard: gather inputs and timers, step each schedule, say what to write."""
+"""Gathers one shard's inputs and due timers, runs each schedule's transition, and says what to write."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +45,7 @@ class InvokerShard:
         on_fault: OnFault | None,
         now: float,
         *,
-        has_clock_stepped_back: bool = False,
+        has_clock_jumped_back: bool = False,
         keeps_transitions: bool = False,
     ) -> None:
         self._store = store
@@ -60,7 +60,7 @@ class InvokerShard:
         self.held = held
         self._has_put_off_late_times = False
         self._resent_states = resent_states
-        self._rewound_states = _TIMED_STATES if has_clock_stepped_back else ()
+        self._rewound_states = _TIMED_STATES if has_clock_jumped_back else ()
         self._on_fault = on_fault
         self._had_fault = False
         self._paused_until = -math.inf
@@ -69,7 +69,7 @@ class InvokerShard:
         # No stored timer is earlier than this. It may be earlier than any, which costs one read.
         self._timer_time = now
         self._keeps_transitions = keeps_transitions
-        # Of the latest turn.
+        # These belong to the latest turn.
         self.burst_seconds = 0.0
         self.pending_effects = PendingEffects(now)
         self.transitions: list[Transition] = []
@@ -88,6 +88,7 @@ class InvokerShard:
         self.transitions, self._new_monitor_markers = [], []
 
     def decide(self, turn: ShardTurn, now: float) -> None:
+        """Applies the turn's items and the due timers. It keeps due times that are still to come."""
         barrier = self.barrier
         was_settled = barrier.watermark is not None
         inputs: dict[str, list[Input]] = {}
@@ -150,7 +151,7 @@ class InvokerShard:
         if self.pending_effects.has_notices:
             self.outbox_relay.note_new()
         if self._timer_time <= now:
-            # The timer of a schedule that fails, or whose step waits, is still due. It must not spin.
+            # The timer of a schedule that fails or waits as bulk work, is still due. It must not spin.
             if self._had_fault:
                 self._paused_until, self._had_fault = now + timing.PAUSE_AFTER_FAULT_SECONDS, False
             elif self._bulk.count_timers(self.fence.shard):
@@ -162,20 +163,18 @@ class InvokerShard:
         return not self.barrier.watermark and now < self.barrier.listening_since + timing.MAX_SETTLING_SECONDS
 
     def _put_off_bulk(self, inputs: dict[str, list[Input]], now: float) -> dict[str, list[Input]]:
-        """Hands the costly steps over to wait for their share of a turn, and returns the others."""
+        """Hands the costly transitions over to wait for their share of a turn, and returns the others."""
         bulk, shard, light = self._bulk, self.fence.shard, {}
         large = self._cache.load_small([key for key in inputs if key not in bulk.waiting])
         for key, items in inputs.items():
             if key in bulk.waiting:
                 bulk.add(shard, key, items)
             elif size := large.get(key):
-                bulk.add(
-                    shard, key, items, size.active_count + size.bytes // ROW_BYTES, size.bytes // ROW_BYTES
-                )
+                payload_rows = size.bytes // ROW_BYTES
+                bulk.add(shard, key, items, size.active_count + payload_rows, payload_rows)
             elif (rows := expected_rows(schedule := self._cache.schedules[key], items, now)) > MAX_LIGHT_ROWS:
-                bulk.add(
-                    shard, key, items, rows, payload_bytes(schedule.definition, schedule.record) // ROW_BYTES
-                )
+                payload_rows = payload_bytes(schedule.definition, schedule.record) // ROW_BYTES
+                bulk.add(shard, key, items, rows, payload_rows)
             else:
                 light[key] = items
         return light
@@ -195,18 +194,13 @@ class InvokerShard:
             timers += [Wake(run.key, format_run_id(*run)) for run in runs]
         if self._resend_time <= until:
             self._resend_time = math.inf
-            for state in self._resent_states:
-                timers += [
-                    Resend(run.key, format_run_id(*run)) for run in store.ledger.in_state(shard, state)
-                ]
-            for state in self._rewound_states:
-                timers += [
-                    Rewind(run.key, format_run_id(*run)) for run in store.ledger.in_state(shard, state)
-                ]
+            for kind, states in ((Resend, self._resent_states), (Rewind, self._rewound_states)):
+                runs = [run for state in states for run in store.ledger.in_state(shard, state)]
+                timers += [kind(run.key, format_run_id(*run)) for run in runs]
         return timers
 
     def _timers_needing_no_proof(self, now: float) -> list[Wake]:
-        """Keeps starts going out while the barrier is stuck. Only verdicts wait for it without a limit."""
+        """Returns timers that keep starts going out while the barrier is stuck. Verdicts still wait."""
         stuck_time = (self.barrier.asked_time or now) + UNPROVEN_SECONDS
         if now < max(stuck_time, self._unproven_sweep_time):
             return []

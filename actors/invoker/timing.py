@@ -28,6 +28,8 @@ RESEND_AFTER_TAKEOVER_SECONDS = 1.0
 PUBLISH_TIMEOUT_SECONDS = ANSWER_SECONDS - 2.0
 # While the barrier is stuck, the invoker looks this often for starts that can go without its proof.
 UNPROVEN_SWEEP_SECONDS = UNPROVEN_SECONDS / 2
+# The monitor waits this long for a proof. An alarm is promised within 10 s while events are backed up.
+MAX_ALARM_WAIT_SECONDS = 8.0
 
 # A marker passes a burst at this age, so that the commands before it are applied before the shard settles.
 MAX_MARKER_AGE_SECONDS = MAX_SETTLING_SECONDS - 2.0

@@ -1,4 +1,4 @@
-"""The pykka actor that runs a handler on a thread of its own."""
+"""Runs a handler on a thread of its own, as a pykka actor."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Threads for the slow work that an actor must not do in its turn: queries and declarations."""
+"""Runs the slow work that an actor must not do in its turn, queries and declarations, on other threads."""
 
 import queue
 import threading

@@ -72,9 +72,9 @@ class Barrier:
             self.watermark = self.watermark or 0.0
         if markers and membership.is_complete and (proven := min(self._marks().values())) > -math.inf:
             self._sent = {time for time in self._sent if time > proven}
-            self.assume_heard(min(proven, now))
+            self.advance_to(min(proven, now))
 
-    def assume_heard(self, time: float) -> None:
+    def advance_to(self, time: float) -> None:
         self.watermark = max(self.watermark or 0.0, time)
         if self.asked_time is not None and time >= self.asked_time:
             self.asked_time = None
@@ -96,6 +96,7 @@ class Barrier:
         return self._send(now)
 
     def _follow_epoch(self, now: float) -> None:
+        """Voids the markers so far, if a node has come, gone or reconnected since they were sent."""
         if self._epoch != self._membership.epoch:
             self._epoch, self._sent, self._watermarks = self._membership.epoch, set(), {}
             self._repeats, self._repeat_time = 0, now
@@ -107,7 +108,10 @@ class Barrier:
             self._watermarks[place] = max(marker.time, self._watermarks.get(place, -math.inf))
 
     def _queues(self) -> list[str]:
-        """The first proof covers Celery's queue in any case, since no node may have read from it yet."""
+        """Returns the queues that markers must pass.
+
+        The first proof covers Celery's in any case, since no node may have read from it yet.
+        """
         with_celery = self._membership.is_celery_in_use or not self.watermark
         return [topology.CALLBACK_QUEUE, topology.CELERY_QUEUE] if with_celery else [topology.CALLBACK_QUEUE]
 

@@ -1,4 +1,4 @@
-"""The messages that actors publish."""
+"""Builds and opens the batches that actors send each other, and builds dead letters."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +25,7 @@ def batch(queue: str, shard: int, items: Sequence[Item], *, mandatory: bool = Tr
 
 
 def batches(queue: str, shard: int, items: Sequence[Item], *, mandatory: bool = True) -> Iterator[Outgoing]:
-    """The items in order, in as few messages as keep each one small."""
+    """Yields the items in order, in as few messages as keep each one small."""
     for first in range(0, len(items), _MAX_BATCH_ITEMS):
         part = items[first : first + _MAX_BATCH_ITEMS]
         message = batch(queue, shard, part, mandatory=mandatory)
@@ -41,7 +41,7 @@ def to_invoker(shard: int, items: Sequence[Item]) -> Iterator[Outgoing]:
 
 
 def dead_letter(body: bytes, content_type: str | None, origin: str, error: str, metrics: Metrics) -> Outgoing:
-    """Its properties are fresh, since the original's may be what was wrong."""
+    """Logs, counts and returns a dead letter. Its properties are fresh, as the original's may be at fault."""
     error = error[:_MAX_ERROR_CHARACTERS].encode(errors="replace").decode()
     log.warning("dead_letter", origin=origin, error=error)
     metrics.dead_letters.inc()
@@ -57,7 +57,7 @@ def dead_delivery(delivery: Delivery, error: str, metrics: Metrics) -> Outgoing:
 
 
 def open_batch(delivery: Delivery, dead: list[Outgoing], metrics: Metrics) -> Batch | None:
-    """None for anything else, which is added to `dead`."""
+    """Returns the batch in a delivery. For anything else it adds a dead letter to `dead` and returns None."""
     try:
         return decode_batch(delivery.body)
     except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""An actor's handler takes turns: arrivals and the time go in, effects come out."""
+"""Defines an actor's handler. In each turn, arrivals and the time go in, and effects come out."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -10,7 +10,7 @@ from ...store.shard.writes import Fence
 
 
 class ShardGained(Struct, frozen=True):
-    """Serve this shard, from the store alone. Sent again after any break in serving it."""
+    """Tells a handler to serve a shard from the store alone. It comes again after any break in serving."""
 
     fence: Fence
 
@@ -22,14 +22,14 @@ class ShardLost(Struct, frozen=True):
 
 
 class Confirmed(Struct, frozen=True):
-    """The receipts for a Send that had a token."""
+    """Carries the receipts for a Send that had a token."""
 
     token: object
     receipts: Sequence[Receipt]
 
 
 class Send(Struct, frozen=True):
-    """Publish, then acknowledge.
+    """Asks for messages to be published, and then for deliveries to be acknowledged.
 
     Without a token, a mandatory message is published until it is confirmed, and only then is anything
     acknowledged. One that is unroutable ends the session. With a token, the handler is told the receipts.
@@ -43,7 +43,7 @@ class Send(Struct, frozen=True):
 
 
 class Deposed(Struct, frozen=True):
-    """The store refused this fence: another node has the shard."""
+    """Reports that the store refused this fence, because another node has the shard."""
 
     fence: Fence
 
@@ -54,7 +54,7 @@ Effect = Send | Deposed
 
 class Handler(Protocol):
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
-        """A handler that raises is discarded, and a new one gets the same deliveries."""
+        """Returns what to do. A handler that raises is discarded, and a new one gets its deliveries."""
 
     def wake_time(self) -> float:
-        """When it wants a turn even if nothing arrives. Infinity for never."""
+        """Returns when it wants a turn even if nothing arrives, or infinity for never."""

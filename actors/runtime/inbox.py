@@ -1,4 +1,4 @@
-"""What waits for an actor's turn, in order.
+"""Holds what waits for an actor's turn, in order.
 
 Prefetch bounds the number of deliveries but not their size, so past a limit their bodies wait on disk.
 """
@@ -25,7 +25,7 @@ _MAX_FILE_BYTES = 64 * 1024 * 1024
 
 
 class _File:
-    """A file without a name, which holds nothing that the broker would not deliver again."""
+    """Holds bodies in a file without a name. The broker would deliver all of them again."""
 
     def __init__(self) -> None:
         self.stream = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115

@@ -1,4 +1,4 @@
-"""What the callback actor and the gateway share: read outsiders' messages, forward, gather replies."""
+"""Reads outsiders' messages, forwards them and collects the replies, for the gateway and the callback."""
 
 import itertools
 import math
@@ -23,14 +23,14 @@ from ..metrics import Metrics
 from . import envelopes
 from .handler import Arrival, Effect, Send
 
-GATHER_SECONDS = 15.0
+REPLY_SECONDS = 15.0
 # Under the broker's cap of 16 MiB on a message.
 MAX_REPLY_BYTES = 15 * 1024 * 1024
 TOO_LARGE = failure("too_large", "the reply would be over 15 MiB; ask for less at a time")
 
 
 class PendingRequest:
-    """One outsider's message, until each of its items has a reply."""
+    """Holds one outsider's message until each of its items has a reply."""
 
     def __init__(self, name: str, delivery: Delivery, encoding: Encoding, body: object) -> None:
         self.name = name
@@ -58,7 +58,7 @@ class Ingress(ABC):
     def __init__(
         self, exchange: str, answers_queue: str, name: str, shard_count: int, metrics: Metrics
     ) -> None:
-        """`name` must differ from that of any earlier handler on the same answers queue."""
+        """Sets it up. `name` must differ from that of any earlier handler on the same answers queue."""
         self._exchange = exchange
         self._answers_queue = answers_queue
         self._names = (f"{name}.{number}" for number in itertools.count())
@@ -132,7 +132,7 @@ class Ingress(ABC):
     def _refuse(
         self, pending: PendingRequest, position: int, refusal: Refusal, *, keep: bool = False
     ) -> None:
-        """The item goes to the dead-letter queue if nobody will hear of the refusal, or `keep` says so."""
+        """Refuses an item. It becomes a dead letter if nobody will hear of that, or if `keep` says so."""
         pending.replies[position] = failure(refusal.code, str(refusal))
         if keep or not pending.delivery.reply_to:
             body = self._body_of(pending, position)
@@ -166,7 +166,7 @@ class Ingress(ABC):
         self._begin(PendingRequest(next(self._names), delivery, encoding, body), now)
 
     def _begin(self, pending: PendingRequest, now: float) -> None:
-        pending.deadline = now + GATHER_SECONDS
+        pending.deadline = now + REPLY_SECONDS
         self._pending[pending.name] = pending
         self._plan(pending, now)
         self._go_on(pending, now)
@@ -189,6 +189,7 @@ class Ingress(ABC):
                         self._go_on(pending, now)
 
     def _go_on(self, pending: PendingRequest, now: float) -> None:
+        """Performs a request's next phases, until one must wait for answers."""
         while pending.phases and not pending.awaited:
             for position, planned in pending.phases.popleft():
                 self._perform(pending, position, planned, now)
@@ -206,7 +207,7 @@ class Ingress(ABC):
         self._acknowledge(pending)
         if not pending.delivery.reply_to:
             return
-        unanswered = failure("unavailable", f"no answer came within {GATHER_SECONDS:g} s; send it again")
+        unanswered = failure("unavailable", f"no answer came within {REPLY_SECONDS:g} s; send it again")
         replies = pending.replies = [reply or unanswered for reply in pending.replies]
         body = encode(replies if pending.is_list else replies[0], pending.encoding)
         if len(body) > MAX_REPLY_BYTES:

@@ -14,7 +14,7 @@ UNSTAMPED = ""
 
 
 class Membership:
-    """One actor's view, shared by its shards.
+    """Holds one actor's view of the live nodes, which its shards share.
 
     The leases show a node from before it subscribes. The broker's count of consumers shows a connection
     that a node has given up but that still holds messages.

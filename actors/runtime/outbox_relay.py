@@ -37,7 +37,7 @@ class SentNotice(NamedTuple):
 
 
 class _Outbox:
-    """The notices that are stored under one sender, of which one batch at a time is being published."""
+    """Hands out the notices that are stored under one sender, a batch at a time."""
 
     def __init__(self, store: Store, shard: int, sender: Sender, delay_seconds: float = 0) -> None:
         self._store = store

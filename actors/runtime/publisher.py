@@ -1,4 +1,4 @@
-"""Carries out actors' Sends on one broker session."""
+"""Publishes actors' messages on one broker session, and then acknowledges what they came from."""
 
 import asyncio
 from collections import Counter
@@ -24,7 +24,7 @@ _MAX_STUCK_MESSAGES = 10_000
 
 
 class Publisher:
-    """A queue that is full or has no leader holds up only its own messages, which keep their order."""
+    """Carries out Sends. A full or leaderless queue holds up only its own messages, which stay in order."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -34,9 +34,9 @@ class Publisher:
         # By queue, how many messages have waited for long.
         self._stuck: Counter[str] = Counter()
         self._stuck_bytes = 0
-        # For each queue that has refused something: whose turn it is to publish, and how many want one.
-        self._turns: dict[str, asyncio.Lock] = {}
-        self._wanting_turns: Counter[str] = Counter()
+        # For each queue that has refused something: a lock on publishing to it, and how many want that.
+        self._locks: dict[str, asyncio.Lock] = {}
+        self._lock_users: Counter[str] = Counter()
         self.dead_letters_sent = 0
         # Set when the session must be given up, which returns all that is unacknowledged to its queue.
         self.failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -121,9 +121,9 @@ class Publisher:
                 await asyncio.wait(earlier)
                 if self.failure.done():
                     return False
-            left = messages if queue in self._turns else await self._publish_once(messages)
+            left = messages if queue in self._locks else await self._publish_once(messages)
             if left:
-                left = await self._publish_in_turn(queue, left)
+                left = await self._publish_until_taken(queue, left)
         finally:
             timer.cancel()
             if stuck:
@@ -133,19 +133,19 @@ class Publisher:
             self.dead_letters_sent += len(messages)
         return left == []
 
-    async def _publish_in_turn(self, queue: str, messages: list[Outgoing]) -> list[Outgoing] | None:
-        self._wanting_turns[queue] += 1
+    async def _publish_until_taken(self, queue: str, messages: list[Outgoing]) -> list[Outgoing] | None:
+        self._lock_users[queue] += 1
         try:
-            async with self._turns.setdefault(queue, asyncio.Lock()):
+            async with self._locks.setdefault(queue, asyncio.Lock()):
                 left = await self._publish_once(messages)
                 while left and not self.failure.done():
                     await asyncio.sleep(_RETRY_SECONDS)
                     left = await self._publish_once(left)
                 return left
         finally:
-            self._wanting_turns -= Counter([queue])
-            if queue not in self._wanting_turns:
-                del self._turns[queue]
+            self._lock_users -= Counter([queue])
+            if queue not in self._lock_users:
+                del self._locks[queue]
 
     async def _publish_once(self, messages: list[Outgoing]) -> list[Outgoing] | None:
         """Returns the mandatory messages that were refused, or None if the session must end."""

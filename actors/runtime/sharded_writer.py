@@ -1,4 +1,4 @@
-"""What the two writing actors share: one fenced transaction a turn, over all the shards concerned."""
+"""Commits one fenced transaction a turn, over all the shards concerned, for the invoker and the monitor."""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,7 +18,7 @@ from .outbox_relay import OutboxRelay, SentNotice
 
 
 class WorkBatch(NamedTuple):
-    """Items for one shard, and what to acknowledge and publish once they are applied."""
+    """Holds items for one shard, and what to acknowledge and publish once they are applied."""
 
     shard: int
     items: Sequence[Item]
@@ -27,7 +27,7 @@ class WorkBatch(NamedTuple):
 
 
 class ShardTurn:
-    """What one turn has gathered for one shard."""
+    """Collects what one turn reads, writes and sends for one shard."""
 
     def __init__(self, fence: Fence, now: float) -> None:
         self.write = ShardWrite(fence, now)
@@ -55,7 +55,7 @@ Shard = TypeVar("Shard", bound=ShardWork)
 
 
 class ShardedWriter(ABC, Generic[Shard]):
-    """Decide, commit, publish, acknowledge. Nothing is acknowledged before its fence is checked."""
+    """Decides, commits, publishes and acknowledges. Nothing is acknowledged before its fence is checked."""
 
     def __init__(self, store: Store, metrics: Metrics, membership: Membership) -> None:
         self._membership = membership
@@ -71,7 +71,7 @@ class ShardedWriter(ABC, Generic[Shard]):
         """Records what has committed in the metrics, and returns what to publish because of it."""
 
     def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:
-        """What this turn applies."""
+        """Returns what this turn applies."""
         return delivered
 
     def _decide(self, turns: dict[int, ShardTurn], now: float) -> None:
@@ -115,6 +115,7 @@ class ShardedWriter(ABC, Generic[Shard]):
         return stale
 
     def _sort(self, arrivals: Sequence[Arrival], now: float) -> dict[int, ShardTurn]:
+        """Opens and closes shards, and returns the turn's work for each shard that has any."""
         shards = self._shards
         for arrival in arrivals:
             if isinstance(arrival, ShardGained):

@@ -1,4 +1,4 @@
-"""Things that wait for a time, where thousands often wait for the same one."""
+"""Holds things that wait for a time, where thousands often wait for the same one."""
 
 import heapq
 import math
@@ -26,7 +26,7 @@ class TimerQueue(Generic[Waiting]):
         return self._times[0] if self._times else math.inf
 
     def take(self, now: float) -> Iterator[Waiting]:
-        """Those of one time leave in the order that they came. What is not asked for stays."""
+        """Yields what is due, by time and then in order of arrival. What is not asked for stays."""
         while self._times and self._times[0] <= now:
             others = self._waiting[self._times[0]]
             if isinstance(others, list):

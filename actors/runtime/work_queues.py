@@ -41,7 +41,7 @@ class BrokerWorkQueues:
         return depth is None or depth.ready == 0
 
     def depth(self, name: str) -> QueueDepth | None:
-        """Of any queue, by its full name. None when there is no such queue."""
+        """Returns the depth of any queue, given its full name, or None if there is no such queue."""
         return self._call(self._session.depth(name))
 
     def _call(self, coroutine: Coroutine[Any, Any, Result]) -> Result:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import structlog
 import typer
 
-from ...actors.janitor.handler import RetentionPolicy
+from ...actors.janitor import RetentionPolicy
 from ...broker.amqp.session import AmqpTransport
 from ...messages.errors import Refusal
 from ...node.node import Node

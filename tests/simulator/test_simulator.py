@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from dueline.actors import monitor as monitor_shard
 from dueline.actors.metrics import Metrics
-from dueline.actors.monitor import shard as monitor_shard
 from dueline.actors.runtime.barrier import Barrier
 from dueline.rules.cluster import clocks
 from dueline.rules.runs import buffer, events, overlap, transition

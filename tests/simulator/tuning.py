@@ -22,7 +22,7 @@ SMALL_VALUES = {
     "actors.invoker.shard._MAX_TIMERS_A_TURN": (1, 2),
     "actors.runtime.envelopes._MAX_BATCH_BYTES": (100, 400),
     "actors.runtime.envelopes._MAX_BATCH_ITEMS": (1, 2),
-    "actors.monitor.shard._MAX_SCHEDULES_A_TURN": (1, 2),
+    "actors.monitor._MAX_SCHEDULES_A_TURN": (1, 2),
     "actors.invoker.cache._MAX_OTHER_RUNS": (0, 3),
     "actors.invoker.cache._MAX_SCHEDULES": (0, 3),
     "actors.runtime.supervisor._MAX_TURN_BYTES": (1, 300),

@@ -88,7 +88,7 @@ def test_a_pause_that_meets_late_times_excuses_each_from_its_deadline(world):
     assert (len(rows(world)), world.notices("sla.alarm")) == (60, [])
 
 
-def test_a_frequent_schedule_does_not_wait_for_the_long_lines_of_others(world, turns):
+def test_a_frequent_schedule_does_not_wait_for_the_long_buffers_of_others(world, turns):
     for number in range(6):
         world.put(f"other{number}", every=60, overlap="buffer_all")
     world.put(every=1)
@@ -98,7 +98,7 @@ def test_a_frequent_schedule_does_not_wait_for_the_long_lines_of_others(world, t
     assert all(len(rows(world, f"other{number}")) == 1_001 for number in range(6))
 
 
-def test_after_a_restart_the_events_of_long_lines_hold_up_no_frequent_schedule_and_no_command(world, turns):
+def test_after_a_restart_the_events_of_long_buffers_hold_up_no_frequent_schedule_and_no_command(world, turns):
     for number in range(12):
         world.put(f"other{number}", every=60, overlap="buffer_all")
     world.put("edited", every=60, overlap="buffer_all", queue="own")
@@ -123,7 +123,7 @@ def test_after_a_restart_the_events_of_long_lines_hold_up_no_frequent_schedule_a
     assert first_turn("job") < last and first_turn("edited") < last
 
 
-def test_a_long_line_runs_in_order_and_is_seldom_read_whole(world, monkeypatch):
+def test_a_long_buffer_runs_in_order_and_is_seldom_read_whole(world, monkeypatch):
     world.put(every=60, overlap="buffer_all")
     world.restart(down_for=100 * 60 + 1)
     world.trigger()
@@ -134,7 +134,7 @@ def test_a_long_line_runs_in_order_and_is_seldom_read_whole(world, monkeypatch):
     assert 1 <= len(loads) <= 6
 
 
-def test_the_part_of_a_line_that_is_not_in_memory_fills_the_buffer_and_is_paused(world):
+def test_the_part_of_a_buffer_that_is_not_in_memory_fills_the_buffer_and_is_paused(world):
     world.put(every=1, overlap="buffer_all")
     world.restart(down_for=999)
     world.advance(4)
@@ -143,7 +143,7 @@ def test_the_part_of_a_line_that_is_not_in_memory_fills_the_buffer_and_is_paused
     assert world.metric("schedule_runs_total", reason="paused") == 1_000
 
 
-def test_a_line_whose_head_expires_goes_on_with_the_oldest_start_that_has_not(world):
+def test_a_buffer_whose_head_expires_goes_on_with_the_oldest_start_that_has_not(world):
     start = first_start(world, every=1, overlap="buffer_all", catchup_window=100, timeout=999)
     world.advance_to(90)
     world.queue("callback").hold()

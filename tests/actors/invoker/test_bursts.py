@@ -142,7 +142,7 @@ def test_the_orders_of_a_long_burst_stay_good_while_they_wait_for_the_executor(w
     assert len(world.starts()) == 13
 
 
-def test_a_lost_batch_is_found_as_soon_after_the_clock_has_stepped_back(world):
+def test_a_lost_batch_is_found_as_soon_after_the_clock_has_jumped_back(world):
     world.put("before", every=3_600)
     world.advance_to(3_600, stride=5)
     world.step_clock(-3_600)

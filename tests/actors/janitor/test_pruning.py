@@ -2,8 +2,8 @@
 
 import pytest
 
-from dueline.actors.janitor import handler
-from dueline.actors.janitor.handler import RetentionPolicy
+from dueline.actors import janitor
+from dueline.actors.janitor import RetentionPolicy
 from dueline.store.shard.writes import ShardWrite
 from tests.actors.janitor.helpers import prune_at, row_count
 from tests.rules.sla.helpers import sla, totals, violations
@@ -62,8 +62,8 @@ def test_a_run_stays_until_its_deadline_has_been_judged(make_world):
     assert (world.runs(), violations(world), totals(world)) == ([], [], {"job": (1, 1, 0)})
 
 
-def test_a_backlog_goes_in_small_steps_and_rows_that_stay_do_not_block_it(monkeypatch, make_world, place):
-    monkeypatch.setattr(handler, "_ROWS_A_STEP", 4)
+def test_a_backlog_goes_in_small_batches_and_rows_that_stay_do_not_block_it(monkeypatch, make_world, place):
+    monkeypatch.setattr(janitor, "_ROWS_A_BATCH", 4)
     world = make_world()
     world.put("open", overlap="allow_all", timeout="1000d")
     still_open = {world.trigger("open") for _ in range(5)}
@@ -73,13 +73,13 @@ def test_a_backlog_goes_in_small_steps_and_rows_that_stay_do_not_block_it(monkey
     assert (row_count(place, "runs"), row_count(place, "violations")) == (15, 10)
 
     others = row_count(place, "compliance") + row_count(place, "requests")
-    steps, remove = [], ShardWrite.remove
+    batches, remove = [], ShardWrite.remove
     monkeypatch.setattr(
-        ShardWrite, "remove", lambda write, *what: (steps.append(write), remove(write, *what))
+        ShardWrite, "remove", lambda write, *what: (batches.append(write), remove(write, *what))
     )
     prune_at(world, 402 * DAY)
     assert ({run.run_id for run in world.runs(None)}, violations(world)) == (still_open, [])
-    assert max(len(rows) for write in steps for rows in write.rows.values()) == 4
+    assert max(len(rows) for write in batches for rows in write.rows.values()) == 4
     assert world.metric("dueline_pruned_rows_total") == 10 + 10 + others
 
 

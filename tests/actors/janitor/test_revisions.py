@@ -2,8 +2,8 @@
 
 import pytest
 
-from dueline.actors.janitor import handler
-from dueline.actors.janitor.handler import RetentionPolicy
+from dueline.actors import janitor
+from dueline.actors.janitor import RetentionPolicy
 from tests.actors.janitor.helpers import prune_at
 from tests.rules.sla.helpers import sla, violations
 from tests.support.world_clock import DAY, at
@@ -91,7 +91,7 @@ def test_a_deadline_that_is_still_to_be_judged_keeps_its_definition(world, is_mo
 
 
 def test_a_long_history_goes_a_page_at_a_time(monkeypatch, make_world):
-    monkeypatch.setattr(handler, "_ROWS_A_STEP", 4)
+    monkeypatch.setattr(janitor, "_ROWS_A_BATCH", 4)
     world = make_world()
     for schedule in ("a", "b"):
         for number in range(6):

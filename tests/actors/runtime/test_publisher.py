@@ -1,4 +1,4 @@
-"""What the courier does when one queue takes no messages."""
+"""What the publisher does when one queue takes no messages."""
 
 import asyncio
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dueline.actors.janitor.handler import RetentionPolicy
+from dueline.actors.janitor import RetentionPolicy
 from tests.rules.sla.helpers import sla, violations
 from tests.support.world_clock import DAY, HOUR, at
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from dueline.actors.monitor.handler import Monitor
+from dueline.actors.monitor import Monitor
 from dueline.store.drivers.sqlite import SqliteDatabase
 from tests.rules.sla.helpers import sla, sql
 from tests.support.world import World

@@ -1,34 +1,37 @@
-"""The SLA monitor's work on one shard: read what has changed or fallen due, and judge it from the store."""
+"""The SLA monitor judges deadlines from the store, on timers of its own. Messages only wake it."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...messages.definition import Definition
-from ...messages.internal import Changed, Marker
-from ...rules.runs.model import Revision
-from ...rules.sla.deadline_ranges import take_in_revisions
-from ...rules.sla.judging import count_backlog, judge, spans_to_read
-from ...rules.sla.model import DeadlineRecord, Evidence, Judgement, Span, StoredViolation
-from ...store.shard.writes import Fence
-from ...store.store import Store
-from ..runtime.barrier import Barrier
-from ..runtime.membership import Membership
-from ..runtime.outbox_relay import OutboxRelay
-from ..runtime.sharded_writer import ShardTurn
+from ..broker.transport import Outgoing
+from ..messages.definition import Definition
+from ..messages.internal import Changed, Marker
+from ..messages.names import split_key
+from ..rules.runs.effects import Measure
+from ..rules.runs.model import Revision
+from ..rules.sla.deadline_ranges import take_in_revisions
+from ..rules.sla.judging import count_backlog, judge, spans_to_read
+from ..rules.sla.model import DeadlineRecord, Evidence, Judgement, Span, StoredViolation
+from ..store.shard.writes import Fence
+from ..store.store import Store
+from .invoker.timing import MAX_ALARM_WAIT_SECONDS
+from .metrics import Metrics
+from .runtime.barrier import Barrier
+from .runtime.membership import Membership
+from .runtime.outbox_relay import OutboxRelay
+from .runtime.sharded_writer import ShardedWriter, ShardTurn
 
 _SWEEP_SECONDS = 5.0
 _MAX_SCHEDULES_A_TURN = 1_000
 # For a whole node. After an outage, each schedule may have many deadlines to judge.
 _MAX_BACKLOG_A_TURN = 2_000
-# Under the 10 s within which an alarm is promised while events are backed up.
-_MAX_WAIT_SECONDS = 8.0
 _ROUNDING_SECONDS = 0.001
 
 
 class _Task(NamedTuple):
-    """One schedule's part in a turn."""
+    """Holds one schedule's part in a turn."""
 
     record: DeadlineRecord
     watermark: float
@@ -36,6 +39,8 @@ class _Task(NamedTuple):
 
 
 class MonitorShard:
+    """Reads what has changed or fallen due on one shard, and judges it."""
+
     def __init__(
         self, store: Store, fence: Fence, membership: Membership, lease_seconds: float, now: float
     ) -> None:
@@ -45,27 +50,27 @@ class MonitorShard:
         self._membership = membership
         self._lease_seconds = lease_seconds
         self._barrier = Barrier(fence.shard, membership, now, for_monitor=True)
-        self._touches_time = now
+        self._sweep_time = now
         self._timer_time = now
         self._most_due = _MAX_SCHEDULES_A_TURN
         self.judgements: list[tuple[Judgement, Definition | None]] = []
 
     def wake_time(self) -> float:
         timers = min(self._barrier.wake_time(self._timer_time), self._giving_up_time())
-        return min(timers, self._touches_time, self.outbox_relay.wake_time())
+        return min(timers, self._sweep_time, self.outbox_relay.wake_time())
 
     def decide(self, turn: ShardTurn, now: float) -> None:
         if any(isinstance(item, Changed) for item in turn.items):
-            self._touches_time = now
+            self._sweep_time = now
         self._barrier.take_in([item for item in turn.items if isinstance(item, Marker)], now)
         if now >= self._giving_up_time():
-            self._barrier.assume_heard(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
+            self._barrier.advance_to(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
         watermark = self._barrier.watermark or 0.0
         deadlines, shard = self._store.deadlines, self.fence.shard
         self.judgements = []
         with self._store.snapshot():
             dirty_marks = (
-                deadlines.dirty_marks(shard, _MAX_SCHEDULES_A_TURN) if self._touches_time <= now else []
+                deadlines.dirty_marks(shard, _MAX_SCHEDULES_A_TURN) if self._sweep_time <= now else []
             )
             is_due = self._timer_time <= watermark
             due = deadlines.to_wake(shard, watermark, self._most_due) if is_due else []
@@ -75,8 +80,8 @@ class MonitorShard:
                     dirty_times[mark.key].add(mark.nominal_time)
             if dirty_times or due:
                 self._judge(self._records(dirty_times, due), dirty_times, watermark, now)
-        if self._touches_time <= now:
-            self._touches_time = now if len(dirty_marks) == _MAX_SCHEDULES_A_TURN else now + _SWEEP_SECONDS
+        if self._sweep_time <= now:
+            self._sweep_time = now if len(dirty_marks) == _MAX_SCHEDULES_A_TURN else now + _SWEEP_SECONDS
         turn.write.remove_dirty_marks(dirty_marks)
         for judgement, _ in self.judgements:
             turn.write.add_judgement(judgement)
@@ -97,9 +102,9 @@ class MonitorShard:
         return since + self._max_wait_seconds()
 
     def _max_wait_seconds(self) -> float:
-        """Where another node may be holding events, its lease is waited out first."""
+        """Returns how long to wait for a proof. If another node may hold events, that includes its lease."""
         is_alone = self._membership.is_complete and self._membership.size == 1
-        return _MAX_WAIT_SECONDS + (0.0 if is_alone else self._lease_seconds)
+        return MAX_ALARM_WAIT_SECONDS + (0.0 if is_alone else self._lease_seconds)
 
     def _records(
         self, dirty_times: Mapping[str, set[int]], due: Sequence[DeadlineRecord]
@@ -120,14 +125,14 @@ class MonitorShard:
             (task.record.key, span) for task in tasks for span in sorted(task.spans)
         )
         violations: defaultdict[str, list[StoredViolation]] = defaultdict(list)
-        touched_times = [(key, time) for key, times in dirty_times.items() for time in sorted(times)]
-        for key, violation in store.deadlines.violations_at(touched_times):
+        marked_times = [(key, time) for key, times in dirty_times.items() for time in sorted(times)]
+        for key, violation in store.deadlines.violations_at(marked_times):
             violations[key].append(violation)
         for record, until, _ in tasks:
             key, its_definitions = record.key, definitions[record.key]
-            its_touches = sorted(dirty_times.get(key, ()))
+            its_times = sorted(dirty_times.get(key, ()))
             evidence = Evidence(
-                its_definitions, runs.get(key, {}), complete_until.get(key), its_touches, violations[key]
+                its_definitions, runs.get(key, {}), complete_until.get(key), its_times, violations[key]
             )
             newest = its_definitions[max(its_definitions)] if its_definitions else None
             self.judgements.append((judge(record, evidence, until, now), newest))
@@ -139,7 +144,7 @@ class MonitorShard:
         dirty_times: Mapping[str, set[int]],
         watermark: float,
     ) -> list[_Task]:
-        """Takes as much of a backlog as fits in a turn. The other deadlines stay due, but no touch waits."""
+        """Takes as much of a backlog as fits in a turn. Other deadlines stay due, but no dirty mark waits."""
         tasks, room, taken = [], _MAX_BACKLOG_A_TURN / self._store.shard_count, 0
         for record in records:
             if room > 0 or record.key in dirty_times:
@@ -162,3 +167,23 @@ class MonitorShard:
         for (key, revision), definition in self._store.schedules.definitions_without_input(wanted).items():
             by_key[key][revision] = definition
         return by_key
+
+
+class Monitor(ShardedWriter[MonitorShard]):
+    def __init__(self, store: Store, metrics: Metrics, membership: Membership, lease_seconds: float) -> None:
+        super().__init__(store, metrics, membership)
+        self._lease_seconds = lease_seconds
+
+    def _open(self, fence: Fence, now: float) -> MonitorShard:
+        return MonitorShard(self._store, fence, self._membership, self._lease_seconds, now)
+
+    def _follow_up(self, turns: Sequence[tuple[MonitorShard, ShardTurn]], now: float) -> list[Outgoing]:
+        for shard, _ in turns:
+            for judgement, definition in shard.judgements:
+                measures: list[Measure] = [
+                    ("sla_violations", violation.count, (violation.violation_type,))
+                    for violation in judgement.new_violations
+                ]
+                if definition is not None:
+                    self._metrics.record(split_key(judgement.record.key)[0], definition.backend, measures)
+        return []

@@ -1,28 +1,32 @@
-"""The callback actor checks workers' events and routes them to their shards. It writes nothing."""
+"""The callback actor checks workers' events, Celery's included, and routes them to their shards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import structlog
 from msgspec.structs import replace
 
-from ...broker import topology
-from ...broker.transport import Delivery
-from ...messages.codec import Encoding, decode_request
-from ...messages.errors import Refusal
-from ...messages.events import Event, Started
-from ...messages.internal import Item, Marker, Requested, Stamp
-from ...messages.limits import MAX_BODY_BYTES
-from ...messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key, shard_of
-from ...messages.requests import read_event
-from ..metrics import Metrics
-from ..runtime import envelopes
-from ..runtime.handler import Arrival, Effect, Send
-from ..runtime.ingress import Ingress, PendingRequest
-from .celery_inbox import CeleryInbox
+from ..broker import topology
+from ..broker.transport import Delivery, Outgoing
+from ..messages.celery_reports import read_reports
+from ..messages.codec import Encoding, decode_request
+from ..messages.errors import Refusal
+from ..messages.events import Event, Started
+from ..messages.internal import BATCH_TYPE, Item, Marker, Requested, Stamp
+from ..messages.limits import MAX_BODY_BYTES
+from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key, shard_of
+from ..messages.requests import read_event
+from .metrics import Metrics
+from .runtime import envelopes
+from .runtime.handler import Arrival, Effect, Send
+from .runtime.ingress import Ingress, PendingRequest
+
+log = structlog.get_logger()
 
 # An id that is no run's still goes to an invoker, which answers and counts it as unknown. No name is empty.
 _NO_SCHEDULE = schedule_key(DEFAULT_NAMESPACE, "")
 _LATE_GRANT_SECONDS = 0.25
 _MAX_SALVAGED_BYTES = 8 * MAX_BODY_BYTES
+_WARNING_GAP_SECONDS = 60.0
 
 
 class Callback(Ingress):
@@ -30,9 +34,9 @@ class Callback(Ingress):
         self, answers_queue: str, name: str, shard_count: int, metrics: Metrics, node: str, session: str
     ) -> None:
         super().__init__(topology.EVENTS, answers_queue, name, shard_count, metrics)
-        self._celery = CeleryInbox(shard_count, metrics, self._stamp)
+        self._celery = _CeleryReader(shard_count, metrics, self._stamp)
         self._stamped: dict[int, list[Item]] = {}
-        # By gathering: when it came, and the claims in it.
+        # By request: when it came, and the claims in it.
         self._claims: dict[str, tuple[float, list[Requested]]] = {}
         self._node, self._session = node, session
 
@@ -48,7 +52,7 @@ class Callback(Ingress):
         ]
 
     def _decode(self, body: bytes, encoding: Encoding) -> object:
-        """A body that is too large only because of one completion's result still closes that run."""
+        """Decodes a body. One that is too large only for a completion's result still closes that run."""
         if MAX_BODY_BYTES < len(body) <= _MAX_SALVAGED_BYTES:
             item = decode_request(body, encoding, _MAX_SALVAGED_BYTES)
             if isinstance(item, dict) and item.get("type") == "completed":
@@ -97,5 +101,50 @@ class Callback(Ingress):
             self._stamp(shard, marker, topology.CALLBACK_QUEUE)
 
     def _stamp(self, shard: int, marker: Marker, queue: str) -> None:
+        """Puts this node's name on a marker, which then leaves behind the turn's events."""
         stamp = Stamp(self._node, self._session, queue, self._celery.is_in_use)
         self._stamped.setdefault(shard, []).append(replace(marker, stamp=stamp))
+
+
+class _CeleryReader:
+    """Reads `dueline.celery`, which carries Celery's events and its rpc backend's results.
+
+    Most of that is about other people's tasks, so nothing of Celery's becomes a dead letter.
+    """
+
+    def __init__(
+        self, shard_count: int, metrics: Metrics, on_marker: Callable[[int, Marker, str], None]
+    ) -> None:
+        self._on_marker = on_marker
+        self._shard_count = shard_count
+        self._metrics = metrics
+        self._quiet_until = 0.0
+        self.is_in_use = False
+
+    def read(self, deliveries: Sequence[Delivery], now: float) -> Send:
+        forwards: dict[int, list[Item]] = {}
+        messages: list[Outgoing] = []
+        for delivery in deliveries:
+            if delivery.type != BATCH_TYPE:
+                self.is_in_use = True
+                for requested in self._requests(delivery, now):
+                    forwards.setdefault(shard_of(requested.key, self._shard_count), []).append(requested)
+                continue
+            batch = envelopes.open_batch(delivery, messages, self._metrics)
+            if batch is not None and 0 <= batch.shard < self._shard_count:
+                for item in batch.items:
+                    if isinstance(item, Marker):
+                        self._on_marker(batch.shard, item, delivery.queue)
+        for shard, items in forwards.items():
+            messages += envelopes.to_invoker(shard, items)
+        return Send(messages, deliveries)
+
+    def _requests(self, delivery: Delivery, now: float) -> list[Requested]:
+        try:
+            events = read_reports(delivery.body, delivery.content_type, now)
+        except Refusal as refusal:
+            if now >= self._quiet_until:
+                self._quiet_until = now + _WARNING_GAP_SECONDS
+                log.warning("celery_report_unreadable", error=str(refusal))
+            return []
+        return [Requested(key, event) for event in events if (key := key_of_id(event.run_id or ""))]

@@ -1,26 +1,27 @@
-"""The janitor prunes what is past its retention, in small fenced steps. It touches nothing that is open."""
+"""The janitor prunes what is past its retention, in small fenced batches. It removes nothing that is open."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...messages.instants import to_datetime
-from ...messages.internal import Retire
-from ...rules.cluster.clock_history import pruning_time
-from ...rules.runs.retirement import IDLE_SECONDS
-from ...rules.sla.deadline_ranges import judged_until
-from ...store.shard.retention import OldRun, Prunable
-from ...store.shard.schedules import REQUEST_MEMORY_SECONDS
-from ...store.shard.writes import Fence, ShardWrite
-from ...store.store import Store
-from ..metrics import Metrics
-from ..runtime import envelopes
-from ..runtime.handler import Arrival, Deposed, Effect, Send, ShardGained, ShardLost
-from .revision_pruner import RevisionPruner
+from ..messages.instants import to_datetime
+from ..messages.internal import Retire
+from ..messages.names import shard_of
+from ..rules.cluster.clock_history import pruning_time
+from ..rules.runs.history import can_begin_history, oldest_revision_in_use
+from ..rules.runs.retirement import IDLE_SECONDS
+from ..rules.sla.deadline_ranges import judged_until
+from ..store.shard.retention import OldRun, Prunable, StoredRevision
+from ..store.shard.schedules import REQUEST_MEMORY_SECONDS
+from ..store.shard.writes import Fence, ShardWrite
+from ..store.store import Store
+from .metrics import Metrics
+from .runtime import envelopes
+from .runtime.handler import Arrival, Deposed, Effect, Send, ShardGained, ShardLost
 
 _ROUND_SECONDS = 60.0
-_STEP_SECONDS = 0.05
-_ROWS_A_STEP = 1_000
+_BATCH_GAP_SECONDS = 0.05
+_ROWS_A_BATCH = 1_000
 
 
 class RetentionPolicy(NamedTuple):
@@ -33,21 +34,21 @@ class Janitor:
         self._store = store
         self._policy = policy
         self._metrics = metrics
-        self._revisions = RevisionPruner(store, _ROWS_A_STEP)
+        self._revisions = RevisionPruner(store)
         self._fences: dict[int, Fence] = {}
-        self._step_time = math.inf
+        self._batch_time = math.inf
         # What is left of this round.
         self._shards_to_do: list[int] = []
         self._position: OldRun | None = None
 
     def wake_time(self) -> float:
-        return self._step_time if self._fences else math.inf
+        return self._batch_time if self._fences else math.inf
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         for arrival in arrivals:
             if isinstance(arrival, ShardGained):
                 self._fences[arrival.fence.shard] = arrival.fence
-                self._step_time = min(self._step_time, now + _ROUND_SECONDS)
+                self._batch_time = min(self._batch_time, now + _ROUND_SECONDS)
                 self._shards_to_do = list(self._fences)
             elif isinstance(arrival, ShardLost):
                 self._fences.pop(arrival.shard, None)
@@ -58,13 +59,13 @@ class Janitor:
 
         writes = {shard: ShardWrite(fence, now) for shard, fence in self._fences.items()}
         effects: list[Effect] = []
-        self._step_time = now + _STEP_SECONDS
+        self._batch_time = now + _BATCH_GAP_SECONDS
         trusted_time = pruning_time(self._store.leases.clocks.history(), now)
         if self._shards_to_do:
             effects += self._prune_shard(writes, trusted_time)
         elif not self._prune_ledger(writes, trusted_time):
-            self._shards_to_do, self._step_time = list(self._fences), now + _ROUND_SECONDS
-            # `why` explains runs and violations by their eras, so those outlast both.
+            self._shards_to_do, self._batch_time = list(self._fences), now + _ROUND_SECONDS
+            # `why` explains runs and violations by their revisions, so those outlast both.
             self._revisions.prune(writes, trusted_time - max(self._policy))
             self._survey(now)
         if needed := [write for write in writes.values() if write.size]:
@@ -84,6 +85,7 @@ class Janitor:
         self._metrics.oldest_running_age.set(max(0.0, now - min(sent_times, default=now)))
 
     def _prune_shard(self, writes: dict[int, ShardWrite], now: float) -> list[Effect]:
+        """Removes a batch of one shard's old violations, totals and replies, then retires idle schedules."""
         store, shard = self._store, self._shards_to_do.pop()
         if shard not in writes:
             return []
@@ -94,24 +96,24 @@ class Janitor:
             "reply": now - REQUEST_MEMORY_SECONDS,
         }
         old = {
-            kind: store.retention.older_than(kind, shard, bound, _ROWS_A_STEP)
+            kind: store.retention.older_than(kind, shard, bound, _ROWS_A_BATCH)
             for kind, bound in bounds.items()
         }
         for kind, rows in old.items():
             writes[shard].remove(kind, rows)
-        if any(len(rows) == _ROWS_A_STEP for rows in old.values()):
+        if any(len(rows) == _ROWS_A_BATCH for rows in old.values()):
             self._shards_to_do.insert(0, shard)
             return []
-        idle = store.retention.idle_schedules(shard, now - IDLE_SECONDS, _ROWS_A_STEP)
+        idle = store.retention.idle_schedules(shard, now - IDLE_SECONDS, _ROWS_A_BATCH)
         awaiting_deadlines = {record.key for record in store.deadlines.records(idle) if record.ranges}
         retire = [Retire(key) for key in idle if key not in awaiting_deadlines]
         return [Send(list(envelopes.to_invoker(shard, retire)))] if retire else []
 
     def _prune_ledger(self, writes: dict[int, ShardWrite], now: float) -> bool:
-        """Says whether there is more to look at."""
+        """Removes the old runs on one page of the ledger, and says whether more pages are left."""
         before = now - self._policy.ledger_seconds
-        rows = self._store.retention.runs_due_before(before, self._position, _ROWS_A_STEP)
-        self._position = rows[-1] if len(rows) == _ROWS_A_STEP else None
+        rows = self._store.retention.runs_due_before(before, self._position, _ROWS_A_BATCH)
+        self._position = rows[-1] if len(rows) == _ROWS_A_BATCH else None
         old = [
             row
             for row in rows
@@ -123,3 +125,40 @@ class Janitor:
             if row.nominal_time <= judged.get(row.key, math.inf):
                 writes[row.shard].remove("run", [row[:3]])
         return self._position is not None
+
+
+class RevisionPruner:
+    """Walks through past definitions and pauses, a page at a time."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._position: StoredRevision | None = None
+
+    def prune(self, writes: Mapping[int, ShardWrite], before: float) -> None:
+        """Removes the old revisions on one page. Only a history's beginning goes, so it has no gap."""
+        store = self._store
+        page = store.retention.revisions_from(self._position, _ROWS_A_BATCH)
+        self._position = page[-1] if len(page) == _ROWS_A_BATCH else None
+        by_shard: dict[int, list[StoredRevision]] = {}
+        for row in page:
+            if row.revision.number > row.first_revision and can_begin_history(row.revision, before):
+                by_shard.setdefault(shard_of(row.key, store.shard_count), []).append(row)
+        for shard in by_shard.keys() & writes.keys():
+            self._prune_up_to(by_shard[shard], writes[shard])
+
+    def _prune_up_to(self, beginnings: list[StoredRevision], write: ShardWrite) -> None:
+        store, keys = self._store, {row.key for row in beginnings}
+        with store.snapshot():
+            dirty_marks = store.deadlines.dirty_marks(write.fence.shard, _ROWS_A_BATCH)
+            if len(dirty_marks) == _ROWS_A_BATCH:
+                return
+            # A revision that the monitor has not yet read may have deadlines.
+            keys -= {mark.key for mark in dirty_marks if mark.nominal_time is None}
+            ranges = {record.key: record.ranges for record in store.deadlines.records(keys)}
+            in_use = {}
+            for key, schedule in store.schedules.load(keys).items():
+                others = store.ledger.other_runs(key, schedule.record.unslotted)
+                in_use[key] = oldest_revision_in_use(schedule, others, ranges.get(key, ()))
+        latest = {row.key: row for row in beginnings if row.revision.number <= in_use.get(row.key, 0)}
+        for key, first_revision, revision in latest.values():
+            write.remove("era", [(key, number) for number in range(first_revision, revision.number)])

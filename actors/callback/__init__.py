@@ -1,1 +1,0 @@
-"""The callback actor checks workers' events and routes them to their shards."""

@@ -1,1 +1,0 @@
-"""The janitor removes what is past its retention."""

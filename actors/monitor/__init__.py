@@ -1,1 +1,0 @@
-"""The SLA monitor judges deadlines and raises alarms."""
