@@ -1,7 +1,7 @@
 """What should have become of one schedule, from what its owner sent and what its workers did.
 
-Under faults only the store knows at which second a command took effect, so the eras' bounds are read from it,
-and checked against the clock. Due times and deadlines are worked out here.
+Under faults only the store knows at which second a command took effect, so the revisions' bounds are read
+from it, and checked against the clock. Due times and deadlines are worked out here.
 """
 
 import math
@@ -25,7 +25,7 @@ _SURELY_LATE_SECONDS = 5
 
 class Oracle:
     def __init__(self, plan: Plan, revisions: list[tuple[Revision, dict, float]], runs: list[Run]) -> None:
-        """Each era comes with the definition as it was sent, and the latest reading of the clock by then."""
+        """Each revision comes with the definition as it was sent, and the clock's latest reading by then."""
         self._plan = plan
         self._revisions = revisions
         self._ends = [revision.after for revision, *_ in revisions[1:]] + [math.inf]
@@ -91,12 +91,9 @@ class Oracle:
                 raise BrokenPromise("a backfill runs no future time", f"{plan.name} {suffix}: {_short(made)}")
 
     def check_deadlines(self, violations: list[StoredViolation], jobs: list[Job], stage: Stage) -> None:
-        promise, name, lagging_times = (
-            "each breached deadline has one violation",
-            self._plan.name,
-            stage.lagging_times,
-        )
-        found = {(b.nominal_time, b.step, b.violation_type): b for b in violations}
+        promise = "each breached deadline has one violation"
+        name, lagging_times = self._plan.name, stage.lagging_times
+        found = {(each.nominal_time, each.step, each.violation_type): each for each in violations}
         for time, step, kind, limit in self._deadlines():
             violation = found.pop((time, step, kind), None)
             if self._is_in_doubt(time):
@@ -105,7 +102,12 @@ class Oracle:
             its_jobs = [job for job in jobs if job.run_id in runs]
             what = f"{name} at {time - ORIGIN:g}, {step or 'the run'}, {kind}"
             drifted = self._drifted_to(time, limit, jobs, lagging_times)
-            if violation is not None and violation.retracted_time is None:
+            if excuse := self._sure_excuse(time, limit, its_jobs, drifted, lagging_times):
+                stage.reached[f"deadline excused: {excuse}"] += 1
+                # One that was retracted has still woken somebody.
+                if violation is not None:
+                    raise BrokenPromise("an excused deadline has no violation", f"{what}: {excuse}")
+            elif violation is not None and violation.retracted_time is None:
                 # A due time's first completion stands, whichever job it came from.
                 is_overruled = kind == _END and "failed" in drifted
                 is_met = any(report.time <= limit for report in _proofs(its_jobs, runs, step, kind))
@@ -141,6 +143,23 @@ class Oracle:
 
     def _runs_of(self, time: int) -> dict[str, Run]:
         return {r.run_id: r for r in self._runs if r.nominal_time == time and not r.suffix.startswith("t")}
+
+    def _sure_excuse(
+        self, time: int, limit: int, jobs: list[Job], drifted: list[str], lagging_times: list[float]
+    ) -> str | None:
+        """Returns what withdrew the deadline before it passed, if that is beyond doubt."""
+        # Where the clock had passed the deadline before a command was stored, the alarm may have come first.
+        if any(revision.time <= limit <= latest for revision, _, latest in self._revisions):
+            return None
+        if _is_excused(self._runs, time, limit):
+            return "its run was withdrawn"
+        deletions = (r.time for r, *_ in self._revisions if r.status == "deleted" and time <= r.after)
+        deleted_time = next(deletions, math.inf)
+        was_open = any(not r.manual and deleted_time < r.close_time for r in self._runs_of(time).values())
+        may_have_begun = drifted or _may_have_met(jobs, "", _START, deleted_time, lagging_times)
+        if deleted_time <= limit and was_open and not may_have_begun:
+            return "deleted before its run began"
+        return None
 
     def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int, is_word_lost: bool) -> bool:
         """Whether the schedule was deleted by the deadline, with the run open and not known to have begun."""
@@ -182,7 +201,7 @@ class Oracle:
                     yield from ((time, step, kind, time + int(text[1:-1])) for step, kind, text in checks)
 
     def _is_in_doubt(self, time: int) -> bool:
-        """The clock passed this time twice, in two eras. Either's deadlines may apply."""
+        """The clock passed this time twice, in two revisions. Either's deadlines may apply."""
         return any(revision.after < time <= latest for revision, _, latest in self._revisions)
 
 
