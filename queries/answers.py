@@ -3,12 +3,12 @@
 from ..messages.commands import Describe, Doctor, ListRuns, ListViolations, Query, Shards, SlaReport, Why
 from ..store.store import Store
 from .compliance import list_violations, sla_report
-from .doctor import doctor
-from .live import DepthOf
+from .diagnosis.doctor.reading import doctor
+from .diagnosis.live_state import DepthOf
+from .diagnosis.why.reading import why
 from .runs import list_runs
 from .schedules import describe, list_schedules
 from .shards import list_shards
-from .why import why
 
 
 def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:

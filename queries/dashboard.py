@@ -23,10 +23,10 @@ from ..store.database import StoreError
 from ..store.shard.schedules import STATE_CONDITIONS
 from ..store.store import Store
 from .compliance import list_violations
+from .diagnosis.why.reading import why
 from .paging import bad_page, chosen_states
 from .runs import list_runs
 from .schedules import describe, summary_of
-from .why import why
 
 P = ParamSpec("P")
 T = TypeVar("T")

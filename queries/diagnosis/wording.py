@@ -2,20 +2,18 @@
 
 import shlex
 from datetime import datetime
-from typing import NamedTuple
 
 from ...messages.names import DEFAULT_NAMESPACE, split_key
 from ...messages.scalars import printable
 from ...messages.zones import load_zone
 
+RECOVER_ADVICE = "Correct the nodes' clocks, stop the nodes, and run `dueline recover --cursors-only`."
+LATE_CALLBACK_ADVICE = (
+    "See why completions arrive late: a backlog in dueline.callback, a worker that reports late, "
+    "or a worker's clock that is behind."
+)
+
 _MAX_EXCERPT_CHARACTERS = 300
-
-
-class Account(NamedTuple):
-    """Sentences on what happened, and on what to do about it."""
-
-    sentences: list[str]
-    advice: list[str]
 
 
 def local(time: float, timezone: str, *, beside: float | None = None) -> str:

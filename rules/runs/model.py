@@ -203,6 +203,10 @@ class Revision(Struct, frozen=True, array_like=True, gc=False):
     # Set where it withdraws the times past this one, up to `after`, which a catch-up had held back.
     withdrawn_after: int | None = None
 
+    @property
+    def paused(self) -> bool:
+        return self.status in ("paused", "paused_on_failure")
+
 
 class Tail(NamedTuple):
     """The deferred automatic starts with this policy from this nominal time on, which are not in memory."""

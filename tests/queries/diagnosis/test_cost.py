@@ -4,7 +4,7 @@ import pytest
 
 from dueline.broker import topology
 from dueline.broker.transport import BrokerError
-from dueline.queries import cases, suspects
+from dueline.queries.diagnosis.doctor import reading
 from tests.queries.diagnosis.helpers import doctor, why, work
 from tests.store.conftest import opened, place, store  # noqa: F401
 from tests.support.world import World
@@ -49,8 +49,8 @@ def test_one_schedule_s_past_is_read_by_an_index(place, statement):  # noqa: F81
 
 @pytest.mark.parametrize("on_postgres", [False, True])
 def test_among_many_schedules_the_troubled_few_are_found(request, tmp_path, monkeypatch, on_postgres):
-    monkeypatch.setattr(suspects, "MAX_SCHEDULES", 8)
-    monkeypatch.setattr(cases, "MAX_RUNS", 160)
+    monkeypatch.setattr(reading, "MAX_SCHEDULES", 8)
+    monkeypatch.setattr(reading, "MAX_RUNS", 160)
     with World(tmp_path, store_url=request.getfixturevalue("postgres_url") if on_postgres else None) as world:
         world.store.leases.renew(world.node.name, 10 * DAY)
         world.step_clock(DAY)

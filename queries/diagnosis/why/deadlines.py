@@ -1,14 +1,14 @@
 """How one due time stands with its deadlines."""
 
-from ...messages.amounts import format_duration
-from ...messages.diagnoses import DeadlineStatus, Phase, Span
-from ...messages.instants import optional_datetime, to_datetime
-from ...rules.sla.alarms import CAUSE_EXPLANATIONS
-from ...rules.sla.deadlines import Check, checks_of
-from ...rules.sla.evidence import happened_time, is_excused
-from ...rules.sla.model import StoredViolation
+from ....messages.amounts import format_duration
+from ....messages.diagnoses import DeadlineStatus, Phase, Span
+from ....messages.instants import optional_datetime, to_datetime
+from ....rules.sla.alarms import CAUSE_EXPLANATIONS
+from ....rules.sla.deadlines import Check, checks_of
+from ....rules.sla.evidence import happened_time, is_excused
+from ....rules.sla.model import StoredViolation
+from ..wording import excerpt
 from .facts import Facts, is_due
-from .wording import excerpt
 
 _PHASE_ADVICE: dict[Phase, str] = {
     "generate": "Run `dueline doctor`: the scheduler was late.",

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ...messages.amounts import counted, format_duration
-from ...rules.runs.model import Run
+from ....messages.amounts import counted, format_duration
+from ....rules.runs.model import Run
+from ..run_times import began, duration, was_taken
 from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times, fault_of
 from .job_symptoms import open_too_long
 from .latencies import overlap_wait
 from .queue_symptoms import is_with_a_worker
 from .system_symptoms import may_have_finished
-from .timeline import began, duration, was_taken
 
 # A job a little longer than its interval loses every other start, and never five in a row.
 _SHARE_OF_SKIPS = 0.25

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...messages.amounts import counted, format_duration
-from ...messages.celery_tasks import is_queue_missing
-from ...rules.runs.model import Run
-from ...rules.runs.recovery import is_in_the_future
+from ....messages.amounts import counted, format_duration
+from ....messages.celery_tasks import is_queue_missing
+from ....rules.runs.model import Run
+from ....rules.runs.recovery import is_in_the_future
+from ..run_times import first_dispatch_time, generated_time, ready_time
+from ..wording import local
 from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times
 from .latencies import callback_latency, generate_latency, publish_delay, was_late_on_request
-from .timeline import first_dispatch_time, generated_time, ready_time
-from .wording import local
 
 # A completion that was under way for less than this lost a race; it was not slow.
 _SLOW_CALLBACK_SECONDS = 1.0

@@ -4,19 +4,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ...messages.definition import Definition, TimeSpec
-from ...messages.instants import format_instant
-from ...rules.runs.model import Revision, Run, Schedule
-from ...rules.sla.model import StoredViolation
-from ...rules.times import timetable
-from .wording import command, local
-
-
-class Depth(NamedTuple):
-    """A queue, as the broker sees it. Messages that a consumer holds are not `ready`."""
-
-    ready: int
-    consumers: int
+from ....broker.transport import QueueDepth
+from ....messages.definition import Definition, TimeSpec
+from ....messages.instants import format_instant
+from ....rules.runs.model import Revision, Run, Schedule
+from ....rules.sla.model import StoredViolation
+from ....rules.times import timetable
+from ..wording import command, local
 
 
 class Revisions(NamedTuple):
@@ -31,9 +25,9 @@ class Revisions(NamedTuple):
 
     @property
     def end_of_pause(self) -> Revision | None:
-        if self.in_force is None or not is_pause(self.in_force):
+        if self.in_force is None or not self.in_force.paused:
             return None
-        return next((revision for revision in self.later if not is_pause(revision)), None)
+        return next((revision for revision in self.later if not revision.paused), None)
 
     @property
     def generated(self) -> bool:
@@ -59,7 +53,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     violations: list[StoredViolation] = []
     shard: int = 0
     shard_is_owned: bool = True
-    depth: Depth | None = None  # of the run's queue, while the run or its blocker is queued
+    depth: QueueDepth | None = None  # of the run's queue, while the run or its blocker is queued
 
     @property
     def key(self) -> str:
@@ -80,8 +74,11 @@ class Facts(Struct, frozen=True, kw_only=True):
         return local(time, self.timezone, beside=self.time)
 
 
-def is_pause(revision: Revision) -> bool:
-    return revision.status in ("paused", "paused_on_failure")
+class Account(NamedTuple):
+    """Sentences on what happened, and on what to do about it."""
+
+    sentences: list[str]
+    advice: list[str]
 
 
 def is_due(spec: TimeSpec, time: int) -> bool:

@@ -2,16 +2,16 @@
 
 from itertools import takewhile
 
-from ...messages.amounts import counted
-from ...rules.runs.model import Revision
-from .facts import Facts, Revisions, is_pause
-from .wording import Account, command, excerpt
+from ....messages.amounts import counted
+from ....rules.runs.model import Revision
+from ..wording import command, excerpt
+from .facts import Account, Facts, Revisions
 
 
 def inactivity(facts: Facts, revisions: Revisions) -> Account:
     """About the era in force among `eras`, which is not an active one."""
     revision = revisions.earlier[0]
-    if is_pause(revision):
+    if revision.paused:
         return _pause(facts, revisions)
     # An edit begins a new era, but not a new state of affairs.
     first = list(takewhile(lambda other: other.status == revision.status, revisions.earlier))[-1]
@@ -31,7 +31,7 @@ def inactivity(facts: Facts, revisions: Revisions) -> Account:
 
 def _pause(facts: Facts, revisions: Revisions) -> Account:
     revision = revisions.earlier[0]
-    first = list(takewhile(is_pause, revisions.earlier))[-1]
+    first = list(takewhile(lambda other: other.paused, revisions.earlier))[-1]
     since = facts.at(first.time)
     if first.status == "paused_on_failure":
         sentences = [f"The schedule paused itself at {since}, under `pause_on_failure`: {first.note}."]

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from ...messages.diagnoses import Fault, FindingCode
-from .absences import RECOVER_ADVICE
-from .dropped_runs import LATE_CALLBACK_ADVICE
+from ....messages.diagnoses import Fault, FindingCode
+from ..wording import LATE_CALLBACK_ADVICE, RECOVER_ADVICE
 
 
 class Remedy(NamedTuple):

@@ -1,16 +1,11 @@
 """Accounts of a start that was skipped or missed."""
 
-from ...messages.amounts import counted, format_duration
-from ...messages.celery_tasks import is_queue_missing
-from ...rules.runs.model import MAX_WAITING_STARTS, Run
-from .facts import Facts, Revisions
-from .inactivity import inactivity
-from .wording import Account, excerpt, run_command
-
-LATE_CALLBACK_ADVICE = (
-    "See why completions arrive late: a backlog in dueline.callback, a worker that reports late, "
-    "or a worker's clock that is behind."
-)
+from ....messages.amounts import counted, format_duration
+from ....messages.celery_tasks import is_queue_missing
+from ....rules.runs.model import MAX_WAITING_STARTS, Run
+from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
+from .facts import Account, Facts, Revisions
+from .inactive_schedule import inactivity
 
 EACH_ADVICE = 'To run every time after a delay, one after another, set `catchup = "each"`.'
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ...messages.definition import Definition
-from ...messages.diagnoses import Fault, FindingCode, Severity
-from ...messages.states import Cause
-from ...rules.runs.model import Revision, Run, ScheduleRecord
-from ...rules.sla.model import StoredViolation
-from .facts import Depth
-from .timeline import duration, was_taken
+from ....broker.transport import QueueDepth
+from ....messages.definition import Definition
+from ....messages.diagnoses import Fault, FindingCode, Severity
+from ....messages.states import Cause
+from ....rules.runs.model import Revision, Run, ScheduleRecord
+from ....rules.sla.model import StoredViolation
+from ..run_times import duration, was_taken
 
 # A start that waits this long in any one place is late.
 LATE_SECONDS = 5.0
@@ -23,7 +23,7 @@ RECOVERY_RUNS = 10
 
 class WorkQueue(NamedTuple):
     name: str  # as the broker knows it
-    depth: Depth | None  # None when there is no such queue
+    depth: QueueDepth | None  # None when there is no such queue
     has_running_runs: bool  # of any schedule
 
 

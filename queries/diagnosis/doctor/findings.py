@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import get_args
 
-from ...messages.amounts import counted
-from ...messages.diagnoses import Affected, Finding, FindingCode, Severity
-from ...messages.names import name_of, split_key
+from ....messages.amounts import counted
+from ....messages.diagnoses import Affected, Finding, FindingCode, Severity
+from ....messages.names import name_of, split_key
 from .cases import Case, Symptom
 from .job_symptoms import job_symptoms
 from .latencies import figures

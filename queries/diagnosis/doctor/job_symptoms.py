@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from ...messages.amounts import counted, format_duration
-from ...messages.states import FAILED_STATES
-from ...rules.runs.model import Run
+from ....messages.amounts import counted, format_duration
+from ....messages.states import FAILED_STATES
+from ....rules.runs.model import Run
+from ..run_times import duration
+from ..wording import excerpt
 from .cases import Case, Symptom, fault_of
 from .system_symptoms import may_have_finished
-from .timeline import duration
-from .wording import excerpt
 
 _FAILURES_IN_A_ROW = 3
 # A run is open too long at this many times the longest of its recent successes.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...messages.amounts import counted, format_duration
-from ...messages.celery_tasks import is_queue_missing
-from ...rules.runs.model import Run
+from ....messages.amounts import counted, format_duration
+from ....messages.celery_tasks import is_queue_missing
+from ....rules.runs.model import Run
 from .cases import LATE_SECONDS, Case, Symptom, WorkQueue
 
 # A silent worker may be running a start for this many times as long as its job has ever taken.

@@ -7,15 +7,15 @@ from datetime import date, datetime, timedelta
 
 from msgspec.structs import replace
 
-from ...definitions.written_times import parse_written_time
-from ...messages.definition import Holidays, TimeSpec
-from ...messages.durations import parse_duration
-from ...messages.errors import Refusal, quoted
-from ...messages.instants import LATEST_INSTANT
-from ...messages.scalars import tidy
-from ...rules.runs.model import Run
-from ...rules.times import Timetable, timetable
-from ...rules.times.cron_text import WEEKDAY_NAMES, abbreviate
+from ....definitions.written_times import parse_written_time
+from ....messages.definition import Holidays, TimeSpec
+from ....messages.durations import parse_duration
+from ....messages.errors import Refusal, quoted
+from ....messages.instants import LATEST_INSTANT
+from ....messages.scalars import tidy
+from ....rules.runs.model import Run
+from ....rules.times import Timetable, timetable
+from ....rules.times.cron_text import WEEKDAY_NAMES, abbreviate
 
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _WEEKDAYS = {name[:3]: number for number, name in enumerate(WEEKDAY_NAMES)}

@@ -4,17 +4,15 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from ...messages.amounts import counted, format_duration
-from ...messages.definition import Holidays
-from ...messages.diagnoses import Outcome
-from ...messages.names import name_of
-from ...rules.runs.recovery import is_in_the_future
-from ...rules.times import actual_time, holiday_on, timetable
-from .facts import Facts, is_due, is_pause
-from .inactivity import inactivity
-from .wording import Account, local
-
-RECOVER_ADVICE = "Correct the nodes' clocks, stop the nodes, and run `dueline recover --cursors-only`."
+from ....messages.amounts import counted, format_duration
+from ....messages.definition import Holidays
+from ....messages.diagnoses import Outcome
+from ....messages.names import name_of
+from ....rules.runs.recovery import is_in_the_future
+from ....rules.times import actual_time, holiday_on, timetable
+from ..wording import RECOVER_ADVICE, local
+from .facts import Account, Facts, is_due
+from .inactive_schedule import inactivity
 
 # A due time takes a moment to get its row.
 _PROMPT_SECONDS = 5.0
@@ -30,9 +28,7 @@ def absence(facts: Facts) -> tuple[Outcome, Account]:
     elif revision is None:
         outcome, account = _before_history(facts)
     elif not facts.revisions.generated:
-        outcome = (
-            "paused" if is_pause(revision) else "deleted" if revision.status == "deleted" else "exhausted"
-        )
+        outcome = "paused" if revision.paused else "deleted" if revision.status == "deleted" else "exhausted"
         account = inactivity(facts, facts.revisions)
         if facts.time <= facts.now and record.status != "deleted":
             account.advice.extend(backfill_advice(facts))

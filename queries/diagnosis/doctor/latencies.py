@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from ...messages.amounts import format_duration
-from ...messages.names import name_of
-from ...rules.runs.model import Revision, Run
+from ....messages.amounts import format_duration
+from ....messages.names import name_of
+from ....rules.runs.model import Revision, Run
+from ..run_times import first_dispatch_time, first_sent_time, generated_time
 from .cases import Case
-from .facts import is_pause
-from .timeline import first_dispatch_time, first_sent_time, generated_time
 
 
 def generate_latency(run: Run) -> float:
@@ -45,7 +44,7 @@ def was_late_on_request(run: Run, revisions: Sequence[Revision], at_times: Seque
             return True
         if revision.time == run.buffered_time and run.nominal_time in at_times:
             return True
-        paused_after = (paused_after or revision.after) if is_pause(revision) else None
+        paused_after = (paused_after or revision.after) if revision.paused else None
     return False
 
 

@@ -4,22 +4,22 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ...messages.diagnoses import Explanation, Outcome
-from ...messages.instants import optional_datetime, to_datetime
-from ...messages.names import format_backfill_id, name_of, split_key
-from ...messages.states import FAILED_STATES
-from ...rules.runs.model import Run
-from ...rules.runs.recovery import is_in_the_future
-from ...rules.runs.run_records import run_record
-from ...rules.sla.alarms import violation_of
-from ...rules.times import timetable
-from .absences import absence, backfill_advice, cursor_ahead
-from .deadline_statuses import deadline_advice, deadline_sentences, deadline_statuses
-from .dropped_runs import dropped_run
-from .facts import Facts, is_due
-from .live_runs import live_run
+from ....messages.diagnoses import Explanation, Outcome
+from ....messages.instants import optional_datetime, to_datetime
+from ....messages.names import format_backfill_id, name_of, split_key
+from ....messages.states import FAILED_STATES
+from ....rules.runs.model import Run
+from ....rules.runs.recovery import is_in_the_future
+from ....rules.runs.run_records import run_record
+from ....rules.sla.alarms import violation_of
+from ....rules.times import timetable
+from ..wording import local
+from .deadlines import deadline_advice, deadline_sentences, deadline_statuses
+from .facts import Account, Facts, is_due
+from .no_run import absence, backfill_advice, cursor_ahead
+from .open_or_ended_run import live_run
+from .skipped_or_missed_run import dropped_run
 from .timeline import timeline_of
-from .wording import Account, local
 
 _MAX_MANUAL_RUNS_TOLD = 3
 

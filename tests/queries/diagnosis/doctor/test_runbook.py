@@ -3,9 +3,9 @@ from pathlib import Path
 from typing import get_args
 
 from dueline.messages.diagnoses import FindingCode, Outcome
-from dueline.queries.diagnosis.remedies import REMEDIES
+from dueline.queries.diagnosis.doctor.remedies import REMEDIES
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[4] / "docs"
 
 
 def test_every_finding_has_a_remedy_and_an_entry():

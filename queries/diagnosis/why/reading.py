@@ -4,22 +4,22 @@ import math
 from contextlib import suppress
 from itertools import islice
 
-from ..broker.transport import BrokerError
-from ..messages.commands import Why
-from ..messages.definition import Definition
-from ..messages.diagnoses import Explanation
-from ..messages.errors import Refusal, quoted
-from ..messages.instants import LATEST_INSTANT
-from ..messages.names import format_run_id, parse_run_id, schedule_key, shard_of
-from ..rules.runs.commands import no_such_schedule
-from ..rules.runs.model import Run, Schedule
-from ..rules.sla.model import StoredViolation
-from ..rules.times import timetable
-from ..store.store import Store
-from .diagnosis.asked_times import asked_time, latest_subject
-from .diagnosis.explaining import explain
-from .diagnosis.facts import Depth, Facts, Revisions, is_due, revision_that_put
-from .live import DepthOf, queue_name, unowned_shards
+from ....broker.transport import BrokerError, QueueDepth
+from ....messages.commands import Why
+from ....messages.definition import Definition
+from ....messages.diagnoses import Explanation
+from ....messages.errors import Refusal, quoted
+from ....messages.instants import LATEST_INSTANT
+from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
+from ....rules.runs.commands import no_such_schedule
+from ....rules.runs.model import Run, Schedule
+from ....rules.sla.model import StoredViolation
+from ....rules.times import timetable
+from ....store.store import Store
+from ..live_state import DepthOf, queue_name, unowned_shards
+from .asked_time import asked_time, latest_subject
+from .explanation import explain
+from .facts import Facts, Revisions, is_due, revision_that_put
 
 _MAX_ERAS = 100
 _MAX_RUNS = 19
@@ -127,9 +127,9 @@ def _violations(store: Store, schedule: Schedule, time: int) -> list[StoredViola
     ]
 
 
-def _depth(definition: Definition, depth_of: DepthOf) -> Depth | None:
+def _depth(definition: Definition, depth_of: DepthOf) -> QueueDepth | None:
     """A broker that does not answer costs the explanation one sentence."""
     if definition.capabilities.is_sent:
         with suppress(BrokerError):
-            return Depth(*(depth_of(queue_name(definition)) or (0, 0)))
+            return depth_of(queue_name(definition)) or QueueDepth(0, 0)
     return None

@@ -1,12 +1,12 @@
 """Accounts of a run that is open, or that was sent and has ended."""
 
-from ...messages.amounts import counted, format_duration
-from ...messages.states import FAILED_STATES
-from ...rules.runs.model import Run
-from .dropped_runs import LATE_CALLBACK_ADVICE, blocker_name, publish_advice, worker_advice
-from .facts import Facts
-from .timeline import first_dispatch_time, first_sent_time, generated_time, ready_time
-from .wording import Account, excerpt, run_command
+from ....messages.amounts import counted, format_duration
+from ....messages.states import FAILED_STATES
+from ....rules.runs.model import Run
+from ..run_times import first_dispatch_time, first_sent_time, generated_time, ready_time
+from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
+from .facts import Account, Facts
+from .skipped_or_missed_run import blocker_name, publish_advice, worker_advice
 
 # Shorter delays are left to the timeline.
 _NOTABLE_SECONDS = 1.0

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from ..broker import topology
-from ..broker.transport import QueueDepth
-from ..messages.definition import Definition
-from ..store.store import Store
+from ...broker import topology
+from ...broker.transport import QueueDepth
+from ...messages.definition import Definition
+from ...store.store import Store
 
 # Takes a queue's full name, and gives None if there is no such queue. It may raise BrokerError.
 DepthOf = Callable[[str], QueueDepth | None]

@@ -1,0 +1,238 @@
+"""Examines the ledger and the live queues. It reads a bounded part of each, and says what it left out."""
+
+import functools
+import math
+from collections.abc import Collection
+from itertools import chain, islice, zip_longest
+
+from msgspec.structs import replace
+
+from ....broker import topology
+from ....broker.transport import BrokerRefusal, QueueDepth
+from ....messages.amounts import counted
+from ....messages.commands import Doctor, ListSchedules
+from ....messages.definition import Definition
+from ....messages.diagnoses import Diagnosis
+from ....messages.instants import to_datetime
+from ....messages.names import format_run_id, schedule_key, shard_of, split_key
+from ....rules.runs.commands import no_such_schedule
+from ....rules.runs.model import Run, Schedule
+from ....rules.runs.recovery import FUTURE_SECONDS
+from ....store.queries.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
+from ....store.store import Store
+from ..live_state import DepthOf, queue_name, unowned_shards
+from .cases import LATE_SECONDS, Case, WorkQueue
+from .findings import findings_of
+from .latencies import generate_latency
+from .queue_symptoms import runs_to_look_for
+
+_DEFAULT_SPAN_SECONDS = 3_600.0
+_MAX_WORK_QUEUES = 100
+_MAX_RUNNING_RUNS = 2_000
+MAX_SCHEDULES = 300
+MAX_RUNS = 12_000
+_MAX_BYTES = 128 * 1024 * 1024
+# Read whatever their age: five skips in a row take an hourly schedule five hours.
+_HISTORY_RUNS = 19
+_MAX_RUNS_A_SCHEDULE = 4_000
+_MAX_OPEN_RUNS = 20
+_MAX_BLOCKERS = 20
+_MAX_ERAS = 50
+_MAX_VIOLATIONS = 100
+
+
+def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagnosis:
+    since = max(0.0, now - _DEFAULT_SPAN_SECONDS) if query.since is None else query.since
+    with store.snapshot():
+        unowned, clock_faults = unowned_shards(store), store.leases.clock_faults()
+        keys, sampled = suspects(store, query, since, now)
+        reader = CaseReader(store, unowned, since, now)
+        cases = reader.read(keys)
+        names = _queue_names(store, cases, now)
+
+    # The snapshot has ended, so that a slow broker holds nothing open in the store.
+    depth = functools.cache(depth_of)
+
+    def backlog(name: str) -> int:
+        return found.ready if (found := depth(name)) else 0
+
+    distinct = list(dict.fromkeys(names.values()))
+    depths: dict[str, QueueDepth | None] = {}
+    for name in distinct[:_MAX_WORK_QUEUES]:
+        try:
+            depths[name] = depth(name)
+        except BrokerRefusal:
+            # From RabbitMQ 4.2.6, counting takes a permission that a node lacks on Celery's queues.
+            sampled.append(f"queues: {name} left out, since the node's account may not look at it")
+    if (left_out := len(distinct) - _MAX_WORK_QUEUES) > 0:
+        sampled.append(f"queues: {counted(left_out, 'queue')} with waiting starts left out")
+    callback_backlog, dead_letters = backlog(topology.CALLBACK_QUEUE), backlog(topology.DEAD_QUEUE)
+
+    with store.snapshot():
+        # A start that a worker has taken meanwhile has not vanished.
+        waiting = {i for i, run in store.ledger.load(names).items() if run.state in ("queued", "sent")}
+        is_any_unread = any(found and not found.consumers for found in depths.values())
+        busy = _busy_queues(store, sampled) if is_any_unread else ()
+    queues = {
+        run_id: WorkQueue(name, depths[name], name in busy)
+        for run_id, name in names.items()
+        if run_id in waiting and name in depths
+    }
+    for index, case in enumerate(cases):
+        is_overdue = (case.record.next_time or now) <= now - LATE_SECONDS
+        cases[index] = replace(
+            case,
+            queues={run_id: queues[run_id] for run_id in case.known if run_id in queues},
+            callback_backlog=callback_backlog,
+            invoker_backlog=backlog(topology.shard_queue("invoker", case.shard)) if is_overdue else 0,
+        )
+
+    findings = findings_of(cases, unowned, dead_letters, clock_faults)
+    return Diagnosis(
+        time=to_datetime(now),
+        since=to_datetime(since),
+        healthy=all(finding.severity == "info" for finding in findings),
+        findings=findings,
+        schedules_examined=len(cases),
+        runs_examined=sum(len(case.known) for case in cases),
+        queues_examined=depth.cache_info().currsize,
+        sampled=sampled + reader.notes,
+    )
+
+
+def _queue_names(store: Store, cases: list[Case], now: float) -> dict[str, str]:
+    """By run. A start went to the queue of the definition that it was sent under."""
+    revisions = {
+        run.run_id: (case.record.key, run.definition_revision or 0)
+        for case in cases
+        for run in runs_to_look_for(list(case.known.values()), now)
+    }
+    return {
+        run_id: queue_name(definition)
+        for run_id, definition in _definitions(store, revisions).items()
+        if definition.capabilities.is_sent
+    }
+
+
+def _busy_queues(store: Store, sampled: list[str]) -> Collection[str]:
+    """Those with a run going on, whichever schedule or namespace it belongs to."""
+    running = store.inspection.running_runs(_MAX_RUNNING_RUNS + 1)
+    if len(running) > _MAX_RUNNING_RUNS:
+        sampled.append(
+            f"running runs: {_MAX_RUNNING_RUNS:,}, so a full worker may be taken for a missing one"
+        )
+    keys = {format_run_id(*run): run.key for run in running}
+    revisions = {i: (keys[i], run.definition_revision or 0) for i, run in store.ledger.load(keys).items()}
+    definitions = _definitions(store, revisions).values()
+    return {queue_name(definition) for definition in definitions if definition.capabilities.is_sent}
+
+
+def _definitions(store: Store, revisions: dict[str, tuple[str, int]]) -> dict[str, Definition]:
+    found = store.schedules.definitions(set(revisions.values()))
+    return {run_id: found[revision] for run_id, revision in revisions.items() if revision in found}
+
+
+def suspects(store: Store, query: Doctor, since: float, now: float) -> tuple[list[str], list[str]]:
+    """Their keys, and a note if some were left out."""
+    search, limit, second = store.inspection, MAX_SCHEDULES, math.floor(now)
+    selected = search.selected(query, limit + 1)
+    if query.schedule is not None and not selected and not query.labels:
+        raise no_such_schedule(schedule_key(query.namespace, query.schedule))
+    if len(selected) <= limit:
+        return selected, []
+    lists = [
+        search.with_cursor_after(query, math.floor(now + FUTURE_SECONDS), limit),
+        search.overdue(query, now - LATE_SECONDS, limit),
+        *search.with_old_open_runs(query, now - LATE_SECONDS, limit),
+        search.with_bad_runs(query, math.floor(since), second, int(LATE_SECONDS), limit),
+        search.with_violations(query, since, limit),
+    ]
+    # In turns, so that one widespread trouble does not hide a rare one.
+    troubled = filter(None, chain.from_iterable(zip_longest(*lists)))
+    keys = dict.fromkeys(chain(troubled, search.lately_due(query, second, limit), selected))
+    note = (
+        f"schedules: {limit} were examined, first those that looked troubled in the newest {SEARCHED_ROWS:,} "
+        f"runs, open runs and violations, and in up to {SEARCHED_CURSORS:,} cursors. More may be affected"
+    )
+    return list(keys)[:limit], [note]
+
+
+class CaseReader:
+    def __init__(self, store: Store, unowned: list[int], since: float, now: float) -> None:
+        self._store = store
+        self._unowned = unowned
+        self._since = since
+        self._now = now
+        self._bytes = 0
+        self._cut_short = 0
+        self.notes: list[str] = []
+
+    def read(self, keys: list[str]) -> list[Case]:
+        limit = min(_MAX_RUNS_A_SCHEDULE, MAX_RUNS // max(1, len(keys)))
+        cases = []
+        for done, key in enumerate(keys):
+            if self._bytes > _MAX_BYTES:
+                left = counted(len(keys) - done, "schedule")
+                self.notes.append(f"schedules: {left} left out, because the others' results are so large")
+                break
+            namespace, name = split_key(key)
+            # A page, unlike a load, leaves out the buffer.
+            found = self._store.schedules.page(ListSchedules(namespace=namespace, schedule=name), (), None, 1)
+            cases += [self._case(schedule, limit) for schedule in found]
+        if self._cut_short:
+            self.notes.append(f"runs: only the newest {limit:,} of {counted(self._cut_short, 'schedule')}")
+        return cases
+
+    def _case(self, schedule: Schedule, limit: int) -> Case:
+        store, record, key = self._store, schedule.record, schedule.record.key
+        runs = self._newest_runs(key, limit)
+        sent = list(store.ledger.load(filter(None, [record.holder])).values())
+        sent += store.ledger.other_runs(key, _MAX_OPEN_RUNS) if record.unslotted else []
+        known = {run.run_id: run for run in (*runs, *map(self._slim, sent))}
+        holder = known.get(record.holder or "")
+        if holder is not None and runs and holder.nominal_time < runs[0].nominal_time:
+            # The starts that it has blocked have pushed the job's usual runs out of sight.
+            before = islice(store.inspection.runs_back_from(key, holder.nominal_time - 1), _HISTORY_RUNS)
+            known |= {run.run_id: self._slim(run) for run in before}
+        blockers = dict.fromkeys(r.blocked_by for r in reversed(runs) if r.blocked_by not in known)
+        found = store.ledger.load(islice(filter(None, blockers), _MAX_BLOCKERS))
+        known |= {run_id: self._slim(run) for run_id, run in found.items()}
+
+        is_overdue = record.next_time is not None and record.next_time < self._now
+        is_late = is_overdue or any(generate_latency(run) >= LATE_SECONDS for run in runs)
+        has_deadlines, second = record.deadlines_until is not None, math.floor(self._now)
+        shard = shard_of(key, store.shard_count)
+        return Case(
+            now=self._now,
+            since=self._since,
+            record=record,
+            definition=schedule.definition,
+            runs=runs,
+            known=known,
+            revisions=store.inspection.revisions_before(key, second + 1, _MAX_ERAS)[::-1] if is_late else [],
+            violations=store.inspection.violations_back_from(key, second, _MAX_VIOLATIONS)
+            if has_deadlines
+            else [],
+            shard=shard,
+            shard_is_owned=shard not in self._unowned,
+        )
+
+    def _newest_runs(self, key: str, limit: int) -> list[Run]:
+        runs: list[Run] = []
+        for run in self._store.inspection.runs_back_from(key, math.floor(self._now)):
+            is_old = run.close_time is not None and run.close_time < self._since
+            if len(runs) >= _HISTORY_RUNS and is_old:
+                break
+            if len(runs) == limit or self._bytes > _MAX_BYTES:
+                self._cut_short += 1
+                break
+            runs.append(self._slim(run))
+        return runs[::-1]
+
+    def _slim(self, run: Run) -> Run:
+        current = run.current_try
+        self._bytes += sum(
+            len(value or "") for value in (current.result, run.input, current.progress, current.error)
+        )
+        current.result = run.input = current.progress = None
+        return run
