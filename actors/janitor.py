@@ -8,8 +8,7 @@ from ..messages.instants import to_datetime
 from ..messages.internal import Retire
 from ..messages.names import shard_of
 from ..rules.cluster.clock_history import pruning_time
-from ..rules.runs.history import can_begin_history, oldest_revision_in_use
-from ..rules.runs.retirement import IDLE_SECONDS
+from ..rules.runs.retention import IDLE_SECONDS, can_begin_history, oldest_revision_in_use
 from ..rules.sla.deadline_ranges import judged_until
 from ..store.shard.retention import OldRun, Prunable, StoredRevision
 from ..store.shard.schedules import REQUEST_MEMORY_SECONDS

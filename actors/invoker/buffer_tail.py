@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 from ...messages.events import RunEvent
 from ...messages.internal import Published, Requested
-from ...rules.runs.buffer_tail import is_head_used_up, waiting_automatic
 from ...rules.runs.effects import Input, Wake
-from ...rules.runs.model import Run, Schedule, Tail
+from ...rules.runs.model import Run, Schedule, Tail, is_head_used_up, waiting_automatic
 
 _HEAD_STARTS = 16
 # A start under these only waits for those before it. Under the others it may replace them.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ...messages.internal import BackfillTimes, Due
+from ...rules.runs.buffer import count_unlisted, may_share_rows
 from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input
-from ...rules.runs.late_times import count_unlisted, may_share_rows
 from ...rules.runs.model import MAX_WAITING_STARTS, Schedule
 from .buffer_tail import is_command, needs_tail
 

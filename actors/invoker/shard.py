@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
 from ...messages.names import format_run_id
 from ...messages.states import OpenState
+from ...rules.runs.buffer import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.dispatch import ANSWER_SECONDS, payload_bytes
 from ...rules.runs.effects import Input, Resend, Rewind, Transition, TransitionContext, Wake
-from ...rules.runs.late_times import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
 from ...store.shard.writes import Fence

@@ -12,7 +12,7 @@ import structlog
 from ...broker import topology
 from ...broker.transport import Outgoing
 from ...messages.internal import Marker
-from ...rules.runs.dispatch import doubled
+from ...rules.backoff import doubled
 from ..invoker.timing import MAX_SETTLING_SECONDS
 from . import envelopes
 from .membership import UNSTAMPED, Membership

@@ -11,7 +11,7 @@ import structlog
 import tenacity
 
 from ...broker.transport import Delivery
-from ...rules.runs.dispatch import doubled
+from ...rules.backoff import doubled
 from ...store.database import StoreError
 from ...store.shard.writes import Fence
 from ..metrics import Metrics

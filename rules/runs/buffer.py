@@ -1,18 +1,24 @@
-"""Due times enter the buffer."""
+"""Takes due times into a schedule's buffer, where each has a row and waits for admission.
 
+An outage can leave many late times. Those that `overlap` is sure to drop share one row, called a range.
+"""
+
+import math
 from collections.abc import Mapping
 
-from ...messages.definition import Overlap
+from ...messages.definition import Definition, Overlap
 from ...messages.internal import DroppedTimes, Due, DueTime
 from ...messages.names import format_run_id
-from . import drops
+from ..times import timetable
+from . import outcomes
 from .catch_up import automatic_policy, review_catch_up
 from .draft import Draft
-from .generation import generate
-from .late_times import MAX_SINGLE_ROWS, count_unlisted, list_late_times, times_within
+from .generation import Times, generate
 from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
 
 _NOTABLE_TRANSIT_SECONDS = 1.0
+# Up to this many, each time gets a row of its own.
+MAX_SINGLE_ROWS = 10
 
 
 def on_due(draft: Draft, due: Due) -> None:
@@ -66,7 +72,7 @@ def buffer_due(draft: Draft, due: Due) -> list[DroppedTimes]:
         else:
             add_dropped(draft, dropped)
     if overruns and room > len(due.starts):
-        late_times, overruns = list_late_times(draft, due, room - len(due.starts), policy)
+        late_times, overruns = _list_late_times(draft, due, room - len(due.starts), policy)
         for late in late_times:
             if isinstance(late, DueTime):
                 add_start(draft, late, policy=policy)
@@ -117,9 +123,7 @@ def split_ranges(draft: Draft) -> None:
     ranges, draft.ranges = draft.ranges, ()
     for run, definition in ranges:
         if run.is_open and run.last_nominal_time is not None:
-            for time in times_within(
-                draft.key, definition, run.nominal_time, run.last_nominal_time, run.count
-            ):
+            for time in Times(draft.key, definition).take(run.nominal_time, run.last_nominal_time, run.count):
                 add_start(draft, time, policy=run.policy)
             run.count, run.last_nominal_time = 1, None
 
@@ -127,11 +131,11 @@ def split_ranges(draft: Draft) -> None:
 def add_dropped(draft: Draft, dropped: DroppedTimes) -> None:
     run = add_range(draft, dropped)
     if dropped.reason == "coalesced":
-        drops.skip(draft, run, "coalesced", "scheduler_delay")
+        outcomes.skip(draft, run, "coalesced", "scheduler_delay")
     elif dropped.reason == "buffer_overrun":
-        drops.miss_overrun(draft, run)
+        outcomes.miss_overrun(draft, run)
     else:
-        drops.miss(draft, run, "not_buffered", "scheduler_delay")
+        outcomes.miss(draft, run, "not_buffered", "scheduler_delay")
 
 
 def _has_outlived_its_window(draft: Draft, due: Due) -> bool:
@@ -153,3 +157,57 @@ def _with_overrun(due: Due, room: int) -> list[DroppedTimes]:
     others = [dropped for dropped in due.dropped if dropped.reason != "buffer_overrun"]
     count = len(due.starts) - room + sum(d.count for d in due.dropped if d.reason == "buffer_overrun")
     return [*others, DroppedTimes("buffer_overrun", due.starts[room], due.cursor, count)]
+
+
+def count_unlisted(due: Due) -> int:
+    """Returns how many times a batch only counts, as overruns, and leaves to the invoker to list."""
+    return sum(dropped.count for dropped in due.dropped if dropped.reason == "buffer_overrun")
+
+
+def may_share_rows(definition: Definition, policy: Overlap) -> bool:
+    """Says whether times that are due together are dropped, but for the first two and the last."""
+    is_plain = definition.backend == "v2" and definition.capabilities.is_sent
+    return is_plain and definition.remaining_actions is None and policy not in ("buffer_all", "allow_all")
+
+
+def _list_late_times(
+    draft: Draft, due: Due, room: int, policy: Overlap
+) -> tuple[list[DueTime | DroppedTimes], list[DroppedTimes]]:
+    """Returns the times after a batch's starts that fit in `room`, and the overruns that are left."""
+    times, after = Times(draft.key, draft.definition), due.starts[-1].nominal_time
+    last = due.cursor if count_unlisted(due) <= room else times.nth_after(after, room, due.cursor)
+    listed: list[DueTime | DroppedTimes] = []
+    if may_share_rows(draft.definition, policy):
+        # Behind a run, only times that all its events are known for can be dropped.
+        watermark = math.inf if draft.record.holder is None else draft.context.watermark or 0.0
+        until = times.last_reached(after, min(last - 1, watermark), jittered=watermark < last - 1)
+        if times.table.count_between(after, until) > MAX_SINGLE_ROWS:
+            listed += times.drop("overlap", after, until)
+            after = until
+    listed += times.take(after, last, room)
+    return listed, times.drop("buffer_overrun", last, due.cursor)
+
+
+def are_ranges_dropped(draft: Draft) -> bool:
+    """Says whether each open range still has the starts around it that will take the slot in its place."""
+    window_start = draft.now - draft.definition.catchup_window_seconds
+    ready = [r for r in draft.waiting() if not r.manual and window_start < r.actual_time <= draft.now]
+    for run, _ in draft.ranges:
+        alike = [r.nominal_time for r in ready if r.policy == run.policy and r.count == 1]
+        before = sum(time < run.nominal_time for time in alike)
+        if run.count > 1 and (before < 2 or max(alike) < run.nominal_time):
+            return False
+    return True
+
+
+def expect(draft: Draft, waiting: Run) -> None:
+    """The run is `queued`, and holds no slot."""
+    run, definition = draft.edit(waiting), draft.definition
+    run.policy, run.attempt, run.dispatch_time = "allow_all", 1, draft.now
+    run.definition_revision = draft.record.definition_revision
+    run.current_try.expires_at = timetable(definition.times).next_after(run.nominal_time)
+    if not run.manual and definition.backend != "v1":
+        window_end = run.actual_time + definition.catchup_window_seconds
+        run.current_try.expires_at = min(window_end, run.current_try.expires_at or window_end)
+    draft.record.unslotted += 1
+    draft.move(run, "queued")

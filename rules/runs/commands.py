@@ -22,12 +22,11 @@ from ...messages.names import format_run_id, split_key
 from ...messages.replies import failure, success
 from ...messages.values import unpack_value
 from ..times import timetable
-from . import drops
+from . import outcomes
 from .backfills import begin_backfill, cancel_backfill
 from .buffer import add_dropped, add_start, on_due, room_in_buffer
 from .draft import Draft
 from .effects import Reply
-from .endings import end_run, take_back_retry
 from .generation import generate
 from .model import ScheduleStatus
 from .revisions import begin_revision, unpaused_status
@@ -154,10 +153,10 @@ def _delete(draft: Draft, note: str | None) -> None:
     draft.record.backfills = ()
     holder = draft.holder
     if holder and holder.state == "retrying":
-        last = take_back_retry(draft, holder)
-        end_run(draft, holder, last.state, last.close_time)
+        last = outcomes.take_back_retry(draft, holder)
+        outcomes.end_run(draft, holder, last.state, last.close_time)
     elif holder and holder.state != "running" and draft.definition_of(holder).claims:
-        drops.skip_inactive(draft, holder)  # no worker has it, and any claim will be refused
+        outcomes.skip_inactive(draft, holder)  # no worker has it, and any claim will be refused
 
 
 def _trigger(draft: Draft, command: Trigger) -> str:
@@ -170,7 +169,7 @@ def _trigger(draft: Draft, command: Trigger) -> str:
     run = add_start(draft, due, f"t{draft.record.manual_count}", command.overlap)
     run.input = command.input
     if not has_room:
-        drops.miss_overrun(draft, run)
+        outcomes.miss_overrun(draft, run)
     _take_overdue_times(draft)
     return run.run_id
 

@@ -1,10 +1,19 @@
-"""From attempt 1 to the broker's confirm."""
+"""Sends a try's start: makes the order for the executor, repeats it, and takes the broker's answer."""
+
+import math
 
 import msgspec
 
+from ...messages.celery_tasks import CeleryTask, celery_task, format_task_id
+from ...messages.codec import encode
 from ...messages.definition import Definition
-from ...messages.internal import Published
-from . import drops
+from ...messages.instants import LATEST_INSTANT, optional_datetime, to_datetime
+from ...messages.internal import Published, StartOrder
+from ...messages.names import split_key
+from ...messages.starts import Start
+from ...messages.values import unpack_value
+from ..backoff import doubled
+from . import outcomes
 from .draft import Draft
 from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
 from .revisions import use_actions
@@ -12,25 +21,12 @@ from .revisions import use_actions
 # How long an order may go unanswered before it is taken to be lost. It doubles with each attempt.
 ANSWER_SECONDS = 10.0
 _FIRST_BACKOFF_SECONDS = 1.0
-MAX_BACKOFF_SECONDS = 60.0
 # An unclaimed start's queue is looked at less often the longer the start has waited.
 _MIN_QUEUE_CHECK_SECONDS = 5.0
 _MAX_QUEUE_CHECK_SECONDS = 600.0
 # Each look carries the whole start, so a large one is looked for less often.
 _BYTES_A_QUEUE_CHECK = 16 * 1024
 _MAX_SENDING_BYTES = 1024 * 1024
-
-
-def doubled(first_seconds: float, times: int, max_seconds: float = MAX_BACKOFF_SECONDS) -> float:
-    seconds = first_seconds * 2.0 ** min(times, 64) if times else first_seconds
-    return seconds if seconds < max_seconds else max_seconds
-
-
-def deadline_of(draft: Draft, run: Run) -> float | None:
-    """Until when a waiting start may still begin."""
-    if run.manual or draft.definition.backend == "v1":
-        return None
-    return run.actual_time + draft.definition.catchup_window_seconds
 
 
 def payload_bytes(definition: Definition, record: ScheduleRecord) -> int:
@@ -43,32 +39,15 @@ def most_at_once(definition: Definition, record: ScheduleRecord) -> int:
     return max(1, min(MAX_WAITING_STARTS, _MAX_SENDING_BYTES // (payload_bytes(definition, record) or 1)))
 
 
-def dispatch(draft: Draft, run: Run) -> None:
-    """Attempt 1 of the first try: the start takes the slot, and freezes its definition."""
-    record, run = draft.record, draft.edit(run)
-    if run.was_deferred:
-        run.desired_time = max(run.desired_time, record.freed_time)
-    if run.policy == "allow_all":
-        record.unslotted += 1
-    else:
-        record.holder = run.run_id
-        run.blocked_by = record.last_holder if run.was_deferred else None
-    run.definition_revision = record.definition_revision
-    run.current_try.expires_at = deadline_of(draft, run)
-    attempt(draft, run, 1)
-    if not run.manual:
-        use_actions(draft, 1)
-
-
 def attempt(draft: Draft, run: Run, number: int) -> None:
     run = draft.move(run, "dispatching")
     run.first_dispatch_time = run.first_dispatch_time or run.dispatch_time
     run.attempt, run.dispatch_time, run.current_try.backing_off = number, draft.now, False
-    run.current_try.resend_time = answer_time(draft, number)
+    run.current_try.resend_time = _answer_time(draft, number)
     draft.to_send[run.run_id] = run
 
 
-def answer_time(draft: Draft, attempt: int) -> float:
+def _answer_time(draft: Draft, attempt: int) -> float:
     """When an order that is made now is taken to be lost."""
     return draft.now + doubled(ANSWER_SECONDS, attempt - 1)
 
@@ -82,10 +61,10 @@ def longest_wait_to_resend(draft: Draft, run: Run) -> float:
 
 
 def attempt_again(draft: Draft, run: Run) -> None:
-    if run.current_try.expires_at is not None and run.current_try.expires_at <= draft.now:
+    if run.current_try.has_expired(draft.now):
         # Its action goes back first: a schedule that only this start exhausted has still missed it.
         use_actions(draft, -1)
-        drops.miss(draft, run, "buffer_expired", drops.fault_of_unsent(run))
+        outcomes.miss(draft, run, "buffer_expired", outcomes.fault_of_unsent(run))
     else:
         attempt(draft, run, run.attempt + 1)
 
@@ -94,7 +73,7 @@ def check_queue(draft: Draft, run: Run) -> None:
     """Publishes a queued start again if its queue is empty. Safe only where workers claim, or none has it."""
     run = draft.edit(run)
     if draft.record.status == "deleted" and draft.definition_of(run).claims:
-        drops.skip_inactive(draft, run)
+        outcomes.skip_inactive(draft, run)
         return
     waited = draft.now - (run.current_try.sent_time or draft.now)
     if draft.definition_of(run).claims:
@@ -111,15 +90,12 @@ def on_published(draft: Draft, report: Published) -> None:
     run = draft.find(report.run_id)
     if run is None or run.attempt < 1:
         return
+    current = run.current_try
     if report.error is not None:
         _on_publish_failed(draft, run, report)
-    elif report.try_number < run.current_try.number:
+    elif report.try_number < current.number:
         _on_earlier_try_confirmed(draft, run, report)
-    elif (
-        report.try_number == run.current_try.number
-        and run.current_try.sent_time is None
-        and run.state != "retrying"
-    ):
+    elif report.try_number == current.number and current.sent_time is None and run.state != "retrying":
         _on_confirmed(draft, draft.edit(run), report.time)
 
 
@@ -132,23 +108,23 @@ def count_action(draft: Draft, run: Run) -> None:
 
 def measure_pickup(draft: Draft, run: Run) -> None:
     """To be called when either time has just become known."""
-    if run.current_try.sent_time is not None and run.current_try.start_time is not None:
-        draft.measure("pickup_latency", max(0.0, run.current_try.start_time - run.current_try.sent_time))
+    current = run.current_try
+    if current.sent_time is not None and current.start_time is not None:
+        draft.measure("pickup_latency", max(0.0, current.start_time - current.sent_time))
 
 
 def _on_confirmed(draft: Draft, run: Run, time: float) -> None:
-    run.current_try.sent_time = time
-    _measure_confirm(draft, run, run.current_try.number, time)
+    current = run.current_try
+    current.sent_time = time
+    _measure_confirm(draft, run, current.number, time)
     measure_pickup(draft, run)
     definition = draft.definition_of(run)
-    if definition.protocol == "send" and run.is_open:
-        drops.close(draft, run, "sent", time)
+    if not definition.capabilities.reports_completion and run.is_open:
+        outcomes.close(draft, run, "sent", time)
     elif run.state == "dispatching":
         draft.move(run, "queued")
-        run.current_try.resend_time = (
-            draft.now + _queue_check_seconds(draft, 0.0) if definition.claims else None
-        )
-        run.current_try.backing_off = False
+        current.resend_time = draft.now + _queue_check_seconds(draft, 0.0) if definition.claims else None
+        current.backing_off = False
         draft.to_send.pop(run.run_id, None)
 
 
@@ -180,3 +156,65 @@ def _on_publish_failed(draft: Draft, run: Run, report: Published) -> None:
     run.current_try.publish_error, run.current_try.backing_off = report.error, True
     resend_time = draft.now + doubled(_FIRST_BACKOFF_SECONDS, run.attempt - 1)
     run.current_try.resend_time = min(resend_time, run.current_try.expires_at or resend_time)
+
+
+def start_order(draft: Draft, run: Run) -> StartOrder:
+    definition = draft.definition_of(run)
+    if definition.capabilities.uses_celery_messages:
+        headers, body = _celery_task(draft, run, definition)
+    else:
+        headers, body = None, encode(_start(draft, run, definition), definition.encoding)
+    not_after = _answer_time(draft, run.attempt)
+    return StartOrder(
+        key=draft.key,
+        run_id=run.run_id,
+        try_number=run.current_try.number,
+        attempt=run.attempt,
+        queue=definition.queue,
+        encoding=definition.encoding,
+        body=body,
+        backfill=run.from_backfill,
+        not_after=min(not_after, run.current_try.expires_at or not_after),
+        if_queue_empty=run.state == "queued",
+        celery_headers=headers,
+    )
+
+
+def _celery_task(draft: Draft, run: Run, definition: Definition) -> CeleryTask:
+    # A revocation reaches only the workers that are up, so the task itself says when its try is given up.
+    given_up_at = draft.now + (definition.timeout_seconds or math.inf)
+    return celery_task(
+        format_task_id(run.run_id, run.current_try.number),
+        definition.task or draft.name,
+        unpack_value(run.input or definition.input),
+        begin_by=min(given_up_at, run.current_try.expires_at or given_up_at),
+        retry_by=given_up_at,
+    )
+
+
+def _start(draft: Draft, run: Run, definition: Definition) -> Start:
+    current = run.current_try
+    record = draft.record
+    namespace, name = split_key(draft.key)
+    return Start(
+        run_id=run.run_id,
+        try_number=current.number,
+        namespace=namespace,
+        schedule=name,
+        task=definition.task or name,
+        input=unpack_value(run.input or definition.input),
+        nominal_time=to_datetime(run.nominal_time),
+        previous_nominal_time=optional_datetime(run.previous_nominal_time),
+        timezone=definition.times.timezone,
+        actual_time=to_datetime(run.actual_time),
+        desired_time=to_datetime(run.desired_time),
+        attempt=run.attempt,
+        manual=run.manual,
+        expires_at=None
+        if current.expires_at is None
+        else to_datetime(min(current.expires_at, LATEST_INSTANT)),
+        timeout=definition.timeout_seconds,
+        heartbeat_timeout=definition.heartbeat_timeout_seconds,
+        last_result=unpack_value(record.last_result),
+        last_failure=record.last_failure if record.last_failure_time > record.last_result_time else None,
+    )

@@ -1,20 +1,21 @@
-"""Workers' events, in whatever order and however often they come."""
+"""Applies workers' events to their runs, in whatever order and however often they come."""
 
 import math
 
 import msgspec
 
-from ...messages.events import Completed, Event, Heartbeat, Started, Step
+from ...messages.events import WORKER_STOPPED, Completed, Event, Heartbeat, Started, Step
 from ...messages.internal import Expired
 from ...messages.limits import MAX_STEPS
 from ...messages.replies import success
-from . import drops
-from .completions import note_alive, on_completed, on_earlier_try, with_status_of_shutdown
+from ...messages.states import State
+from . import outcomes
 from .dispatch import count_action, measure_pickup
 from .draft import Draft
 from .effects import Reply
 from .model import Run, StepTimes
-from .stopping import stopped_state
+from .revisions import pause_after_failure
+from .timers import time_limit
 from .watching import run_of
 
 # A worker that goes on repeating its claim for longer gains no more time by it.
@@ -30,15 +31,15 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
     time = draft.now if event.time is None or event.time > draft.now else event.time
     proceed = False
     if run is not None and type(event) is Completed:
-        event = with_status_of_shutdown(event, run)
+        event = _with_status_of_shutdown(event, run)
     if run is None or not _was_sent(run, event.try_number):
         draft.measure("callback_ignored", 1, "unknown")
     elif type(event) is Step:
         _on_step(draft, run, event, time)
     elif event.try_number < run.current_try.number:
-        on_earlier_try(draft, run, event, time)
+        _on_earlier_try(draft, run, event, time)
     elif isinstance(event, Completed):
-        on_completed(draft, run, event, time)
+        _on_completed(draft, run, event, time)
     elif isinstance(event, Started):
         proceed = _on_started(draft, run, event, time, awaited)
     else:
@@ -52,17 +53,8 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
 def _on_expired(draft: Draft, event: Expired) -> None:
     """A try that expired for any other reason than its catchup window is about to time out."""
     run = draft.find(event.run_id or "")
-    is_waiting = run is not None and run.state in ("dispatching", "queued") and run.attempt >= 1
-    if (
-        run
-        and is_waiting
-        and run.current_try.expires_at is not None
-        and run.current_try.expires_at <= draft.now
-    ):
-        if draft.record.status == "deleted":
-            drops.skip_inactive(draft, run)
-        else:
-            drops.miss(draft, run, "not_picked_up", "no_worker")
+    if run and run.state in ("dispatching", "queued") and run.current_try.has_expired(draft.now):
+        outcomes.miss_unclaimed(draft, run)
 
 
 def _on_step(draft: Draft, run: Run, event: Step, time: float) -> None:
@@ -74,18 +66,15 @@ def _on_step(draft: Draft, run: Run, event: Step, time: float) -> None:
     elif (getattr(times, field) or math.inf) <= time:
         draft.measure("callback_ignored", 1, "duplicate")
     else:
-        run = note_alive(draft, draft.edit(run), time)
+        run = _note_alive(draft, draft.edit(run), time)
         run.steps = {**run.steps, event.step: msgspec.structs.replace(times, **{field: time})}
         if event.try_number == run.current_try.number and run.state in ("dispatching", "queued"):
             _now_running(draft, run)
 
 
 def _was_sent(run: Run, try_number: int) -> bool:
-    if run.attempt < 1:
-        return False
-    return try_number < run.current_try.number or (
-        try_number == run.current_try.number and run.state != "retrying"
-    )
+    last_sent = run.current_try.number - (run.state == "retrying")
+    return run.attempt >= 1 and try_number <= last_sent
 
 
 def _may_go_on(run: Run) -> bool:
@@ -93,28 +82,27 @@ def _may_go_on(run: Run) -> bool:
 
 
 def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bool) -> bool:
-    if event.claim is not None and event.claim == run.current_try.claim:
+    """Takes a `started`, with or without a claim, and says whether its worker may go on."""
+    current = run.current_try
+    if event.claim is not None and event.claim == current.claim:
         if run.is_open:
-            run = draft.edit(run)
-            run.current_try.heard_time = draft.now
+            own = draft.edit(run).current_try
+            own.heard_time = draft.now
             # The first answer was late or lost, so the job has not begun yet.
-            if (
-                run.current_try.grant_time is not None
-                and draft.now < (run.current_try.start_time or 0.0) + _MAX_CLAIMING_SECONDS
-            ):
-                run.current_try.grant_time = draft.now
+            if own.grant_time is not None and draft.now < (own.start_time or 0.0) + _MAX_CLAIMING_SECONDS:
+                own.grant_time = draft.now
         return _may_go_on(run)
-    if run.current_try.announced if event.claim is None else run.current_try.claim is not None:
+    if current.announced if event.claim is None else current.claim is not None:
         draft.measure("callback_ignored", 1, "duplicate")
-        if event.claim is None and time < (run.current_try.start_time or math.inf):
-            note_alive(draft, run, time)  # a second worker had the start too, and began first
-        return event.claim is None and run.current_try.claim is None and _may_go_on(run)
+        if event.claim is None and time < (current.start_time or math.inf):
+            _note_alive(draft, run, time)  # a second worker had the start too, and began first
+        return event.claim is None and current.claim is None and _may_go_on(run)
     if not run.is_open:
-        if run.current_try.completion_time is None and event.claim is None and run.state != "sent":
-            note_alive(draft, run, time)
+        if current.completion_time is None and event.claim is None and run.state != "sent":
+            _note_alive(draft, run, time)
         if run.state == "sent":
             _note_start(draft, run, event, time)
-        elif run.current_try.completion_time is not None:
+        elif current.completion_time is not None:
             close_time = run.close_time or time
             # A verdict may have closed the run before any worker had it, and then proves no start.
             if min(time, run.alive_time or time) <= close_time:
@@ -134,11 +122,11 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
 
 def _refuses_first_claim(draft: Draft, run: Run, time: float) -> bool:
     if run.stop is not None:
-        drops.close(draft, run, stopped_state(run.stop), draft.now)
+        outcomes.close_stopped(draft, run, run.stop)
     elif draft.record.status == "deleted":
-        drops.skip_inactive(draft, run)
+        outcomes.skip_inactive(draft, run)
     elif run.current_try.expires_at is not None and time > run.current_try.expires_at:
-        drops.miss(draft, run, "not_picked_up", "no_worker")
+        outcomes.miss(draft, run, "not_picked_up", "no_worker")
     else:
         return False
     return True
@@ -146,13 +134,11 @@ def _refuses_first_claim(draft: Draft, run: Run, time: float) -> bool:
 
 def _note_start(draft: Draft, run: Run, event: Started, time: float) -> Run:
     run = draft.edit(run)
-    run.current_try.announced, run.current_try.claim, run.current_try.worker = (
-        True,
-        run.current_try.claim or event.claim,
-        run.current_try.worker or event.worker,
-    )
-    if run.current_try.start_time is None:
-        run.current_try.start_time, run.current_try.grant_time = time, None
+    current = run.current_try
+    current.announced = True
+    current.claim, current.worker = current.claim or event.claim, current.worker or event.worker
+    if current.start_time is None:
+        current.start_time, current.grant_time = time, None
         measure_pickup(draft, run)
     return run
 
@@ -164,7 +150,7 @@ def _now_running(draft: Draft, run: Run) -> None:
 
 
 def _on_heartbeat(draft: Draft, run: Run, event: Heartbeat, time: float) -> bool:
-    run = note_alive(draft, run, time)
+    run = _note_alive(draft, run, time)
     if run.is_open:
         run = draft.edit(run)
         run.current_try.heard_time, run.current_try.worker = draft.now, run.current_try.worker or event.worker
@@ -173,3 +159,113 @@ def _on_heartbeat(draft: Draft, run: Run, event: Heartbeat, time: float) -> bool
         run = draft.edit(run)
         run.current_try.progress, run.current_try.progress_time = event.progress, time
     return _may_go_on(run)
+
+
+def _with_status_of_shutdown(event: Completed, run: Run) -> Completed:
+    """Returns the completion, as a failure if its worker's shutdown stopped a run that was still wanted.
+
+    The worker cannot tell: a stop request may be on its way to it, and some workers say `cancelled` for both.
+    """
+    if event.status == "succeeded" or not (event.error or "").startswith(WORKER_STOPPED):
+        return event
+    return msgspec.structs.replace(event, status="failed" if run.stop is None else "cancelled")
+
+
+def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None:
+    if run.current_try.completion_time is not None:
+        if _is_watched_rerun(draft, run, event, time):
+            _take_rerun(draft, draft.edit(run), event, time)
+        else:
+            draft.measure("callback_ignored", 1, "duplicate")
+        return
+    run = _note_alive(draft, draft.edit(run), min(time, event.start_time or time))
+    run.current_try.completion_time = draft.now
+    count_action(draft, run)
+    if not run.is_open:
+        _correct(draft, run, event, time)
+        return
+    _note_completion(draft, run, event, time)
+    state: State = "terminated" if (event.status, run.stop) == ("cancelled", "terminate") else event.status
+    outcomes.end_try(draft, run, state, time, retryable=event.retryable)
+    pause_after_failure(draft, run)
+    _after_completion(draft, run, time)
+
+
+def _on_earlier_try(draft: Draft, run: Run, event: Event, time: float) -> None:
+    past = next((past for past in run.earlier_tries if past.try_number == event.try_number), None)
+    if not (isinstance(event, Started) and event.claim):  # a claim of an earlier try is refused
+        run = _note_alive(draft, run, time)
+    if not isinstance(event, Completed) or past is None or past.completed:
+        draft.measure("callback_ignored", 1, "stale_try")
+        return
+    run = draft.edit(run)
+    retry_is_unsent = run.state == "retrying" or (run.state == "dispatching" and run.current_try.backing_off)
+    if event.status == "succeeded" and retry_is_unsent and past is run.earlier_tries[-1]:
+        outcomes.take_back_retry(draft, run)
+        run.current_try.completion_time = draft.now
+        _note_completion(draft, run, event, time)
+        outcomes.end_run(draft, run, "succeeded", time)
+        _after_completion(draft, run, time)
+        return
+    draft.measure("callback_ignored", 1, "stale_try")
+    noted = msgspec.structs.replace(past, completed=True)
+    if event.status in ("succeeded", "failed"):
+        noted = msgspec.structs.replace(noted, state=event.status, close_time=time)
+    run.earlier_tries = tuple(noted if other is past else other for other in run.earlier_tries)
+
+
+def _note_alive(draft: Draft, run: Run, time: float) -> Run:
+    if run.alive_time is None or time < run.alive_time:
+        run = draft.edit(run)
+        run.alive_time = time
+    return run
+
+
+def _is_watched_rerun(draft: Draft, run: Run, event: Completed, time: float) -> bool:
+    """Whatever starts a watched job may retry it, and knows nothing of try numbers."""
+    return (
+        event.status == "succeeded" != run.state
+        and time > (run.close_time or time)
+        and not draft.definition_of(run).capabilities.events_name_run
+    )
+
+
+def _take_rerun(draft: Draft, run: Run, event: Completed, time: float) -> None:
+    """Like a correction, it recounts nothing."""
+    outcomes.keep_as_earlier_try(run, run.state, run.close_time or time)
+    run.current_try.number += 1
+    run.current_try.start_time, run.current_try.completion_time = None, draft.now
+    _note_completion(draft, run, event, time)
+    outcomes.correct(draft, run, event.status, time)
+
+
+def _after_completion(draft: Draft, run: Run, time: float) -> None:
+    if draft.definition.backend == "v2":
+        draft.measure("callback_latency", draft.now - time)
+    if not run.is_open:
+        outcomes.blame_late_callback(draft, run, time)
+
+
+def _note_completion(draft: Draft, run: Run, event: Completed, time: float) -> None:
+    current = run.current_try
+    current.result, current.error, current.worker = event.result, event.error, event.worker or current.worker
+    known_before = current.start_time is not None
+    start_time = current.start_time if event.start_time is None else event.start_time
+    current.start_time = None if start_time is None else min(start_time, time)
+    if not known_before and run.is_open:
+        measure_pickup(draft, run)
+
+
+def _correct(draft: Draft, run: Run, event: Completed, time: float) -> None:
+    """A completion after a verdict changes the record, and nothing that followed from the verdict."""
+    if run.state == "timed_out":
+        began = event.start_time or run.current_try.start_time or run.current_try.sent_time or time
+        corrects = time - began <= (time_limit(run, draft.definition_of(run)) or 0.0)
+    else:
+        corrects = run.state in ("lost", "missed") or run.reason == "deleted"
+    # A worker that stops after the verdict is only obeying the `terminate` that came with it.
+    obeyed = event.status in ("cancelled", "terminated") and time >= (run.close_time or time)
+    if corrects and not obeyed:
+        _note_completion(draft, run, event, time)
+        outcomes.correct(draft, run, event.status, time)
+        outcomes.blame_late_callback(draft, run, time)

@@ -1,5 +1,6 @@
 """The state that rules read and stores keep. Fields of `array_like` structs are only ever appended."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -54,6 +55,9 @@ class Try(Struct, gc=False):
     completion_time: float | None = None  # when the completion was applied, not when the worker finished
     result: bytes | None = None
     error: str | None = None
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
 
 
 class Run(Struct, gc=False):
@@ -226,3 +230,12 @@ class Schedule(Struct, frozen=True, gc=False):
 def absent_schedule(key: str) -> Schedule:
     """A name that was never put behaves as one that was deleted."""
     return Schedule(ScheduleRecord(key), Definition(), {})
+
+
+def is_head_used_up(active_runs: Mapping[str, Run], tail: Tail | None) -> bool:
+    """Says whether the next start to go may be one that is not in memory."""
+    return tail is not None and all(run.nominal_time >= tail.since for run in waiting_automatic(active_runs))
+
+
+def waiting_automatic(active_runs: Mapping[str, Run]) -> list[Run]:
+    return [run for run in active_runs.values() if run.attempt < 1 and not run.manual]

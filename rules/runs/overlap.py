@@ -1,16 +1,17 @@
-"""Which waiting starts go now, which wait on, and which are dropped."""
+"""Gives out a schedule's slot, which is the admission gate's first check.
+
+`overlap` says what becomes of a start that finds the slot taken: it waits, is dropped, or stops the holder.
+Under `allow_all` a start takes a place beside the others instead, up to `max_running`.
+"""
 
 import math
+from collections.abc import Iterator
 
-from . import drops
-from .buffer_tail import is_head_used_up
-from .catch_up import automatic_policy
-from .dispatch import deadline_of, dispatch, most_at_once
+from . import outcomes
+from .dispatch import most_at_once
 from .draft import Draft
 from .model import DEFERRED, Run
-from .revisions import skip_while_inactive
 from .stopping import request_stop, send_control
-from .watching import expect_ready_starts
 
 _PROBE_SECONDS = 1.0
 # A start that has waited this long for a decision was held up by the scheduler.
@@ -18,19 +19,33 @@ _NOTABLE_WAIT_SECONDS = 0.5
 _REPLACING = ("cancel_other", "terminate_other")
 
 
-def resolve(draft: Draft) -> None:
-    skip_while_inactive(draft)
-    if not draft.definition.capabilities.is_sent:
-        expect_ready_starts(draft, draft.now)
-        return
-    ready = _ready_starts(draft)
-    if not ready or (draft.tail and is_head_used_up(draft.active_runs, draft.tail)):
-        return
-    if len(draft.active_runs) == 1 and not drops.at_running_cap(draft):
-        dispatch(draft, ready[0])  # the usual case: it has the schedule to itself
-        return
-    _let_newest_replace(draft, [run for run in ready if run.policy in _REPLACING])
+def pass_slot(draft: Draft, starts: list[Run]) -> Iterator[Run]:
+    """Yields each start that has got the slot, and defers or drops the others.
 
+    The caller must deal with a start before it asks for the next, whose fate depends on that.
+    """
+    if starts[0].state == "retrying":
+        yield from starts  # a run keeps the slot between its tries
+    elif len(draft.active_runs) == 1 and not outcomes.at_running_cap(draft):
+        yield _take_slot(draft, starts[0])  # the usual case: it has the schedule to itself
+    else:
+        yield from _let_newest_replace(draft, [run for run in starts if run.policy in _REPLACING])
+        yield from _serve_in_order(draft, starts)
+
+
+def _take_slot(draft: Draft, run: Run) -> Run:
+    record, run = draft.record, draft.edit(run)
+    if run.was_deferred:
+        run.desired_time = max(run.desired_time, record.freed_time)
+    if run.policy == "allow_all":
+        record.unslotted += 1
+    else:
+        record.holder = run.run_id
+        run.blocked_by = record.last_holder if run.was_deferred else None
+    return run
+
+
+def _serve_in_order(draft: Draft, ready: list[Run]) -> Iterator[Run]:
     # Under v1 a deferred start is judged again, so it cannot count as waiting until its turn comes.
     judges_again = draft.definition.backend == "v1"
     waiters = [run for run in draft.active_runs.values() if run.state == "deferred" and not judges_again]
@@ -50,10 +65,15 @@ def resolve(draft: Draft) -> None:
         holder = draft.holder
         if run.policy == "allow_all":
             # Starts that the broker will not take stay in the buffer, whose size is bounded.
-            if dispatching < most_dispatching:
-                dispatching += _start_beside_others(draft, run)
+            if dispatching >= most_dispatching:
+                continue
+            if outcomes.at_running_cap(draft):
+                _defer(draft, run, None)
+            else:
+                dispatching += 1
+                yield _take_slot(draft, run)
         elif holder is None:
-            dispatch(draft, run)
+            yield _take_slot(draft, run)
             regular_waiters.discard(run.run_id)
             all_waiters.discard(run.run_id)
         elif run.run_id not in all_waiters:
@@ -70,19 +90,15 @@ def resolve(draft: Draft) -> None:
                     regular_waiters.add(run.run_id)
 
 
-def next_wake_time(draft: Draft) -> float | None:
-    """When a waiting start next needs a decision, if nothing else happens."""
-    times = []
-    for run in draft.waiting():
-        if run.actual_time > draft.now and not run.manual:
-            times.append(run.actual_time)
-        elif _awaits_evidence(draft, run):
-            times.append(_due_since(run))
-        elif run.probe_time is not None and run.probe_time + _PROBE_SECONDS > draft.now:
-            times.append(run.probe_time + _PROBE_SECONDS)
-        elif (deadline := deadline_of(draft, run)) is not None:
-            times.append(deadline)
-    return min(times) if times else None
+def undecided_until(draft: Draft, run: Run) -> float | None:
+    """Returns when to judge a start again, if its fate hangs on the holder's events or on a probe."""
+    holder = draft.holder
+    is_undecided = run.policy in _REPLACING or (run.state == "buffered" and run.policy != "allow_all")
+    if is_undecided and holder is not None and _may_have_ended(draft, holder, run):
+        return _due_since(run)
+    if run.probe_time is not None and run.probe_time + _PROBE_SECONDS > draft.now:
+        return run.probe_time + _PROBE_SECONDS
+    return None
 
 
 def may_be_lost(draft: Draft, holder: Run | None) -> bool:
@@ -99,47 +115,20 @@ def queue_position(run: Run) -> tuple[bool, float, str]:
     return False, run.actual_time, run.suffix.zfill(20)
 
 
-def _ready_starts(draft: Draft) -> list[Run]:
-    """Expiry comes first, so that an expired start displaces nothing and uses no action."""
-    ready, waiting = [], draft.waiting()
-    if len(waiting) > 1:
-        waiting.sort(key=queue_position)
-    for run in waiting:
-        deadline = deadline_of(draft, run)
-        if deadline is not None and deadline <= draft.now:
-            drops.miss_expired(draft, run, deadline)
-        elif run.manual:
-            ready.append(run)
-        elif run.actual_time <= draft.now:
-            if draft.definition.backend == "v1" and run.policy != automatic_policy(draft):
-                run = draft.edit(run)
-                run.policy = automatic_policy(draft)
-            ready.append(run)
-    return ready
-
-
-def _let_newest_replace(draft: Draft, replacing: list[Run]) -> None:
+def _let_newest_replace(draft: Draft, replacing: list[Run]) -> Iterator[Run]:
     """The winner takes a free slot first, or it would go on to stop each older start in turn."""
     if not replacing:
         return
     newest = max(replacing, key=lambda run: (not run.from_backfill, queue_position(run)))
     for run in replacing:
         if run is not newest:
-            drops.skip_replaced(draft, run)
+            outcomes.skip_replaced(draft, run)
     if holder := draft.holder:
         _defer(draft, newest, holder)
         if not _may_have_ended(draft, holder, newest):
             request_stop(draft, holder, "cancel" if newest.policy == "cancel_other" else "terminate")
     if draft.holder is None:
-        dispatch(draft, newest)
-
-
-def _start_beside_others(draft: Draft, run: Run) -> bool:
-    if drops.at_running_cap(draft):
-        _defer(draft, run, None)
-        return False
-    dispatch(draft, run)
-    return True
+        yield _take_slot(draft, newest)
 
 
 def _defer(draft: Draft, run: Run, holder: Run | None) -> None:
@@ -159,12 +148,6 @@ def _may_have_ended(draft: Draft, holder: Run, run: Run) -> bool:
     return was_out and (draft.context.watermark or 0.0) < due_time
 
 
-def _awaits_evidence(draft: Draft, run: Run) -> bool:
-    holder = draft.holder
-    is_undecided = run.policy in _REPLACING or (run.state == "buffered" and run.policy != "allow_all")
-    return is_undecided and holder is not None and _may_have_ended(draft, holder, run)
-
-
 def _has_waited(draft: Draft, run: Run) -> bool:
     since = max(run.buffered_time, run.actual_time)
     return run.state == "buffered" and draft.now - since >= _NOTABLE_WAIT_SECONDS
@@ -175,18 +158,14 @@ def _slot_was_free_in_time(draft: Draft, run: Run, holder: Run) -> bool:
 
     Times that an outage or a stall brought together do not count: `overlap` decides between those.
     """
-    began = (
-        holder.current_try.grant_time
-        or holder.current_try.start_time
-        or holder.current_try.sent_time
-        or math.inf
-    )
+    held = holder.current_try
+    began = held.grant_time or held.start_time or held.sent_time or math.inf
     return (
         draft.record.freed_time <= _due_since(run) < began
         and holder.buffered_time != run.buffered_time
         and run.actual_time >= draft.context.listening_since
-        and holder.current_try.number == run.count == 1
-        and not (holder.current_try.publish_error or holder.manual or run.manual)
+        and held.number == run.count == 1
+        and not (held.publish_error or holder.manual or run.manual)
     )
 
 
@@ -197,10 +176,8 @@ def _drop_for_overlap(draft: Draft, run: Run, holder: Run) -> None:
                 send_control(draft, holder, "probe")
             draft.edit(run).probe_time = draft.now
             return
-        answered = (
-            holder.current_try.heard_time is not None and holder.current_try.heard_time > run.probe_time
-        )
+        answered = (holder.current_try.heard_time or -math.inf) > run.probe_time
         if not answered and draft.now < run.probe_time + _PROBE_SECONDS:
             return
     if not _may_have_ended(draft, holder, run):
-        drops.skip_overlapping(draft, run, holder)
+        outcomes.skip_overlapping(draft, run, holder)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...messages.internal import DueTime
 from ..times import timetable
-from . import drops
+from . import outcomes
 from .buffer import add_start
 from .draft import Draft
 from .effects import Prefetched, Transition, TransitionContext
@@ -62,9 +62,9 @@ def recover(
     ]
     for run in stale:
         if run.attempt < 1:
-            drops.skip(draft, run, "recovered")
+            outcomes.skip(draft, run, "recovered")
         else:
-            drops.close(
+            outcomes.close(
                 draft, run, "lost", now
             ).current_try.error = "it was open when the store was recovered"
     backfill_count = 0 if is_reset else len(record.backfills)
@@ -82,7 +82,7 @@ def recover(
         gap = add_start(draft, DueTime(first, first, table.previous_before(first)))
         if gap_count > 1:
             gap.count, gap.last_nominal_time = gap_count, table.previous_before(target + 1)
-        drops.skip(draft, gap, "recovered")
+        outcomes.skip(draft, gap, "recovered")
         record.actions_used += gap_count
         record.status = unpaused_status(draft.definition, record.actions_used)
 

@@ -3,14 +3,13 @@
 import math
 
 from ...messages.definition import Definition
-from . import drops
-from .buffer import add_dropped, add_range, buffer_due, split_ranges, take_due
+from ...messages.states import FAILED_STATES
+from . import outcomes
+from .buffer import add_dropped, add_range, buffer_due, expect, may_share_rows, split_ranges, take_due
 from .catch_up import begin_catch_up, end_catch_up
 from .draft import Draft
-from .expectations import expect
 from .generation import generate, next_due_time
-from .late_times import may_share_rows
-from .model import Revision, ScheduleStatus
+from .model import Revision, Run, ScheduleStatus
 from .notices import announce_pause
 
 
@@ -103,6 +102,13 @@ def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bo
     return overruns[0].first.nominal_time - 1 if withdraws and status != "paused_on_failure" else None
 
 
+def pause_after_failure(draft: Draft, run: Run) -> None:
+    """Pauses the schedule under `pause_on_failure`, if the try that has just ended left its run failed."""
+    can_pause = draft.definition.pause_on_failure and draft.record.status in ("active", "exhausted")
+    if can_pause and run.state in FAILED_STATES:
+        begin_revision(draft, "paused_on_failure", note=f"run {run.run_id} ended as {run.state}")
+
+
 def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:
     limit = definition.remaining_actions
     return "exhausted" if limit is not None and actions_used >= limit else "active"
@@ -125,4 +131,4 @@ def skip_while_inactive(draft: Draft) -> None:
         return
     for run in draft.waiting():
         if status == "deleted" or (not run.manual and run.actual_time <= draft.now):
-            drops.skip_inactive(draft, run)
+            outcomes.skip_inactive(draft, run)

@@ -4,17 +4,13 @@ from typing import Literal
 
 from ...messages.internal import ControlOrder
 from ...messages.starts import Control
-from ...messages.states import State, StopKind
-from . import drops
+from ...messages.states import StopKind
+from . import outcomes
 from .draft import Draft
 from .model import Run
 
 TERMINATE_GRACE_SECONDS = 10.0
 STOP_REPEAT_SECONDS = 3.0
-
-
-def stopped_state(kind: StopKind | None) -> State:
-    return "terminated" if kind == "terminate" else "cancelled"
 
 
 def request_stop(draft: Draft, run: Run, kind: StopKind) -> None:
@@ -25,7 +21,7 @@ def request_stop(draft: Draft, run: Run, kind: StopKind) -> None:
     run.stop, run.stop_time = kind, draft.now
     unclaimed = run.state != "running" and draft.definition_of(run).claims
     if run.attempt < 1 or run.state == "retrying" or unclaimed:
-        drops.close(draft, run, stopped_state(kind), draft.now)
+        outcomes.close_stopped(draft, run, kind)
     else:
         repeat_stop(draft, run, kind)
 

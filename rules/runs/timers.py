@@ -3,12 +3,13 @@
 from typing import Literal
 
 from ...messages.definition import Definition
-from . import drops
+from . import outcomes
+from .admission import admit
 from .dispatch import attempt, attempt_again, check_queue, longest_wait_to_resend
 from .draft import Draft
-from .endings import end_try
 from .model import Run
-from .stopping import STOP_REPEAT_SECONDS, TERMINATE_GRACE_SECONDS, repeat_stop, send_control, stopped_state
+from .revisions import pause_after_failure
+from .stopping import STOP_REPEAT_SECONDS, TERMINATE_GRACE_SECONDS, repeat_stop, send_control
 
 _UNCLAIMED_TIMEOUT_SECONDS = 86_400.0
 # A start that is to be sent again waits this long for the events that might make that needless.
@@ -25,26 +26,23 @@ def time_limit(run: Run, definition: Definition) -> float | None:
 
 def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
     """Every run that has left the buffer and is still open has at least one."""
+    current = run.current_try
     timers: list[tuple[float, Timer]] = []
-    if run.current_try.resend_time is not None:
-        timers.append((run.current_try.resend_time, "resend"))
+    if current.resend_time is not None:
+        timers.append((current.resend_time, "resend"))
     if run.state in ("queued", "running"):
         definition = draft.definition_of(run)
         is_expected = run.state == "queued" and not definition.capabilities.is_sent
-        if (
-            run.state == "queued"
-            and (definition.claims or is_expected)
-            and run.current_try.expires_at is not None
-        ):
-            timers.append((run.current_try.expires_at, "not_picked_up"))
+        if run.state == "queued" and (definition.claims or is_expected) and current.expires_at is not None:
+            timers.append((current.expires_at, "not_picked_up"))
         began = _timed_from(run)
         if is_expected and timers:
             began = None  # nothing was sent, so there is no try to time yet
         limit = time_limit(run, definition)
         if began is not None and limit is not None:
             timers.append((began + limit, "timed_out"))
-        if run.current_try.heard_time is not None:
-            silent_since = max(run.current_try.heard_time, draft.context.listening_since)
+        if current.heard_time is not None:
+            silent_since = max(current.heard_time, draft.context.listening_since)
             timers.append((silent_since + definition.heartbeat_timeout_seconds, "lost"))
     if run.stop_sent_time is not None and run.stop_time is not None:
         timers.append((run.stop_sent_time + STOP_REPEAT_SECONDS, "repeat_stop"))
@@ -72,11 +70,8 @@ def on_wake(draft: Draft, run_id: str) -> None:
         return
     if "repeat_stop" in due and run.stop is not None:
         repeat_stop(draft, run, run.stop)
-    is_overdue = (
-        run.current_try.resend_time is not None
-        and run.current_try.resend_time <= draft.now - UNPROVEN_SECONDS
-    )
-    if "resend" in due or is_overdue:
+    resend_time = run.current_try.resend_time
+    if "resend" in due or (resend_time is not None and resend_time <= draft.now - UNPROVEN_SECONDS):
         _resend(draft, run)
 
 
@@ -99,35 +94,31 @@ def on_rewind(draft: Draft, run_id: str) -> None:
     if run is None or not run.is_open:
         return
     run = draft.edit(run)
+    current = run.current_try
     if run.state in ("queued", "running") and (_timed_from(run) or now) > now:
-        run.current_try.grant_time = now
-    run.current_try.heard_time = run.current_try.heard_time and min(run.current_try.heard_time, now)
+        current.grant_time = now
+    current.heard_time = current.heard_time and min(current.heard_time, now)
     run.stop_time = run.stop_time and min(run.stop_time, now)
     run.stop_sent_time = run.stop_sent_time and min(run.stop_sent_time, now)
-    run.current_try.resend_time = run.current_try.resend_time and min(
-        run.current_try.resend_time, now + longest_wait_to_resend(draft, run)
-    )
+    if current.resend_time:
+        current.resend_time = min(current.resend_time, now + longest_wait_to_resend(draft, run))
 
 
 def _timed_from(run: Run) -> float | None:
-    return (
-        run.current_try.grant_time
-        or run.current_try.start_time
-        or run.current_try.sent_time
-        or run.dispatch_time
-    )
+    current = run.current_try
+    return current.grant_time or current.start_time or current.sent_time or run.dispatch_time
 
 
 def _resend(draft: Draft, run: Run) -> None:
     if run.state == "retrying":
-        attempt(draft, run, 1)
+        admit(draft, [run])
     elif run.state == "queued":
         check_queue(draft, run)
     elif run.stop is not None and run.current_try.backing_off:
         # The broker did not take it, and it is no longer wanted.
-        drops.close(draft, run, stopped_state(run.stop), draft.now)
+        outcomes.close_stopped(draft, run, run.stop)
     elif draft.record.status == "deleted" and run.current_try.backing_off:
-        drops.skip_inactive(draft, run)
+        outcomes.skip_inactive(draft, run)
     else:
         attempt_again(draft, run)
 
@@ -135,17 +126,15 @@ def _resend(draft: Draft, run: Run) -> None:
 def _pass_verdict(draft: Draft, run: Run, verdict: Timer) -> None:
     definition = draft.definition_of(run)
     if verdict == "not_picked_up":
-        if draft.record.status == "deleted":
-            drops.skip_inactive(draft, run)
-        else:
-            drops.miss(draft, run, "not_picked_up", "no_worker")
+        outcomes.miss_unclaimed(draft, run)
         return
     send_control(draft, run, "terminate")
     if verdict == "timed_out":
         run.current_try.error = f"not finished within {time_limit(run, definition):g} s"
-        end_try(draft, run, "timed_out", draft.now)
+        outcomes.end_try(draft, run, "timed_out", draft.now)
     elif verdict == "lost":
         run.current_try.error = f"its worker was silent for {definition.heartbeat_timeout_seconds:g} s"
-        end_try(draft, run, "lost", draft.now)
+        outcomes.end_try(draft, run, "lost", draft.now)
     else:
-        drops.close(draft, run, "terminated", draft.now)
+        outcomes.close_stopped(draft, run, "terminate")
+    pause_after_failure(draft, run)

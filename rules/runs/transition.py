@@ -4,19 +4,16 @@ from collections.abc import Iterable, Iterator
 
 from ...messages.events import RunEvent
 from ...messages.internal import BackfillTimes, Due, Published, Requested, Retire
+from .admission import admit_buffered, is_buffer_unchanged, next_wake_time
 from .backfills import ask_for_more, on_backfill_times
-from .buffer import on_due, split_ranges
-from .buffer_tail import is_head_used_up
+from .buffer import are_ranges_dropped, on_due, split_ranges
 from .commands import on_command
-from .dispatch import on_published
+from .dispatch import on_published, start_order
 from .draft import Draft
 from .effects import Input, Prefetched, Resend, Rewind, Transition, TransitionContext, Wake
 from .events import on_event
-from .late_times import are_ranges_dropped
-from .model import Run, Schedule
-from .overlap import may_be_lost, next_wake_time, resolve
-from .retirement import idle_since, retire
-from .start_orders import start_order
+from .model import Run, Schedule, is_head_used_up
+from .retention import idle_since, retire
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
 
 
@@ -66,29 +63,13 @@ def _advance(draft: Draft) -> None:
     elif draft.context.watermark is None:
         # Completions may still be on their way from before the outage. Decide once they are in.
         record.wake_time = draft.context.listening_since
-    elif not _waiting_is_unchanged(draft):
+    elif not is_buffer_unchanged(draft):
         if draft.ranges and not are_ranges_dropped(draft):
             split_ranges(draft)
-        resolve(draft)
+        admit_buffered(draft)
         record.wake_time = next_wake_time(draft)
         if record.backfills and (ask_time := ask_for_more(draft)) is not None:
             record.wake_time = ask_time if record.wake_time is None else min(record.wake_time, ask_time)
-
-
-def _waiting_is_unchanged(draft: Draft) -> bool:
-    """The same starts wait behind the same holder, so judging them all again would change nothing."""
-    record, before = draft.record, draft.out.schedule
-    return (
-        record.holder is not None
-        and record.holder == before.record.holder
-        and (record.wake_time or 0.0) > draft.now
-        and not (
-            record.backfills or before.record.backfills or before.record.unslotted or draft.out.revisions
-        )
-        and draft.definition.backend == "v2"
-        and draft.active_runs.keys() == before.active_runs.keys()
-        and not may_be_lost(draft, before.active_runs[record.holder])
-    )
 
 
 def finish(draft: Draft) -> Transition:

@@ -6,9 +6,8 @@ from ...messages.definition import Definition
 from ...messages.events import Completed, Event, Started, Step
 from ...messages.names import format_run_id
 from ..times import timetable
-from .buffer import take_due
+from .buffer import expect, take_due
 from .draft import Draft
-from .expectations import expect
 from .generation import generate
 from .model import Run
 from .revisions import use_actions

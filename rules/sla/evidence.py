@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ...messages.states import FAILED_STATES, Cause
 from ...messages.violations import ViolationType
-from ..runs.drops import fault_of_unsent
 from ..runs.model import Run
+from ..runs.outcomes import fault_of_unsent
 
 
 def happened_time(runs: Sequence[Run], step: str, violation_type: ViolationType) -> float | None:

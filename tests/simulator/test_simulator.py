@@ -15,8 +15,7 @@ from dueline.actors import monitor as monitor_shard
 from dueline.actors.metrics import Metrics
 from dueline.actors.runtime.barrier import Barrier
 from dueline.rules.cluster import clocks
-from dueline.rules.runs import buffer, events, overlap, transition
-from dueline.rules.runs.dispatch import dispatch
+from dueline.rules.runs import admission, buffer, events, overlap, transition
 from dueline.rules.sla import judging
 from dueline.store.shard.schedules import Schedules
 from tests.simulator.simulation import Simulation
@@ -133,7 +132,10 @@ def grant_every_claim(monkeypatch):
 
 
 def start_beside_the_holder(monkeypatch):
-    monkeypatch.setattr(overlap, "_drop_for_overlap", lambda draft, run, holder: dispatch(draft, run))
+    def start(draft, run, holder):
+        admission._begin_run(draft, overlap._take_slot(draft, run))
+
+    monkeypatch.setattr(overlap, "_drop_for_overlap", start)
 
 
 def drop_what_is_past_the_window_without_a_row(monkeypatch):

@@ -30,7 +30,7 @@ SMALL_VALUES = {
     "rules.runs.backfills._SHARED_ROOM": (6, 8),
     "rules.runs.backfills._V1_STARTS_A_PASS": (1,),
     "rules.runs.generation._MAX_BACKFILL_CANDIDATES": (1, 2),
-    "rules.runs.late_times.MAX_SINGLE_ROWS": (0, 2),
+    "rules.runs.buffer.MAX_SINGLE_ROWS": (0, 2),
     "actors.invoker.buffer_tail._HEAD_STARTS": (1, 2),
     "actors.invoker.bursts.SHARD_PREFETCH": (1, 2, 5),
     "actors.invoker.bursts._DUE_TIMES_A_TURN": (1, 2),
@@ -44,7 +44,7 @@ SMALL_VALUES = {
 # Only together do these make a few schedules queue up as bulk work.
 _BULK_VALUES = {
     "actors.invoker.bulk_work._ROWS_A_TURN": 0,
-    "rules.runs.late_times.MAX_SINGLE_ROWS": 0,
+    "rules.runs.buffer.MAX_SINGLE_ROWS": 0,
     "actors.invoker.buffer_tail._HEAD_STARTS": 1,
     "actors.invoker.costs.MAX_LIGHT_ROWS": -1,
 }

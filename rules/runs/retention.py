@@ -1,7 +1,11 @@
-"""A schedule whose times are over, or whose actions are used up, goes after a week without work."""
+"""Decides what may be forgotten: a finished schedule, and a schedule's old revisions."""
+
+from collections.abc import Iterable
 
 from ...messages.definition import Definition
+from ..sla.model import DeadlineRange
 from .draft import Draft
+from .model import Revision, Run, Schedule
 from .revisions import begin_revision
 
 IDLE_SECONDS = 7 * 86_400.0
@@ -37,3 +41,21 @@ def retire(draft: Draft) -> None:
     record.retired = True
     record.last_result = record.last_failure = record.last_failed_run = record.last_holder = None
     draft.out.forgets_revisions = True
+
+
+def can_begin_history(revision: Revision, before: float) -> bool:
+    """It is old enough, and no account of it or of a later era needs an earlier one."""
+    is_an_edit = revision.number == revision.definition_revision
+    return is_an_edit and revision.status == "active" and max(revision.time, revision.after) < before
+
+
+def oldest_revision_in_use(
+    schedule: Schedule, other_runs: Iterable[Run], stretches: Iterable[DeadlineRange]
+) -> int:
+    """It never falls, since whatever is new takes the current definition."""
+    record = schedule.record
+    runs = (*schedule.active_runs.values(), *other_runs)
+    revisions = [run.definition_revision for run in runs if run.definition_revision is not None]
+    revisions += [backfill.definition_revision for backfill in record.backfills]
+    revisions += [stretch.definition_revision for stretch in stretches]
+    return min([record.definition_revision, *revisions])

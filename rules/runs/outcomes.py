@@ -1,10 +1,14 @@
-"""Closing a start that will not run, with its reason and whose fault that is."""
+"""Closes runs: each ends here, with its state, its reason and whose fault that is.
+
+A start that will not run is skipped or missed. A try that has ended leads to a retry or to the run's outcome.
+"""
 
 from ...messages.celery_tasks import is_queue_missing
-from ...messages.states import Cause, MissReason, Reason, SkipReason, State
+from ...messages.states import FAILED_STATES, Cause, MissReason, Reason, SkipReason, State, StopKind
+from ..backoff import doubled
 from .draft import Draft
-from .model import Run
-from .notices import announce_miss
+from .model import ClosedTry, Run, Try
+from .notices import announce_failure, announce_miss
 
 _INACTIVE_REASONS: dict[str, SkipReason] = {
     "paused": "paused",
@@ -14,6 +18,8 @@ _INACTIVE_REASONS: dict[str, SkipReason] = {
 }
 # A start that waited behind a run and was then withdrawn, as by a pause, was not dropped for that run.
 _BLOCKED_REASONS = ("overlap", "replaced", "buffer_expired", "buffer_overrun")
+_MAX_EARLIER_TRIES = 10
+_MAX_EARLIER_ERROR_CHARACTERS = 1_000
 
 
 def close(
@@ -48,6 +54,10 @@ def skip_inactive(draft: Draft, run: Run) -> None:
     skip(draft, run, _INACTIVE_REASONS[status], "job_failed" if status == "paused_on_failure" else None)
 
 
+def close_stopped(draft: Draft, run: Run, kind: StopKind) -> None:
+    close(draft, run, "terminated" if kind == "terminate" else "cancelled", draft.now)
+
+
 def skip_overlapping(draft: Draft, run: Run, holder: Run) -> None:
     run = _behind(draft, run, holder)
     skip(draft, run, "overlap", _fault_of(draft, holder, run))
@@ -76,6 +86,14 @@ def miss(draft: Draft, run: Run, reason: MissReason, cause: Cause) -> None:
         draft.measure(
             "missed_catchup_window", run.count, reason, "" if reason == "not_buffered" else behind_a_run
         )
+
+
+def miss_unclaimed(draft: Draft, run: Run) -> None:
+    """Closes a run that no worker took in time. It is no miss if its schedule has been deleted."""
+    if draft.record.status == "deleted":
+        skip_inactive(draft, run)
+    else:
+        miss(draft, run, "not_picked_up", "no_worker")
 
 
 def miss_overrun(draft: Draft, run: Run) -> None:
@@ -143,3 +161,79 @@ def _fault_of(draft: Draft, holder: Run, run: Run) -> Cause:
     if holder.state == "queued" and draft.definition_of(holder).claims:
         return "no_worker"
     return "previous_run"
+
+
+def end_try(draft: Draft, run: Run, state: State, close_time: float, *, retryable: bool = True) -> None:
+    """Schedules a retry, or ends the run. Call `revisions.pause_after_failure` after it."""
+    is_deleted, current = draft.record.status == "deleted", run.current_try
+    may_retry = retryable and state in FAILED_STATES and run.stop is None and not is_deleted
+    if is_deleted and state == "timed_out" and run.alive_time is None and current.start_time is None:
+        # No worker ever reported on it, and nobody wants it any more.
+        draft.edit(run).current_try.error = None
+        skip_inactive(draft, run)
+    elif may_retry and current.number < draft.definition_of(run).retry.tries:
+        _await_retry(draft, run, state, close_time)
+    else:
+        end_run(draft, run, state, close_time)
+
+
+def end_run(draft: Draft, run: Run, state: State, close_time: float) -> None:
+    run = close(draft, run, state, close_time)
+    _remember_outcome(draft, run, close_time)
+    if state in FAILED_STATES:
+        announce_failure(draft, run)
+
+
+def correct(draft: Draft, run: Run, state: State, close_time: float) -> None:
+    """Gives a closed run another outcome. It recounts nothing. `run` is the draft's own copy."""
+    run.state, run.close_time, run.reason, run.cause = state, close_time, None, None
+    _remember_outcome(draft, run, close_time)
+
+
+def _remember_outcome(draft: Draft, run: Run, close_time: float) -> None:
+    """Keeps what the next start is told, by close time rather than by arrival."""
+    record = draft.record
+    if record.last_failed_run == run.run_id:
+        record.last_failed_run, record.last_failure, record.last_failure_time = None, None, 0.0
+    if run.state == "succeeded" and close_time >= record.last_result_time:
+        record.last_result, record.last_result_time = run.current_try.result, close_time
+    elif run.state in FAILED_STATES and close_time >= record.last_failure_time:
+        record.last_failed_run, record.last_failure_time = run.run_id, close_time
+        record.last_failure = run.current_try.error or run.state
+
+
+def take_back_retry(draft: Draft, run: Run) -> ClosedTry:
+    """Makes the last try the current one again, for a run whose retry will not be sent after all."""
+    run = draft.edit(run)
+    last, current = run.earlier_tries[-1], run.current_try
+    run.earlier_tries = run.earlier_tries[:-1]
+    current.number, current.sent_time, current.start_time = last.try_number, last.sent_time, last.start_time
+    current.error, current.worker = last.error, last.worker
+    current.completion_time = draft.now if last.completed else None
+    return last
+
+
+def keep_as_earlier_try(run: Run, state: State, close_time: float) -> None:
+    """`run` is a draft's own copy."""
+    current = run.current_try
+    past = ClosedTry(
+        try_number=current.number,
+        state=state,
+        close_time=close_time,
+        sent_time=current.sent_time,
+        start_time=current.start_time,
+        completed=current.completion_time is not None,
+        error=current.error and current.error[:_MAX_EARLIER_ERROR_CHARACTERS],
+        worker=current.worker,
+    )
+    # The first try is always kept, since it shows when the run began.
+    kept = run.earlier_tries
+    run.earlier_tries = (*kept[:1], *kept[1:][2 - _MAX_EARLIER_TRIES :], past)
+
+
+def _await_retry(draft: Draft, run: Run, state: State, close_time: float) -> None:
+    retry = draft.definition_of(run).retry
+    run = draft.move(run, "retrying")
+    backoff = doubled(retry.backoff_seconds, run.current_try.number - 1, retry.max_backoff_seconds)
+    keep_as_earlier_try(run, state, close_time)
+    run.current_try = Try(run.current_try.number + 1, resend_time=draft.now + backoff)

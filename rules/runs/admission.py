@@ -1,0 +1,95 @@
+"""Decides which starts may go now. `admit` is the gate that every start passes, a retry's included."""
+
+from . import outcomes
+from .catch_up import automatic_policy
+from .dispatch import attempt
+from .draft import Draft
+from .model import Run, is_head_used_up
+from .overlap import may_be_lost, pass_slot, queue_position, undecided_until
+from .revisions import skip_while_inactive, use_actions
+from .watching import expect_ready_starts
+
+
+def admit(draft: Draft, starts: list[Run]) -> None:
+    """Sends those of the starts that pass every check. They are one retry, or buffered starts in order.
+
+    A check takes starts and hands on those that pass it. It defers or drops the others itself.
+    """
+    for run in pass_slot(draft, starts):
+        if run.state == "retrying":
+            attempt(draft, run, 1)
+        else:
+            _begin_run(draft, run)
+
+
+def admit_buffered(draft: Draft) -> None:
+    """Brings the buffered starts whose time has come to the gate."""
+    skip_while_inactive(draft)
+    if not draft.definition.capabilities.is_sent:
+        expect_ready_starts(draft, draft.now)
+        return
+    ready = _ready_starts(draft)
+    if ready and not (draft.tail and is_head_used_up(draft.active_runs, draft.tail)):
+        admit(draft, ready)
+
+
+def next_wake_time(draft: Draft) -> float | None:
+    """Returns when a buffered start next needs a decision, if nothing else happens."""
+    times = []
+    for run in draft.waiting():
+        if run.actual_time > draft.now and not run.manual:
+            times.append(run.actual_time)
+        elif (time := undecided_until(draft, run)) is not None or (time := _expiry(draft, run)) is not None:
+            times.append(time)
+    return min(times) if times else None
+
+
+def is_buffer_unchanged(draft: Draft) -> bool:
+    """The same starts wait behind the same holder, so judging them all again would change nothing."""
+    record, before = draft.record, draft.out.schedule
+    return (
+        record.holder is not None
+        and record.holder == before.record.holder
+        and (record.wake_time or 0.0) > draft.now
+        and not (
+            record.backfills or before.record.backfills or before.record.unslotted or draft.out.revisions
+        )
+        and draft.definition.backend == "v2"
+        and draft.active_runs.keys() == before.active_runs.keys()
+        and not may_be_lost(draft, before.active_runs[record.holder])
+    )
+
+
+def _begin_run(draft: Draft, run: Run) -> None:
+    """Freezes the run's definition, sends its first try, and uses an action."""
+    run.definition_revision = draft.record.definition_revision
+    run.current_try.expires_at = _expiry(draft, run)
+    attempt(draft, run, 1)
+    if not run.manual:
+        use_actions(draft, 1)
+
+
+def _ready_starts(draft: Draft) -> list[Run]:
+    """Expiry comes first, so that an expired start displaces nothing and uses no action."""
+    ready, waiting = [], draft.waiting()
+    if len(waiting) > 1:
+        waiting.sort(key=queue_position)
+    for run in waiting:
+        expiry = _expiry(draft, run)
+        if expiry is not None and expiry <= draft.now:
+            outcomes.miss_expired(draft, run, expiry)
+        elif run.manual:
+            ready.append(run)
+        elif run.actual_time <= draft.now:
+            if draft.definition.backend == "v1" and run.policy != automatic_policy(draft):
+                run = draft.edit(run)
+                run.policy = automatic_policy(draft)
+            ready.append(run)
+    return ready
+
+
+def _expiry(draft: Draft, run: Run) -> float | None:
+    """Until when a waiting start may still begin."""
+    if run.manual or draft.definition.backend == "v1":
+        return None
+    return run.actual_time + draft.definition.catchup_window_seconds
