@@ -1,26 +1,26 @@
-"""The `dueline` command, and where each of its commands is."""
+"""Builds the `dueline` command, and says which module holds each subcommand."""
 
+import re
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-
-from .usage_errors import DiscreetGroup
+from typer.core import TyperGroup
 
 # In the order of --help.
 _COMMANDS = {
     "dev": "dev:dev",
     "serve": "serve:serve",
     "worker": "worker:worker",
-    "preview": "check_and_preview:preview",
-    "check": "check_and_preview:check",
+    "preview": "preview:preview",
+    "check": "check:check",
     "simulate": "simulate:simulate",
     "apply": "apply:apply",
     "export": "export:export",
     "import": "import_schedules:app",
-    "list": "listings:list_schedules",
-    "describe": "listings:describe",
-    "runs": "listings:runs",
+    "list": "list_describe_runs:list_schedules",
+    "describe": "list_describe_runs:describe",
+    "runs": "list_describe_runs:runs",
     "why": "why:why",
     "doctor": "doctor:doctor",
     "pause": "pause_resume_delete:pause",
@@ -39,10 +39,27 @@ _COMMANDS = {
 }
 
 
+# Up to the last @, since a password that is not percent-encoded may hold anything.
+_CREDENTIALS = re.compile(r"(?<=://).*@|(?<=password=)\S+", re.DOTALL)
+
+
+class _RedactingGroup(TyperGroup):
+    """Keeps passwords out of usage errors, which quote an argument that is in the wrong place."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # Known by its shape: which module has the class depends on Typer's version.
+            if isinstance(message := vars(error).get("message"), str) and hasattr(error, "format_message"):
+                vars(error)["message"] = _CREDENTIALS.sub("***", message)
+            raise
+
+
 def load_app(wanted: str | None = None) -> typer.Typer:
-    """With only the wanted command, if there is one of that name: all of them take a second to load."""
+    """Returns the app with only the wanted subcommand, if there is one: all take a second to load."""
     app = typer.Typer(
-        cls=DiscreetGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+        cls=_RedactingGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     app.callback()(_dueline)
     for name in [wanted] if wanted in _COMMANDS else _COMMANDS:

@@ -1,15 +1,21 @@
-"""Changing many schedules at once. Each change stands alone, so some may fail while the rest apply."""
+"""Changes many schedules at once. Each change stands alone, so some may fail while the rest apply."""
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import typer
+
+from ..messages.errors import Refusal
 from ..messages.scalars import printable
 from ..sdk import Client, DuelineError, Unavailable
 from .failures import exit_status_of
+from .options import switch
 from .progress import progress_bar
 
-_COMMANDS_A_LIST = 1_000
+_BATCH_SIZE = 1_000
+
+YesOption = Annotated[bool, switch("--yes", "Delete without asking.", short="-y")]
 
 
 class Outcome(NamedTuple):
@@ -22,17 +28,18 @@ class Outcome(NamedTuple):
         return {"namespace": self.namespace, "schedule": self.schedule, "ok": not error, "error": error}
 
 
-def send_in_lists(client: Client, title: str, commands: Sequence[Mapping[str, object]]) -> list[Outcome]:
+def send_in_batches(client: Client, title: str, commands: Sequence[Mapping[str, object]]) -> list[Outcome]:
+    """Sends the commands, and returns an outcome for each. It gives up once no node answers."""
     results: list[object] = []
     with progress_bar(title, len(commands)) as show:
-        for first in range(0, len(commands), _COMMANDS_A_LIST):
-            part = commands[first : first + _COMMANDS_A_LIST]
+        for first in range(0, len(commands), _BATCH_SIZE):
+            part = commands[first : first + _BATCH_SIZE]
             try:
                 results += client.send_changes(part)
             except Unavailable as error:
                 results += [error] * len(part)
             show(len(results))
-            # Each further list would wait out the same silence.
+            # Each further batch would wait out the same silence.
             if all(isinstance(result, Unavailable) for result in results[first:]):
                 break
     results += [Unavailable("not sent, since no node answers")] * (len(commands) - len(results))
@@ -43,8 +50,18 @@ def send_in_lists(client: Client, title: str, commands: Sequence[Mapping[str, ob
 
 
 def report_failures(outcomes: Sequence[Outcome]) -> int:
-    """Returns the exit status, which blames the input only if every failure does."""
+    """Prints the failures, and returns an exit status that blames the input only if every one does."""
     errors = [(outcome.schedule, outcome.error) for outcome in outcomes if outcome.error]
     for name, error in errors:
         print(printable(f"{name}: {error}"), file=sys.stderr)
     return min((exit_status_of(error) for _, error in errors), default=0)
+
+
+def confirm_deletion(what: str) -> None:
+    """Asks at the terminal, and returns only if the answer is yes."""
+    if not sys.stdin.isatty():
+        raise Refusal(f"--yes: is required to delete {what}, since there is no terminal to ask at")
+    print(f"Delete {what}? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        print("Nothing was changed.", file=sys.stderr)
+        raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""Shell completion of schedule names."""
+"""Completes the names of schedules in a shell."""
 
 import logging
 import re
@@ -10,17 +10,17 @@ from ..messages.limits import MAX_PAGE_ITEMS
 from ..messages.names import DEFAULT_NAMESPACE, schedule_key
 from .connection import Target
 
-_PATIENCE_SECONDS = 2.0
+_TIMEOUT_SECONDS = 2.0
 # A shell pastes a completion into the command line unquoted, where other characters could act.
 _NEEDS_NO_QUOTES = re.compile(r"\w[\w.+@/-]*")
 
 
 def schedule_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    """Nothing if no node answers: an error would land in the middle of the line being typed."""
+    """Returns the names with this beginning. It hides errors, which would land in the line being typed."""
     logging.disable(logging.CRITICAL)
     try:
         given = {name: value for name in Target._fields if (value := ctx.params.get(name))}
-        target = Target(**given)._replace(timeout_seconds=_PATIENCE_SECONDS)
+        target = Target(**given)._replace(timeout_seconds=_TIMEOUT_SECONDS)
         # A page begins after the key that it names, so this skips all that sort before the prefix.
         page = schedule_key(target.namespace or DEFAULT_NAMESPACE, incomplete)
         with target.client() as client:

@@ -1,4 +1,4 @@
-"""How an online command reaches a node.
+"""Finds how an online command reaches a node.
 
 `ping` and `step` import this before they start their command, so the SDK is imported only when it is needed.
 """
@@ -14,7 +14,7 @@ import typer
 from ..messages.errors import Refusal
 from ..messages.names import DEFAULT_NAMESPACE
 from ..node.dev.address import running_dev
-from .options import seconds_of
+from .options import option, seconds_of
 
 if TYPE_CHECKING:
     from ..broker.transport import Transport
@@ -26,7 +26,7 @@ DEFAULT_TIMEOUT_SECONDS = 15.0
 
 
 def _is_flag(ctx: typer.Context, name: str) -> bool:
-    """Flags are read before variables, so a variable's callback can ask this."""
+    """Says whether an option came as a flag. Flags are read first, so a variable's callback can ask."""
     source = ctx.get_parameter_source(name)
     return source is not None and source.name == "COMMANDLINE"
 
@@ -42,50 +42,36 @@ def _server_unless_overruled(ctx: typer.Context, url: str | None) -> str | None:
 
 BrokerOption = Annotated[
     str | None,
-    typer.Option(
+    option(
         "--broker",
-        envvar="DUELINE_BROKER",
-        metavar="URL",
-        help="RabbitMQ's AMQP URL.",
+        "URL",
+        "RabbitMQ's AMQP URL.",
         show_default="that of the `dueline dev` running from this folder",
         callback=_broker_unless_overruled,
     ),
 ]
 ServerOption = Annotated[
     str | None,
-    typer.Option(
-        "--server",
-        envvar="DUELINE_SERVER",
-        metavar="URL",
-        help="A node's HTTP address, in place of --broker.",
-        callback=_server_unless_overruled,
+    option(
+        "--server", "URL", "A node's HTTP address, in place of --broker.", callback=_server_unless_overruled
     ),
 ]
-TokenOption = Annotated[
-    str | None,
-    typer.Option("--token", envvar="DUELINE_TOKEN", metavar="TOKEN", help="The token of --server."),
-]
+TokenOption = Annotated[str | None, option("--token", "TOKEN", "The token of --server.")]
 NamespaceOption = Annotated[
     str | None,
-    typer.Option(
+    option(
         "--namespace",
-        "-n",
-        envvar="DUELINE_NAMESPACE",
-        metavar="NAME",
-        help='In a listing or a report, "*" covers all.',
+        "NAME",
+        'In a listing or a report, "*" covers all.',
+        short="-n",
         show_default=DEFAULT_NAMESPACE,
     ),
 ]
-TimeoutOption = Annotated[
-    str,
-    typer.Option(
-        "--timeout", envvar="DUELINE_TIMEOUT", metavar="DURATION", help="How long to wait for an answer."
-    ),
-]
+TimeoutOption = Annotated[str, option("--timeout", "DURATION", "How long to wait for an answer.")]
 
 
 class Target(NamedTuple):
-    """What the command line says about where to go. A field is None if it says nothing."""
+    """Where the command line says to connect. A field is None if it says nothing."""
 
     broker: str | None = None
     namespace: str | None = None
@@ -94,7 +80,7 @@ class Target(NamedTuple):
     token: str | None = None
 
     def transport(self) -> "Transport":
-        """Raises Refusal when there is nowhere to go."""
+        """Returns a transport to the broker, the server or a running `dev`. Raises Refusal if none."""
         broker, server, token = self.broker, self.server, self.token
         if broker and server:
             raise Refusal("--server: cannot be given together with --broker")
@@ -117,7 +103,7 @@ class Target(NamedTuple):
         )
 
     def client(self) -> "Client":
-        """Raises Refusal when there is nowhere to go. Use it in a `with`."""
+        """Returns a client, to be used in a `with`. Raises Refusal if there is nowhere to connect."""
         from ..sdk import Client
 
         namespace = self.namespace or DEFAULT_NAMESPACE
@@ -125,7 +111,7 @@ class Target(NamedTuple):
 
 
 def broker_url(given: str | None) -> str:
-    """For what reads a queue, which HTTP cannot do."""
+    """Returns the given URL or that of a running `dev`, for a command that must read a queue."""
     if given:
         return given
     dev = running_dev()
@@ -150,7 +136,7 @@ def _target(
     namespace: NamespaceOption = None,
     timeout: TimeoutOption = f"{DEFAULT_TIMEOUT_SECONDS:g}s",
 ) -> Target:
-    """Its parameters are the options that every online command has."""
+    """Builds the target. Its parameters are the options that every online command has."""
     return Target(broker, namespace, seconds_of(timeout, "--timeout"), server, token)
 
 

@@ -1,4 +1,4 @@
-"""How a command ends when it cannot do its work."""
+"""Turns a command's failure into a message and an exit status."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Logs go to standard error: plain lines, or JSON where DUELINE_LOG_FORMAT is "json"."""
+"""Sends logs to standard error, as plain lines, or as JSON where DUELINE_LOG_FORMAT is "json"."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ import structlog
 
 
 class _LossyLogger(structlog.WriteLogger):
-    """A full disk or a closed pipe costs the line, and not the process."""
+    """A logger that drops a line at a full disk or a closed pipe, so that the process goes on."""
 
     def msg(self, message: str) -> None:
         with contextlib.suppress(OSError):

@@ -1,32 +1,45 @@
-"""Options that several commands take."""
+"""Declares flags, reads their values, and holds those that several commands take."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from ..messages.durations import parse_duration
-from ..messages.errors import Refusal, quoted
+from ..messages.errors import Refusal, located, quoted
 
-BrokerOption = Annotated[
-    str, typer.Option(envvar="DUELINE_BROKER", metavar="URL", help="RabbitMQ's AMQP URL.")
-]
-DryRunOption = Annotated[
-    bool, typer.Option("--dry-run", envvar="DUELINE_DRY_RUN", help="Show what would happen, and do nothing.")
-]
-JsonOption = Annotated[bool, typer.Option("--json", envvar="DUELINE_JSON", help="Print JSON.")]
+
+def option(flag: str, metavar: str | None, text: str | None, short: str = "", **settings: Any) -> Any:
+    """Declares a flag that takes a value. Unless `envvar` is given, DUELINE_A_B can stand for --a-b."""
+    settings.setdefault("envvar", "DUELINE_" + flag.removeprefix("--").replace("-", "_").upper())
+    return typer.Option(*filter(None, [flag, short]), metavar=metavar, help=text, **settings)
+
+
+def switch(flag: str, text: str, **settings: Any) -> Any:
+    """Declares a flag that takes no value."""
+    return option(flag, None, text, **settings)
+
+
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A schedule file, in TOML or JSON.")]
+DryRunOption = Annotated[bool, switch("--dry-run", "Show what would happen, and do nothing.")]
+JsonOption = Annotated[bool, switch("--json", "Print JSON.")]
 LabelOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--label",
-        "-l",
-        envvar="DUELINE_LABEL",
-        metavar="NAME=VALUE",
-        help="Only schedules with this label. With several, all must match.",
+    option(
+        "--label", "NAME=VALUE", "Only schedules with this label. With several, all must match.", short="-l"
     ),
+]
+OverlapOption = Annotated[str | None, option("--overlap", "POLICY", "What to do while another run goes on.")]
+DEFAULT_STORE = "sqlite:///dueline.db"
+StoreOption = Annotated[
+    str, option("--store", "URL", "sqlite:///PATH for one node, or postgresql://… for several.")
 ]
 
 
 def labels_of(pairs: list[str] | None) -> dict[str, str]:
+    """Returns the labels that the --label flags ask for."""
     labels: dict[str, str] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
@@ -38,7 +51,14 @@ def labels_of(pairs: list[str] | None) -> dict[str, str]:
 
 
 def seconds_of(text: str, flag: str) -> float:
-    try:
+    with problems_of(flag):
         return parse_duration(text)
+
+
+@contextmanager
+def problems_of(place: str) -> Iterator[None]:
+    """Puts the name of a flag or a file before each problem of a Refusal that is raised inside."""
+    try:
+        yield
     except Refusal as refusal:
-        raise Refusal(f"{flag}: {refusal}") from None
+        raise Refusal(*located(place, refusal)) from None

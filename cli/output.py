@@ -1,4 +1,4 @@
-"""Tables for people, and JSON and CSV for programs. In all of them, what users wrote stays text."""
+"""Prints tables for people, and JSON and CSV for programs. In all of them, what users wrote stays text."""
 
 import csv
 import json
@@ -23,7 +23,7 @@ _FORMULA_PREFIXES = ("=", "+", "-", "@")
 
 
 def console(*, stderr: bool = False) -> Console:
-    """One that finds no markup, emoji codes or things to highlight in a string."""
+    """Returns a console that finds no markup, emoji codes or things to highlight in a string."""
     made = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     if not made.is_terminal:
         made.width = _PIPE_COLUMNS
@@ -31,7 +31,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def text(value: object, style: str = "") -> Text:
-    """A value as a cell or a part of a line. A `Text` is trusted, and passes as it is."""
+    """Returns a value as printable text. A `Text` is trusted, and passes as it is."""
     if isinstance(value, Text):
         return value
     if isinstance(value, datetime):
@@ -44,7 +44,7 @@ def text(value: object, style: str = "") -> Text:
 def print_table(
     columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()
 ) -> None:
-    """`right` names the columns to align as numbers."""
+    """Prints a table. `right` names the columns to align as numbers."""
     cells = [[text(value) for value in row] for row in rows]
     if len(cells) > _MAX_STYLED_ROWS:
         _print_plainly([[text(column) for column in columns], *cells], [each in right for each in columns])
@@ -58,19 +58,19 @@ def print_table(
 
 
 def print_json(value: object) -> None:
-    """One line of ASCII. It takes the SDK's records, and writes times as RFC 3339."""
+    """Prints one line of ASCII. It takes the SDK's records, and writes times as RFC 3339."""
     print(json.dumps(msgspec.json.decode(msgspec.json.encode(value))))
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers stay numbers, negative ones too. Text that a spreadsheet would run gets a leading quote."""
+    """Prints CSV. Text that a spreadsheet would run gets a leading quote, but a negative number does not."""
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(_csv_cell, columns))
     writer.writerows(map(_csv_cell, row) for row in rows)
 
 
 def as_written(value: object) -> str:
-    """A value of a definition on one line, cut short if it is long."""
+    """Returns a value of a definition on one line, cut short if it is long."""
     written = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
     return written if len(written) <= _VALUE_CHARACTERS else f"{written[:_VALUE_CHARACTERS]}…"
 

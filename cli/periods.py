@@ -1,31 +1,24 @@
-"""Stretches of time as people name them on a command line."""
+"""Reads periods of time as people name them on a command line, such as "last month" or "7d"."""
 
 import calendar
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Annotated, NamedTuple
 
-import typer
-
 from ..definitions.written_times import parse_date, parse_written_time
 from ..messages.durations import parse_duration
 from ..messages.errors import Refusal, quoted
 from ..messages.scalars import tidy
+from .options import option, problems_of
 
 _FORMS = 'A date or time, a month (2026-11), "today", "yesterday", "last month", or a time ago (7d).'
 
-SinceOption = Annotated[str | None, typer.Option(envvar="DUELINE_SINCE", metavar="TIME", help=_FORMS)]
+SinceOption = Annotated[str | None, option("--since", "TIME", _FORMS)]
 UntilOption = Annotated[
-    str | None,
-    typer.Option(
-        envvar="DUELINE_UNTIL", metavar="TIME", help="As --since. A day or a month is included whole."
-    ),
+    str | None, option("--until", "TIME", "As --since. A day or a month is included whole.")
 ]
 DuringOption = Annotated[
-    str | None,
-    typer.Option(
-        envvar="DUELINE_DURING", metavar="PERIOD", help='Both at once, as in --during "last month".'
-    ),
+    str | None, option("--during", "PERIOD", 'Both at once, as in --during "last month".')
 ]
 
 _MONTH = re.compile(r"([0-9]{4})[-/]([0-9]{1,2})")
@@ -34,14 +27,14 @@ _AGO = re.compile(r"-?([0-9][0-9.,]* ?[a-z]{1,7}(?: ?[0-9]+ ?[a-z]{1,7})*?)(?: a
 
 
 class Period(NamedTuple):
-    """Both ends are included. One without a zone was written without an offset."""
+    """A period that includes both ends. An end without a zone was written without an offset."""
 
     first: datetime | None
     last: datetime | None
 
 
 def period_of(since: str | None, until: str | None, during: str | None, now: datetime) -> Period:
-    """`now` is in the zone whose calendar says what "today" is."""
+    """Reads --since, --until and --during. `now` is in the zone whose calendar says what "today" is."""
     if during is not None:
         if since is not None or until is not None:
             raise Refusal("--during: sets both ends, so it cannot go with --since or --until")
@@ -55,17 +48,16 @@ def period_of(since: str | None, until: str | None, during: str | None, now: dat
 
 
 def span_of(written: str, flag: str, now: datetime) -> tuple[datetime, datetime]:
-    """The first and last moment that one piece of text names."""
-    try:
+    """Returns the first and last moment that one piece of text names."""
+    with problems_of(flag):
         if days := _days(tidy(written).lower(), now.date()):
             return datetime.combine(days[0], time()), datetime.combine(days[1], time(23, 59, 59))
         moment = _moment(tidy(written), now)
-    except Refusal as refusal:
-        raise Refusal(f"{flag}: {refusal}") from None
     return moment, moment
 
 
 def _days(text: str, today: date) -> tuple[date, date] | None:
+    """Returns the first and last day that the text names, or None if it names no whole days."""
     match re.split(r"[ _-]", text):
         case ["today"]:
             return today, today

@@ -1,4 +1,4 @@
-"""Progress bars for long work. They go to standard error, and only if that is a terminal."""
+"""Draws progress bars for long work. They go to standard error, and only if that is a terminal."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 
 @contextmanager
 def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that takes how much is done so far."""
+    """Shows a bar, and yields a function that takes how much is done so far."""
     # Rich would also draw into a log file when FORCE_COLOR is set.
     if not sys.stderr.isatty():
         yield lambda done: None
@@ -25,7 +25,7 @@ def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None
         yield lambda done: bar.update(task, completed=done)
 
 
-def gathered(title: str, items: Iterable[Item]) -> list[Item]:
+def read_all(title: str, items: Iterable[Item]) -> list[Item]:
     """Reads a listing of unknown length to its end."""
     found: list[Item] = []
     with progress_bar(title, None) as show:

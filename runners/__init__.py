@@ -1,1 +1,1 @@
-"""Programs that are built on the SDK: command tasks, the wrapper of `ping` and `step`, and the notifier."""
+"""The programs behind `dueline worker`, `ping`, `step`, `notify`, `backfill` and `simulate`."""

@@ -1,4 +1,4 @@
-"""How a process ended. `code` is as subprocess gives it: negative for a signal."""
+"""Says how a process ended. `code` is as subprocess gives it: negative for a signal."""
 
 import signal
 

@@ -1,4 +1,4 @@
-"""`dueline apply`: make a namespace match a file."""
+"""`dueline apply`: makes a namespace match a file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,19 +7,17 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from ...definitions.change_plan import Action, Change, plan
 from ...definitions.schedule_file import ScheduleFile, load_schedule_file
 from ...messages.amounts import counted
 from ...messages.errors import Refusal, quoted
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...sdk import Client, Conflict
-from ..bulk import Outcome, report_failures, send_in_lists
-from ..confirmation import YesOption, confirm_deletion
+from ..bulk import Outcome, YesOption, confirm_deletion, report_failures, send_in_batches
 from ..connection import Target, online
-from ..options import DryRunOption, JsonOption
+from ..options import DryRunOption, FileArgument, JsonOption, switch
 from ..output import as_written, console, print_json, text
-from ..progress import gathered
-from .apply_plan import Action, Step, plan
-from .check_and_preview import FileArgument
+from ..progress import read_all
 
 _MARKS: dict[Action, tuple[str, str]] = {
     "create": ("+", "green"),
@@ -37,10 +35,7 @@ def apply(
     file: FileArgument,
     dry_run: DryRunOption = False,
     prune: Annotated[
-        bool,
-        typer.Option(
-            "--prune", envvar="DUELINE_PRUNE", help="Delete the namespace's schedules that the file lacks."
-        ),
+        bool, switch("--prune", "Delete the namespace's schedules that the file lacks.")
     ] = False,
     yes: YesOption = False,
     as_json: JsonOption = False,
@@ -53,71 +48,72 @@ def apply(
             "a file names its own, with the key namespace"
         )
     with target.client() as client:
-        existing = gathered(
+        existing = read_all(
             "Reading", client.iter_schedules(namespace=loaded.namespace, limit=MAX_PAGE_ITEMS)
         )
-        steps = plan(loaded, existing, prune=prune)
-        deletions = sum(step.action == "delete" for step in steps)
+        planned = plan(loaded, existing, prune=prune)
+        deletions = sum(each.action == "delete" for each in planned)
         must_ask = deletions > 0 and not (yes or dry_run)
-        if (must_ask or not as_json) and (lines := list(_diff(steps))):
+        if (must_ask or not as_json) and (lines := list(_diff(planned))):
             console(stderr=as_json).print(Text("\n").join(lines), soft_wrap=True)
         if must_ask:
             confirm_deletion(f"{counted(deletions, 'schedule')} from the namespace {loaded.namespace}")
-        outcomes = [] if dry_run else _carry_out(client, loaded, steps)
+        outcomes = [] if dry_run else _send_changes(client, loaded, planned)
     if as_json:
-        print_json(_report(loaded.namespace, steps, outcomes, dry_run))
+        print_json(_report(loaded.namespace, planned, outcomes, dry_run))
     else:
-        print(_summary(loaded.namespace, steps, outcomes, dry_run))
+        print(_summary(loaded.namespace, planned, outcomes, dry_run))
     raise typer.Exit(report_failures(outcomes))
 
 
-def _carry_out(client: Client, file: ScheduleFile, steps: Sequence[Step]) -> list[Outcome]:
+def _send_changes(client: Client, file: ScheduleFile, planned: Sequence[Change]) -> list[Outcome]:
+    """Sends the puts, and then the deletions if every put succeeded."""
     puts = [
         {
             "type": "put_schedule",
             "namespace": file.namespace,
-            "schedule": step.schedule,
-            "definition": file.tables[step.schedule],
-            "conflict_token": step.conflict_token,
+            "schedule": each.schedule,
+            "definition": file.tables[each.schedule],
+            "conflict_token": each.conflict_token,
         }
-        for step in steps
-        if step.action in ("create", "update")
+        for each in planned
+        if each.action in ("create", "update")
     ]
     outcomes = [
         each._replace(error=Conflict(_CHANGED_MEANWHILE)) if _is_stale(each) else each
-        for each in send_in_lists(client, "Applying", puts)
+        for each in send_in_batches(client, "Applying", puts)
     ]
-    unwanted = [step.schedule for step in steps if step.action == "delete"]
+    unwanted = [each.schedule for each in planned if each.action == "delete"]
     # A renamed schedule must not lose its old self when its new one was refused.
     if any(outcome.error for outcome in outcomes):
         kept = Conflict("was not deleted, since another change failed")
         return outcomes + [Outcome(file.namespace, name, kept) for name in unwanted]
     pruning = {"type": "delete_schedule", "namespace": file.namespace, "note": "pruned by dueline apply"}
-    return outcomes + send_in_lists(client, "Pruning", [pruning | {"schedule": name} for name in unwanted])
+    return outcomes + send_in_batches(client, "Pruning", [pruning | {"schedule": name} for name in unwanted])
 
 
 def _is_stale(outcome: Outcome) -> bool:
-    """A put is `not_found` only if it has a token and its schedule has been deleted since."""
+    """Says whether someone changed the schedule after it was read. `not_found` means it was deleted."""
     return outcome.error is not None and outcome.error.code in ("conflict", "not_found")
 
 
-def _diff(steps: Sequence[Step]) -> Iterator[Text]:
-    in_full = sum(step.action == "create" for step in steps) <= _MAX_CREATIONS_IN_FULL
-    for step in steps:
-        if step.action == "unchanged":
+def _diff(planned: Sequence[Change]) -> Iterator[Text]:
+    in_full = sum(each.action == "create" for each in planned) <= _MAX_CREATIONS_IN_FULL
+    for each in planned:
+        if each.action == "unchanged":
             continue
-        mark, colour = _MARKS[step.action]
-        yield text(f"{mark} {step.schedule}", f"bold {colour}")
-        for change in step.changes if in_full or step.action == "update" else ():
+        mark, colour = _MARKS[each.action]
+        yield text(f"{mark} {each.schedule}", f"bold {colour}")
+        for change in each.keys if in_full or each.action == "update" else ():
             if change.old is not None:
                 yield text(f"    - {change.key} = {as_written(change.old)}", "red")
             if change.new is not None:
                 yield text(f"    + {change.key} = {as_written(change.new)}", "green")
 
 
-def _summary(namespace: str, steps: Sequence[Step], outcomes: Sequence[Outcome], dry_run: bool) -> str:
+def _summary(namespace: str, planned: Sequence[Change], outcomes: Sequence[Outcome], dry_run: bool) -> str:
     failed = {outcome.schedule for outcome in outcomes if outcome.error}
-    counts = Counter(step.action for step in steps if step.schedule not in failed)
+    counts = Counter(each.action for each in planned if each.schedule not in failed)
     parts = [f"{counts[action]:,} {f'to {action}' if dry_run else f'{action}d'}" for action in _MARKS]
     parts.append(f"{counts['unchanged']:,} unchanged")
     if failed:
@@ -125,10 +121,10 @@ def _summary(namespace: str, steps: Sequence[Step], outcomes: Sequence[Outcome],
     return f"{namespace}: {', '.join(parts)}." + (" This was a dry run." if dry_run else "")
 
 
-def _report(namespace: str, steps: Sequence[Step], outcomes: Sequence[Outcome], dry_run: bool) -> object:
+def _report(namespace: str, planned: Sequence[Change], outcomes: Sequence[Outcome], dry_run: bool) -> object:
     errors = {outcome.schedule: outcome.as_json()["error"] for outcome in outcomes}
     schedules = [
-        {"schedule": s.schedule, "action": s.action, "changes": s.changes, "error": errors.get(s.schedule)}
-        for s in steps
+        {"schedule": s.schedule, "action": s.action, "changes": s.keys, "error": errors.get(s.schedule)}
+        for s in planned
     ]
     return {"namespace": namespace, "dry_run": dry_run, "schedules": schedules}

@@ -1,7 +1,6 @@
-"""`dueline backfill`."""
+"""`dueline backfill`: runs a schedule's past due times, or lists them."""
 
 import sys
-import time
 from collections import Counter
 from datetime import datetime
 from itertools import islice
@@ -13,18 +12,17 @@ from ...messages.amounts import counted
 from ...messages.errors import Refusal, unknown
 from ...messages.instants import format_instant
 from ...messages.scalars import printable
-from ...messages.states import OPEN_STATES, BackfillScope
-from ...sdk import Client, NotFound
+from ...messages.states import BackfillScope
+from ...runners.backfill import SUCCESSES, BackfillSpan, await_outcomes, backfill_span
+from ...sdk import Client
 from ..completion import NameArgument
 from ..connection import Target, online
-from ..options import DryRunOption, JsonOption
+from ..options import DryRunOption, JsonOption, OverlapOption, option, switch
 from ..output import print_json, print_table
+from ..periods import span_of
 from ..progress import progress_bar
-from .backfill_span import SUCCESSES, BackfillSpan, read_span
-from .trigger_and_cancel import OverlapOption, overlap_of
+from .trigger_and_cancel import overlap_of
 
-_POLL_SECONDS = 0.5
-_NEVER_STARTED = "never_started"
 _SCOPES: dict[str, BackfillScope] = {scope: scope for scope in get_args(BackfillScope)}
 
 
@@ -34,43 +32,35 @@ def backfill(
     name: NameArgument,
     from_text: Annotated[
         str,
-        typer.Option(
+        option(
             "--from",
+            "TIME",
+            'A date or time in the schedule\'s zone, a month, "yesterday", or a time ago (7d).',
             envvar="DUELINE_BACKFILL_FROM",
-            metavar="TIME",
-            help='A date or time in the schedule\'s zone, a month, "yesterday", or a time ago (7d).',
         ),
     ],
     to_text: Annotated[
         str,
-        typer.Option(
+        option(
             "--to",
+            "TIME",
+            'As --from, or "now". A day or a month is included whole.',
             envvar="DUELINE_BACKFILL_TO",
-            metavar="TIME",
-            help='As --from, or "now". A day or a month is included whole.',
         ),
     ],
     only: Annotated[
         str,
-        typer.Option(
-            envvar="DUELINE_ONLY",
-            metavar="all|unsuccessful",
-            help="unsuccessful leaves out times that have succeeded or have a run open.",
+        option(
+            "--only",
+            "all|unsuccessful",
+            "unsuccessful leaves out times that have succeeded or have a run open.",
         ),
     ] = "all",
     overlap: OverlapOption = None,
     dry_run: DryRunOption = False,
-    limit: Annotated[
-        int,
-        typer.Option(
-            envvar="DUELINE_LIMIT", metavar="N", min=0, help="Times that a dry run lists; 0 is all."
-        ),
-    ] = 20,
+    limit: Annotated[int, option("--limit", "N", "Times that a dry run lists; 0 is all.", min=0)] = 20,
     wait: Annotated[
-        bool,
-        typer.Option(
-            "--wait", envvar="DUELINE_BACKFILL_WAIT", help="Wait, and fail unless every run succeeds."
-        ),
+        bool, switch("--wait", "Wait, and fail unless every run succeeds.", envvar="DUELINE_BACKFILL_WAIT")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -79,7 +69,10 @@ def backfill(
     if scope is None:
         raise Refusal(f"--only: {unknown(only, _SCOPES)}")
     with target.client() as client:
-        span = read_span(client.describe(name), from_text, to_text)
+        span = backfill_span(
+            client.describe(name),
+            lambda now: (span_of(from_text, "--from", now)[0], span_of(to_text, "--to", now)[1]),
+        )
         if span.left_out:
             _warn_of_future(span.left_out)
         if dry_run:
@@ -96,7 +89,7 @@ def backfill(
         if not as_json:
             print(printable(backfill_id), flush=True)
         if wait:
-            _report(backfill_id, span, _await_outcomes(client, span, scope, backfill_id), as_json)
+            _report(backfill_id, span, _wait(client, span, scope, backfill_id), as_json)
         elif as_json:
             print_json({"backfill_id": backfill_id, **_left_out(span)})
 
@@ -124,51 +117,15 @@ def _preview(client: Client, span: BackfillSpan, scope: BackfillScope, limit: in
     print(f"{counted(count, 'run')} would start{listed}.")
 
 
-def _await_outcomes(
-    client: Client, span: BackfillSpan, scope: BackfillScope, backfill_id: str
-) -> Counter[str]:
+def _wait(client: Client, span: BackfillSpan, scope: BackfillScope, backfill_id: str) -> Counter[str]:
     try:
         with progress_bar("Backfilling", span.size) as show:
-            while True:
-                left = _times_left(client, span, backfill_id)
-                show(span.size - left)
-                if (
-                    not left
-                    and not (outcomes := _outcomes(client, span, scope, backfill_id)).keys() & OPEN_STATES
-                ):
-                    return outcomes
-                time.sleep(_POLL_SECONDS)
+            return await_outcomes(client, span, scope, backfill_id, show)
     except BaseException:
         print(
             printable(f"Stopped waiting, but {backfill_id} goes on unless it is cancelled."), file=sys.stderr
         )
         raise
-
-
-def _times_left(client: Client, span: BackfillSpan, backfill_id: str) -> int:
-    """From `describe`, which costs the same however long the backfill is."""
-    try:
-        found = client.describe(span.schedule)
-    except NotFound:
-        return 0  # deleted, but its runs in progress still close in the ledger
-    left = sum(run.backfill_id == backfill_id for run in found.running + found.buffer)
-    for each in found.backfills:
-        if each.backfill_id == backfill_id:
-            cursor = int(each.cursor.timestamp()) if each.cursor else span.first - 1
-            left += max(1, span.table.count_between(cursor, span.last))
-    return left
-
-
-def _outcomes(client: Client, span: BackfillSpan, scope: BackfillScope, backfill_id: str) -> Counter[str]:
-    """Its runs by state, and the times that a cancellation or a deletion kept from becoming runs."""
-    outcomes: Counter[str] = Counter()
-    covered = set()
-    for run in span.runs(client):
-        if is_own := run.backfill_id == backfill_id:
-            outcomes[run.state] += 1
-        if is_own or (scope == "unsuccessful" and span.is_settled_by(run)):
-            covered.add(run.nominal_time)
-    return outcomes + Counter({_NEVER_STARTED: span.size - len(covered)})
 
 
 def _report(backfill_id: str, span: BackfillSpan, outcomes: Counter[str], as_json: bool) -> None:

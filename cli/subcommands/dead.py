@@ -1,22 +1,27 @@
-"""`dueline dead`: list, replay and purge dead letters, straight on the broker or through a node."""
+"""`dueline dead`: lists, replays and purges dead letters, straight on the broker or through a node."""
 
 import asyncio
+import base64
 import json
+import math
 import sys
 from typing import Annotated, Any
 
+import msgpack
 import typer
 
 from ...broker import dead_letters, topology
+from ...messages.codec import decode_request, encoding_of
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult, Letter
 from ...messages.errors import Refusal
+from ...messages.instants import format_instant
+from ...messages.limits import MAX_NESTING
 from ...messages.scalars import printable
 from ...sdk.client.dead_letters import handle_dead_letters
 from ..connection import BrokerOption, ServerOption, Target, TokenOption
 from ..failures import EXIT_FAILURE, reported_failures
-from ..options import JsonOption
+from ..options import JsonOption, option, switch
 from ..output import print_json
-from .dead_bodies import readable_body
 
 _SHOWN_CHARACTERS = 500
 
@@ -28,27 +33,16 @@ IdsArgument = Annotated[
     list[str] | None, typer.Argument(metavar="[ID]…", help="Only these, as `dead list` shows them.")
 ]
 MatchOption = Annotated[
-    str | None,
-    typer.Option(
-        "--match",
-        envvar="DUELINE_MATCH",
-        metavar="TEXT",
-        help="Only those whose error has this, in any case.",
-    ),
+    str | None, option("--match", "TEXT", "Only those whose error has this, in any case.")
 ]
-LimitOption = Annotated[
-    int | None,
-    typer.Option("--limit", envvar="DUELINE_LIMIT", min=1, metavar="N", help="Only the first N of those."),
-]
+LimitOption = Annotated[int | None, option("--limit", "N", "Only the first N of those.", min=1)]
 
 
 @app.command("list")
 def list_letters(
     ids: IdsArgument = None,
     match: MatchOption = None,
-    limit: Annotated[
-        int, typer.Option(envvar="DUELINE_LIMIT", min=0, metavar="N", help="Most letters; 0 is all.")
-    ] = 100,
+    limit: Annotated[int, option("--limit", "N", "Most letters; 0 is all.", min=0)] = 100,
     broker: BrokerOption = None,
     server: ServerOption = None,
     token: TokenOption = None,
@@ -105,7 +99,7 @@ def purge(
     ids: IdsArgument = None,
     match: MatchOption = None,
     limit: LimitOption = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", envvar="DUELINE_YES", help="Do not ask.")] = False,
+    yes: Annotated[bool, switch("--yes", "Do not ask.", short="-y")] = False,
     broker: BrokerOption = None,
     server: ServerOption = None,
     token: TokenOption = None,
@@ -140,7 +134,7 @@ def _handle(target: Target, request: DeadLetterRequest) -> DeadLetterResult:
 
 
 def _item(letter: Letter) -> dict[str, Any]:
-    body_format, body = readable_body(letter)
+    body_format, body = _readable_body(letter)
     return {
         "id": letter.id,
         "origin": letter.origin,
@@ -150,3 +144,39 @@ def _item(letter: Letter) -> dict[str, Any]:
         "body_format": body_format,
         "body": body,
     }
+
+
+def _readable_body(letter: Letter) -> tuple[str, object]:
+    """Returns a format's name and the body, fit for JSON: decoded if it can be, else text, else base64."""
+    try:
+        encoding = encoding_of(letter.content_type)
+        return encoding, _plain(decode_request(letter.body, encoding), 2 * MAX_NESTING)
+    except (Refusal, ValueError, OverflowError):
+        pass
+    try:
+        return "text", letter.body.decode()
+    except UnicodeDecodeError:
+        return "base64", base64.b64encode(letter.body).decode()
+
+
+def _plain(value: object, depth_left: int) -> object:
+    """Turns a decoded value, which may be anything at all, into one that JSON can hold."""
+    if not depth_left:
+        raise ValueError("nested too deeply")
+    if isinstance(value, dict):
+        return {_key(_plain(k, depth_left - 1)): _plain(v, depth_left - 1) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_plain(item, depth_left - 1) for item in value]
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, msgpack.Timestamp):
+        return format_instant(value.to_unix())
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return repr(value)
+
+
+def _key(key: object) -> str:
+    return key if isinstance(key, str) else json.dumps(key)

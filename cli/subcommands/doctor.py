@@ -1,4 +1,4 @@
-"""`dueline doctor`."""
+"""`dueline doctor`: prints what is wrong with an installation or a schedule."""
 
 from datetime import datetime
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`dueline export`: a namespace as a file that `apply` reads back unchanged."""
+"""`dueline export`: prints a namespace as a file that `apply` reads back unchanged."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from ...sdk import ScheduleSummary
 from ..completion import NamesArgument
 from ..connection import Target, online
 from ..options import JsonOption, LabelOption, labels_of
-from ..progress import gathered
+from ..progress import read_all
 
 _NAMES_OF_TYPES: dict[type, str] = {bytes: "bytes", datetime: "a msgpack timestamp"}
 
@@ -30,9 +30,9 @@ def export(
         raise Refusal("expected the names of schedules or --label, not both")
     with target.client() as client:
         found = client.iter_schedules(labels=labels_of(label), limit=MAX_PAGE_ITEMS)
-        schedules = gathered("Reading", map(client.describe, names) if names else found)
+        schedules = read_all("Reading", map(client.describe, names) if names else found)
     # All or nothing, since `apply --prune` would delete whatever a partial file left out.
-    if problems := [problem for each in schedules if (problem := _obstacle(each, as_json))]:
+    if problems := [problem for each in schedules if (problem := _why_not_exportable(each, as_json))]:
         raise Refusal(*problems)
     document = {
         "namespace": target.namespace or DEFAULT_NAMESPACE,
@@ -45,7 +45,7 @@ def export(
         print(f"note: the file does not carry the pause of {counted(paused, 'schedule')}", file=sys.stderr)
 
 
-def _obstacle(summary: ScheduleSummary, as_json: bool) -> str | None:
+def _why_not_exportable(summary: ScheduleSummary, as_json: bool) -> str | None:
     name = quoted(summary.schedule)
     if summary.schedule != summary.schedule.strip():
         return f"{name}: a file cannot hold a name that begins or ends with a space"

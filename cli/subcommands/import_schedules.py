@@ -19,7 +19,7 @@ from ...messages.amounts import counted, written_duration
 from ...messages.errors import Refusal, located
 from ...messages.zones import load_zone
 from ..failures import reported_failures
-from ..options import JsonOption, seconds_of
+from ..options import JsonOption, option, problems_of, seconds_of, switch
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -33,28 +33,25 @@ def crontab(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A crontab, or - for standard input.")],
     system: Annotated[
         bool | None,
-        typer.Option(
+        switch(
             "--system/--no-system",
+            "Whether a user stands before each command, as in /etc/crontab.",
             envvar="DUELINE_SYSTEM",
-            help="Whether a user stands before each command, as in /etc/crontab.",
             show_default="as the file looks",
         ),
     ] = None,
     timezone: Annotated[
         str | None,
-        typer.Option(
-            envvar="DUELINE_TIMEZONE",
-            metavar="ZONE",
-            help="The zone of the machine on which cron runs.",
-            show_default="this machine's",
+        option(
+            "--timezone", "ZONE", "The zone of the machine on which cron runs.", show_default="this machine's"
         ),
     ] = None,
     home: Annotated[
         str | None,
-        typer.Option(
-            envvar="DUELINE_HOME",
-            metavar="FOLDER",
-            help="Where commands run, unless the file sets HOME.",
+        option(
+            "--home",
+            "FOLDER",
+            "Where commands run, unless the file sets HOME.",
             show_default="the user's home",
         ),
     ] = None,
@@ -62,13 +59,13 @@ def crontab(
 ) -> None:
     """Turn a crontab's lines into schedules, and its commands into tasks."""
     with _printed(as_json) as imported:
-        with _problems_of("--timezone"):
+        with problems_of("--timezone"):
             zone = load_zone(timezone).key if timezone else _local_zone(imported)
         if system is None and (
             file.absolute() == Path("/etc/crontab") or file.absolute().parent.name == "cron.d"
         ):
             system = True
-        with _problems_of(_label(file)):
+        with problems_of(_label(file)):
             import_crontab(read_text_file(file), Machine(zone, home, system), imported)
 
 
@@ -77,10 +74,11 @@ def celery(
     target: Annotated[str, typer.Argument(metavar="MODULE:APP", help="As given to celery -A.")],
     timeout: Annotated[
         str,
-        typer.Option(
+        option(
+            "--timeout",
+            "DURATION",
+            "When to give up on a task and terminate it.",
             envvar="DUELINE_IMPORT_TIMEOUT",
-            metavar="DURATION",
-            help="When to give up on a task and terminate it.",
         ),
     ] = "1h",
     as_json: JsonOption = False,
@@ -110,8 +108,7 @@ def temporal(
         ),
     ],
     name: Annotated[
-        str | None,
-        typer.Option(envvar="DUELINE_NAME", help="The schedule's name.", show_default="the file's name"),
+        str | None, option("--name", None, "The schedule's name.", show_default="the file's name")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -132,6 +129,7 @@ def temporal(
 
 @contextlib.contextmanager
 def _printed(as_json: bool) -> Iterator[Imported]:
+    """Yields an empty import to fill, and then prints it and its remarks."""
     imported = Imported()
     with reported_failures():
         yield imported
@@ -141,14 +139,6 @@ def _printed(as_json: bool) -> Iterator[Imported]:
     left_out = f"; {imported.left_out_count:,} not imported" if imported.left_out_count else ""
     for line in (*imported.remarks, f"imported {counted(len(imported.schedules), 'schedule')}{left_out}"):
         print(line, file=sys.stderr)
-
-
-@contextlib.contextmanager
-def _problems_of(place: str) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Refusal(*located(place, refusal)) from None
 
 
 def _label(file: Path) -> str:

@@ -11,17 +11,14 @@ from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, DEFAULT_NAMESPACE, schedule_key
 from ...messages.scalars import printable
 from ...sdk import Client
-from ..bulk import report_failures, send_in_lists
+from ..bulk import YesOption, confirm_deletion, report_failures, send_in_batches
 from ..completion import NamesArgument
-from ..confirmation import YesOption, confirm_deletion
 from ..connection import Target, online
-from ..options import JsonOption, LabelOption, labels_of
+from ..options import JsonOption, LabelOption, labels_of, option, switch
 from ..output import print_json
-from ..progress import gathered
+from ..progress import read_all
 
-NoteOption = Annotated[
-    str | None, typer.Option(envvar="DUELINE_NOTE", metavar="TEXT", help="Why, for whoever looks next.")
-]
+NoteOption = Annotated[str | None, option("--note", "TEXT", "Why, for whoever looks next.")]
 
 
 @online
@@ -45,12 +42,7 @@ def resume(
     names: NamesArgument = None,
     label: LabelOption = None,
     note: NoteOption = None,
-    catch_up: Annotated[
-        bool,
-        typer.Option(
-            "--catch-up", envvar="DUELINE_CATCH_UP", help="Run each time of the pause too, in order."
-        ),
-    ] = False,
+    catch_up: Annotated[bool, switch("--catch-up", "Run each time of the pause too, in order.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """End the pause of schedules."""
@@ -87,12 +79,12 @@ def _chosen(
     label: list[str] | None,
     unless_paused_is: bool | None = None,
 ) -> list[tuple[str, str]]:
-    """Each schedule's namespace and name."""
+    """Returns the namespace and name of each schedule that the names or the labels select."""
     if bool(names) == bool(label):
         raise Refusal("expected either the names of schedules or --label")
     if names:
         return [(target.namespace or DEFAULT_NAMESPACE, name) for name in dict.fromkeys(names)]
-    found = gathered("Finding", client.iter_schedules(labels=labels_of(label), limit=MAX_PAGE_ITEMS))
+    found = read_all("Finding", client.iter_schedules(labels=labels_of(label), limit=MAX_PAGE_ITEMS))
     if not found:
         raise Refusal("--label: no schedule matches", code="not_found")
     return [(each.namespace, each.schedule) for each in found if each.paused is not unless_paused_is]
@@ -107,7 +99,7 @@ def _change(
     as_json: bool,
 ) -> None:
     commands = [{**command, "namespace": namespace, "schedule": name} for namespace, name in chosen]
-    outcomes = send_in_lists(client, done, commands)
+    outcomes = send_in_batches(client, done, commands)
     if as_json:
         print_json([outcome.as_json() for outcome in outcomes])
     elif not outcomes:

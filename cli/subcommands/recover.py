@@ -1,11 +1,9 @@
-"""`dueline recover`: after restoring a store, or after a clock that ran ahead."""
+"""`dueline recover`: repairs a store after a restore, or after a clock that ran ahead."""
 
 import contextlib
 import time
 from datetime import datetime
 from typing import Annotated
-
-import typer
 
 from ...messages.errors import Refusal
 from ...messages.instants import format_instant, parse_instant
@@ -13,27 +11,24 @@ from ...node.recovery import NODE_NAME, recover_store
 from ...store.opening import open_database, sqlite_path
 from ...store.store import Store
 from ..failures import reported_failures
-from ..options import JsonOption
+from ..options import DEFAULT_STORE, JsonOption, StoreOption, option, switch
 from ..output import print_json
-from .serve import DEFAULT_STORE, StoreOption
 
 
 def recover(
     from_time: Annotated[
         str | None,
-        typer.Option(
+        option(
             "--from",
-            envvar="DUELINE_FROM",
-            metavar="TIME",
-            help='When the lost store last worked, with its offset, or "now". Only later times will run.',
+            "TIME",
+            'When the lost store last worked, with its offset, or "now". Only later times will run.',
         ),
     ] = None,
     cursors_only: Annotated[
         bool,
-        typer.Option(
+        switch(
             "--cursors-only",
-            envvar="DUELINE_CURSORS_ONLY",
-            help="After a clock that ran ahead: bring back cursors in the future, and leave other schedules.",
+            "After a clock that ran ahead: bring back cursors in the future, and leave other schedules.",
         ),
     ] = False,
     store: StoreOption = DEFAULT_STORE,

@@ -1,11 +1,10 @@
-"""`dueline serve`: one node."""
+"""`dueline serve`: runs one node."""
 
 import asyncio
 import contextlib
-from typing import Annotated, Any
+from typing import Annotated
 
 import structlog
-import typer
 
 from ...actors.janitor import RetentionPolicy
 from ...broker.amqp.session import AmqpTransport
@@ -19,68 +18,40 @@ from ...web.access import Access
 from ...web.server import listen, url_of
 from ..failures import reported_failures
 from ..logs import configure_logging
-from ..options import BrokerOption, seconds_of
+from ..options import DEFAULT_STORE, StoreOption, option, seconds_of
 
 log = structlog.get_logger()
 
-DEFAULT_STORE = "sqlite:///dueline.db"
-StoreOption = Annotated[
-    str,
-    typer.Option(
-        envvar="DUELINE_STORE",
-        metavar="URL",
-        help="sqlite:///PATH for one node, or postgresql://… for several.",
-    ),
-]
-
-
-def _duration(variable: str, text: str) -> Any:
-    return typer.Option(envvar=variable, metavar="DURATION", help=text)
-
 
 def serve(
-    broker: BrokerOption,
+    broker: Annotated[str, option("--broker", "URL", "RabbitMQ's AMQP URL.")],
     store: StoreOption = DEFAULT_STORE,
     http: Annotated[
-        str,
-        typer.Option(
-            envvar="DUELINE_HTTP",
-            metavar="HOST:PORT",
-            help="Serves the dashboard, the API, health and metrics.",
-        ),
+        str, option("--http", "HOST:PORT", "Serves the dashboard, the API, health and metrics.")
     ] = DEFAULT_HTTP,
     token: Annotated[
         str | None,
-        typer.Option(
-            "--token",
-            envvar="DUELINE_TOKEN",
-            metavar="TOKEN",
-            help="What HTTP asks for before a change and, off loopback, before a read.",
-        ),
+        option("--token", "TOKEN", "What HTTP asks for before a change and, off loopback, before a read."),
     ] = None,
     shards: Annotated[
         int | None,
-        typer.Option(
-            envvar="DUELINE_SHARDS",
-            min=1,
-            max=256,
-            help="Fixed when the store is created.",
-            show_default="16",
-        ),
+        option("--shards", None, "Fixed when the store is created.", min=1, max=256, show_default="16"),
     ] = None,
-    lease: Annotated[str, _duration("DUELINE_LEASE", "How long a silent node keeps its shards.")] = "10s",
+    lease: Annotated[str, option("--lease", "DURATION", "How long a silent node keeps its shards.")] = "10s",
     metadata_sync: Annotated[
         str,
-        _duration("DUELINE_METADATA_SYNC", "How often backlog figures are written; 0 is with every append."),
+        option(
+            "--metadata-sync", "DURATION", "How often backlog figures are written; 0 is with every append."
+        ),
     ] = "5s",
     keep_runs: Annotated[
-        str, _duration("DUELINE_KEEP_RUNS", "How long closed runs stay in the ledger.")
+        str, option("--keep-runs", "DURATION", "How long closed runs stay in the ledger.")
     ] = "30d",
     keep_violations: Annotated[
-        str, _duration("DUELINE_KEEP_VIOLATIONS", "How long violations and daily totals are kept.")
+        str, option("--keep-violations", "DURATION", "How long violations and daily totals are kept.")
     ] = "400d",
     max_clock_skew: Annotated[
-        str, _duration("DUELINE_MAX_CLOCK_SKEW", "How far the node's clock may be from the store's.")
+        str, option("--max-clock-skew", "DURATION", "How far the node's clock may be from the store's.")
     ] = "2s",
 ) -> None:
     """Run one node."""

@@ -1,4 +1,4 @@
-"""`dueline shards`."""
+"""`dueline shards`: lists the shards and the nodes."""
 
 from ...messages.amounts import format_duration
 from ...messages.scalars import printable

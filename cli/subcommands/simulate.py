@@ -1,85 +1,116 @@
-"""`dueline simulate`: what a file's schedules would do, under each overlap policy."""
+"""`dueline simulate`: shows what a file's schedules would do under each overlap policy."""
 
+import math
+import re
 import time
-from collections.abc import Callable
-from datetime import UTC
-from typing import Annotated, get_args
-
-import typer
+from collections.abc import Iterator
+from datetime import UTC, tzinfo
+from typing import Annotated, NamedTuple, get_args
 
 from ...definitions.schedule_file import load_schedule_file
 from ...definitions.tables import key_label
+from ...definitions.written_times import parse_written_time
+from ...messages.amounts import counted, format_duration
 from ...messages.definition import Definition, Overlap
-from ...messages.errors import Refusal, unknown
-from ...messages.instants import to_datetime
+from ...messages.durations import parse_duration, parse_period
+from ...messages.errors import Refusal, quoted, unknown
 from ...messages.names import schedule_key
 from ...messages.request_fields import read_overlap
-from ...rules.simulation import Scenario, Spread, compare_policies
+from ...messages.scalars import tidy
+from ...messages.states import STATES
+from ...messages.zones import load_zone
+from ...rules.simulation import Lengths, Outage, Outcomes, Scenario
 from ...rules.times import timetable
+from ...runners.simulation import Comparison, compare
 from ..failures import reported_failures
-from ..options import JsonOption
-from ..output import console, print_json
+from ..options import FileArgument, JsonOption, option, problems_of
+from ..output import console, print_json, print_table, text
 from ..progress import progress_bar
-from .check_and_preview import FileArgument
-from .side_by_side import map_in_processes
-from .simulation_options import Assumptions
-from .simulation_report import Comparison, print_comparison
 
 MAX_DUE_TIMES = 500_000
 
-# With fewer, starting processes takes longer than the work.
-_DUE_TIMES_WORTH_SPREADING = 2_000
+_RATE = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) ?(%?)")
+_DEADLINES = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "end"}
+_SECTIONS = ("ran", "skipped", "missed", "rest", "load", "start", "end")
+
+# Rows sort by section, and within one by a rank and then by their label.
+_Row = tuple[str, int, str]
 
 
-def _option(flag: str, metavar: str, help_text: str, show_default: bool | str = True) -> object:
-    variable = f"DUELINE_{flag.removeprefix('--').replace('-', '_').upper()}"
-    return typer.Option(flag, envvar=variable, metavar=metavar, help=help_text, show_default=show_default)
+class _ScenarioFlags(NamedTuple):
+    """The flags as typed. They are read for each schedule, since a time may be in its zone."""
+
+    start: str | float
+    span: str
+    duration: str
+    callback_delay: str
+    failure_rate: str
+    outages: list[str]
+    seed: int
+
+    def scenario_in(self, zone: tzinfo) -> Scenario:
+        with problems_of("--start"):
+            start = math.ceil(parse_written_time(self.start, zone))
+        with problems_of("--for"):
+            end = start + parse_period(self.span)
+        with problems_of("--duration"):
+            duration = _read_lengths(self.duration)
+        with problems_of("--callback-delay"):
+            delay = _read_lengths(self.callback_delay)
+        with problems_of("--failure-rate"):
+            rate = _read_rate(self.failure_rate)
+        with problems_of("--outage"):
+            outages = tuple(_read_outage(text, start, end, zone) for text in self.outages)
+        return Scenario(
+            start=start,
+            end=end,
+            duration=duration,
+            callback_delay=delay,
+            failure_rate=rate,
+            outages=outages,
+            seed=self.seed,
+        )
 
 
 def simulate(
     file: FileArgument,
-    duration: Annotated[str, _option("--duration", "RANGE", "How long a try takes: 10m, or 45m..90m.")],
-    span: Annotated[str, _option("--for", "DURATION", "How much time to simulate.")] = "30d",
+    duration: Annotated[str, option("--duration", "RANGE", "How long a try takes: 10m, or 45m..90m.")],
+    span: Annotated[str, option("--for", "DURATION", "How much time to simulate.")] = "30d",
     start: Annotated[
-        str | None, _option("--start", "TIME", "Without an offset, it is in each schedule's zone.", "now")
+        str | None,
+        option("--start", "TIME", "Without an offset, it is in each schedule's zone.", show_default="now"),
     ] = None,
     names: Annotated[
-        list[str] | None, _option("--schedule", "NAME", "Only this one. May be repeated.")
+        list[str] | None, option("--schedule", "NAME", "Only this one. May be repeated.")
     ] = None,
     overlaps: Annotated[
-        list[str] | None, _option("--overlap", "POLICY", "A policy to compare. May be repeated.", "all six")
+        list[str] | None,
+        option("--overlap", "POLICY", "A policy to compare. May be repeated.", show_default="all six"),
     ] = None,
     outages: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--outage", "LENGTH[@WHEN]", "No node is up: 2h (halfway), 2h@3d or 2h@TIME. May be repeated."
         ),
     ] = None,
     callback_delay: Annotated[
-        str, _option("--callback-delay", "RANGE", "How long a completion takes to arrive.")
+        str, option("--callback-delay", "RANGE", "How long a completion takes to arrive.")
     ] = "0s",
-    failure_rate: Annotated[str, _option("--failure-rate", "SHARE", "Of tries that fail: 5% or 0.05.")] = "0",
-    seed: Annotated[int, _option("--seed", "N", "Another seed draws other durations and failures.")] = 0,
+    failure_rate: Annotated[str, option("--failure-rate", "SHARE", "Of tries that fail: 5% or 0.05.")] = "0",
+    seed: Annotated[int, option("--seed", "N", "Another seed draws other durations and failures.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Run a file's schedules on a virtual clock, and compare overlap policies."""
-    assumptions = Assumptions(
-        time.time() if start is None else start,
-        span,
-        duration,
-        callback_delay,
-        failure_rate,
-        outages or [],
-        seed,
-    )
+    began = time.time() if start is None else start
+    flags = _ScenarioFlags(began, span, duration, callback_delay, failure_rate, outages or [], seed)
     with reported_failures():
         policies = _read_policies(overlaps)
         loaded = load_schedule_file(file)
         definitions = _chosen(loaded.definitions, names)
         if not definitions:
-            assumptions.scenario_in(UTC)
+            flags.scenario_in(UTC)
             raise Refusal(f"{file}: has no schedules")
-        scenarios = {name: _scenario_for(name, each, assumptions) for name, each in definitions.items()}
+        scenarios = {name: _scenario_for(name, each, flags) for name, each in definitions.items()}
 
     comparisons: dict[str, Comparison] = {}
     with progress_bar("Simulating", 100) as show:
@@ -89,12 +120,12 @@ def simulate(
 
         for name, definition in definitions.items():
             key = schedule_key(loaded.namespace, name)
-            comparisons[name] = _compare(key, definition, policies, scenarios[name], on_progress)
+            comparisons[name] = compare(key, definition, policies, scenarios[name], on_progress)
     if as_json:
         print_json(comparisons)
         return
     for name, comparison in comparisons.items():
-        print_comparison(name, comparison)
+        _print_comparison(name, comparison)
         console().print()
     if any(each.overlap in each.policies for each in comparisons.values()):
         console().print("* the policy in the file")
@@ -115,8 +146,8 @@ def _chosen(definitions: dict[str, Definition], names: list[str] | None) -> dict
     return {name: definitions[name] for name in names or definitions}
 
 
-def _scenario_for(name: str, definition: Definition, assumptions: Assumptions) -> Scenario:
-    scenario = assumptions.scenario_in(timetable(definition.times).zone)
+def _scenario_for(name: str, definition: Definition, flags: _ScenarioFlags) -> Scenario:
+    scenario = flags.scenario_in(timetable(definition.times).zone)
     if (due := scenario.count_due(definition.times)) > MAX_DUE_TIMES:
         raise Refusal(
             f"--for: {key_label(name)} is due {due:,} times in that span, "
@@ -125,31 +156,90 @@ def _scenario_for(name: str, definition: Definition, assumptions: Assumptions) -
     return scenario
 
 
-def _compare(
-    key: str,
-    definition: Definition,
-    policies: list[Overlap],
-    scenario: Scenario,
-    on_progress: Callable[[float], None],
-) -> Comparison:
-    is_watched = not definition.capabilities.is_sent
-    notes = {
-        "It is not simulated: it is only watched, so Dueline starts nothing.": is_watched,
-        "It is simulated as if it were not paused.": definition.paused and not is_watched,
-        "The deadlines of its steps are left out.": definition.sla
-        and definition.sla.steps
-        and not is_watched,
+def _read_lengths(text: str) -> Lengths:
+    ends = re.split(r"\.{2,3}|-| to ", tidy(text))
+    if len(ends) > 2 or not all(ends):
+        raise Refusal(f'expected a duration or a range such as "45m..90m", got {quoted(text)}')
+    if re.fullmatch(r"[0-9. ]*[1-9][0-9. ]*", ends[0]) and re.search("[A-Za-z]", ends[-1]):
+        raise Refusal(f'{quoted(text)} gives only one end a unit; write both, as in "45m..90m"')
+    lengths = Lengths(parse_duration(ends[0]), parse_duration(ends[-1]))
+    if lengths.shortest > lengths.longest:
+        raise Refusal(f"the range {quoted(text)} runs backwards")
+    return lengths
+
+
+def _read_rate(text: str) -> float:
+    match = _RATE.fullmatch(tidy(text))
+    rate = float(match[1]) / (100 if match[2] else 1) if match else math.inf
+    if rate > 1:
+        raise Refusal(f'expected a share from 0 to 1, or a percentage such as "5%", got {quoted(text)}')
+    return rate
+
+
+def _read_outage(text: str, start: int, end: int, zone: tzinfo) -> Outage:
+    length, at, when = text.partition("@")
+    seconds = parse_duration(length)
+    if not at:
+        began = (start + end) / 2
+    elif re.search(r"[0-9]{4}", when) and not when.strip().startswith("+"):
+        began = parse_written_time(when, zone)
+    else:
+        began = start + parse_duration(when.strip().removeprefix("+"))
+    if began >= end or began + seconds < start:
+        raise Refusal(f"{quoted(text)} lies outside the span that --start and --for give")
+    return Outage(began, began + seconds)
+
+
+def _print_comparison(name: str, comparison: Comparison) -> None:
+    zone = load_zone(comparison.timezone)
+    start, end = (f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}" for time in (comparison.start, comparison.end))
+    due = max((outcomes.due for outcomes in comparison.policies.values()), default=None)
+    summary = "" if due is None else f": {counted(due, 'due time')} from {start} to {end}"
+    console().print(text(name, "bold") + text(summary))
+    if due:
+        _print_columns(comparison)
+    for note in comparison.notes:
+        console().print(text(note))
+
+
+def _print_columns(comparison: Comparison) -> None:
+    columns = [dict(_cells(outcomes)) for outcomes in comparison.policies.values()]
+    rows = sorted({row for cells in columns for row in cells}, key=lambda r: (_SECTIONS.index(r[0]), r[1:]))
+    headings = [policy + "*" * (policy == comparison.overlap) for policy in comparison.policies]
+    if console().width < 100:
+        # "_other" is the least telling part, and the six would not fit a narrow terminal with it.
+        headings = [heading.replace("_other", "") for heading in headings]
+    print_table(
+        ["", *headings],
+        ([row[2], *(cells.get(row, "-") for cells in columns)] for row in rows),
+        right=headings,
+    )
+
+
+def _cells(outcomes: Outcomes) -> Iterator[tuple[_Row, object]]:
+    """Yields the rows of one policy's column, each with its value."""
+    for state, count in outcomes.ran.items():
+        yield ("ran", STATES.index(state), state), count
+    for state, reasons in (("skipped", outcomes.skipped), ("missed", outcomes.missed)):
+        for reason, count in reasons.items():
+            yield (state, 0, f"{state}: {reason}"), count
+    rare = {
+        ("rest", 0, "  by late callback"): outcomes.dropped_by_late_callback,
+        ("rest", 1, "paused or exhausted"): outcomes.inactive,
+        ("rest", 2, "unfinished"): outcomes.unfinished,
+        ("load", 0, "retries"): outcomes.retries,
+        ("load", 1, "most at once"): outcomes.most_at_once,
     }
-    spread: Spread = (
-        map_in_processes if scenario.count_due(definition.times) >= _DUE_TIMES_WORTH_SPREADING else map
-    )
-    return Comparison(
-        start=to_datetime(scenario.start),
-        end=to_datetime(scenario.end),
-        timezone=definition.times.timezone,
-        overlap=definition.overlap,
-        policies={}
-        if is_watched
-        else compare_policies(key, definition, policies, scenario, on_progress, spread),
-        notes=[note for note, applies in notes.items() if applies],
-    )
+    yield from ((row, count) for row, count in rare.items() if count)
+    if outcomes.median_wait_seconds is not None and outcomes.longest_wait_seconds is not None:
+        yield ("load", 2, "median wait"), format_duration(outcomes.median_wait_seconds)
+        yield ("load", 3, "longest wait"), format_duration(outcomes.longest_wait_seconds)
+    for kind, compliance in outcomes.deadlines.items():
+        section = _DEADLINES[kind]
+        # Rounded down, so that 100% means all.
+        per_mille = math.floor(1000 * compliance.met / (compliance.met + sum(compliance.breached.values())))
+        yield (section, 0, f"{section} deadlines met"), f"{per_mille / 10:.1f}%"
+        for cause, count in compliance.breached.items():
+            yield (section, 1, f"  {cause}"), count
+        if compliance.retracted:
+            yield (section, 2, "  alarms retracted"), compliance.retracted

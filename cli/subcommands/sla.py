@@ -1,4 +1,4 @@
-"""`dueline sla`: how well deadlines were kept."""
+"""`dueline sla`: reports how well deadlines were kept."""
 
 import sys
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
 from ...sdk import ComplianceReport, Violation
 from ..connection import Target, online
-from ..options import JsonOption, LabelOption, labels_of
+from ..options import JsonOption, LabelOption, labels_of, option, switch
 from ..output import print_csv, print_json, print_table, text
 from ..periods import DuringOption, SinceOption, UntilOption, period_of
 
@@ -26,10 +26,8 @@ _REPORT_COLUMNS = (
     *("worst_margin_seconds", "worst_margin_schedule", "worst_margin_nominal_time"),
 )
 
-ScheduleOption = Annotated[
-    str | None, typer.Option(envvar="DUELINE_SCHEDULE", metavar="NAME", help="Only this schedule.")
-]
-CsvOption = Annotated[bool, typer.Option("--csv", envvar="DUELINE_CSV", help="Print CSV.")]
+ScheduleOption = Annotated[str | None, option("--schedule", "NAME", "Only this schedule.")]
+CsvOption = Annotated[bool, switch("--csv", "Print CSV.")]
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Report on deadlines.")
 
@@ -41,10 +39,7 @@ def report(
     since: SinceOption = None,
     until: UntilOption = None,
     during: DuringOption = None,
-    by: Annotated[
-        str,
-        typer.Option(envvar="DUELINE_BY", metavar="GROUP", help="schedule, namespace, day or label:NAME."),
-    ] = "schedule",
+    by: Annotated[str, option("--by", "GROUP", "schedule, namespace, day or label:NAME.")] = "schedule",
     schedule: ScheduleOption = None,
     label: LabelOption = None,
     as_json: JsonOption = False,
@@ -78,16 +73,16 @@ def violations(
     label: LabelOption = None,
     state: Annotated[
         str | None,
-        typer.Option(envvar="DUELINE_VIOLATION_STATE", metavar="standing|retracted", show_default="both"),
+        option("--state", "standing|retracted", None, envvar="DUELINE_VIOLATION_STATE", show_default="both"),
     ] = None,
     limit: Annotated[
         int | None,
-        typer.Option(
-            envvar="DUELINE_LIMIT",
+        option(
+            "--limit",
+            "N",
+            "Most rows; 0 is all.",
             min=0,
             max=10**9,
-            metavar="N",
-            help="Most rows; 0 is all.",
             show_default=f"{_TABLE_ROWS} in a table, else all",
         ),
     ] = None,
@@ -127,7 +122,7 @@ def _check_format(as_json: bool, as_csv: bool) -> None:
 
 
 def _bounds(since: str | None, until: str | None, during: str | None) -> list[str | None]:
-    """They go as text, so that one without an offset is read in each schedule's own zone."""
+    """Returns the period's ends as text, so that one without an offset is read in each schedule's zone."""
     period = period_of(since, until, during, datetime.now().astimezone())
     return [bound.isoformat() if bound else None for bound in period]
 

@@ -11,23 +11,15 @@ from ...messages.request_fields import read_overlap
 from ...messages.scalars import printable
 from ..completion import NameArgument
 from ..connection import Target, online
-from ..options import JsonOption
+from ..options import JsonOption, OverlapOption, option, switch
 from ..output import print_json
-
-OverlapOption = Annotated[
-    str | None,
-    typer.Option(envvar="DUELINE_OVERLAP", metavar="POLICY", help="What to do while another run goes on."),
-]
 
 
 @online
 def trigger(
     target: Target,
     name: NameArgument,
-    input_json: Annotated[
-        str | None,
-        typer.Option("--input", envvar="DUELINE_INPUT", metavar="JSON", help="In place of the schedule's."),
-    ] = None,
+    input_json: Annotated[str | None, option("--input", "JSON", "In place of the schedule's.")] = None,
     overlap: OverlapOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -45,12 +37,7 @@ def trigger(
 def cancel(
     target: Target,
     identifier: Annotated[str, typer.Argument(metavar="ID", help="A run's id, or a backfill's.")],
-    terminate: Annotated[
-        bool,
-        typer.Option(
-            "--terminate", envvar="DUELINE_TERMINATE", help="Close the run even if its worker is silent."
-        ),
-    ] = False,
+    terminate: Annotated[bool, switch("--terminate", "Close the run even if its worker is silent.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Ask a run to stop, or drop what a backfill has not yet sent."""

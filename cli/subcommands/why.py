@@ -1,4 +1,4 @@
-"""`dueline why`."""
+"""`dueline why`: explains what became of one due time."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -88,7 +88,7 @@ def _took(span: Span) -> str:
 
 
 def _bars(spans: list[Span]) -> Iterator[Text]:
-    """Each begins where the one before ended. A few milliseconds are never drawn as a long wait."""
+    """Yields a bar for each phase, end to end. A few milliseconds are never drawn as a long wait."""
     scale = _BAR_COLUMNS / max(1.0, sum(span.seconds for span in spans))
     mark, passed = "#" if console().options.ascii_only else "█", 0.0
     for span in spans:

@@ -1,1 +1,1 @@
-"""What `dueline dev` adds to a node: a private RabbitMQ, a live log, and an address for other commands."""
+"""`dueline dev`: a node with a private RabbitMQ, a live log, and an address for other commands."""

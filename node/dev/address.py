@@ -1,4 +1,4 @@
-"""Where a running `dueline dev` can be reached, kept in its state folder for the other commands to find."""
+"""Keeps the address of a running `dueline dev` in its state folder, for the other commands to find."""
 
 import fcntl
 import json
@@ -24,7 +24,7 @@ class DevAddress(NamedTuple):
 
 @contextmanager
 def advertised(address: DevAddress, state: Path) -> Iterator[None]:
-    """The file stays locked meanwhile, which tells it from one that a killed `dev` left behind."""
+    """Keeps the address in a file. Its lock tells it from one that a killed `dev` left behind."""
     path = state / _FILE_NAME
     descriptor, draft = tempfile.mkstemp(dir=state)  # mode 0600, since the URL holds a password
     with open(descriptor, "w") as file:
@@ -38,8 +38,8 @@ def advertised(address: DevAddress, state: Path) -> Iterator[None]:
             path.unlink(missing_ok=True)
 
 
-def kept_token(state: Path) -> str:
-    """Made once for a state folder, so that a browser stays signed in over a restart."""
+def stored_token(state: Path) -> str:
+    """Returns the state folder's token. It is made once, so a browser stays signed in over a restart."""
     path = state / TOKEN_FILE_NAME
     if not path.exists():
         descriptor, draft = tempfile.mkstemp(dir=state)

@@ -1,4 +1,4 @@
-"""A RabbitMQ of one's own: on loopback, with its state in one folder, and gone when its owner is."""
+"""Starts and stops a RabbitMQ on loopback, which keeps its state in one folder and ends with its owner."""
 
 import contextlib
 import fcntl
@@ -26,7 +26,7 @@ _PORT_TAKEN = ("eaddrinuse", "dist_port_already_used", "epmd could not listen")
 
 
 class PrivateRabbitMQ:
-    """Its account is guest, with the password guest. A second start in a directory keeps the data."""
+    """One such node, whose account is guest:guest. A second start in a directory keeps the data."""
 
     def __init__(self, installation: Installation, directory: Path, management: bool = False) -> None:
         self._installation = installation
@@ -41,7 +41,7 @@ class PrivateRabbitMQ:
 
     @property
     def management_url(self) -> str | None:
-        """None without the management plugin."""
+        """Returns the address of the management UI, or None without that plugin."""
         return f"http://{LOOPBACK}:{self._started_ports().management}" if self._management else None
 
     def start(self) -> None:
@@ -102,12 +102,12 @@ class PrivateRabbitMQ:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.ExitStack() as held:
             held.enter_context(_lock(directory / "owner.lock", wait_seconds=0))
-            # The keeper inherits this lock. One whose owner was killed may still be stopping its node.
+            # The watchdog inherits this lock. One whose owner was killed may still be stopping its node.
             with _lock(directory / "keeper.lock", wait_seconds=_STOP_SECONDS) as watchdog_lock:
                 ports = self._files.choose_ports()
                 self._files.prepare(ports, self._management)
                 watchdog = self._spawn_watchdog(ports, watchdog_lock)
-                held.callback(_dismiss, watchdog)
+                held.callback(_stop_watchdog, watchdog)
             if not self._await_boot(watchdog):
                 return False
             self._files.record_start(ports)
@@ -141,6 +141,7 @@ class PrivateRabbitMQ:
 
 
 def _lock(path: Path, wait_seconds: float) -> IO[bytes]:
+    """Returns the file, locked. Raises BrokerError if another process holds it for longer than the wait."""
     deadline = time.monotonic() + wait_seconds
     with contextlib.ExitStack() as opened:
         file = opened.enter_context(path.open("ab"))
@@ -156,7 +157,7 @@ def _lock(path: Path, wait_seconds: float) -> IO[bytes]:
                 return file
 
 
-def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
+def _stop_watchdog(watchdog: subprocess.Popen[bytes]) -> None:
     assert watchdog.stdin is not None and watchdog.stdout is not None
     watchdog.stdin.close()
     watchdog.terminate()
@@ -166,7 +167,7 @@ def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
         except subprocess.TimeoutExpired:
             watchdog.kill()
             watchdog.wait()
-        # A keeper that was killed has left its node running.
+        # A watchdog that was killed has left its node running.
         if watchdog.returncode < 0 and (group := watchdog.stdout.readline()):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(int(group), signal.SIGKILL)

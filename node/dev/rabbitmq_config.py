@@ -1,4 +1,4 @@
-"""The folder of a private RabbitMQ: its ports, its configuration and its log."""
+"""Manages the folder of a private RabbitMQ: its ports, its configuration and its log."""
 
 import json
 import os
@@ -40,7 +40,7 @@ class RabbitMQConfig:
         self._ports = directory / "ports.json"
 
     def choose_ports(self) -> Ports:
-        """The ports of the last start, as far as they are free."""
+        """Returns free ports, which are those of the last start where possible."""
         try:
             previous = [int(port) for port in Ports(**json.loads(self._ports.read_text()))]
         except (OSError, ValueError, TypeError):
@@ -56,6 +56,7 @@ class RabbitMQConfig:
         self._ports.write_text(json.dumps(ports._asdict()))
 
     def prepare(self, ports: Ports, management: bool) -> None:
+        """Writes the configuration for a start."""
         if not self._ports.exists():
             # An interrupted first boot leaves no messages, and possibly half a schema.
             shutil.rmtree(self._data, ignore_errors=True)
@@ -75,7 +76,7 @@ class RabbitMQConfig:
         self._plugins.write_text("[rabbitmq_management].\n" if management else "[].\n")
 
     def environment(self, installation: Installation, ports: Ports) -> dict[str, str]:
-        """Leaves out whatever is meant for another RabbitMQ on this machine."""
+        """Returns the node's variables, without any that are meant for another RabbitMQ here."""
         foreign = ("RABBITMQ_", "ERL_", "NOTIFY_SOCKET", "XDG_CONFIG_HOME")
         return {name: value for name, value in os.environ.items() if not name.startswith(foreign)} | {
             "PATH": os.pathsep.join([str(installation.erlang), *os.get_exec_path()]),
@@ -103,7 +104,7 @@ class RabbitMQConfig:
         return any(phrase in text for phrase in phrases)
 
     def cause_of_failure(self) -> str:
-        """The log's first errors, or else its end."""
+        """Returns the log's first errors, or else its end."""
         text = re.sub(r"\x1b\[[0-9;]*m", "", self.log.read_text(errors="replace"))
         errors = re.findall(r"\[(?:error|critical)\] <[0-9.]+> *(.*\w.*)", text)
         lines = errors[:_CAUSE_LINES] or [line for line in text.splitlines() if line.strip()][-_CAUSE_LINES:]

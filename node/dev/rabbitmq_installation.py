@@ -32,7 +32,7 @@ class Installation(NamedTuple):
 
 
 def find_rabbitmq() -> Installation | None:
-    """Raises BrokerError if DUELINE_RABBITMQ_HOME is set and wrong, rather than use another copy."""
+    """Returns the first installation found. A wrong DUELINE_RABBITMQ_HOME raises BrokerError."""
     if chosen := os.environ.get(HOME_VARIABLE):
         if installation := _installed_at(Path(chosen).expanduser().absolute()):
             return installation

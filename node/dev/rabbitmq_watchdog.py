@@ -1,4 +1,4 @@
-"""The parent process of a private RabbitMQ: `python node_keeper.py EPMD RABBITMQ_SERVER`.
+"""Supervises a private RabbitMQ: `python rabbitmq_watchdog.py EPMD RABBITMQ_SERVER`.
 
 It stops the node when its standard input closes, which also happens when its owner is killed outright,
 and exits only once every process of the node has. It prints the node's process group. Its owner writes a
@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.02
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(epmd_program: str, server_program: str) -> None:
+def supervise(epmd_program: str, server_program: str) -> None:
     owner = os.getppid()
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -77,4 +77,4 @@ def _await_descendants() -> None:
 
 
 if __name__ == "__main__":
-    keep(*sys.argv[1:])
+    supervise(*sys.argv[1:])

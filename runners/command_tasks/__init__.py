@@ -1,1 +1,1 @@
-"""`dueline worker`: running a file's commands."""
+"""Runs a schedule file's commands, for `dueline worker` and `dueline dev`."""

@@ -1,4 +1,4 @@
-"""A running command: keeps the end of its output, and stops it on request.
+"""Keeps the end of a running command's output, and stops it on request.
 
 The task's thread sleeps until the process exits. One event loop reads and signals for all commands, so a
 quiet command costs one descriptor and no work.
@@ -17,8 +17,8 @@ from .process_tree import live_groups, signal_tree
 _TAIL_BYTES = 4 * 1024
 _READ_BYTES = 64 * 1024
 _MAX_PIPE_BYTES = 1024 * 1024
-_FIRST_LOOK_SECONDS = 0.02
-_LONGEST_LOOK_SECONDS = 0.5
+_FIRST_POLL_SECONDS = 0.02
+_LONGEST_POLL_SECONDS = 0.5
 
 
 class CommandProcess:
@@ -48,13 +48,13 @@ class CommandProcess:
             post(loop, loop.call_later, seconds, self._signal, signal.SIGKILL, self._kill_time)
 
     def wait(self) -> None:
-        """Returns when it is time to kill whatever is left."""
+        """Waits for the command to exit and, after a stop, for its children until the grace ends."""
         self._process.wait()
         # A shell dies at once, and the grace is as much for its children, whose exit sends no signal here.
-        seconds = _FIRST_LOOK_SECONDS
+        seconds = _FIRST_POLL_SECONDS
         while self.was_stopped and time.monotonic() < self._kill_time and live_groups(self._process.pid):
             time.sleep(seconds)
-            seconds = min(2 * seconds, _LONGEST_LOOK_SECONDS)
+            seconds = min(2 * seconds, _LONGEST_POLL_SECONDS)
 
     def finish(self) -> str:
         """Returns the end of what the command wrote to its standard output and error."""

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Self
 
 _KILL_SECONDS = 0.5
-_REST_SECONDS_A_PROCESS = 0.000_02
+_PAUSE_SECONDS_PER_PROCESS = 0.000_02
 # Thousands of commands may end together, and each reading takes a descriptor.
 _READING = threading.Semaphore(4)
 
@@ -25,7 +25,7 @@ class _Sessions:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._read_time = self._rested_time = -math.inf
+        self._read_time = self._next_read_time = -math.inf
         self._reading: threading.Event | None = None
         self._members: dict[int, list[str]] = {}
 
@@ -45,22 +45,22 @@ class _Sessions:
         return self._members.get(leader, [])
 
     def _read(self) -> None:
-        # When thousands of commands end together, a rest gathers many of them for the next reading.
-        time.sleep(max(0.0, self._rested_time - time.monotonic()))
+        # When thousands of commands end together, a pause lets many of them share the next reading.
+        time.sleep(max(0.0, self._next_read_time - time.monotonic()))
         read_time, members = time.monotonic(), defaultdict(list)
         for entry in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError):  # it ended meanwhile
                 members[os.getsid(int(entry))].append(entry)
         self._members = members
         self._read_time = read_time
-        self._rested_time = time.monotonic() + _REST_SECONDS_A_PROCESS * sum(map(len, members.values()))
+        self._next_read_time = time.monotonic() + _PAUSE_SECONDS_PER_PROCESS * sum(map(len, members.values()))
 
 
 _SESSIONS = _Sessions()
 
 
 def live_groups(leader: int, asked_time: float | None = None) -> set[int]:
-    """The process groups of a session: its leader's, and those that programs such as `timeout` split off.
+    """Returns a session's process groups: its leader's, and those that programs such as `timeout` split off.
 
     It may miss a process that began after `asked_time`, a monotonic time that defaults to now.
     """
@@ -80,7 +80,7 @@ def live_groups(leader: int, asked_time: float | None = None) -> set[int]:
 
 
 def signal_tree(leader: int, number: int, asked_time: float | None = None) -> bool:
-    """Returns whether any process was alive."""
+    """Signals every process of the leader's session, and returns whether any was alive."""
     groups = live_groups(leader, asked_time)
     for group in groups | {leader}:
         with suppress(OSError):
@@ -89,7 +89,7 @@ def signal_tree(leader: int, number: int, asked_time: float | None = None) -> bo
 
 
 def kill_tree(*leaders: int) -> None:
-    """Waits for the processes to die, but not forever: one can be stuck in the kernel, or another user's."""
+    """Kills the sessions and waits briefly, since a process can be stuck in the kernel, or another user's."""
     deadline = time.monotonic() + _KILL_SECONDS
     while True:
         now = time.monotonic()
@@ -148,7 +148,7 @@ class Guard:
             self._tell(leader)
 
 
-def _stand_guard() -> None:
+def _run_guard() -> None:
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(ignored, signal.SIG_IGN)
     leaders: set[int] = set()
@@ -161,4 +161,4 @@ def _stand_guard() -> None:
 
 
 if __name__ == "__main__":
-    _stand_guard()
+    _run_guard()

@@ -1,4 +1,4 @@
-"""A start's fields as the DUELINE_RUN_* variables of a command."""
+"""Gives a command its start's fields as DUELINE_RUN_* variables."""
 
 import os
 import tempfile
@@ -17,7 +17,7 @@ _MAX_VARIABLE_BYTES = 64 * 1024
 
 @contextmanager
 def run_environment(start: Start, task_variables: Mapping[str, str]) -> Iterator[dict[bytes, bytes]]:
-    """A value too large for a variable is in a file instead, which NAME_FILE names and the exit removes."""
+    """Yields the command's environment. A value that is too large is in a temporary file, NAME_FILE."""
     # A worker can itself be some run's command, and that run's variables are not this one's.
     environment = {
         name: value for name, value in os.environb.items() if not name.startswith(_PREFIX.encode())

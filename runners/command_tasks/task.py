@@ -23,6 +23,7 @@ _STARTING = threading.Semaphore(4)
 
 
 def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: Context) -> dict[str, object]:
+    """Runs the command, and returns its exit code and last output. Raises TaskFailed or Cancelled."""
     with ExitStack() as stack:
         process = stack.enter_context(_start(task, context, stack))
         command = CommandProcess(process, grace_seconds)

@@ -1,1 +1,1 @@
-"""`dueline ping` and `step`: reporting on a command."""
+"""Runs a command and reports on it, for `dueline ping` and `dueline step`."""

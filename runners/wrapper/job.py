@@ -1,4 +1,4 @@
-"""What `ping` and `step` share with the thread that reports for them."""
+"""Holds the state that `ping` and `step` share with the thread that reports for them."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field

@@ -24,7 +24,7 @@ class Ending(NamedTuple):
 
 
 class WrappedCommand:
-    """It stays in this process's group, so it keeps the terminal, and a SIGKILL to the group reaches it."""
+    """A command in this process's group, so that it keeps the terminal and gets the group's SIGKILL."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -64,9 +64,10 @@ class WrappedCommand:
         return Ending(shell_status(code), described_exit(code) if code else None, time.time())
 
     def _pass_on(self, number: int, _: object) -> None:
+        """Forwards a signal, unless the terminal has sent it too: a second Ctrl-C often means "quit now"."""
         if self._process is None:
             self._early_signals.append(number)
-        elif not (number in _FROM_KEYBOARD and _has_the_keyboard()):
+        elif not (number in _FROM_KEYBOARD and _is_in_foreground()):
             self._process.send_signal(number)
 
 
@@ -81,8 +82,8 @@ def _spawn(command: Sequence[str], environment: Mapping[str, str]) -> subprocess
     return subprocess.Popen(["/bin/sh", script, *command[1:]], env=environment, close_fds=False)
 
 
-def _has_the_keyboard() -> bool:
-    """Then the terminal signals the command too, and many programs take a second Ctrl-C for "quit now"."""
+def _is_in_foreground() -> bool:
+    """Says whether this process's group gets the terminal's signals."""
     try:
         with open("/dev/tty", "rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from dueline.broker.transport import BrokerError
 from dueline.cli.failures import reported_failures
-from dueline.cli.subcommands import check_and_preview
+from dueline.cli.subcommands import check, preview
 from dueline.messages.errors import Refusal
 from tests.rules.times.helpers import instant
 
@@ -27,8 +27,8 @@ jitter = "10m"
 def dueline(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     app = typer.Typer()
-    app.command()(check_and_preview.preview)
-    app.command()(check_and_preview.check)
+    app.command()(preview.preview)
+    app.command()(check.check)
 
     def run(command, *options, content=FILE, env=None):
         Path("s.toml").write_text(content, encoding="utf-8")

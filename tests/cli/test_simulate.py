@@ -54,7 +54,7 @@ def test_json_and_the_ways_to_place_an_outage(simulate, outage):
 def test_work_that_is_spread_over_processes_gives_the_same_result(simulate, monkeypatch):
     options = "--start 2030-01-01 --for 3d --duration 45m..90m --overlap skip,buffer_all,allow_all --json"
     alone = simulate(options).stdout
-    monkeypatch.setattr("dueline.cli.subcommands.simulate._DUE_TIMES_WORTH_SPREADING", 0)
+    monkeypatch.setattr("dueline.runners.simulation._DUE_TIMES_WORTH_SPREADING", 0)
     assert simulate(options).stdout == alone
     assert len({str(each) for each in json.loads(alone)["hourly"]["policies"].values()}) == 3
 

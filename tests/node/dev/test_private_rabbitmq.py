@@ -26,6 +26,8 @@ import signal, sys
 from pathlib import Path
 from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ, find_rabbitmq
 
+# A shell's `&` starts a program with SIGINT ignored, and its children inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 with PrivateRabbitMQ(find_rabbitmq(), Path(sys.argv[1]), management=True) as node:
     print(node.url, flush=True)
     signal.pause()

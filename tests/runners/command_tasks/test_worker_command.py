@@ -13,9 +13,10 @@ from typer.testing import CliRunner
 from dueline.broker import topology
 from dueline.broker.memory.session import MemoryTransport
 from dueline.broker.transport import Outgoing
-from dueline.cli.subcommands.worker import command_worker, worker
+from dueline.cli.subcommands.worker import worker
 from dueline.definitions.schedule_file import load_schedule_file
 from dueline.messages import codec
+from dueline.runners.command_tasks.worker import command_worker
 from tests.sdk.helpers import DUELINE, PATIENCE_SECONDS, is_alive, pids_in, run_in_state, running
 from tests.sdk.scripted_node import new_start, proceed
 from tests.support.waiting import until

@@ -12,9 +12,9 @@ from tests.support.waiting import until
 
 # The environment steers the search for RabbitMQ everywhere but in the system's own folders.
 _WITHOUT_SYSTEM_FOLDERS = """
-from dueline.broker import installation
 from dueline.cli.__main__ import main
-installation._SYSTEM_HOMES = ()
+from dueline.node.dev import rabbitmq_installation
+rabbitmq_installation._SYSTEM_HOMES = ()
 main()
 """
 

@@ -76,7 +76,7 @@ def test_with_a_private_rabbitmq(tmp_path, tour):
         with PlainClient(broker.url) as client:
             [deferred] = client.describe("mirror")["buffer"]
             before = close_times(client.ledger("greeting", state="succeeded"))
-        # The two slow tasks, the keeper, epmd and Erlang, at the least.
+        # The two slow tasks, the watchdog, epmd and Erlang, at the least.
         assert interrupt(dev) >= 5
 
     with DevProcess(tmp_path, tour) as dev:

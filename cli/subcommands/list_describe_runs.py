@@ -14,10 +14,10 @@ from ...messages.names import ALL_NAMESPACES, schedule_key
 from ...sdk import Description, RunRecord, ScheduleSummary
 from ..completion import NameArgument, schedule_names
 from ..connection import Target, online
-from ..options import JsonOption, LabelOption, labels_of
+from ..options import JsonOption, LabelOption, labels_of, option
 from ..output import as_written, local_time, print_json, print_table
 from ..periods import DuringOption, SinceOption, UntilOption, period_of
-from ..progress import gathered
+from ..progress import read_all
 
 Item = TypeVar("Item")
 
@@ -25,9 +25,7 @@ _RUNS_DESCRIBED = 10
 _TIMES_DESCRIBED = 3
 _TIME_KEYS = ("cron", "every", "calendar", "at")
 
-LimitOption = Annotated[
-    int, typer.Option(envvar="DUELINE_LIMIT", metavar="N", min=0, help="Most rows; 0 is all.")
-]
+LimitOption = Annotated[int, option("--limit", "N", "Most rows; 0 is all.", min=0)]
 
 
 @online
@@ -36,7 +34,12 @@ def list_schedules(
     label: LabelOption = None,
     state: Annotated[
         list[str] | None,
-        typer.Option(envvar="DUELINE_LIST_STATE", help="active, paused, exhausted or idle. May be repeated."),
+        option(
+            "--state",
+            None,
+            "active, paused, exhausted or idle. May be repeated.",
+            envvar="DUELINE_LIST_STATE",
+        ),
     ] = None,
     limit: LimitOption = 0,
     as_json: JsonOption = False,
@@ -82,7 +85,7 @@ def runs(
     label: LabelOption = None,
     state: Annotated[
         list[str] | None,
-        typer.Option(envvar="DUELINE_RUNS_STATE", help="Such as failed or missed. May be repeated."),
+        option("--state", None, "Such as failed or missed. May be repeated.", envvar="DUELINE_RUNS_STATE"),
     ] = None,
     since: SinceOption = None,
     until: UntilOption = None,
@@ -118,7 +121,7 @@ def _page_size(limit: int) -> int:
 
 
 def _first(limit: int, items: Iterator[Item]) -> list[Item]:
-    found = gathered("Reading", islice(items, limit or None))
+    found = read_all("Reading", islice(items, limit or None))
     if limit and next(items, None) is not None:
         print(f"There are more than {limit:,}; --limit 0 shows all.", file=sys.stderr)
     return found

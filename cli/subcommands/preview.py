@@ -1,0 +1,86 @@
+"""`dueline preview`: lists the next due times of a schedule file, with no broker."""
+
+import json
+import math
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+from rich.table import Table
+from rich.text import Text
+
+from ...definitions.deadline_previews import deadline_lines, deadline_records
+from ...definitions.schedule_file import load_schedule_file
+from ...definitions.written_times import parse_written_time
+from ...messages.definition import Definition
+from ...messages.instants import format_instant
+from ...rules.times import Timetable, timetable
+from ..failures import reported_failures
+from ..options import FileArgument, JsonOption, option, problems_of, switch
+from ..output import console
+
+MAX_PREVIEW_COUNT = 100_000
+
+
+def preview(
+    file: FileArgument,
+    after: Annotated[
+        str | None,
+        option(
+            "--after",
+            "TIME",
+            "List times strictly after this one. Without an offset, it is in each schedule's zone.",
+            show_default="now",
+        ),
+    ] = None,
+    count: Annotated[
+        int, option("--count", None, "Times for each schedule.", min=0, max=MAX_PREVIEW_COUNT)
+    ] = 5,
+    as_json: JsonOption = False,
+    deadlines: Annotated[bool, switch("--deadlines", "With --json, give each time's deadlines too.")] = False,
+) -> None:
+    """Show when a file's schedules are next due, and their deadlines."""
+    now = time.time()
+    with reported_failures():
+        if after is not None:
+            _read_after(after, None)  # even if the file turns out to have no schedules
+        definitions = load_schedule_file(file).definitions
+        tables = {name: timetable(definition.times) for name, definition in definitions.items()}
+        times = {
+            name: table.times_after(math.floor(now if after is None else _read_after(after, table)), count)
+            for name, table in tables.items()
+        }
+    if as_json and deadlines:
+        print(json.dumps({name: _with_deadlines(definitions[name], due) for name, due in times.items()}))
+    elif as_json:
+        print(json.dumps({name: [format_instant(instant) for instant in due] for name, due in times.items()}))
+    else:
+        console().print(_times_table(definitions, times))
+
+
+def _read_after(text: str, table: Timetable | None) -> float:
+    with problems_of("--after"):
+        return parse_written_time(text, table.zone if table else UTC)
+
+
+def _with_deadlines(definition: Definition, times: list[int]) -> list[dict[str, object]]:
+    return [{"nominal_time": format_instant(t), "deadlines": deadline_records(definition, t)} for t in times]
+
+
+def _times_table(definitions: dict[str, Definition], times: dict[str, list[int]]) -> Table:
+    output = Table(box=None, pad_edge=False)
+    output.add_column("Schedule", overflow="fold")
+    output.add_column("Local time", no_wrap=True)
+    output.add_column("UTC", no_wrap=True)
+    for name, due in times.items():
+        definition = definitions[name]
+        zone = timetable(definition.times).zone
+        local, utc = [], []
+        for instant in due:
+            # Beneath their due time, since a fourth column would not fit a terminal.
+            beneath = [f"  {line}" for line in deadline_lines(definition, instant)]
+            local += [f"{datetime.fromtimestamp(instant, zone):%a %Y-%m-%d %H:%M:%S %Z}", *beneath]
+            utc += [format_instant(instant), *[""] * len(beneath)]
+        # `Text` keeps brackets in a name from being read as markup.
+        output.add_row(Text(name), Text("\n".join(local) or "no due times"), "\n".join(utc))
+    return output
