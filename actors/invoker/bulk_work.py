@@ -1,22 +1,32 @@
-"""Queues the invoker's costly transitions, which share a small part of each turn so as to hold up no others.
+"""Finds the invoker's costly transitions, and queues them for a small share of each turn.
 
-A schedule's inputs stay together and in order: while one waits here, all that follows it does too.
+Costs are in rows, and a kilobyte counts as one. A schedule's inputs stay together and in order: while one
+waits here, all that follows it does too.
 """
 
 import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...broker.transport import Delivery
-from ...messages.internal import Due, Item, Marker, Requested, StartOrder
+from ...messages.internal import BackfillTimes, Due, Item, Marker, Requested, StartOrder
+from ...rules.runs.buffer import count_unlisted, may_share_rows
+from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input, Resend, Rewind, Wake
+from ...rules.runs.model import MAX_WAITING_STARTS, Schedule
 from ..runtime.sharded_writer import WorkBatch
-from .buffer_tail import is_command
-from .costs import MAX_LIGHT_ROWS, ROW_BYTES, count_late_times
+from .buffer_tail import is_command, needs_tail
 
+ROW_BYTES = 1_024
+# A transition that costs more is bulk work, which waits for its share of a turn.
+MAX_LIGHT_ROWS = 8
+# Reading a start that is already in memory is this much cheaper than loading or writing it.
+_READS_A_ROW = 8
+# A command settles the times that are due, which may be many if the first is this old.
+_OVERDUE_SECONDS = 10.0
 _ROWS_A_TURN = 1_500
 # When more urgent work has used up a turn, commands get this much more, and so does cheap work.
 _RESERVED_SHARE = 0.2
@@ -27,6 +37,29 @@ _MAX_ROWS_OF_TIMERS = 1_024
 _CHECK_SECONDS = 0.5
 
 _EVENTS, _COMMANDS, _OTHERS = _URGENCIES = range(3)
+
+
+def count_late_times(inputs: Sequence[Input]) -> int:
+    return sum(count_unlisted(item) for item in inputs if type(item) is Due)
+
+
+def expected_rows(schedule: Schedule, inputs: Sequence[Input], now: float) -> int:
+    """Returns roughly how many rows a transition with these inputs will read and write."""
+    record, definition = schedule.record, schedule.definition
+    rows = len(schedule.active_runs) // _READS_A_ROW + payload_bytes(definition, record) // ROW_BYTES
+    if schedule.tail and needs_tail(schedule, inputs):
+        rows += record.active_count
+    for item in inputs:
+        if type(item) is Due:
+            if item.dropped:
+                shares_rows = may_share_rows(definition, definition.overlap) and not record.catch_up_until
+                most = 2 * MAX_LIGHT_ROWS if shares_rows else MAX_WAITING_STARTS
+                rows += min(most, count_unlisted(item))
+        elif type(item) is BackfillTimes:
+            rows += len(item.starts)
+        elif (record.next_time or now) < now - _OVERDUE_SECONDS and is_command(item):
+            rows += 2 * MAX_LIGHT_ROWS
+    return rows
 
 
 class BulkTransition:

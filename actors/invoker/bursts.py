@@ -43,13 +43,12 @@ def postpone_resends(transition: Transition, until: float) -> None:
     for place, order in enumerate(transition.orders):
         if type(order) is StartOrder and order.not_after < until:
             run = transition.runs[order.run_id]
-            transition.orders[place] = replace(
-                order, not_after=min(until, run.current_try.expires_at or until)
-            )
+            current = run.current_try
+            transition.orders[place] = replace(order, not_after=min(until, current.expires_at or until))
             if run.state == "dispatching":
-                run.current_try.resend_time = max(until, run.current_try.resend_time or until)
+                current.resend_time = max(until, current.resend_time or until)
                 if run.stop is None:  # or it has other timers too, and waking early does no harm
-                    run.wake_time = run.current_try.resend_time
+                    run.wake_time = current.resend_time
 
 
 class _Waiting(NamedTuple):

@@ -1,4 +1,4 @@
-"""The state that an invoker keeps of one shard, and the loading of the rest.
+"""Keeps one shard's busy schedules and open runs in memory, and loads the rest when they are needed.
 
 It is changed just before the commit. A commit that fails or is refused discards it with the shard.
 """
@@ -13,7 +13,7 @@ from ...rules.runs.model import Run, Schedule, absent_schedule
 from ...store.shard.schedules import Size
 from ...store.store import Store
 from .buffer_tail import needs_tail, without_tail
-from .costs import MAX_LIGHT_ROWS, ROW_BYTES
+from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES
 
 # For a whole node. A schedule counts once, and once more for each waiting start and each kilobyte.
 _MAX_SCHEDULES = 120_000
@@ -30,7 +30,7 @@ class ShardCache:
         self._extra_rows: dict[str, int] = {}
 
     def warm(self, keys: Sequence[str]) -> None:
-        """Loads schedules ahead of their step, as far as there is room."""
+        """Loads schedules ahead of their transition, as far as there is room."""
         absent = [key for key in keys if key not in self.schedules]
         self.load_small(absent[: max(0, self._room())])
 
@@ -46,7 +46,7 @@ class ShardCache:
     def take(
         self, inputs: Mapping[str, Sequence[Input]], now: float
     ) -> tuple[dict[str, Schedule], Prefetched]:
-        """Returns all that the steps of these schedules will read. They leave the cache until `keep`."""
+        """Returns all that these schedules' transitions will read. They leave the cache until `keep`."""
         store, schedules = self._store, {}
         for key, items in inputs.items():
             self._extra_rows.pop(key, None)
@@ -78,7 +78,7 @@ class ShardCache:
         return schedules, Prefetched(runs, blocked, store.schedules.definitions(revisions), replies)
 
     def keep(self, transition: Transition, soon: float) -> None:
-        """Keeps what a step has left, unless the schedule has nothing to do before `soon`."""
+        """Keeps what a transition has left, unless the schedule has nothing to do before `soon`."""
         schedule, runs = transition.schedule, self._runs
         record = schedule.record
         if record.active_count or record.unslotted or (record.next_time or soon) < soon:

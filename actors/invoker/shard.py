@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
-from ...messages.names import format_run_id
-from ...messages.states import OpenState
+from ...messages.names import format_run_id, split_key
+from ...messages.states import OpenState, State
 from ...rules.runs.buffer import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.dispatch import ANSWER_SECONDS, payload_bytes
-from ...rules.runs.effects import Input, Resend, Rewind, Transition, TransitionContext, Wake
+from ...rules.runs.effects import Input, Measure, Reply, Resend, Rewind, Transition, TransitionContext, Wake
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
 from ...store.shard.writes import Fence
@@ -19,11 +19,9 @@ from ..runtime.sharded_writer import ShardTurn, WorkBatch
 from ..runtime.timer_queue import TimerQueue
 from . import timing
 from .backlog_sync import BacklogSync
-from .bulk_work import BulkWork, HeldMessages
+from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES, BulkWork, HeldMessages, expected_rows
 from .bursts import fallen_due, postpone_resends
 from .cache import ShardCache
-from .costs import MAX_LIGHT_ROWS, ROW_BYTES, expected_rows
-from .pending_effects import PendingEffects
 
 _MAX_TIMERS_A_TURN = 1_000
 _TIMED_STATES: tuple[OpenState, ...] = ("dispatching", "queued", "running", "retrying")
@@ -232,3 +230,43 @@ class InvokerShard:
             if self._keeps_transitions:
                 self.transitions.append(result)
         self._cache.trim()
+
+
+class PendingEffects:
+    """Collects what one turn's transitions on a shard leave to be done once they have committed.
+
+    Each transition is read once, while the processor still has it in its cache, and is then let go.
+    """
+
+    def __init__(self, generator_horizon: float) -> None:
+        self._generator_horizon = generator_horizon
+        self.orders: list[Item] = []
+        self.replies: list[tuple[Requested, Reply]] = []
+        self.for_generator: list[Item] = []
+        self.measures: dict[tuple[str, str], list[Measure]] = {}  # by namespace and backend
+        self.moves: list[tuple[State | None, State]] = []
+        self.wake_time = math.inf
+        self.has_notices = False
+        self.has_dirty_marks = False
+
+    def add(self, transition: Transition) -> None:
+        record = transition.schedule.record
+        self.orders += transition.orders
+        self.replies += transition.replies
+        self.moves += transition.moves
+        self.for_generator += transition.backfills_wanted
+        # A later time is left to the generator's sweep, and a timer that is out of date does no harm.
+        if transition.generator_is_stale and (record.next_time or math.inf) < self._generator_horizon:
+            self.for_generator.append(Changed(record.key))
+        if transition.measures:
+            labels = split_key(record.key)[0], transition.schedule.definition.backend
+            self.measures.setdefault(labels, []).extend(transition.measures)
+        if record.wake_time is not None and record.wake_time < self.wake_time:
+            self.wake_time = record.wake_time
+        for run in transition.runs.values():
+            if run.wake_time is not None and run.wake_time < self.wake_time:
+                self.wake_time = run.wake_time
+        if transition.notices:
+            self.has_notices = True
+        if transition.dirty_times:
+            self.has_dirty_marks = True

@@ -25,13 +25,13 @@ log = structlog.get_logger()
 
 _MAX_TURN_BYTES = 128 * 1024
 _TICK_SECONDS = 1.0
-# A longer gap between two ticks means that the process was frozen, or that the clock was stepped.
+# A longer gap between two ticks means that the process was frozen, or that the clock jumped.
 _BREAK_SECONDS = 5.0
 _MAX_RESTART_PAUSE_SECONDS = 2.0
 
 
 class Supervisor:
-    """Deliveries stay here while an actor restarts: returning them would use up their delivery limit."""
+    """Keeps an actor's deliveries while it restarts, as returning them would use up their delivery limit."""
 
     def __init__(
         self,
@@ -43,10 +43,10 @@ class Supervisor:
         head_start_seconds: float = 0.0,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """A turn that only a timer calls for begins `head_start_seconds` early, as of the timer's time.
+        """Sets it up so that a turn that only a timer calls for begins `head_start_seconds` early.
 
-        Its effects wait for that time, and so does all that arrives meanwhile. Nobody can therefore be
-        answered before the time and then find that the answer did not count.
+        The turn runs as of the timer's time. Its effects wait for that time, and so does all that arrives
+        meanwhile. So nobody is answered before the time only to find that the answer did not count.
         """
         self.role = role
         self._clock = clock
@@ -85,7 +85,7 @@ class Supervisor:
         self.receive(lost)
 
     def forget(self, queues: Collection[str]) -> None:
-        """Their subscriptions have closed, so the broker will deliver what came from them again."""
+        """Drops what came from these queues. Their subscriptions have closed, so it will come again."""
         self._held = {delivery: None for delivery in self._held if delivery.queue not in queues}
         self._inbox.remove(lambda each: isinstance(each, Delivery) and each.queue in queues)
 
@@ -105,7 +105,7 @@ class Supervisor:
         return error if is_recent else None
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Runs the actor, and restarts it after each failure, until cancelled."""
         async for attempt in tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Exception), wait=lambda _: self._pause_before_restart()
         ):
@@ -123,7 +123,7 @@ class Supervisor:
         try:
             while True:
                 outcome = await self._take_turn(actor, arrivals, turn_time)
-                # A longer wait would mean that the clock has been stepped back.
+                # A longer wait would mean that the clock has jumped back.
                 while 0 < (seconds := turn_time - self._clock()) <= 2 * self._head_start_seconds:
                     await asyncio.sleep(seconds)
                 self._carry_out(outcome)
@@ -152,6 +152,7 @@ class Supervisor:
             self._turn_began = None
 
     async def _next_arrivals(self, wake_time: float) -> list[Arrival]:
+        """Waits for an arrival or for `wake_time`, and returns as much as one turn should take."""
         arrivals: list[Arrival] = []
         while True:
             now = self._clock()
@@ -203,6 +204,7 @@ class Supervisor:
             self._publisher.send(effect, confirm)
 
     def _after_failure(self, error: Exception, arrivals: list[Arrival]) -> None:
+        """Puts the deliveries back for a new handler. One that has failed twice alone is a dead letter."""
         self._life += 1
         self._last_failure = time.monotonic(), str(error) if isinstance(error, StoreError) else "restarting"
         self._metrics.actor_restarts.labels(self.role).inc()

@@ -38,7 +38,7 @@ SMALL_VALUES = {
     # A few starts then last as long as a real burst.
     "actors.invoker.timing.SECONDS_A_START": (1.0,),
     # Below 0, every step is bulk work and every start is large.
-    "actors.invoker.costs.MAX_LIGHT_ROWS": (-1, 0),
+    "actors.invoker.bulk_work.MAX_LIGHT_ROWS": (-1, 0),
     "rules.runs.dispatch._MAX_SENDING_BYTES": (1, 2),
 }
 # Only together do these make a few schedules queue up as bulk work.
@@ -46,7 +46,7 @@ _BULK_VALUES = {
     "actors.invoker.bulk_work._ROWS_A_TURN": 0,
     "rules.runs.buffer.MAX_SINGLE_ROWS": 0,
     "actors.invoker.buffer_tail._HEAD_STARTS": 1,
-    "actors.invoker.costs.MAX_LIGHT_ROWS": -1,
+    "actors.invoker.bulk_work.MAX_LIGHT_ROWS": -1,
 }
 BUFFER_SIZE = "rules.runs.model.MAX_WAITING_STARTS"
 _SMALL_PREFETCHES = (1, 2, 5)

@@ -127,19 +127,22 @@ def test_a_long_burst_neither_stops_for_its_own_confirms_nor_orders_a_start_twic
     assert world.metric("schedule_action_success_total") == 24
 
 
-def test_the_orders_of_a_long_burst_stay_good_while_they_wait_for_the_executor(world, monkeypatch):
+@pytest.mark.parametrize(("catchup_window", "started"), [(60, 13), (11, 0)])
+def test_the_orders_of_a_long_burst_wait_for_the_executor_until_they_expire(
+    world, monkeypatch, catchup_window, started
+):
     monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_TURN", 1)
     monkeypatch.setattr("dueline.actors.invoker.timing.SECONDS_A_START", 1.2)
     monkeypatch.setattr("dueline.actors.invoker.bursts._DUE_TIMES_A_BATCH", 1)
     for number in range(24):
-        world.put(f"job{number}", every=600)
+        world.put(f"job{number}", every=600, catchup_window=catchup_window)
     world.advance_to(599)
     world.node.freeze("invoker")
     world.node.freeze("executor")
     work_slowly(world, 13)
     world.node.take_turn("executor")
     world.settle()
-    assert len(world.starts()) == 13
+    assert len(world.starts()) == started
 
 
 def test_a_lost_batch_is_found_as_soon_after_the_clock_has_jumped_back(world):
