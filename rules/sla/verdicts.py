@@ -71,7 +71,7 @@ def blame(
     ):
         return "job_failed", "the schedule is paused because an earlier run failed"
     cause = "scheduler_delay" if run is None else cause_of(run, step, limit)
-    if definition.protocol == "watch" and cause in ("scheduler_delay", "no_worker"):
+    if not definition.capabilities.is_sent and cause in ("scheduler_delay", "no_worker"):
         return "no_worker", "the job, which is started elsewhere, has not reported"
     if run is None:
         jitter = ", or its jitter outlasts the deadline" if definition.jitter_seconds else ""
