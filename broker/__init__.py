@@ -1,1 +1,1 @@
-"""Queues and exchanges, the transports that reach them, and a private RabbitMQ."""
+"""Dueline's queues and exchanges, and the transports that reach them."""

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from . import topology
-from .dead_letters import DELIVERIES_HEADER, DeadLetter, replay_of
-from .dead_reading import Reading
+from .dead_letters import DELIVERIES_HEADER, DeadLetter, Reading, replay_of
 from .transport import Delivery, Outgoing, Session, acknowledge
 
 # A full quorum queue takes publishes again once it is down to four fifths.
@@ -32,11 +31,11 @@ async def trim_full_queues(session: Session) -> dict[str, int]:
     dropped: dict[str, int] = {}
     for queue, length in topology.KEPT_NEWEST.items():
         most = length
-        # In small steps, since another node may be trimming too.
+        # In small batches, since another node may be trimming too.
         while (depth := await session.depth(queue)) and depth.ready > most:
             most = int(length * _TRIMMED_SHARE)
-            step = min(depth.ready - most, math.ceil(length * _TRIM_AT_ONCE_SHARE))
-            dropped[queue] = dropped.get(queue, 0) + await _drop_oldest(session, queue, step)
+            count = min(depth.ready - most, math.ceil(length * _TRIM_AT_ONCE_SHARE))
+            dropped[queue] = dropped.get(queue, 0) + await _drop_oldest(session, queue, count)
     return dropped
 
 
@@ -105,7 +104,7 @@ def _is_rescued(letter: DeadLetter) -> bool:
 
 
 def _sent_back(letter: DeadLetter) -> Outgoing | None:
-    """The message carries its deliveries so far, so that Dueline's own limit still ends a poisonous one."""
+    """Returns the replay with its deliveries so far, so that Dueline's limit still ends a poisonous one."""
     message, delivery = replay_of(letter), letter.delivery
     return message and replace(
         message,

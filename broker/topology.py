@@ -1,4 +1,4 @@
-"""Dueline's exchanges and queues. A queue's arguments can never change under its name."""
+"""Names and declares Dueline's exchanges and queues. A queue's arguments can never change under its name."""
 
 import asyncio
 from typing import Literal
@@ -52,7 +52,7 @@ _EXCHANGES: dict[str, ExchangeKind] = {
 }
 
 # RabbitMQ 4 drops a message after 20 deliveries by default, and each crash of a consumer counts as one.
-# "No limit" is spelled differently in 3.10, so the limit is one that is never reached.
+# "No limit" is written differently in 3.10, so the limit is one that is never reached.
 _KEPT: dict[str, str | int] = {"x-queue-type": "quorum", "x-delivery-limit": 1_000_000_000}
 DELIVERY_LIMIT = 1_000
 _DEAD_LETTERED: dict[str, str | int] = {
@@ -82,17 +82,17 @@ def shard_of_queue(queue: str) -> int:
 
 
 def answers_queue(role: str, session_id: str) -> str:
-    """Where invokers send the answers that one node's gateway or callback actor is gathering."""
+    """Returns the queue in which one node's gateway or callback actor gets the invokers' answers."""
     return f"dueline.answers.{role}.{session_id}"
 
 
 def probe_queue(session_id: str) -> str:
-    """Where one node publishes to learn whether the broker takes publishes."""
+    """Returns the queue to which one node publishes to learn whether the broker takes publishes."""
     return f"dueline.probe.{session_id}"
 
 
 def is_exclusive(queue: str) -> bool:
-    """Whether the name is of a queue that goes away with its connection."""
+    """Says whether the name is of a queue that goes away with its connection."""
     return queue.startswith(("dueline.answers.", "dueline.client.", "dueline.worker.", "amq."))
 
 
@@ -102,12 +102,12 @@ def carries_only_batches(queue: str) -> bool:
 
 
 def carries_only_hints(queue: str) -> bool:
-    """Whether the queue's reader also finds in the store all that it is told."""
+    """Says whether the queue's reader also finds in the store all that it is told."""
     return queue.startswith(("dueline.generator.", "dueline.monitor."))
 
 
 def takes_replies(queue: str) -> bool:
-    """A reply is published with the node's permissions, which `reply_to` must not lend to an outsider."""
+    """Says whether `reply_to` may name the queue. It must not lend an outsider the node's permissions."""
     own = (GATEWAY_QUEUE, CALLBACK_QUEUE, DEAD_QUEUE, ALERTS_QUEUE, RECENT_QUEUE, OWNER_QUEUE, CELERY_QUEUE)
     return not (queue in own or queue.startswith(work_queue("")) or carries_only_batches(queue))
 
@@ -117,7 +117,10 @@ class ForeignVirtualHost(BrokerRefusal):
 
 
 async def claim_virtual_host(session: Session, store_id: str) -> None:
-    """An empty queue has the store's id in an argument, and the broker refuses to declare it with another."""
+    """Marks the virtual host as this store's, or raises ForeignVirtualHost.
+
+    An empty queue has the store's id in an argument, and the broker refuses to declare it with another.
+    """
     arguments = {**_newest(1), "x-dead-letter-exchange": DIRECT, "x-dead-letter-routing-key": store_id}
     try:
         await session.declare_queue(OWNER_QUEUE, arguments)
@@ -137,7 +140,7 @@ async def declare_topology(session: Session, shard_count: int) -> None:
 
 
 async def declare_shared(session: Session) -> None:
-    """All but the shards' queues."""
+    """Declares all but the shards' queues."""
     for exchange, kind in _EXCHANGES.items():
         await session.declare_exchange(exchange, kind)
     await session.declare_queue(DEAD_QUEUE, _KEPT)
@@ -154,14 +157,14 @@ async def declare_shared(session: Session) -> None:
 
 
 async def declare_event_inbox(session: Session) -> None:
-    """For a job that has something to report before any node has set up the virtual host."""
+    """Declares the way in for events, for a job that reports before any node has set up the virtual host."""
     await session.declare_exchange(EVENTS, _EXCHANGES[EVENTS])
     await session.declare_queue(CALLBACK_QUEUE, _DEAD_LETTERED)
     await session.bind(CALLBACK_QUEUE, EVENTS)
 
 
 async def declare_work_queue(session: Session, queue: str) -> None:
-    """A work queue that an operator declared first keeps its own arguments."""
+    """Declares and binds a work queue. One that an operator declared first keeps its own arguments."""
     if await session.depth(work_queue(queue)) is None:
         await session.declare_queue(work_queue(queue), _DEAD_LETTERED)
     await session.bind(work_queue(queue), STARTS, queue)

@@ -1,4 +1,4 @@
-"""What Dueline needs of a broker. RabbitMQ provides it, and so does the in-process transport."""
+"""Defines what Dueline needs of a broker. RabbitMQ provides it, and so does the in-process transport."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -72,7 +72,7 @@ class QueueDepth(NamedTuple):
 
 class Subscription(Protocol):
     def ack(self, tags: Iterable[int]) -> None:
-        """Never blocks or raises. After a close it does nothing, and the messages are delivered again."""
+        """Acknowledges these deliveries, and never blocks or raises. After a close it does nothing."""
 
     async def pause(self) -> None:
         """Stops new deliveries. Those already made can still be acknowledged."""
@@ -82,7 +82,7 @@ class Subscription(Protocol):
 
 
 class Session(Protocol):
-    """One connected spell, used from one event loop. It never reconnects: its owner opens another."""
+    """A connection to the broker, used from one event loop. It never reconnects: its owner opens another."""
 
     async def declare_exchange(self, name: str, kind: ExchangeKind) -> None: ...
 
@@ -98,7 +98,7 @@ class Session(Protocol):
         """Declares a fanout exchange that is not durable, and feeds it from `exchange`."""
 
     async def depth(self, queue: str) -> QueueDepth | None:
-        """None when there is no such queue. From RabbitMQ 4.2.6, a user who may read it can be Forbidden."""
+        """Returns None if there is no such queue. From RabbitMQ 4.2.6, even its reader can be Forbidden."""
 
     async def fetch(self, queue: str) -> tuple[Delivery, int] | None:
         """Takes the first message, if any, and counts those behind it. Close the delivery's subscription."""
@@ -107,7 +107,7 @@ class Session(Protocol):
         """Raises BrokerError if the broker would forbid this publish or block it. Nothing is published."""
 
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
-        """Waits for every confirm or the time-out, and never raises. Each destination keeps its order."""
+        """Returns each message's receipt by the time-out, and never raises. Each destination keeps order."""
 
     async def subscribe(self, queue: str, receive: Callable[[Delivery], None], prefetch: int) -> Subscription:
         """Calls `receive` in the queue's order. If the broker ends the subscription, the session ends."""
@@ -121,7 +121,7 @@ class Session(Protocol):
 
 class Transport(Protocol):
     async def connect(self, name: str) -> Session:
-        """`name` labels the connections in the management UI. Raises BrokerError."""
+        """Opens a session, which the management UI shows as `name`. Raises BrokerError."""
 
 
 def acknowledge(deliveries: Iterable[Delivery]) -> None:

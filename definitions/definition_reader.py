@@ -13,7 +13,7 @@ from ..messages.errors import ErrorCode, Refusal, located, quoted
 from ..messages.limits import MAX_NESTING, MAX_TABLE_KEYS
 from ..messages.names import check_name, check_queue
 from ..messages.protocols import CAPABILITIES, Protocol
-from ..messages.request_fields import read_policy
+from ..messages.requests import read_policy
 from ..messages.scalars import count_reader, read_switch, read_text, tidy, tidy_name, word_reader
 from ..messages.values import pack_value, unpack_value
 from .sla_reader import read_sla

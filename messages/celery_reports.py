@@ -17,7 +17,7 @@ _EXPIRED = "expired"
 
 
 def read_reports(body: bytes, content_type: str | None, now: float) -> list[Event | Expired]:
-    """What the message says of Dueline's tasks. Refuses one that names such a task and cannot be read."""
+    """Returns the events of Dueline's tasks in a message. Refuses one that names some and is unreadable."""
     if _MARK not in body:
         return []
     decoded = _decode(body, content_type)
@@ -27,7 +27,7 @@ def read_reports(body: bytes, content_type: str | None, now: float) -> list[Even
 
 
 def _decode(body: bytes, content_type: str | None) -> object:
-    """Only JSON and msgpack are read. Loading a pickle would run whatever it holds."""
+    """Decodes JSON or msgpack, and nothing else. Loading a pickle would run whatever it holds."""
     if encoding_of(content_type) == "msgpack":
         return decode_request(body, "msgpack", len(body))
     try:
@@ -52,7 +52,7 @@ def _translate(report: Fields, now: float) -> Event | Expired | None:
 
 
 def _of_event(event: Fields) -> Fields | None:
-    """`task-retried` says nothing: Celery's own retries keep the id, and so belong to one try."""
+    """Translates an event, but not `task-retried`: Celery's retries keep the id, and so are one try."""
     time, runtime = _seconds(event.get("timestamp")), _seconds(event.get("runtime"))
     common = {"time": time, "worker": event.get("hostname")}
     match event.get("type"):
@@ -98,16 +98,14 @@ def _exception_arguments(exception: Fields) -> list[object]:
 
 
 def _exception_text(exception: Fields) -> str | None:
-    """As Python shows an exception, which is what an event would have said."""
+    """Returns an exception as Python shows it, which is what an event would have said."""
     if "exc_type" not in exception:
         return None
     return f"{exception['exc_type']}({', '.join(map(repr, _exception_arguments(exception)))})"
 
 
 def _seconds(value: object) -> float | None:
-    """A time that makes no sense must not cost a run its completion."""
-    return (
-        value
-        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**40
-        else None
-    )
+    """Returns None for a time that makes no sense, which must not cost a run its completion."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**40:
+        return value
+    return None

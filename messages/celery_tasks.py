@@ -31,17 +31,17 @@ def missing_queue_error(queue: str) -> str:
 
 
 def is_queue_missing(publish_error: str | None) -> bool:
-    """Celery's workers declare their own queues, so this one error is theirs and not the broker's."""
+    """Says whether a Celery queue was missing. Its workers declare it, so that is not the broker's fault."""
     return _START_A_WORKER in (publish_error or "")
 
 
 def format_task_id(run_id: str, try_number: int) -> str:
-    """Celery reports nothing but this id, so it has to say which try of which run it is."""
+    """Returns a task's id, which names the run and the try because Celery reports nothing else."""
     return f"{TASK_ID_PREFIX}{try_number}:{run_id}"
 
 
 def parse_task_id(task_id: object) -> tuple[str, int] | None:
-    """The run's id and the try. None for someone else's task."""
+    """Returns the run's id and the try, or None for someone else's task."""
     match = _TASK_ID.fullmatch(task_id) if isinstance(task_id, str) else None
     return (match[2], int(match[1])) if match else None
 
@@ -64,7 +64,7 @@ def input_problems(value: object) -> list[str]:
 
 
 def definition_problems(values: dict[str, Any], table: dict[Any, Any]) -> list[str]:
-    """`values` is what could be read of a Celery schedule's `table`."""
+    """Returns what Celery does not allow in a schedule's `table`. `values` is what could be read of it."""
     problems = input_problems(table.get("input"))
     if table.get("timeout") is None:
         problems.append(
@@ -119,7 +119,7 @@ def _expiry(time: float) -> str:
 
 
 def revocation(control: Control) -> bytes:
-    """Without `terminate`, Celery discards the task if it has not begun, and otherwise lets it finish."""
+    """Returns the body of a revocation. Unless it terminates, a task that has begun is left to finish."""
     arguments = {
         "task_id": format_task_id(control.run_id, control.try_number),
         "terminate": control.type == "terminate",

@@ -1,4 +1,4 @@
-"""Message bodies as outsiders send and receive them: msgpack or JSON."""
+"""Encodes and decodes the bodies that outsiders send and receive: msgpack or JSON."""
 
 import json
 from typing import Any, Literal, NoReturn
@@ -33,7 +33,7 @@ def encoding_of(content_type: str | None) -> Encoding:
 
 
 def encode(message: object, encoding: Encoding) -> bytes:
-    """Datetimes become timestamps in msgpack and RFC 3339 in JSON."""
+    """Encodes a message. Datetimes become timestamps in msgpack and RFC 3339 in JSON."""
     return msgspec.msgpack.encode(message) if encoding == "msgpack" else msgspec.json.encode(message)
 
 
@@ -43,7 +43,7 @@ def decode(body: bytes, encoding: Encoding) -> Any:
 
 
 def decode_request(body: bytes, encoding: Encoding, max_bytes: int = MAX_BODY_BYTES) -> Any:
-    """Reads an outsider's body, leaving what is wrong with one item of a list for that item to answer for."""
+    """Decodes an outsider's body. A fault within one item of a list is left for that item's own check."""
     if len(body) > max_bytes:
         raise Refusal(f"body: {len(body):,} bytes is over the limit of 4 MiB", code="too_large")
     try:
@@ -64,7 +64,7 @@ def decode_request(body: bytes, encoding: Encoding, max_bytes: int = MAX_BODY_BY
 
 
 def encode_again(item: object, encoding: Encoding) -> bytes:
-    """One item of what `decode_request` returned, as a body of its own, whatever is wrong with it."""
+    """Returns one item from `decode_request` as a body of its own, whatever is wrong with it."""
     if encoding == "json":
         return json.dumps(item).encode()
     packed: bytes = msgpack.packb(item, unicode_errors="surrogateescape")

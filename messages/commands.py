@@ -79,12 +79,15 @@ class Why(Command, frozen=True, kw_only=True, tag="why"):
     run_id: Id | None = None
 
 
-class Listing(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
-    """Without `namespace`, a listing covers the default one; "*" covers all."""
+class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """A query about many schedules. Without `namespace` it covers the default one; "*" covers all."""
 
     namespace: str = DEFAULT_NAMESPACE
     schedule: str | None = None
     labels: dict[str, str] = {}
+
+
+class Listing(Selection, frozen=True, kw_only=True):
     state: str | list[str] | None = None
     since: Time | None = None
     until: Time | None = None
@@ -100,14 +103,9 @@ class ListRuns(Listing, frozen=True, kw_only=True, tag="list_runs"):
     """Lists the ledger, newest first. `since` and `until` bound the nominal time."""
 
 
-class ListViolations(
-    Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", tag="list_violations"
-):
+class ListViolations(Selection, frozen=True, kw_only=True, tag="list_violations"):
     """Lists missed deadlines, newest first. `state` is "standing" or "retracted"."""
 
-    namespace: str = DEFAULT_NAMESPACE
-    schedule: str | None = None
-    labels: dict[str, str] = {}
     state: str | list[str] | None = None
     since: ZonedTime | None = None
     until: ZonedTime | None = None
@@ -115,23 +113,17 @@ class ListViolations(
     page: str | None = None
 
 
-class SlaReport(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", tag="sla_report"):
+class SlaReport(Selection, frozen=True, kw_only=True, tag="sla_report"):
     """Totals the deadlines of whole days. `by` is "schedule", "namespace", "day" or "label:NAME"."""
 
-    namespace: str = DEFAULT_NAMESPACE
-    schedule: str | None = None
-    labels: dict[str, str] = {}
     since: ZonedTime | None = None
     until: ZonedTime | None = None
     by: str = "schedule"
 
 
-class Doctor(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", tag="doctor"):
+class Doctor(Selection, frozen=True, kw_only=True, tag="doctor"):
     """Looks for what is wrong now, and in the runs due from `since`, which defaults to an hour ago."""
 
-    namespace: str = DEFAULT_NAMESPACE
-    schedule: str | None = None
-    labels: dict[str, str] = {}
     since: Time | None = None
 
 
@@ -139,6 +131,5 @@ class Shards(Struct, frozen=True, tag_field="type", tag="shards"):
     """Lists the shards, with their owners and backlogs."""
 
 
-Selection = Listing | ListViolations | SlaReport | Doctor
 Change = PutSchedule | Pause | Resume | DeleteSchedule | Trigger | Backfill | CancelRun
 Query = Describe | ListSchedules | ListRuns | ListViolations | SlaReport | Why | Doctor | Shards

@@ -1,4 +1,4 @@
-"""Work on the dead-letter queue. The command line does it on the broker, or asks a node over HTTP."""
+"""The requests and results of `dueline dead`, which works on the broker or asks a node over HTTP."""
 
 from typing import Annotated, Literal
 

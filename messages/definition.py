@@ -115,7 +115,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     labels: dict[str, str] = {}
     description: str | None = None
     sla: Sla | None = None
-    # The table as its author spelled it, packed, less nulls and `input`. Only `describe` reads it.
+    # The table as its author wrote it, packed, less nulls and `input`. Only `describe` reads it.
     source: bytes | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""Lengths of time. Inside Dueline they are seconds."""
+"""Reads lengths of time as people write them. Inside Dueline they are seconds."""
 
 import re
 from fractions import Fraction
@@ -55,7 +55,7 @@ def parse_whole_seconds(value: object) -> int:
 
 
 def parse_period(value: object) -> int:
-    """The distance between two due times."""
+    """Reads the time between two due times, which is a whole number of seconds."""
     if parse_duration(value) < 1:
         raise Refusal(f"expected at least 1 second, got {quoted(value)}")
     return parse_whole_seconds(value)
@@ -78,7 +78,7 @@ def _parse_text(written: str) -> float:
 
 
 def _terms(text: str) -> list[tuple[str, str]]:
-    """Pairs of number and unit; none if `text` is not a duration."""
+    """Returns the pairs of number and unit in `text`, or none if it is not a duration."""
     if re.fullmatch(_NUMBER, text):
         return [(text, "s")]
     for form, units in ((_ISO, "wdhms"), (_STOPWATCH, "dhms")):

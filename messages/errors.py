@@ -1,4 +1,4 @@
-"""How Dueline says no."""
+"""The error for input that is refused, and helpers that word its message."""
 
 import difflib
 import json
@@ -20,7 +20,7 @@ class Refusal(Exception):
 
 
 def quoted(value: object) -> str:
-    """A user's value as an error shows it: short, and without control characters."""
+    """Returns a user's value as an error shows it: short, and without control characters."""
     if isinstance(value, dict | list | tuple):
         return "a table" if isinstance(value, dict) else "a list"
     text = value if isinstance(value, str) else repr(value)

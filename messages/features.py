@@ -1,8 +1,8 @@
 """Feature levels, which keep what one release adds away from nodes that cannot read it.
 
 A feature is refused while a node of a lower level is live. Once it has been used, the store refuses such
-nodes. So whatever would make an older node fail or decide wrongly needs a line in `FEATURES`: a key or a
-value of a definition, a command, or an option of one.
+nodes. So whatever would make an older node fail or decide wrongly needs an entry in `FEATURES`: a key or
+a value of a definition, a command, or an option of one.
 """
 
 from collections.abc import Callable

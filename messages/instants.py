@@ -1,4 +1,4 @@
-"""Points in time. Inside Dueline they are Unix seconds."""
+"""Reads and writes points in time. Inside Dueline they are Unix seconds."""
 
 import math
 from datetime import UTC, date, datetime, tzinfo
@@ -49,5 +49,5 @@ def optional_datetime(seconds: float | None) -> datetime | None:
 
 
 def format_instant(seconds: float) -> str:
-    """RFC 3339 in UTC, to the second."""
+    """Returns RFC 3339 in UTC, to the second."""
     return to_datetime(seconds).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -20,7 +20,7 @@ BATCH_TYPE = "dueline.batch"
 
 
 class Ticket(Struct, frozen=True, array_like=True, gc=False):
-    """Where the answer to one item of a request goes."""
+    """Says where the answer to one item of a request goes."""
 
     queue: str
     pending_id: str
@@ -44,6 +44,8 @@ class Requested(Struct, frozen=True, array_like=True, tag="requested", gc=False)
 
 
 class Answer(Struct, frozen=True, array_like=True, tag="answer", gc=False):
+    """The invoker's reply to the item that a ticket names."""
+
     pending_id: str
     position: int
     reply: dict[str, Any]
@@ -78,6 +80,8 @@ class Due(Struct, frozen=True, array_like=True, tag="due", gc=False):
 
 
 class BackfillWanted(Struct, frozen=True, array_like=True, tag="backfill_wanted"):
+    """Asks the generator for up to `room` of a backfill's times after `cursor`."""
+
     key: str
     suffix: str
     definition_revision: int
@@ -88,6 +92,8 @@ class BackfillWanted(Struct, frozen=True, array_like=True, tag="backfill_wanted"
 
 
 class BackfillTimes(Struct, frozen=True, array_like=True, tag="backfill_times"):
+    """The generator's answer: a backfill's times after `from_cursor`, up to `cursor`."""
+
     key: str
     suffix: str
     from_cursor: int
@@ -103,12 +109,14 @@ class Changed(Struct, frozen=True, array_like=True, tag="changed", gc=False):
 
 
 class Retire(Struct, frozen=True, array_like=True, tag="retire"):
-    """The janitor has found this schedule finished and idle. The invoker has the last word."""
+    """Says that the janitor has found this schedule finished and idle. The invoker decides."""
 
     key: str
 
 
 class StartOrder(Struct, frozen=True, array_like=True, tag="start_order", gc=False):
+    """Tells the executor to publish a start."""
+
     key: str
     run_id: str
     try_number: int
@@ -153,7 +161,7 @@ class Stamp(Struct, frozen=True, array_like=True):
 
 
 class Marker(Struct, frozen=True, array_like=True, tag="marker"):
-    """Sent round through the queues that outsiders write to. It returns behind what its node held."""
+    """A barrier sends it through a queue that outsiders write to. It returns behind what its node held."""
 
     time: float
     # It goes on from the invoker to the SLA monitor, once what came before it is in the store.

@@ -36,14 +36,14 @@ def check_queue(queue: object) -> str:
 
 
 def check_name(name: object, key: str = "schedule") -> str:
-    """The name of a schedule, task or step."""
+    """Returns the name of a schedule, task or step, or refuses it."""
     if isinstance(name, str) and name.strip() and name.isprintable() and len(name.encode()) <= MAX_NAME_BYTES:
         return name
     raise Refusal(f"{key}: expected 1 to {MAX_NAME_BYTES} bytes of printable text, got {quoted(name)}")
 
 
 def schedule_key(namespace: str, name: str) -> str:
-    """One string for a schedule. A namespace holds no slash, so the first one splits it again."""
+    """Returns one string for a schedule. A namespace holds no slash, so the first one splits it again."""
     return f"{namespace}/{name}"
 
 
@@ -53,7 +53,7 @@ def split_key(key: str) -> tuple[str, str]:
 
 
 def shard_of(key: str, shard_count: int) -> int:
-    """Stored rows depend on this hash: it can never change."""
+    """Returns a schedule's shard. Stored rows depend on this hash, so it can never change."""
     return zlib.crc32(key.encode()) % shard_count
 
 
@@ -71,7 +71,7 @@ def format_run_id(key: str, nominal_time: int, suffix: str = "") -> str:
 
 
 def parse_run_id(run_id: str) -> RunKey | None:
-    """None for text that no run has as its id."""
+    """Returns the parts of a run's id, or None for text that is not one."""
     match = _RUN_ID.fullmatch(run_id)
     if match is None or not run_id.isprintable():
         return None
@@ -86,7 +86,7 @@ def format_backfill_id(key: str, suffix: str) -> str:
 
 
 def key_of_id(identifier: str) -> str | None:
-    """The schedule that a run's or a backfill's id belongs to."""
+    """Returns the key of the schedule that a run's or a backfill's id belongs to."""
     match = _RUN_ID.fullmatch(identifier) or _BACKFILL_ID.fullmatch(identifier)
     return match[1] if match else None
 
@@ -101,5 +101,5 @@ def _parse_second(text: str) -> int:
 
 
 def name_of(key: str) -> str:
-    """A schedule as people call it: the default namespace goes without saying."""
+    """Returns a schedule's name as people say it, without the default namespace."""
     return key.removeprefix(f"{DEFAULT_NAMESPACE}/")

@@ -11,7 +11,7 @@ NoticeKind = Literal[
 
 
 class Notice(Struct, frozen=True):
-    """Ready to publish. One that is sent twice has the same `notice_id` both times."""
+    """A notice that is ready to publish. One that is sent twice has the same `notice_id` both times."""
 
     notice_id: str
     routing_key: str
@@ -23,6 +23,6 @@ def notice_type(kind: str) -> str:
 
 
 def make_notice(kind: NoticeKind, namespace: str, about: str, message: str, subject: object) -> Notice:
-    """`about` is unique among the notices of this kind. `subject` supplies the other fields."""
+    """Builds a notice with the fields of `subject`. `about` is unique among the notices of this kind."""
     body = {"type": notice_type(kind), "message": message, **msgspec.to_builtins(subject)}
     return Notice(f"{kind}:{about}", f"{kind}.{namespace}", msgspec.json.encode(body))

@@ -1,33 +1,33 @@
-"""Checks one decoded command or event, and gives it its type."""
+"""Checks one decoded command or event, field by field, and gives it its type."""
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
-from .commands import (
-    CancelRun,
-    Change,
-    Command,
-    ListViolations,
-    Query,
-    Selection,
-    SlaReport,
-    Why,
-)
-from .errors import Refusal, quoted, unknown
+from .commands import CancelRun, Change, Command, ListViolations, Query, Selection, SlaReport, Why
+from .definition import Overlap
+from .errors import Refusal, located, quoted, unknown
 from .events import Event
-from .limits import MAX_PROGRESS_BYTES, MAX_TABLE_KEYS, MAX_VALUE_BYTES
+from .instants import parse_instant
+from .limits import MAX_ID_BYTES, MAX_PROGRESS_BYTES, MAX_TABLE_KEYS, MAX_TEXT_CHARACTERS, MAX_VALUE_BYTES
 from .names import ALL_NAMESPACES, check_name, check_namespace, key_of_id, split_key
-from .request_fields import COMMAND_FIELDS, EVENT_FIELDS, SLA_QUERY_FIELDS, FieldReader, time_until
+from .scalars import word_reader
 from .values import pack_value
+
+FieldReader = Callable[[Any, str], object]
+
+
+read_policy = word_reader(get_args(Overlap), optional_prefix="SCHEDULE_OVERLAP_POLICY_")
 
 
 class NotUnderstood(Refusal):
-    """Not a message of this protocol at all, as opposed to one with a wrong field."""
+    """The item is not a command or an event at all, as opposed to one with a wrong field."""
 
 
 class ReadEvent(NamedTuple):
-    """`loss` is set when the event stands although a part of it had to be left out."""
+    """A checked event. `loss` is set if it stands although a part of it had to be left out."""
 
     event: Event
     loss: Refusal | None = None
@@ -35,7 +35,7 @@ class ReadEvent(NamedTuple):
 
 def read_command(item: object) -> Change | Query:
     kind, fields = _typed_fields(item, _COMMANDS)
-    readers = SLA_QUERY_FIELDS if kind in (ListViolations, SlaReport) else COMMAND_FIELDS
+    readers = _SLA_QUERY_FIELDS if kind in (ListViolations, SlaReport) else _COMMAND_FIELDS
     command: Change | Query = _convert(kind, fields, readers)
     if isinstance(command, Why) and command.time is not None and command.run_id is not None:
         raise Refusal("time: cannot be given together with run_id")
@@ -50,7 +50,7 @@ def read_command(item: object) -> Change | Query:
 
 
 def read_event(item: object, now: float) -> ReadEvent:
-    """An event's time is its receipt unless it gives an earlier one."""
+    """Checks an event. Its time is `now` unless it gives an earlier one."""
     kind, fields = _typed_fields(item, _EVENTS)
     loss = None
     for key, max_bytes in (("result", MAX_VALUE_BYTES), ("progress", MAX_PROGRESS_BYTES)):
@@ -64,14 +64,14 @@ def read_event(item: object, now: float) -> ReadEvent:
                     fields.setdefault("error", f"{refusal}; it was not kept")
     for key in ("time", "start_time"):
         if key in fields:
-            fields[key] = time_until(fields[key], key, now)
+            fields[key] = _time_until(fields[key], key, now)
     fields.setdefault("time", now)
     if "run_id" in fields:
         fields.pop("schedule", None)
         fields.pop("namespace", None)
     elif "schedule" not in fields:
         raise Refusal("run_id: is missing; an event of a watch schedule gives schedule in its place")
-    return ReadEvent(_convert(kind, fields, EVENT_FIELDS), loss)
+    return ReadEvent(_convert(kind, fields, _EVENT_FIELDS), loss)
 
 
 def _by_tag(union: Any) -> dict[str, tuple[Any, frozenset[str]]]:
@@ -143,3 +143,80 @@ def _check_listing(listing: Selection) -> None:
         )
     if not all(name.isprintable() and value.isprintable() for name, value in listing.labels.items()):
         raise Refusal("labels: expected printable text")
+
+
+def read_overlap(value: object) -> Overlap:
+    try:
+        overlap: Overlap = read_policy(value)
+    except Refusal as refusal:
+        raise Refusal(*located("overlap", refusal)) from None
+    return overlap
+
+
+def _time(value: object, key: str) -> float:
+    try:
+        return parse_instant(value)
+    except Refusal as refusal:
+        raise Refusal(f"{key}: {refusal}") from None
+
+
+def _time_until(value: Any, key: str, now: float) -> float:
+    # Milliseconds sent for seconds land here too, and must not cost a run its completion.
+    if isinstance(value, int | float) and value > now:
+        return now
+    return min(now, _time(value, key))
+
+
+def _zoned_time(value: object, key: str) -> float | str:
+    seconds = _time(value, key)
+    if isinstance(value, str) and datetime.fromisoformat(value.strip().upper()).tzinfo is None:
+        return value
+    return seconds
+
+
+def _identifier(value: object, key: str) -> str:
+    if isinstance(value, int) and not isinstance(value, bool):
+        value = str(value)
+    if isinstance(value, str) and value.isprintable() and 0 < len(value.encode()) <= MAX_ID_BYTES:
+        return value
+    raise Refusal(f"{key}: expected 1 to {MAX_ID_BYTES} bytes of printable text, got {quoted(value)}")
+
+
+def _text(value: object, key: str) -> str:
+    """Reads text for people, which is cut and mended rather than refused."""
+    if not isinstance(value, str):
+        raise Refusal(f"{key}: expected text, got {quoted(value)}")
+    return value[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
+
+
+def _error_text(value: object, key: str) -> str:
+    try:
+        return _text(value if isinstance(value, str) else repr(value), key)
+    except RecursionError:
+        return f"{quoted(value)}, nested too deeply to show"
+
+
+_COMMAND_FIELDS: dict[str, FieldReader] = {
+    "request_id": _identifier,
+    "run_id": _identifier,
+    "conflict_token": _identifier,
+    "note": _text,
+    "input": pack_value,
+    "overlap": lambda value, _: read_overlap(value),
+    "from": _zoned_time,
+    "to": _zoned_time,
+    # Text may be a time as people write it, which only the schedule's zone can settle.
+    "time": lambda value, key: _text(value, key) if isinstance(value, str) else _time(value, key),
+    "since": _time,
+    "until": _time,
+}
+_SLA_QUERY_FIELDS: dict[str, FieldReader] = {"since": _zoned_time, "until": _zoned_time}
+_EVENT_FIELDS: dict[str, FieldReader] = {
+    "run_id": _identifier,
+    "claim": _identifier,
+    "namespace": lambda value, _: check_namespace(value),
+    "schedule": check_name,
+    "step": check_name,
+    "worker": lambda value, key: _error_text(value, key)[:MAX_ID_BYTES] or None,
+    "error": _error_text,
+}

@@ -1,4 +1,4 @@
-"""Single values as people type them: text, words from a fixed set, switches and counts."""
+"""Reads single values as people type them: text, words from a fixed set, switches and counts."""
 
 import re
 import unicodedata
@@ -28,7 +28,7 @@ def tidy(text: str) -> str:
 
 
 def tidy_name(text: str) -> str:
-    """Names that look the same become the same: plain spaces, none around, and accents composed."""
+    """Gives names that look the same one form: plain spaces, none around, and accents composed."""
     return (
         text if text.isascii() else unicodedata.normalize("NFC", text.translate(_NAME_TYPOGRAPHY))
     ).strip()
@@ -41,7 +41,7 @@ def read_text(value: object) -> str:
 
 
 def word_reader(words: Iterable[Word], optional_prefix: str = "") -> Callable[[object], Word]:
-    """A reader of one of `words`, in any letter case and with any separator."""
+    """Returns a reader of one of `words`, in any letter case and with any separator."""
     exact: dict[str, Word] = {word: word for word in words}
     squeezed = {_squeeze(word): word for word in exact.values()}
     prefix = _squeeze(optional_prefix)
@@ -81,7 +81,7 @@ def _squeeze(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal: white space becomes a space, and other controls an escape."""
+    """Returns one line that cannot steer a terminal, with spaces for white space and controls escaped."""
     if text.isprintable():
         return text
     return "".join(

@@ -1,4 +1,4 @@
-"""The vocabulary of the ledger."""
+"""The states of a run, and the reasons and causes that the ledger records."""
 
 from typing import Literal, get_args
 

@@ -1,4 +1,4 @@
-"""The secret that a node's HTTP port asks for."""
+"""Checks the secret that a node's HTTP port asks for."""
 
 import re
 
@@ -10,7 +10,7 @@ _TOKEN = re.compile(rf"[!-~]{{{MIN_TOKEN_CHARACTERS},512}}")
 
 
 def check_token(token: str) -> str:
-    """The refusal never repeats it."""
+    """Returns the token, or refuses it without repeating it."""
     if not _TOKEN.fullmatch(token):
         raise Refusal(
             f"token: expected {MIN_TOKEN_CHARACTERS} to 512 ASCII characters and no spaces; "

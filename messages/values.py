@@ -1,4 +1,4 @@
-"""Users' own data: inputs, results and progress. Dueline carries them packed, and never looks inside."""
+"""Packs users' own data: inputs, results and progress. Dueline carries them, and never looks inside."""
 
 from datetime import date, datetime, time
 from typing import Any

@@ -54,7 +54,7 @@ class DeadlineCompliance(Struct, frozen=True, kw_only=True):
 class GroupCompliance(Struct, frozen=True, kw_only=True):
     """The counts are of deadlines: a run with a start and an end deadline counts twice."""
 
-    group: str | None  # None gathers the schedules that lack the label
+    group: str | None  # None for the schedules that lack the label
     due: int
     met: int
     breached: int

@@ -1,4 +1,4 @@
-"""Time zones. They come from the tzdata package rather than the host, so that all nodes agree."""
+"""Loads time zones. They come from the tzdata package rather than the host, so that all nodes agree."""
 
 import difflib
 import re
@@ -16,7 +16,7 @@ _OFFSET = re.compile(r"(?:utc|gmt)?[+-][0-9:]+")
 
 
 def load_zone(name: str) -> ZoneInfo:
-    """Finds an IANA zone in any letter case and with any separators. Its `key` is the proper spelling."""
+    """Finds an IANA zone in any letter case and with any separators. Its `key` is the proper name."""
     return _open_zone(_proper_name(name[: _MAX_CHARACTERS * 2]))
 
 

@@ -1,7 +1,7 @@
-"""The few AMQP 0-9-1 frames that are sent or received for each message, as bytes.
+"""Encodes and decodes the few AMQP 0-9-1 frames that are sent or received for each message.
 
-The client library builds several objects for each frame, and cannot read some properties that the broker
-lets through. These functions do neither.
+The client library takes several times the CPU (benchmarks/amqp_frames.py), and cannot read some properties
+that the broker lets through.
 """
 
 import struct
@@ -66,13 +66,15 @@ _MAX_TIMESTAMP = 253_402_300_800_000
 
 
 class Properties(NamedTuple):
+    """The last fields of a `Delivery`, in the same order."""
+
     content_type: str | None
     type: str | None
-    message_id: str | None
     correlation_id: str | None
     reply_to: str | None
     headers: Mapping[str, object] | None
     damage: str | None
+    message_id: str | None
 
 
 class PublishEncoder:
@@ -84,12 +86,12 @@ class PublishEncoder:
         self._method_frame = b""
 
     def encode(self, message: Outgoing) -> bytes:
-        """All the frames of one publish. Raises ValueError if AMQP cannot carry it."""
+        """Returns all the frames of one publish. Raises ValueError if AMQP cannot carry it."""
         try:
             route = (message.exchange, message.routing_key, message.mandatory)
             if route != self._route:
                 arguments = _short(message.exchange) + _short(message.routing_key) + _LENGTHS[route[2]]
-                self._method_frame = self._frame(METHOD, PUBLISH + b"\x00\x00" + arguments)
+                self._method_frame = _frame(METHOD, self._channel, PUBLISH + b"\x00\x00" + arguments)
                 self._route = route
             flags, properties = _encode_properties(message)
         except (IndexError, struct.error) as error:
@@ -104,11 +106,8 @@ class PublishEncoder:
         if 0 < len(body) <= limit:
             body_start = FRAME_START.pack(BODY, self._channel, len(body))
             return b"".join((self._method_frame, header, properties, _END, body_start, body, _END))
-        pieces = [self._frame(BODY, body[at : at + limit]) for at in range(0, len(body), limit)]
+        pieces = [_frame(BODY, self._channel, body[at : at + limit]) for at in range(0, len(body), limit)]
         return b"".join((self._method_frame, header, properties, _END, *pieces))
-
-    def _frame(self, kind: int, payload: bytes) -> bytes:
-        return FRAME_START.pack(kind, self._channel, len(payload)) + payload + _END
 
 
 def encode_ack(channel: int, tag: int, multiple: bool) -> bytes:
@@ -116,16 +115,16 @@ def encode_ack(channel: int, tag: int, multiple: bool) -> bytes:
 
 
 def encode_get(channel: int, queue: str) -> bytes:
-    return _method_frame(channel, GET + b"\x00\x00" + _short(queue) + b"\x00")
+    return _frame(METHOD, channel, GET + b"\x00\x00" + _short(queue) + b"\x00")
 
 
 def encode_confirm_channel(channel: int) -> bytes:
-    """Opens a channel, and turns its confirms on without asking for an answer."""
-    return _method_frame(channel, CHANNEL_OPEN + b"\x00") + _method_frame(channel, CONFIRM_SELECT + b"\x01")
+    """Returns the frames that open a channel and enable its confirms without asking for an answer."""
+    return _frame(METHOD, channel, CHANNEL_OPEN + b"\x00") + _frame(METHOD, channel, CONFIRM_SELECT + b"\x01")
 
 
-def _method_frame(channel: int, payload: bytes) -> bytes:
-    return FRAME_START.pack(METHOD, channel, len(payload)) + payload + _END
+def _frame(kind: int, channel: int, payload: bytes) -> bytes:
+    return FRAME_START.pack(kind, channel, len(payload)) + payload + _END
 
 
 def _short(text: str) -> bytes:
@@ -179,18 +178,18 @@ def _encode_table(table: Mapping[str, str | int]) -> bytes:
 
 
 def decode_confirm(method: bytes) -> tuple[int, bool]:
-    """The sequence number of an ack or a nack, and whether it covers all before it."""
+    """Returns the sequence number of an ack or a nack, and whether it covers all before it."""
     number, bits = _CONFIRM.unpack_from(method)
     return number, bool(bits & 1)
 
 
 def decode_close(method: bytes) -> tuple[int, str]:
-    """The code and the text of a close. The broker may cut the text short within a character."""
+    """Returns the code and the text of a close. The broker may cut the text short within a character."""
     return int.from_bytes(method[4:6]), method[7 : 7 + method[6]].decode(errors="replace")
 
 
 def decode_deliver(method: bytes) -> tuple[int, str | None]:
-    """The delivery tag, and what is wrong with the routing key."""
+    """Returns the delivery tag, and what is wrong with the routing key."""
     at = 5 + method[4]
     tag: int = _UINT64.unpack_from(method, at)[0]
     at += 9
@@ -203,27 +202,24 @@ def decode_deliver(method: bytes) -> tuple[int, str | None]:
 
 
 def decode_get_ok(method: bytes) -> tuple[int, int]:
-    """The delivery tag, and how many messages are left in the queue."""
+    """Returns the delivery tag, and how many messages are left in the queue."""
     return _UINT64.unpack_from(method, 4)[0], int.from_bytes(method[-4:])
 
 
 def decode_return(method: bytes) -> tuple[str, str]:
-    """The exchange and the routing key of a returned message."""
+    """Returns the exchange and the routing key of a returned message."""
     exchange_at = 7 + method[6]
     key_at = exchange_at + 1 + method[exchange_at]
     return method[exchange_at + 1 : key_at].decode(), method[key_at + 1 :].decode()
 
 
-def decode_body_size(header: bytes) -> int:
-    return int.from_bytes(header[4:12])
-
-
-def property_bytes(header: bytes) -> bytes:
-    return header[12:]
+def decode_header(header: bytes) -> tuple[int, bytes]:
+    """Returns the size of the body, and the properties as bytes."""
+    return int.from_bytes(header[4:12]), header[12:]
 
 
 def decode_properties(encoded: bytes) -> Properties:
-    """Never raises. What cannot be read is left out, and named in `damage`."""
+    """Reads the properties, and never raises. What cannot be read is left out and named in `damage`."""
     content_type = kind = message_id = correlation_id = reply_to = headers = None
     problems: list[str] = []
     flags, at = int.from_bytes(encoded[:2]), 2
@@ -255,7 +251,7 @@ def decode_properties(encoded: bytes) -> Properties:
     except (IndexError, struct.error):
         problems.append("the properties are cut short")
     damage = "; ".join(problems) or None
-    return Properties(content_type, kind, message_id, correlation_id, reply_to, headers, damage)
+    return Properties(content_type, kind, correlation_id, reply_to, headers, damage, message_id)
 
 
 def _read_short(encoded: bytes, at: int, name: str, problems: list[str]) -> tuple[str | None, int]:

@@ -21,9 +21,8 @@ from yarl import URL
 
 from ..transport import BrokerError, BrokerRefusal, Forbidden, NotFound
 from .frames import encode_confirm_channel
-from .options import tls_context
 from .reader import ChannelListener, DivertingReader
-from .url import address
+from .url import address, tls_context
 
 T = TypeVar("T")
 Channel = AbstractChannel
@@ -45,6 +44,8 @@ for _library in ("aio_pika", "aiormq", "pamqp"):
 
 
 class _Socket(aiormq.TransportFactory):
+    """Opens the library's socket, so that it is read by our reader and we can write to it."""
+
     def __init__(self, reader: DivertingReader) -> None:
         self._reader = reader
         self.writer: asyncio.StreamWriter | None = None
@@ -66,6 +67,8 @@ class _Socket(aiormq.TransportFactory):
 
 
 class Link:
+    """Runs the library's requests with time-outs, and calls `on_lost` once when the connection ends."""
+
     _connection: AbstractConnection
     _writer: asyncio.StreamWriter
 
@@ -85,7 +88,7 @@ class Link:
         try:
             await self._call(self._client.connect, CONNECT_SECONDS)
         except BrokerError as error:
-            code, text = self._reader.farewell or (0, "")
+            code, text = self._reader.close_reason or (0, "")
             if code in (_ACCESS_REFUSED, _NOT_ALLOWED):
                 raise BrokerRefusal(f"the broker at {address(self._url)} refused: {text}") from None
             raise BrokerError(f"cannot connect to the broker at {address(self._url)}: {error}") from None
@@ -120,7 +123,7 @@ class Link:
     async def request(
         self, channel: Channel, send: Callable[[], Awaitable[T]], timeout_seconds: float | None = None
     ) -> T:
-        """Raises only BrokerError. If it raises or is cancelled, the channel is given up."""
+        """Makes a request, raising only BrokerError. A failure or a cancellation gives up the channel."""
         return await self._call(send, timeout_seconds or REQUEST_SECONDS, to_discard=[channel])
 
     def listen(self, channel: Channel, listener: ChannelListener) -> None:
@@ -147,9 +150,9 @@ class Link:
         """Stops all traffic at once. The task ends when the socket has been let go."""
         self._lose(reason)
         self._reader.listeners.clear()
-        return self._spawn(self._say_goodbye())
+        return self._spawn(self._disconnect())
 
-    async def _say_goodbye(self) -> None:
+    async def _disconnect(self) -> None:
         unfinished = self._tasks - {asyncio.current_task()}
         closing = self._spawn(self._client.close())
         try:
@@ -173,13 +176,13 @@ class Link:
             raise BrokerError(self._lost.result())
         has_begun = False
 
-        async def in_turn() -> T:
+        async def send_with_slot() -> T:
             nonlocal has_begun
             async with self._request_slots:
                 has_begun = True
                 return await send()
 
-        call = self._spawn(in_turn())
+        call = self._spawn(send_with_slot())
         either: list[asyncio.Future[Any]] = [call, self._lost]
         try:
             await asyncio.wait(either, timeout=timeout_seconds, return_when=asyncio.FIRST_COMPLETED)
@@ -200,7 +203,7 @@ class Link:
         for channel in channels:
             self._reader.listeners.pop(channel.number, None)
             if not channel.is_closed and not self._lost.done():
-                self._spawn(self._close_in_turn(channel))
+                self._spawn(self._close_with_slot(channel))
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts a task that may fail unobserved."""
@@ -210,12 +213,12 @@ class Link:
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         return task
 
-    async def _close_in_turn(self, channel: Channel) -> None:
+    async def _close_with_slot(self, channel: Channel) -> None:
         async with self._request_slots:
             await channel.close()
 
     def _next_channel_number(self) -> int:
-        """Goes round, since aiormq would reuse a number before the broker has heard that it is free."""
+        """Picks numbers in rotation, since aiormq would reuse one before the broker knows that it is free."""
         limit = self.max_channels
         for _ in range(limit):
             number = next(self._channel_count) % limit + 1

@@ -5,46 +5,45 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from . import frames as frames
+from msgspec import Struct
+
+from . import frames
 from .frames import BODY, FRAME_OVERHEAD, FRAME_START, HEADER, METHOD
 
-_SIGN_OF_LIFE_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 
 
 class ChannelListener(Protocol):
     def on_message(self, method: bytes, properties: bytes, body: bytes) -> None:
-        """A delivery, or a returned publish."""
+        """Takes a delivery, or a returned publish."""
 
     def on_method(self, method: bytes) -> None:
-        """A confirm, an empty queue's answer, or the broker's ending of the consumer or the channel."""
+        """Takes a confirm, an empty queue's answer, or the broker's ending of the consumer or channel."""
 
 
-class _Arriving:
+class _Arriving(Struct):
     """A message whose frames have not all come yet."""
 
-    __slots__ = ("method", "missing_bytes", "pieces", "properties")
-
-    def __init__(self, method: bytes) -> None:
-        self.method = method
-        self.properties = b""
-        self.missing_bytes = 0
-        self.pieces: list[bytes] = []
+    method: bytes
+    properties: bytes = b""
+    missing_bytes: int = 0
+    pieces: list[bytes] = []
 
 
 class DivertingReader(asyncio.StreamReader):
-    """Listeners are called as the bytes arrive, with no task in between. Reading gives the other frames."""
+    """Calls a channel's listener as frames arrive, with no task in between. The library reads the rest."""
 
     def __init__(self, on_lost: Callable[[str], None]) -> None:
         super().__init__()
         self.listeners: dict[int, ChannelListener] = {}
         # The code and the text with which the broker closed the connection.
-        self.farewell: tuple[int, str] | None = None
+        self.close_reason: tuple[int, str] | None = None
         self.last_heard = time.monotonic()
         self._on_lost = on_lost
         self._unread = bytearray()
         self._arriving: dict[int, _Arriving] = {}
         self._is_diverting = False
-        self._sign_of_life_due = 0.0
+        self._heartbeat_due = 0.0
 
     def feed_data(self, data: bytes) -> None:  # type: ignore[override]
         self.last_heard = time.monotonic()
@@ -81,8 +80,7 @@ class DivertingReader(asyncio.StreamReader):
             return self._divert_method(channel, payload)
         if kind == HEADER:
             message = self._arriving[channel]
-            message.properties = frames.property_bytes(payload)
-            message.missing_bytes = frames.decode_body_size(payload)
+            message.missing_bytes, message.properties = frames.decode_header(payload)
         elif kind == BODY:
             message = self._arriving[channel]
             message.pieces.append(payload)
@@ -108,11 +106,11 @@ class DivertingReader(asyncio.StreamReader):
             pass  # the library did not open this channel
         else:
             if name == frames.CONNECTION_CLOSE:
-                self.farewell = frames.decode_close(method)
-                self._on_lost(self.farewell[1])
+                self.close_reason = frames.decode_close(method)
+                self._on_lost(self.close_reason[1])
             return False
         # A busy broker sends no heartbeats, so the library would take a busy connection for a dead one.
-        if self.last_heard >= self._sign_of_life_due:
-            self._sign_of_life_due = self.last_heard + _SIGN_OF_LIFE_SECONDS
+        if self.last_heard >= self._heartbeat_due:
+            self._heartbeat_due = self.last_heard + _HEARTBEAT_SECONDS
             super().feed_data(frames.HEARTBEAT_FRAME)
         return True

@@ -1,4 +1,4 @@
-"""The transport that talks to RabbitMQ."""
+"""Opens sessions on RabbitMQ."""
 
 import asyncio
 import contextlib
@@ -18,9 +18,9 @@ from ..transport import (
     Session,
     Subscription,
 )
-from .channel_pool import ChannelPool
 from .frames import PublishEncoder
 from .link import CLOSE_SECONDS, MAX_CONCURRENT_REQUESTS, Channel, Link
+from .publishing import ChannelPool
 from .subscription import AmqpSubscription
 from .url import address, parse_url
 
@@ -48,7 +48,7 @@ class AmqpTransport:
 
 
 class AmqpSession:
-    """Has two connections, since a memory or disk alarm blocks one that publishes, acknowledgements too."""
+    """A session of two connections, since a memory or disk alarm blocks the acks of one that publishes."""
 
     def __init__(self, url: URL, name: str) -> None:
         self._consuming = Link(url.update_query(name=f"{name} (consuming)"), self._lose_connection)
@@ -148,7 +148,7 @@ class AmqpSession:
         return subscription
 
     async def _declare(self, send: Callable[[Channel], Awaitable[T]]) -> T:
-        """A refusal closes the channel that it comes on, so each request has one to itself."""
+        """Makes a request on a channel of its own, since a refusal closes the channel that it comes on."""
         async with self._declaration_slots:
             spares = self._spare_channels
             channel = spares.pop() if spares else await self._consuming.open_channel()

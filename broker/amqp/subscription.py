@@ -1,4 +1,4 @@
-"""One consumer, on a channel of its own."""
+"""Consumes from one queue and acknowledges, on a channel of its own."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import takewhile
 
 from ..transport import BrokerError, Delivery
-from . import frames as frames
+from . import frames
 from .link import Channel, Link
 
 _CONSUMER_TAG = "dueline"
@@ -100,29 +100,16 @@ class AmqpSubscription:
             return
         if properties != self._last_encoded:
             self._last_encoded, self._last_properties = properties, frames.decode_properties(properties)
-        content_type, kind, message_id, correlation_id, reply_to, headers, damage = self._last_properties
         if method.startswith(frames.GET_OK):
             (tag, self._behind_fetched), route_damage = frames.decode_get_ok(method), None
         else:
             tag, route_damage = frames.decode_deliver(method)
         self._unacknowledged[tag] = None
-        damage = damage or route_damage
+        found = self._last_properties
+        if route_damage and not found.damage:
+            found = found._replace(damage=route_damage)
         try:
-            self._receive(
-                Delivery(
-                    self._queue,
-                    body,
-                    self,
-                    tag,
-                    content_type,
-                    kind,
-                    correlation_id,
-                    reply_to,
-                    headers,
-                    damage,
-                    message_id,
-                )
-            )
+            self._receive(Delivery(self._queue, body, self, tag, *found))
         except Exception as error:
             self._end_session(f"the receiver of {self._queue} failed: {error!r}")
 
@@ -169,7 +156,7 @@ class AmqpSubscription:
 
     @contextlib.contextmanager
     def _or_end_session(self) -> Iterator[None]:
-        """Ending the session is the only other way to stop deliveries and give messages back."""
+        """Ends the session if a request fails: nothing else stops deliveries and gives messages back."""
         try:
             yield
         except BrokerError as error:
@@ -177,4 +164,4 @@ class AmqpSubscription:
 
 
 async def _never_called(_: object) -> None:
-    """The library wants a callback, but deliveries are diverted before they reach it."""
+    """Stands in for the library's callback. Deliveries are diverted before they reach it."""

@@ -35,7 +35,7 @@ def _words(key: str) -> list[str]:
 
 
 def _matches(pattern: Sequence[str], words: Sequence[str]) -> bool:
-    """`*` stands for one word, and `#` for any number."""
+    """Says whether a topic's words fit a pattern, in which `*` is one word and `#` any number."""
     if not pattern:
         return not words
     if pattern[0] == "#":

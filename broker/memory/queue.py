@@ -28,7 +28,7 @@ class MemoryQueue:
         return QueueDepth(len(self._ready), len(self._consumers))
 
     def offer(self, message: Outgoing) -> bool:
-        """False if the queue is full and rejects publishes."""
+        """Adds a message, or returns False if the queue is full and rejects publishes."""
         max_length = self.arguments.get("x-max-length")
         is_full = isinstance(max_length, int) and len(self._ready) >= max_length
         if is_full and self.arguments.get("x-overflow") == "reject-publish":
@@ -55,7 +55,7 @@ class MemoryQueue:
         consumer.deliver(heapq.heappop(self._ready))
 
     def dispatch_soon(self) -> None:
-        """As with a real broker, a receiver is never called from within a publish or an acknowledgement."""
+        """Delivers later, since a real broker never calls a receiver from within a publish or an ack."""
         if self._ready and self._consumers and not self._is_dispatch_due:
             self._is_dispatch_due = True
             asyncio.get_running_loop().call_soon(self._dispatch)

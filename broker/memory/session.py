@@ -22,7 +22,7 @@ from .queue import MemoryQueue, MemorySubscription
 
 
 class MemoryTransport:
-    """Its sessions share their queues, and must all be used from one event loop."""
+    """A broker in this process. Its sessions share their queues, and must all use one event loop."""
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock

@@ -15,7 +15,7 @@ from ...messages.definition import Definition, Overlap
 from ...messages.durations import parse_duration, parse_period
 from ...messages.errors import Refusal, quoted, unknown
 from ...messages.names import schedule_key
-from ...messages.request_fields import read_overlap
+from ...messages.requests import read_overlap
 from ...messages.scalars import tidy
 from ...messages.states import STATES
 from ...messages.zones import load_zone

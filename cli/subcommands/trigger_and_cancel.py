@@ -7,7 +7,7 @@ import typer
 
 from ...messages.definition import Overlap
 from ...messages.errors import Refusal
-from ...messages.request_fields import read_overlap
+from ...messages.requests import read_overlap
 from ...messages.scalars import printable
 from ..completion import NameArgument
 from ..connection import Target, online

@@ -12,7 +12,7 @@ from ...messages.definition import Definition
 from ...messages.errors import Refusal, quoted
 from ...messages.instants import format_instant, parse_instant
 from ...messages.limits import MAX_NAMESPACE_CHARACTERS
-from ...messages.request_fields import read_overlap
+from ...messages.requests import read_overlap
 from ...rules.times import timetable
 from ..definition_reader import MAX_TRIES
 from .imported import Imported, Table, one_or_list

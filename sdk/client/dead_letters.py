@@ -4,8 +4,7 @@ import contextlib
 from collections import Counter
 
 from ...broker import topology
-from ...broker.dead_letters import DeadLetter
-from ...broker.dead_reading import Choice, Reading
+from ...broker.dead_letters import Choice, DeadLetter, Reading
 from ...broker.transport import BrokerError, Forbidden, Session, Transport
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult, KeptLetter, Letter
 from ..http import HttpTransport

@@ -5,9 +5,7 @@ import contextlib
 from urllib.parse import urlsplit
 
 
-class Line:
-    """One relayed connection."""
-
+class RelayedConnection:
     def __init__(self, *writers):
         self._writers = writers
         self.open = asyncio.Event()
@@ -33,23 +31,23 @@ class Line:
 
 @contextlib.asynccontextmanager
 async def relay(broker_url, tls=None):
-    """Gives the relay's URL, and its lines in the order of their opening."""
-    broker, lines = urlsplit(broker_url), []
+    """Gives the relay's URL, and its connections in the order of their opening."""
+    broker, connections = urlsplit(broker_url), []
 
     async def serve(client_reader, client_writer):
         broker_reader, broker_writer = await asyncio.open_connection(broker.hostname, broker.port)
-        lines.append(line := Line(client_writer, broker_writer))
+        connections.append(connection := RelayedConnection(client_writer, broker_writer))
         await asyncio.gather(
-            line.carry(client_reader, broker_writer), line.carry(broker_reader, client_writer)
+            connection.carry(client_reader, broker_writer), connection.carry(broker_reader, client_writer)
         )
-        line.finished.set()
+        connection.finished.set()
 
     server = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls)
     netloc = f"{broker.username}:{broker.password}@127.0.0.1:{server.sockets[0].getsockname()[1]}"
     try:
-        yield broker._replace(scheme="amqps" if tls else "amqp", netloc=netloc).geturl(), lines
+        yield broker._replace(scheme="amqps" if tls else "amqp", netloc=netloc).geturl(), connections
     finally:
         server.close()
-        for line in lines:
-            line.cut()
-            await line.finished.wait()
+        for connection in connections:
+            connection.cut()
+            await connection.finished.wait()

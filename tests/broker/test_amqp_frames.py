@@ -11,9 +11,9 @@ from pamqp import commands, frame
 from pamqp.body import ContentBody
 from pamqp.header import ContentHeader
 
-from dueline.broker.amqp import confirm_channel
 from dueline.broker.amqp import frames as amqp_frames
-from dueline.broker.amqp.confirm_channel import ConfirmChannel
+from dueline.broker.amqp import publishing
+from dueline.broker.amqp.publishing import ConfirmChannel
 from dueline.broker.amqp.reader import DivertingReader
 from dueline.broker.amqp.subscription import AmqpSubscription
 from dueline.broker.transport import Outgoing
@@ -128,7 +128,7 @@ async def test_the_oldest_deliveries_are_acknowledged_at_once_and_the_rest_singl
 
 async def test_each_receipt_comes_with_its_own_confirm(monkeypatch):
     wire, clock = Wire(), SimpleNamespace(time=lambda: now, monotonic=lambda: 0)
-    monkeypatch.setattr(confirm_channel, "time", clock)
+    monkeypatch.setattr(publishing, "time", clock)
     publisher = wire.publisher()
     stuck = await begun(publisher.publish(to("stuck", b"1", b"2"), 600))
     quick = await begun(publisher.publish(to("quick", b"3", b"4"), 600))

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from dueline.broker.amqp import confirm_channel, link
+from dueline.broker.amqp import link, publishing
 from dueline.broker.amqp import session as amqp
 from dueline.broker.amqp.session import AmqpTransport
 from dueline.broker.transport import BrokerError, BrokerRefusal, Outgoing, acknowledge
@@ -16,28 +16,28 @@ from tests.support.rabbitmq import virtual_host_of
 CONSUMING, PUBLISHING = 0, 1
 
 
-@pytest.mark.parametrize("line", [CONSUMING, PUBLISHING])
-async def test_losing_either_connection_ends_the_session_and_returns_its_deliveries(broker_url, line):
+@pytest.mark.parametrize("connection", [CONSUMING, PUBLISHING])
+async def test_losing_either_connection_ends_the_session_and_returns_its_deliveries(broker_url, connection):
     async with (
-        relay(broker_url) as (url, lines),
+        relay(broker_url) as (url, connections),
         connected(AmqpTransport(url), "q") as session,
         connected(AmqpTransport(broker_url)) as observer,
     ):
         await send(session, "q", b"held")
         await (await Inbox.of(session, "q")).take(1)
-        lines[line].cut()
+        connections[connection].cut()
         assert "lost the connection" in await session.ended()
         assert await (await Inbox.of(observer, "q")).bodies(1) == [b"held"]
 
 
 async def test_a_silent_broker_is_noticed_and_a_busy_one_is_not_taken_for_silent(broker_url):
     async with (
-        relay(broker_url) as (url, lines),
+        relay(broker_url) as (url, connections),
         connected(AmqpTransport(broker_url, heartbeat_seconds=1), "q") as busy,
         connected(AmqpTransport(f"{url}?heartbeat=600", heartbeat_seconds=1)) as silent,
     ):
         await busy.subscribe("q", lambda delivery: acknowledge([delivery]), 10)
-        lines[PUBLISHING].hang()
+        connections[PUBLISHING].hang()
         waiting = asyncio.create_task(outcomes(silent, to("q", b""), timeout_seconds=600))
         while not waiting.done():
             await send(busy, "q", b"")
@@ -48,13 +48,13 @@ async def test_a_silent_broker_is_noticed_and_a_busy_one_is_not_taken_for_silent
 
 
 async def test_nothing_waits_for_ever_on_a_hung_broker(broker_url, monkeypatch):
-    async with relay(broker_url) as (url, lines), connected(AmqpTransport(url), "q") as session:
+    async with relay(broker_url) as (url, connections), connected(AmqpTransport(url), "q") as session:
         await Inbox.of(session, "q")
         monkeypatch.setattr(link, "REQUEST_SECONDS", 0.1)
         for module in (amqp, link):
             monkeypatch.setattr(module, "CLOSE_SECONDS", 0.1)
-        for line in lines:
-            line.hang()
+        for connection in connections:
+            connection.hang()
         for request in (session.depth("q"), session.depth("q"), Inbox.of(session, "q")):
             with pytest.raises(BrokerError, match="did not answer"):
                 await request
@@ -63,17 +63,17 @@ async def test_nothing_waits_for_ever_on_a_hung_broker(broker_url, monkeypatch):
 
 
 async def test_a_session_outlasts_time_outs_and_cancelled_calls(broker_url):
-    async with relay(broker_url) as (url, lines), connected(AmqpTransport(url), "q") as session:
-        for line in lines:
-            line.hang()
+    async with relay(broker_url) as (url, connections), connected(AmqpTransport(url), "q") as session:
+        for connection in connections:
+            connection.hang()
         calls = [session.depth("q"), session.depth("q"), Inbox.of(session, "q"), send(session, "q", b"late")]
         results = await asyncio.gather(
             *(asyncio.wait_for(call, 0.05) for call in calls), return_exceptions=True
         )
         assert all(isinstance(result, TimeoutError) for result in results)
         assert await outcomes(session, to("later", b"start"), timeout_seconds=0.05) == ["unknown"]
-        for line in lines:
-            line.open.set()
+        for connection in connections:
+            connection.open.set()
         assert await remaining(session, "q") == [b"late"]
         # The return of the first try must not be taken for that of the second.
         await session.declare_queue("later", QUORUM)
@@ -91,9 +91,9 @@ async def test_a_call_cancelled_at_any_step_harms_nothing_else(broker_url):
 
     async with connected(AmqpTransport(broker_url), "q") as session:
         await send(session, "q", b"kept")
-        for steps in range(150):
+        for yields in range(150):
             calls = [asyncio.create_task(call) for call in (subscribe_and_let_go(), session.depth("absent"))]
-            for _ in range(steps):
+            for _ in range(yields):
                 await asyncio.sleep(0)
             for call in calls:
                 call.cancel()
@@ -103,12 +103,12 @@ async def test_a_call_cancelled_at_any_step_harms_nothing_else(broker_url):
 
 
 async def test_too_many_unconfirmed_publishes_end_the_session(broker_url, monkeypatch):
-    monkeypatch.setattr(confirm_channel, "MAX_OVERDUE_MESSAGES", 2)
-    async with relay(broker_url) as (url, lines), connected(AmqpTransport(url), "q") as session:
-        lines[PUBLISHING].hang()
+    monkeypatch.setattr(publishing, "MAX_OVERDUE_MESSAGES", 2)
+    async with relay(broker_url) as (url, connections), connected(AmqpTransport(url), "q") as session:
+        connections[PUBLISHING].hang()
         assert await outcomes(session, to("q", b"", b"", b""), timeout_seconds=0.05) == ["unknown"] * 3
         assert "more than 2 publishes unconfirmed" in await session.ended()
-        lines[PUBLISHING].cut()
+        connections[PUBLISHING].cut()
 
 
 async def test_deleting_a_queue_ends_the_session_that_consumes_it(rabbitmq, broker_url):

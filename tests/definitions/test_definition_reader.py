@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dueline.definitions.definition_reader import read_definition, write_definition
 from dueline.messages.definition import CalendarFields, Definition, Holidays, Retry, TimeSpec
 from dueline.messages.errors import Refusal
-from dueline.messages.request_fields import read_overlap
+from dueline.messages.requests import read_overlap
 from dueline.messages.zones import load_zone
 from dueline.rules.times import check_times
 

@@ -7,7 +7,7 @@ import msgpack
 import pytest
 import typer
 
-from dueline.broker import dead_reading, topology
+from dueline.broker import dead_letters, topology
 from dueline.broker.amqp.session import AmqpTransport
 from dueline.messages.internal import BATCH_TYPE, Marker, encode_batch
 from tests.support.command_line import dueline
@@ -89,7 +89,7 @@ def test_a_listing_shows_any_body_as_text_and_consumes_nothing(operator):
 
 
 def test_letters_are_chosen_by_id_error_and_limit_across_pages(operator, monkeypatch):
-    monkeypatch.setattr(dead_reading, "_PAGE_LETTERS", 3)
+    monkeypatch.setattr(dead_letters, "_PAGE_LETTERS", 3)
     for number in range(10):
         operator.bury(number, error="Odd one" if number % 2 else "even")
     ids = [item["id"] for item in operator.listed(10)]
@@ -163,7 +163,7 @@ def test_a_purge_asks_first_and_spares_what_came_meanwhile(operator, monkeypatch
 def test_a_node_applies_a_replayed_command_and_what_dies_again_is_replayed_once(
     broker_url, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(dead_reading, "_PAGE_LETTERS", 1)
+    monkeypatch.setattr(dead_letters, "_PAGE_LETTERS", 1)
     with NodeProcess(broker_url, tmp_path) as node, Operator(broker_url) as operator:
         operator.send(b"nonsense")
         operator.send(b"no batch", exchange=EVENTS, type=BATCH_TYPE)

@@ -7,7 +7,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from dueline.broker import dead_reading, topology
+from dueline.broker import dead_letters, topology
 from dueline.broker.amqp.session import AmqpSession, AmqpTransport
 from dueline.broker.policy_repair import Rescuer, trim_full_queues
 from dueline.node.broker_watch import BrokerWatch
@@ -69,7 +69,7 @@ def give_back(client, queue):
 
 
 def test_listing_any_number_of_times_deletes_no_letter(under, monkeypatch):
-    monkeypatch.setattr(dead_reading, "_PAGE_LETTERS", 3)
+    monkeypatch.setattr(dead_letters, "_PAGE_LETTERS", 3)
     client = under(LOW_LIMIT)
     client.send({"type": "start"}, "json", topology.STARTS, "jobs", type="start", headers={"run_id": "a"})
     client.channel.basic_reject(client.channel.basic_get(WORK)[0].delivery_tag, requeue=False)
@@ -90,7 +90,7 @@ def test_listing_any_number_of_times_deletes_no_letter(under, monkeypatch):
 
 
 def test_listing_a_full_queue_deletes_no_letter(under, monkeypatch):
-    monkeypatch.setattr(dead_reading, "_PAGE_LETTERS", 2)
+    monkeypatch.setattr(dead_letters, "_PAGE_LETTERS", 2)
     client = under(LOW_LIMIT | REJECTING | {"max-length": 20})
     for number in range(21):
         client.bury(number)

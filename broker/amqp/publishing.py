@@ -1,15 +1,24 @@
-"""Publishes batches on one channel, and matches the broker's confirms and returns to them."""
+"""Publishes batches, on a channel for each destination, and matches confirms and returns to them."""
 
 import asyncio
 import contextlib
 import math
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from .. import topology
 from ..transport import Outgoing, Receipt
-from . import frames as frames
+from . import frames
 from .link import Link
+
+_MAX_OWN_CHANNELS = 256
+# Destinations beyond those share these.
+_MAX_SHARED_CHANNELS = 16
+
+_Destination = tuple[str, str]
+_EXCLUSIVE_QUEUES: _Destination = (topology.DIRECT, "")
 
 # Publishes that timed out are remembered until the broker answers. Past this many, the session starts afresh.
 MAX_OVERDUE_MESSAGES = 100_000
@@ -30,13 +39,15 @@ class _Batch:
 
 
 class ConfirmChannel:
+    """Publishes on one channel, and gives each message a receipt from the broker's confirms and returns."""
+
     def __init__(self, link: Link, end_session: Callable[[str], None]) -> None:
         self._link = link
         self._end_session = end_session
         self._encoder = frames.PublishEncoder(link.open_confirm_channel(self), link.max_frame_bytes)
         self._answered = asyncio.Event()
         self._confirm_time = -math.inf
-        self._turn = asyncio.Lock()
+        self._sending = asyncio.Lock()
         self._is_stopped = False
         # The broker numbers a channel's publishes from 1.
         self._next_number = 1
@@ -52,7 +63,7 @@ class ConfirmChannel:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(timeout_seconds):
-                    async with self._turn:
+                    async with self._sending:
                         await self._send_all(batch)
                     while batch.waiting and not self._is_stopped:
                         batch.settled.clear()
@@ -148,7 +159,7 @@ class ConfirmChannel:
         return count > 0
 
     def _give_up(self, batch: _Batch) -> None:
-        """Keeps only enough to tell a late return from that of a later try of the same message."""
+        """Forgets a batch that timed out, except for what tells its late returns from a later try's."""
         for number in batch.numbers:
             if entry := self._in_flight.pop(number, None):
                 self._overdue[number] = _fingerprint(batch.messages[entry[1]])
@@ -156,8 +167,71 @@ class ConfirmChannel:
             self._end_session(f"the broker left more than {MAX_OVERDUE_MESSAGES:,} publishes unconfirmed")
 
 
+class ChannelPool:
+    """Gives each destination a channel, since a queue with no leader blocks all else on its channel."""
+
+    def __init__(self, link: Link, end_session: Callable[[str], None]) -> None:
+        self._link = link
+        self._end_session = end_session
+        self._max_own = min(_MAX_OWN_CHANNELS, link.max_channels // 2)
+        self._max_shared = max(1, min(_MAX_SHARED_CHANNELS, link.max_channels // 4))
+        self._own: dict[_Destination, ConfirmChannel] = {}
+        self._shared: dict[int, ConfirmChannel] = {}
+        self._is_stopped = False
+
+    async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
+        positions: dict[ConfirmChannel, list[int]] = {}
+        route, of_route = None, list[int]()
+        for position, message in enumerate(messages):
+            if route != (route := (message.exchange, message.routing_key)):
+                of_route = positions.setdefault(self._channel_for(message), [])
+            of_route.append(position)
+        # Tasks even for one channel, so that a later call cannot overtake this one.
+        parts = await asyncio.gather(
+            *(
+                channel.publish([messages[position] for position in its], timeout_seconds)
+                for channel, its in positions.items()
+            )
+        )
+        if len(parts) == 1:
+            return parts[0]
+        receipts: dict[int, Receipt] = {}
+        for its, part in zip(positions.values(), parts, strict=True):
+            receipts.update(zip(its, part, strict=True))
+        return [receipts[position] for position in range(len(messages))]
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        for channel in (*self._own.values(), *self._shared.values()):
+            channel.stop()
+
+    def _channel_for(self, message: Outgoing) -> ConfirmChannel:
+        exchange, key = message.exchange, message.routing_key
+        destination = (exchange, key if exchange in (topology.DIRECT, topology.STARTS) else "")
+        is_reply = False
+        if exchange == topology.DIRECT and topology.is_exclusive(key):
+            destination = _EXCLUSIVE_QUEUES
+        elif exchange == topology.DIRECT:
+            # Outsiders' reply queues come and go, and would use up the channels.
+            is_reply = not message.mandatory and not key.startswith("dueline.")
+        if destination not in self._own and not is_reply and len(self._own) < self._max_own:
+            self._own[destination] = self._new_channel()
+        if destination in self._own:
+            return self._own[destination]
+        place = zlib.crc32(ascii(destination).encode()) % self._max_shared
+        if place not in self._shared:
+            self._shared[place] = self._new_channel()
+        return self._shared[place]
+
+    def _new_channel(self) -> ConfirmChannel:
+        channel = ConfirmChannel(self._link, self._end_session)
+        if self._is_stopped:
+            channel.stop()
+        return channel
+
+
 def _fingerprint(message: Outgoing) -> int | None:
-    """None for a message that is never returned."""
+    """Returns a hash by which a return is matched to its publish, or None if it cannot be returned."""
     if not message.mandatory:
         return None
     return hash(
