@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from .definition import Overlap
-from .fields import Id, Note, Time, Value, ZonedTime
+from .field_types import Id, Note, Time, Value, ZonedTime
 from .limits import MAX_PAGE_ITEMS
 from .names import DEFAULT_NAMESPACE
 from .states import BackfillScope

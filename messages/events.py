@@ -4,7 +4,7 @@ from typing import Annotated, Literal, final
 
 from msgspec import Meta, Struct
 
-from .fields import Id, Time, Value
+from .field_types import Id, Time, Value
 from .names import DEFAULT_NAMESPACE
 from .states import Status
 
