@@ -18,13 +18,16 @@ def test_letters_are_listed_replayed_and_purged(node, namespace):
         return done.stdout
 
     def bodies():
-        return [item["body"] for item in json.loads(dead("list", "--match", namespace, "--json"))["items"]]
+        # A reading moves each letter to the back, so one that arrives meanwhile may be on either side of it.
+        items = json.loads(dead("list", "--match", namespace, "--json"))["items"]
+        return sorted((item["body"] for item in items), key=str)
 
     sent = [{"type": f"{namespace}-{number}"} for number in range(2)]
     send(node, sent)
     until(lambda: bodies() == sent)
+    deaths = node.metric("dueline_dead_letters_total")
     assert dead("replay", "--match", f"{namespace}-0") == "Replayed 1.\n"
-    until(lambda: bodies() == sent[::-1])
+    until(lambda: node.metric("dueline_dead_letters_total") == deaths + 1 and bodies() == sent)
     assert "Purged 1." in dead("purge", "--match", f"{namespace}-1", input="y\n")
     until(lambda: bodies() == sent[:1])
 

@@ -107,10 +107,8 @@ def alarm_twice(evidence):
 
 
 def alarm_falsely(evidence):
-    violation = next(each for each in evidence.violations if not each.retracted_time)
-    run = next(
-        r for r in evidence.runs if (r.schedule, r.nominal_time) == ("deadline-0", violation.nominal_time)
-    )
+    alarmed = {(each.schedule, each.nominal_time) for each in evidence.violations if not each.retracted_time}
+    run = next(run for run in evidence.runs if not run.manual and (run.schedule, run.nominal_time) in alarmed)
     rewrite(evidence, run, state="succeeded", close_time=run.nominal_time + timedelta(seconds=1))
 
 

@@ -38,9 +38,10 @@ class Fleet:
             return connection.execute(statement, parameters).fetchall()
 
     @contextlib.contextmanager
-    def leases_unreadable(self):
+    def leases_locked(self):
+        """Holds up every renewal. Barriers can still read who is live."""
         with psycopg.connect(self._store_url) as connection:
-            connection.execute("LOCK TABLE nodes")
+            connection.execute("LOCK TABLE nodes IN EXCLUSIVE MODE")
             yield
 
     def await_shared_by(self, *nodes):

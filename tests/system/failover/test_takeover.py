@@ -49,8 +49,8 @@ def test_a_node_that_wakes_without_its_shards_is_refused_and_rejoins(fleet):
         fleet.await_shared_by(other)
         assert fleet.sql("SELECT count(*) FROM runs") == [(0,)]
 
-        # Or its lease keeper might notice before its invoker writes.
-        with fleet.leases_unreadable():
+        # Or its lease loop might notice before its invoker writes.
+        with fleet.leases_locked():
             sleeper.send_signal(signal.SIGCONT)
             until(lambda: sleeper.metric("dueline_fence_rejections_total"), what="a refused write")
         assert shard in [entry["shard"] for entry in until(lambda: sleeper.logged("shard_lost"))]
