@@ -30,7 +30,7 @@ class LibrarySession(session.AmqpSession):
     def __init__(self, url: URL, name: str, publisher: Client, consumer: Client) -> None:
         super().__init__(url, name)
         self._url, self._publisher, self._consumer = url, publisher, consumer
-        self._exchanges: dict[tuple[str, str], AbstractExchange] = {}
+        self._routes: dict[tuple[str, str], tuple[AbstractChannel, AbstractExchange]] = {}
         self._exclusive_queues: set[str] = set()
 
     async def open(self) -> None:
@@ -51,9 +51,10 @@ class LibrarySession(session.AmqpSession):
         """Has the whole batch in flight at once, on a channel for each destination, as the frames do."""
         if self._publisher == "frames":
             return await super().publish(messages, timeout_seconds)
-        for destination in {(m.exchange, m.routing_key) for m in messages} - self._exchanges.keys():
+        for destination in {(m.exchange, m.routing_key) for m in messages} - self._routes.keys():
             channel = await self._outward.channel(publisher_confirms=True, on_return_raises=True)
-            self._exchanges.setdefault(destination, await channel.get_exchange(destination[0], ensure=False))
+            exchange = await channel.get_exchange(destination[0], ensure=False)
+            self._routes.setdefault(destination, (channel, exchange))
         async with asyncio.timeout(timeout_seconds):
             return await asyncio.gather(*map(self._publish_one, messages))
 
@@ -66,7 +67,7 @@ class LibrarySession(session.AmqpSession):
         return subscription
 
     async def _publish_one(self, message: Outgoing) -> Receipt:
-        exchange = self._exchanges[message.exchange, message.routing_key]
+        channel, exchange = self._routes[message.exchange, message.routing_key]
         properties: dict[str, Any] = {
             "content_type": message.content_type,
             "headers": message.headers,
@@ -81,8 +82,8 @@ class LibrarySession(session.AmqpSession):
                 built = aio_pika.Message(message.body, type=message.type, **properties)
                 await exchange.publish(built, message.routing_key, mandatory=message.mandatory)
             else:
-                channel = await exchange.channel.get_underlay_channel()
-                await channel.basic_publish(
+                underlay = await channel.get_underlay_channel()
+                await underlay.basic_publish(
                     message.body,
                     exchange=message.exchange,
                     routing_key=message.routing_key,
