@@ -8,6 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .clocks import SETTLE_SECONDS
+
 # How often the time is recorded while any node runs.
 RECORD_SECONDS = 15.0
 _LEAP_SECONDS = 60.0
@@ -17,6 +19,8 @@ _MAX_DOUBT_SECONDS = 7 * 86_400.0
 _MAX_LEAPS = 100
 # How much of a wrong leap may have been real: the restarts around it, during which no node counted the time.
 _DOWNTIME_SHARE = 0.02
+# No node counts the time either while it waits to believe the jump ahead, and then the jump back.
+_UNCOUNTED_SECONDS = 2 * (SETTLE_SECONDS + RECORD_SECONDS)
 
 
 class Leap(NamedTuple):
@@ -86,7 +90,8 @@ def _cancels(leap: Leap, now: float) -> bool:
     To land somewhere inside it proves nothing, since a wrong step back after a real outage does that too.
     """
     earliest = leap.start + max(0.0, leap.lived_seconds - _LEAP_SECONDS)
-    return earliest <= now < min(leap.end, leap.start + leap.lived_seconds + leap.seconds * _DOWNTIME_SHARE)
+    margin = leap.seconds * _DOWNTIME_SHARE + min(_UNCOUNTED_SECONDS, leap.seconds / 4)
+    return earliest <= now < min(leap.end, leap.start + leap.lived_seconds + margin)
 
 
 def without_shard(history: ClockHistory, shard: int) -> ClockHistory:

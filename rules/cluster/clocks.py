@@ -56,7 +56,7 @@ def judge_clocks(before: ClockState | None, reading: Reading) -> ClockState:
     """Takes in one reading. A slow reading proves little, so it changes only what it contradicts."""
     if before is None:
         wall = reading.wall_time - reading.ended
-        store = _nearest_offset(wall, reading.store_time, reading)
+        store = _nearest_offset(wall, reading.store_time, reading, _RESOLUTION_SECONDS)
         before = ClockState(wall, store, reading.ended, store, store, store)
     state = _follow_store(before, reading)._replace(
         wall_offset=_nearest_offset(before.wall_offset, reading.wall_time, reading)
@@ -67,12 +67,12 @@ def judge_clocks(before: ClockState | None, reading: Reading) -> ClockState:
     return state._replace(fault=fault, acting_offset=min(state.acting_offset, state.settled_offset))
 
 
-def _nearest_offset(expected: float, time: float, reading: Reading) -> float:
-    return min(max(expected, time - reading.ended), time - reading.began + _RESOLUTION_SECONDS)
+def _nearest_offset(expected: float, time: float, reading: Reading, resolution_seconds: float = 0.0) -> float:
+    return min(max(expected, time - reading.ended), time - reading.began + resolution_seconds)
 
 
 def _follow_store(state: ClockState, reading: Reading) -> ClockState:
-    offset = _nearest_offset(state.store_offset, reading.store_time, reading)
+    offset = _nearest_offset(state.store_offset, reading.store_time, reading, _RESOLUTION_SECONDS)
     if abs(offset - state.store_offset) > TOLERANCE_SECONDS:
         state = state._replace(jump_time=reading.ended)
     state = state._replace(store_offset=offset)

@@ -98,6 +98,17 @@ def test_cursors_and_deadlines_come_back_from_a_jump_that_was_believed(world, th
     assert "cursor_in_future" not in findings(world)
 
 
+def test_a_jump_of_an_hour_is_undone_by_a_node_that_saw_only_its_end(world):
+    world.put(**EVERY_20)
+    world.live(25)
+    world.jump(HOUR)
+    world.live(70)
+    world.restart_with_jump(0)
+    world.jump(-HOUR)
+    world.live(110)
+    assert started(world)[-2:] == [180, 200]
+
+
 def test_a_jump_is_undone_even_after_it_has_lasted_longer_than_its_length(world):
     world.put(**EVERY_20)
     world.jump(200)

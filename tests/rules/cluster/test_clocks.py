@@ -20,6 +20,11 @@ def test_the_actors_time_is_never_ahead_of_the_stores(wall, acting):
     assert read(None, 0, wall=wall).acting_offset - EPOCH == pytest.approx(acting, abs=0.003)
 
 
+def test_a_clock_that_has_come_back_leaves_the_actors_time_no_later_than_before():
+    state = read(read(None, 0), 1, wall=DAY, store=DAY)
+    assert read(read(state, 2), 10).acting_offset == EPOCH
+
+
 def test_a_slow_answer_is_neither_a_skew_nor_a_jump():
     state = read(read(None, 0, seconds=8), 10, seconds=20)
     assert (state.fault, state.acting_offset) == (None, EPOCH)
