@@ -13,7 +13,7 @@ from ..rules.runs.effects import Measure
 from ..rules.runs.model import Revision
 from ..rules.sla.deadline_ranges import take_in_revisions
 from ..rules.sla.judging import count_backlog, judge, spans_to_read
-from ..rules.sla.model import DeadlineRecord, Evidence, Judgement, Span, StoredViolation
+from ..rules.sla.model import DeadlineRecord, Evidence, Judgement, NominalSpan, StoredViolation
 from ..store.shard.writes import Fence
 from ..store.store import Store
 from .invoker.timing import MAX_ALARM_WAIT_SECONDS
@@ -35,7 +35,7 @@ class _Task(NamedTuple):
 
     record: DeadlineRecord
     watermark: float
-    spans: set[Span]
+    spans: set[NominalSpan]
 
 
 class MonitorShard:

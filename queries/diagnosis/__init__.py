@@ -1,1 +1,1 @@
-"""Diagnosis: what became of one due time (`why`), and what is wrong with a system (`doctor`)."""
+"""Says what became of one due time (`why`), and what is wrong with a system (`doctor`)."""

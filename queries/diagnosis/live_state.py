@@ -1,4 +1,4 @@
-"""The live side of a query: what the broker's queues hold, and which shards are served."""
+"""Looks up what the ledger does not record: the broker's queues, and which shards have a live owner."""
 
 from collections.abc import Callable
 

@@ -1,10 +1,10 @@
-"""Works out when things happened to a run, from whichever times its row has."""
+"""Works out from a run's row when things happened to it, and the delays that the metrics measure."""
 
 from ...rules.runs.model import Run
 
 
 def ready_time(run: Run) -> float:
-    """When the start was both due and in the buffer."""
+    """Returns when the start was both due and in the buffer."""
     return run.buffered_time if run.manual else max(run.actual_time, run.buffered_time)
 
 
@@ -13,12 +13,12 @@ def generated_time(run: Run) -> float:
 
 
 def was_taken(run: Run) -> bool:
-    """Whether any worker has said anything about it."""
+    """Says whether any worker has reported on the run."""
     return bool(run.current_try.start_time or run.alive_time or run.current_try.completion_time)
 
 
 def began(run: Run) -> float | None:
-    """When the job began, or failing word of that, when it could have."""
+    """Returns when the job began or, if no worker has said, when its start was sent."""
     return run.current_try.start_time or run.current_try.sent_time
 
 
@@ -32,3 +32,30 @@ def first_dispatch_time(run: Run) -> float | None:
 
 def first_sent_time(run: Run) -> float | None:
     return run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
+
+
+def generate_latency(run: Run) -> float:
+    return 0.0 if run.manual or run.was_held_back else generated_time(run) - run.actual_time
+
+
+def publish_delay(run: Run) -> float:
+    """Returns the part of the action delay that is neither the generator's nor a late completion's."""
+    sent, dispatched = first_sent_time(run), first_dispatch_time(run)
+    if sent is None or dispatched is None:
+        return 0.0
+    if run.was_deferred or run.manual:
+        return sent - dispatched
+    return sent - max(run.actual_time, generated_time(run))
+
+
+def callback_latency(run: Run) -> float:
+    if run.current_try.completion_time is None or run.close_time is None:
+        return 0.0
+    return run.current_try.completion_time - run.close_time
+
+
+def overlap_wait(run: Run, now: float) -> float:
+    if run.manual or not run.was_deferred:
+        return 0.0
+    freed = run.desired_time if run.attempt >= 1 else run.close_time or now
+    return freed - max(run.actual_time, run.buffered_time)

@@ -1,4 +1,4 @@
-"""Times, lengths and commands, as they stand in a sentence."""
+"""Words the times, quotations, commands and advice that both `why` and `doctor` print."""
 
 import shlex
 from datetime import datetime
@@ -17,7 +17,7 @@ _MAX_EXCERPT_CHARACTERS = 300
 
 
 def local(time: float, timezone: str, *, beside: float | None = None) -> str:
-    """The date is left out if it is that of `beside`, a time that the reader has just been told."""
+    """Formats a time in a zone. The date is left out if `beside`, which the reader was just told, has it."""
     zone = load_zone(timezone)
     moment = datetime.fromtimestamp(time, zone)
     if beside is not None:
@@ -28,7 +28,7 @@ def local(time: float, timezone: str, *, beside: float | None = None) -> str:
 
 
 def excerpt(text: str) -> str:
-    """A note or an error: one line, in quotes. Of a long one the end is kept, as a traceback's says most."""
+    """Quotes a note or an error on one line. A long one keeps its end, where a traceback says most."""
     line = " ".join(text.split())
     if len(line) > _MAX_EXCERPT_CHARACTERS:
         line = "…" + line[-_MAX_EXCERPT_CHARACTERS:]
@@ -36,7 +36,7 @@ def excerpt(text: str) -> str:
 
 
 def command(verb: str, key: str, *options: str) -> str:
-    """A command about a schedule, safe to paste into a shell."""
+    """Returns a command about a schedule that is safe to paste into a shell."""
     namespace, name = split_key(key)
     words = [*options, *([] if namespace == DEFAULT_NAMESPACE else [f"--namespace={namespace}"])]
     words = [*words, "--", name] if name.startswith("-") else [name, *words]

@@ -1,7 +1,7 @@
-"""What would happen to a schedule: the real rules, on a virtual clock, among imagined workers."""
+"""Predicts what would happen to a schedule: the real rules, on a virtual clock, with imagined workers."""
 
-from .comparison import Spread, compare_policies
 from .outcomes import DeadlineCounts, Outcomes
 from .scenario import Lengths, Outage, Scenario
+from .simulation import Spread, compare_policies
 
 __all__ = ["DeadlineCounts", "Lengths", "Outage", "Outcomes", "Scenario", "Spread", "compare_policies"]

@@ -1,4 +1,4 @@
-"""The SLA monitor of one simulated schedule, with memory for its store."""
+"""Stands in for the SLA monitor of one schedule, and keeps in memory what that would store."""
 
 import math
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ class SimulatedMonitor:
         self._definitions: dict[int, Definition] = {}
         self._runs: dict[int, list[Run]] = {}
         self._violations: dict[int, dict[ViolationType, StoredViolation]] = {}
-        self._touched: set[int] = set()
+        self._dirty_times: set[int] = set()
         self.wake_time = math.inf
         # "met", or the cause of a violation.
         self.outcomes: defaultdict[ViolationType, Counter[str]] = defaultdict(Counter)
@@ -30,22 +30,19 @@ class SimulatedMonitor:
             return
         for run in transition.runs.values():
             self._runs[run.nominal_time] = [run]
-        # Other touches lead only to warnings of risk, which a simulation does not report.
-        self._touched.update(time for time in transition.dirty_times if time and time in self._violations)
+        # Other dirty marks lead only to warnings of risk, which a simulation does not report.
+        self._dirty_times.update(time for time in transition.dirty_times if time and time in self._violations)
         if transition.revisions:
             self._definitions[transition.schedule.record.definition_revision] = self._definition
             self._record = take_in_revisions(self._record, transition.revisions, self._definitions)
-        if transition.revisions or self._touched:
+        if transition.revisions or self._dirty_times:
             self.wake_time = now
 
     def judge(self, now: float) -> None:
-        violations = [
-            violation for time in sorted(self._touched) for violation in self._violations[time].values()
-        ]
-        judgement = judge(
-            self._record, Evidence(self._definitions, self._runs, violations=violations), now, now
-        )
-        self._touched.clear()
+        violations = [each for time in sorted(self._dirty_times) for each in self._violations[time].values()]
+        evidence = Evidence(self._definitions, self._runs, violations=violations)
+        judgement = judge(self._record, evidence, now, now)
+        self._dirty_times.clear()
         self._record = judgement.record
         self.wake_time = self._record.wake_time or math.inf
         for violation in (*judgement.new_violations, *judgement.changed_violations):

@@ -1,4 +1,4 @@
-"""What a simulation found, in the words of the ledger."""
+"""Sums up what a simulation found, in the words of the ledger."""
 
 import statistics
 from collections import Counter
@@ -18,7 +18,7 @@ class DeadlineCounts(Struct, frozen=True):
 
 
 class Outcomes(Struct, frozen=True, kw_only=True):
-    """`ran`, `skipped`, `missed`, `inactive` and `unfinished` add up to `due`."""
+    """The totals of one simulation. `ran`, `skipped`, `missed`, `inactive` and `unfinished` make `due`."""
 
     due: int
     ran: dict[str, int]  # by state

@@ -1,4 +1,4 @@
-"""What a simulation assumes about the world."""
+"""Holds what a simulation assumes about jobs, workers and outages."""
 
 from hashlib import blake2b
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from ..times import timetable
 
 
 class Lengths(NamedTuple):
-    """Any number of seconds between the two is as likely as any other."""
+    """A range of durations, of which any is as likely as any other."""
 
     shortest: float = 0.0
     longest: float = 0.0
@@ -18,14 +18,14 @@ class Lengths(NamedTuple):
 
 
 class Outage(NamedTuple):
-    """No node is up from `start` until just before `end`. Workers go on, and their events wait."""
+    """A time without nodes, from `start` until just before `end`. Workers go on, and their events wait."""
 
     start: float
     end: float
 
 
-class Fate(NamedTuple):
-    """Of one try."""
+class Draw(NamedTuple):
+    """The random values of one try."""
 
     seconds: float
     fails: bool
@@ -33,7 +33,7 @@ class Fate(NamedTuple):
 
 
 class Scenario(NamedTuple):
-    """It covers the nominal times from `start` until just before `end`."""
+    """The assumptions for the nominal times from `start` until just before `end`."""
 
     start: int
     end: int
@@ -46,11 +46,11 @@ class Scenario(NamedTuple):
     def count_due(self, times: TimeSpec) -> int:
         return timetable(times).count_between(self.start - 1, self.end - 1)
 
-    def fate_of(self, run_id: str, try_number: int) -> Fate:
-        """A hash rather than a sequence of draws, so that a due time has the same luck under every policy."""
+    def draw_for(self, run_id: str, try_number: int) -> Draw:
+        """Returns a try's random values. They come from a hash, so that every policy gets the same."""
         digest = blake2b(f"{self.seed}/{run_id}/{try_number}".encode(), digest_size=12).digest()
         length, luck, delay = (int.from_bytes(digest[at : at + 4]) / 2**32 for at in (0, 4, 8))
-        return Fate(self.duration.at(length), luck < self.failure_rate, self.callback_delay.at(delay))
+        return Draw(self.duration.at(length), luck < self.failure_rate, self.callback_delay.at(delay))
 
     def first_time_up(self, time: float) -> float:
         for outage in sorted(self.outages):

@@ -1,12 +1,15 @@
-"""Takes one schedule through a scenario. Time jumps from each thing that happens to the next."""
+"""Takes one schedule through a scenario under each overlap policy, jumping from one event to the next."""
 
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from msgspec.structs import replace
 
 from ...messages.commands import PutSchedule
-from ...messages.definition import Definition
+from ...messages.definition import DeadlinePair, Definition, Overlap, Sla
 from ...messages.internal import Published, Requested, StartOrder
 from ...messages.names import split_key
 from ..runs.buffer import wants_due_times
@@ -22,9 +25,61 @@ from .workers import SimulatedWorkers
 
 # Runs that are open when the span ends are followed for as long again, and for at least this long.
 _MIN_FOLLOW_SECONDS = 7 * 86_400
+_NEVER_SECONDS = 1e10
+
+Spread = Callable[[Callable[[Overlap], Outcomes], Sequence[Overlap]], Iterable[Outcomes]]
 
 
-class Simulation:
+def compare_policies(
+    key: str,
+    definition: Definition,
+    policies: Sequence[Overlap],
+    scenario: Scenario,
+    on_progress: Callable[[float], None],
+    spread: Spread = map,
+) -> dict[Overlap, Outcomes]:
+    """Returns the outcomes under each policy.
+
+    `on_progress` is told how many are done, in fractions. `spread` runs all but the first, as `map` would.
+    """
+    first, *others = policies
+    simulation = _Simulation(key, _as_simulated(definition, first, scenario), scenario)
+    for share in simulation.play():
+        on_progress(share)
+    results = {first: simulation.outcomes()}
+    if first != "allow_all" and not simulation.had_overlap():
+        # No policy was ever asked, so all would do the same.
+        return dict.fromkeys(policies, results[first])
+    found = spread(partial(_outcomes_under, key, definition, scenario), others)
+    for policy, outcomes in zip(others, found, strict=True):
+        results[policy] = outcomes
+        on_progress(len(results))
+    return results
+
+
+def _outcomes_under(key: str, definition: Definition, scenario: Scenario, policy: Overlap) -> Outcomes:
+    return compare_policies(key, definition, [policy], scenario, lambda share: None)[policy]
+
+
+def _as_simulated(definition: Definition, policy: Overlap, scenario: Scenario) -> Definition:
+    """Returns the definition cut to the scenario's span, without the features that are not simulated."""
+    times, sla = definition.times, definition.sla
+    first = max(scenario.start, times.start or 0)
+    last = min(scenario.end - 1, scenario.end if times.end is None else times.end)
+    return replace(
+        definition,
+        times=replace(times, start=first, end=last),
+        overlap=policy,
+        max_running=definition.max_running if policy == "allow_all" else None,
+        paused=None,
+        input=None,
+        # This stands for heartbeats that always arrive, which would otherwise be most of the work.
+        heartbeat_timeout_seconds=_NEVER_SECONDS,
+        sla=Sla(sla.run) if sla and sla.run != DeadlinePair() else None,
+    )
+
+
+class _Simulation:
     """Stands in for the generator, the invoker, the executor and their store."""
 
     def __init__(self, key: str, definition: Definition, scenario: Scenario) -> None:
@@ -45,12 +100,12 @@ class Simulation:
         namespace, name = split_key(self._key)
         put = PutSchedule(namespace=namespace, schedule=name, definition={})
         now = scenario.start - 1.0
-        self._step([Requested(self._key, put, definition=self._definition)], now)
+        self._apply([Requested(self._key, put, definition=self._definition)], now)
         percent = 0
         while (now := scenario.first_time_up(max(now, self._next_time()))) <= last_time:
             inputs = list(self._inputs(now))
             while inputs:
-                inputs = self._step(inputs, now)
+                inputs = self._apply(inputs, now)
             if self._monitor.wake_time <= now:
                 self._monitor.judge(now)
             if percent < (percent := min(100, int(100 * (now - scenario.start) / span_seconds))):
@@ -77,15 +132,11 @@ class Simulation:
         )
 
     def _next_due_time(self) -> float:
-        record = self._schedule.record
-        return (
-            (record.next_time or math.inf)
-            if wants_due_times(record, self._schedule.active_runs)
-            else math.inf
-        )
+        record, active_runs = self._schedule.record, self._schedule.active_runs
+        return (record.next_time or math.inf) if wants_due_times(record, active_runs) else math.inf
 
     def _inputs(self, now: float) -> Iterator[Input]:
-        """Events come first, as they do after a real outage."""
+        """Yields what has come due. Events come first, as they do after a real outage."""
         key, record = self._key, self._schedule.record
         yield from (Requested(key, event) for event in self._workers.completions(now))
         if self._next_due_time() <= now:
@@ -97,8 +148,8 @@ class Simulation:
             if self._runs[run_id].wake_time == time:
                 yield Wake(key, run_id)
 
-    def _step(self, inputs: list[Input], now: float) -> list[Input]:
-        """Returns what the broker and the workers answer at once."""
+    def _apply(self, inputs: list[Input], now: float) -> list[Input]:
+        """Makes one transition, and returns what the broker and the workers answer at once."""
         blocked = {
             run.run_id: [self._runs[run_id] for run_id in self._dropped_behind.pop(run.run_id, ())]
             for run, _ in late_completions(inputs, self._runs)

@@ -1,4 +1,4 @@
-"""Imagined workers: there is always one free, it stops when told to, and it never dies."""
+"""Stands in for the workers: there is always one free, it stops when told to, and it never dies."""
 
 import heapq
 import math
@@ -11,10 +11,10 @@ from ...messages.starts import Control
 from ...messages.states import Status
 from .scenario import Scenario
 
-_Try = tuple[str, int]
+_TryKey = tuple[str, int]
 
 
-class _Execution(NamedTuple):
+class _UnreportedTry(NamedTuple):
     """A try whose completion has not reached the scheduler yet."""
 
     close_time: float
@@ -29,10 +29,10 @@ class _Execution(NamedTuple):
 class SimulatedWorkers:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self._jobs: dict[_Try, _Execution] = {}
+        self._jobs: dict[_TryKey, _UnreportedTry] = {}
         # A job that was stopped leaves an entry behind, which is dropped when its time comes.
-        self._arrivals: list[tuple[float, _Try]] = []
-        self._busy: set[_Try] = set()
+        self._arrivals: list[tuple[float, _TryKey]] = []
+        self._busy: set[_TryKey] = set()
         self.most_at_once = 0
 
     def next_arrival_time(self) -> float:
@@ -45,14 +45,14 @@ class SimulatedWorkers:
                 yield self._report(which)
 
     def answer(self, order: StartOrder | ControlOrder, now: float) -> Event | None:
-        """What a worker says at once."""
+        """Returns what a worker says at once to a start or a control, if anything."""
         return self._start(order, now) if isinstance(order, StartOrder) else self._obey(order.control, now)
 
     def _start(self, order: StartOrder, now: float) -> Event:
         which = order.run_id, order.try_number
-        fate = self._scenario.fate_of(*which)
-        status: Status = "failed" if fate.fails else "succeeded"
-        self._expect(which, _Execution(now + fate.seconds, status, fate.callback_seconds))
+        draw = self._scenario.draw_for(*which)
+        status: Status = "failed" if draw.fails else "succeeded"
+        self._expect(which, _UnreportedTry(now + draw.seconds, status, draw.callback_seconds))
         self._busy.add(which)
         # Until the set outgrows the record, it does not matter which of them have finished.
         if len(self._busy) > self.most_at_once:
@@ -74,11 +74,11 @@ class SimulatedWorkers:
             self._expect(which, job._replace(close_time=now, status=status))
         return None
 
-    def _expect(self, which: _Try, job: _Execution) -> None:
+    def _expect(self, which: _TryKey, job: _UnreportedTry) -> None:
         self._jobs[which] = job
         heapq.heappush(self._arrivals, (job.arrival_time, which))
 
-    def _report(self, which: _Try) -> Event:
+    def _report(self, which: _TryKey) -> Event:
         job = self._jobs.pop(which)
         self._busy.discard(which)
         return Completed(run_id=which[0], try_number=which[1], time=job.close_time, status=job.status)

@@ -1,1 +1,1 @@
-"""Wall-clock deadlines: when they fall, whether they were met, and what to say when they were not."""
+"""Decides when deadlines fall, whether they were met, and what to say if not. `judging` is the entry."""

@@ -1,4 +1,4 @@
-"""What the monitor says, to someone who may just have been woken: what, when, why, and what to run next."""
+"""Words alarms, retractions and warnings for someone just woken: what, when, why, and what to run next."""
 
 import shlex
 from datetime import datetime
@@ -56,7 +56,7 @@ def violation_of(key: str, stored: StoredViolation) -> Violation:
 def alarm(key: str, stored: StoredViolation, why: str) -> Notice:
     zone = stored.timezone
     text = (
-        f"{_subject(key, stored.step)} did not {_verb(stored.violation_type)} by "
+        f"{_subject(key, stored.step)} did not {verb_for(stored.violation_type)} by "
         f"{_local(stored.expected_time, zone)}. It was due {_local(stored.nominal_time, zone)}. "
     )
     if stored.last_nominal_time is not None:
@@ -69,7 +69,7 @@ def retraction(key: str, stored: StoredViolation, happened_time: float) -> Notic
     zone = stored.timezone
     text = (
         f"All clear: {_subject(key, stored.step)}, due {_local(stored.nominal_time, zone)}, did "
-        f"{_verb(stored.violation_type)} in time, at {_local(happened_time, zone)}. Word of it came late."
+        f"{verb_for(stored.violation_type)} in time, at {_local(happened_time, zone)}. Word of it came late."
     )
     return _about(key, "sla.retracted", stored, text)
 
@@ -78,7 +78,7 @@ def warning(key: str, nominal_time: int, check: Check, run: Run | None, cause: C
     namespace, name = split_key(key)
     expected_time, command = check.time_for(nominal_time).expected_time, next_command(key, nominal_time)
     text = (
-        f"{_subject(key, check.step)} may not {_verb(check.violation_type)} by "
+        f"{_subject(key, check.step)} may not {verb_for(check.violation_type)} by "
         f"{_local(expected_time, check.timezone)}. It was due {_local(nominal_time, check.timezone)}. "
         f"Why: {why}. Next: {command}"
     )
@@ -116,7 +116,7 @@ def _subject(key: str, step: str) -> str:
     return f'Step "{step}" of {name}' if step else name
 
 
-def _verb(violation_type: str) -> str:
+def verb_for(violation_type: str) -> str:
     return "start" if violation_type == "START_TIME_BREACH" else "finish"
 
 

@@ -1,4 +1,4 @@
-"""Which due times have deadlines, going by the definition alone, and which of those have fallen."""
+"""Tracks which due times have deadlines, going by the definition alone, and which of those have passed."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from ...messages.definition import Definition
 from ..runs.model import Revision
 from ..times import Timetable, timetable
-from .deadlines import Check, checks_of
-from .model import DeadlineRange, DeadlineRecord, Span, Withdrawal
+from .deadlines import Check, checks_of, deadlines_apply
+from .model import DeadlineRange, DeadlineRecord, NominalSpan, Withdrawal
 
 # One pass covers at most this much, which bounds its cost after a clock has jumped by years.
 _MAX_PASS_SECONDS = 366 * 86_400
@@ -18,29 +18,27 @@ _MAX_PASS_SECONDS = 366 * 86_400
 def take_in_revisions(
     record: DeadlineRecord, revisions: Iterable[Revision], definitions: Mapping[int, Definition]
 ) -> DeadlineRecord:
-    """An era ends the stretch before it, whose due times keep their deadlines."""
+    """Returns the record with a new range for each revision that has deadlines.
+
+    A revision ends the range before it, whose due times keep their deadlines.
+    """
     for revision in revisions:
         # After a recovery, what became of the earlier runs is not known, or never happened.
         earlier = () if revision.recovered else record.ranges
-        # After a clock has stepped back, an era can begin among times that an earlier stretch has.
-        boundary = max([revision.after, *(time for s in earlier for time in (*s.cursors, s.until or 0))])
-        ranges = [s if s.until is not None else replace(s, until=boundary) for s in earlier]
+        # After a clock has jumped back, a revision can begin among times that an earlier range has.
+        boundary = max([revision.after, *(time for r in earlier for time in (*r.cursors, r.until or 0))])
+        ranges = [r if r.until is not None else replace(r, until=boundary) for r in earlier]
         if revision.status == "deleted":
-            ranges = [replace(s, deleted_time=s.deleted_time or revision.time) for s in ranges]
+            ranges = [replace(r, deleted_time=r.deleted_time or revision.time) for r in ranges]
         if revision.withdrawn_after is not None:
             withdrawal = Withdrawal(revision.withdrawn_after, revision.time)
-            ranges = [replace(s, withdrawal=s.withdrawal or withdrawal) for s in ranges]
-        checks = checks_of(definitions[revision.definition_revision])
-        if checks and revision.status in ("active", "paused_on_failure") and not revision.is_used_up:
+            ranges = [replace(r, withdrawal=r.withdrawal or withdrawal) for r in ranges]
+        number = revision.definition_revision
+        checks = checks_of(definitions[number])
+        if checks and deadlines_apply(revision):
             spans = [(late - 1, late) for late in revision.late_times]
             ranges += [
-                DeadlineRange(
-                    revision.definition_revision,
-                    (after,) * len(checks),
-                    after,
-                    until,
-                    revision.status != "active",
-                )
+                DeadlineRange(number, (after,) * len(checks), after, until, paused_on_failure=revision.paused)
                 for after, until in (*spans, (boundary, None))
             ]
         record = replace(record, revision=revision.number, ranges=tuple(ranges))
@@ -48,28 +46,24 @@ def take_in_revisions(
 
 
 def judged_until(record: DeadlineRecord) -> float:
-    """No nominal time up to this one has a deadline still to be judged."""
-    return min(
-        (cursor for deadline_range in record.ranges for cursor in deadline_range.cursors), default=math.inf
-    )
+    """Returns the nominal time up to which no deadline is still to be judged."""
+    return min((cursor for each in record.ranges for cursor in each.cursors), default=math.inf)
 
 
 def furthest_judged(record: DeadlineRecord) -> int:
-    """No nominal time past this one has had a deadline judged, or been passed over."""
-    return max((cursor for deadline_range in record.ranges for cursor in deadline_range.cursors), default=0)
+    """Returns the nominal time past which no deadline has been judged or passed over."""
+    return max((cursor for each in record.ranges for cursor in each.cursors), default=0)
 
 
 def next_time(deadline_range: DeadlineRange, table: Timetable, cursor: int) -> int | None:
-    time = table.next_after(cursor)
-    return (
-        time if time is not None and (deadline_range.until is None or time <= deadline_range.until) else None
-    )
+    time, until = table.next_after(cursor), deadline_range.until
+    return time if time is not None and (until is None or time <= until) else None
 
 
 def last_fallen(
     deadline_range: DeadlineRange, table: Timetable, check: Check, cursor: int, instant: float
 ) -> int:
-    """The last nominal time whose deadline has passed by `instant`, or the cursor if none past it has."""
+    """Returns the last nominal time whose deadline has passed by `instant`, or else the cursor."""
 
     def has_fallen(time: int | None) -> bool:
         return time is not None and check.time_for(time).limit <= instant
@@ -89,7 +83,7 @@ def last_fallen(
     return table.previous_before(low + 1) or first
 
 
-def last_unexcused(deadline_range: DeadlineRange, table: Timetable, check: Check, span: Span) -> int:
+def last_unexcused(deadline_range: DeadlineRange, table: Timetable, check: Check, span: NominalSpan) -> int:
     """Returns where a span ends without the held-back times that were withdrawn before their deadline."""
     if (withdrawal := deadline_range.withdrawal) is None:
         return span.last
@@ -99,17 +93,18 @@ def last_unexcused(deadline_range: DeadlineRange, table: Timetable, check: Check
 
 def fallen_spans(
     record: DeadlineRecord, definitions: Mapping[int, Definition], instant: float
-) -> Iterator[Span]:
+) -> Iterator[NominalSpan]:
+    """Yields the nominal times with a deadline that has passed by `instant` and has not been judged."""
     for deadline_range in record.ranges:
         definition = definitions[deadline_range.definition_revision]
         table = timetable(definition.times)
         for check, cursor in zip(checks_of(definition), deadline_range.cursors, strict=True):
             if (last := last_fallen(deadline_range, table, check, cursor, instant)) > cursor:
-                yield Span((table.next_after(cursor) or last) - 1, last)
+                yield NominalSpan((table.next_after(cursor) or last) - 1, last)
 
 
 def next_limit(deadline_range: DeadlineRange, definition: Definition) -> float | None:
-    """When its next deadline passes. None once all have been judged."""
+    """Returns when the range's next deadline passes, or None once all have been judged."""
     table = timetable(definition.times)
     times = (next_time(deadline_range, table, cursor) for cursor in deadline_range.cursors)
     pending = zip(checks_of(definition), times, strict=True)

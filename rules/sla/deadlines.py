@@ -1,4 +1,4 @@
-"""When a due time's deadlines fall."""
+"""Works out which deadlines a due time has, and when they fall."""
 
 import math
 from datetime import datetime, time, timedelta
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...messages.definition import CalendarFields, Deadline, Definition, TimeSpec
 from ...messages.violations import ViolationType
+from ..runs.model import Revision
 from ..times import Timetable, timetable
 
 
@@ -27,8 +28,13 @@ class Check(NamedTuple):
     timezone: str
 
     def time_for(self, nominal_time: int) -> DeadlineTime:
-        """Never falls as the nominal time rises."""
+        """Returns when the deadline falls. A later nominal time never has an earlier one."""
         return _time_for(self.deadline, self.follows, self.timezone, nominal_time)
+
+
+def deadlines_apply(revision: Revision) -> bool:
+    """Says whether the revision's due times have deadlines. A pause on failure does not lift them."""
+    return revision.status in ("active", "paused_on_failure") and not revision.is_used_up
 
 
 def checks_of(definition: Definition) -> list[Check]:
@@ -59,7 +65,7 @@ def _time_for(deadline: Deadline, follows: Deadline | None, timezone: str, nomin
 
 
 def _occurrences(second_of_day: int, timezone: str) -> Timetable:
-    """A daily fixed time, so that clock changes treat a deadline as they treat a due time."""
+    """Returns a daily timetable, so that clock changes treat a deadline as they treat a due time."""
     hour, minute, second = second_of_day // 3_600, second_of_day // 60 % 60, second_of_day % 60
     return timetable(
         TimeSpec(calendar=(CalendarFields(str(second), str(minute), str(hour)),), timezone=timezone)

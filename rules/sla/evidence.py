@@ -1,15 +1,18 @@
-"""What a nominal time's runs show: when a thing happened, and whose fault it is if that was too late."""
+"""Reads from a nominal time's runs when a thing happened, and whose fault it is if that was too late."""
 
 from collections.abc import Iterator, Sequence
 
+from ...messages.definition import Definition
 from ...messages.states import FAILED_STATES, Cause
 from ...messages.violations import ViolationType
 from ..runs.model import Run
 from ..runs.outcomes import fault_of_unsent
+from .alarms import CAUSE_EXPLANATIONS
+from .model import DeadlineRange
 
 
 def happened_time(runs: Sequence[Run], step: str, violation_type: ViolationType) -> float | None:
-    """The earliest start or success of the run or of its step, in any try or backfill."""
+    """Returns the earliest start or success of the run or of its step, in any try or backfill."""
     is_start = violation_type == "START_TIME_BREACH"
     times = (time for run in runs if not _ran_ahead(run) for time in _times(run, step, is_start))
     return min((time for time in times if time is not None), default=None)
@@ -23,11 +26,9 @@ def _ran_ahead(run: Run) -> bool:
 def _times(run: Run, step: str, is_start: bool) -> Iterator[float | None]:
     if step:
         if times := run.steps.get(step):
-            yield from (
-                (times.start_time, times.success_time, times.failure_time)
-                if is_start
-                else (times.success_time,)
-            )
+            yield times.success_time
+            if is_start:
+                yield from (times.start_time, times.failure_time)
     elif is_start:
         # Any word from a worker proves a start no later than itself.
         yield from (run.current_try.start_time, run.alive_time)
@@ -43,7 +44,7 @@ def automatic_run(runs: Sequence[Run]) -> Run | None:
 
 
 def is_withdrawn(run: Run) -> bool:
-    """By a person, or by the schedule's own limit. A pause on failure is neither."""
+    """Says whether a person or the schedule's own limit dropped the run. A pause on failure is neither."""
     return run.reason in ("paused", "deleted", "exhausted", "recovered") and run.cause is None
 
 
@@ -62,13 +63,14 @@ def is_excused(run: Run | None, limit: float, deleted_time: float | None) -> boo
 
 
 def could_have_met(runs: Sequence[Run], limit: float, deleted_time: float | None) -> bool:
+    """Says whether a time needs its own verdict: it is excused, or a run existed in time and was sent."""
     return any(
         is_excused(run, limit, deleted_time) or (run.attempt >= 1 and existed_by(run, limit)) for run in runs
     )
 
 
 def existed_by(run: Run, limit: float) -> bool:
-    """A watched job can have run while no node was up to make its row."""
+    """Says whether the run had a row by `limit`, or had begun without one, as a watched job can."""
     return run.buffered_time <= limit or _started_by(run, limit)
 
 
@@ -80,8 +82,8 @@ def _closed_by(run: Run, limit: float) -> bool:
     return run.close_time is not None and run.close_time <= limit
 
 
-def cause_of(run: Run, step: str, limit: float) -> Cause:
-    """Goes by where the run was when the deadline passed."""
+def _cause_of(run: Run, step: str, limit: float) -> Cause:
+    """Returns the cause of a violation, going by where the run was when the deadline passed."""
     has_ended = _closed_by(run, limit)
     if _started_by(run, limit):
         failure_times = [past.close_time for past in run.earlier_tries[:1]]
@@ -104,3 +106,32 @@ def cause_of(run: Run, step: str, limit: float) -> Cause:
     if run.was_deferred and (run.attempt < 1 or run.desired_time > limit):
         return "previous_run"
     return "scheduler_delay"
+
+
+def blame(
+    deadline_range: DeadlineRange, definition: Definition, run: Run | None, step: str, limit: float
+) -> tuple[Cause, str]:
+    """Returns the cause of a violation or of a risk, and the same in words for a notice."""
+    was_skipped_for_a_failure = run is not None and (run.reason, run.cause) == ("paused", "job_failed")
+    if deadline_range.paused_on_failure or was_skipped_for_a_failure:
+        return "job_failed", "the schedule is paused because an earlier run failed"
+    cause = "scheduler_delay" if run is None else _cause_of(run, step, limit)
+    if not definition.capabilities.is_sent and cause in ("scheduler_delay", "no_worker"):
+        return "no_worker", "the job, which is started elsewhere, has not reported"
+    if run is None:
+        jitter = ", or its jitter outlasts the deadline" if definition.jitter_seconds else ""
+        return cause, f"no run had been created; the scheduler was down or behind{jitter}"
+    why = CAUSE_EXPLANATIONS[cause]
+    if run.reason is not None and not is_withdrawn(run):
+        why = f"it was {run.state} ({run.reason}), as {why}"
+    elif cause == "scheduler_delay" and run.actual_time > limit:
+        why = "its jitter, or an `at` that was put late, held it until after the deadline"
+    elif cause == "job_slow" and step and run.state == "succeeded" and step not in run.steps:
+        why = "the run succeeded without reporting this step"
+    elif cause == "no_worker":
+        why += f" from the queue {definition.queue}"
+    elif cause == "job_failed" and (
+        error := run.current_try.error or (run.earlier_tries and run.earlier_tries[-1].error)
+    ):
+        why += f" ({' '.join(error[:200].split())})"
+    return cause, why

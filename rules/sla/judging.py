@@ -1,16 +1,24 @@
-"""One step of the SLA monitor for one schedule: its record and the evidence in, a judgement out."""
+"""Judges one schedule's deadlines: those that have passed were met or breached.
 
-from collections.abc import Iterable, Mapping
+`judge` is the SLA monitor's transition. A later event can still prove a violation wrong, and retract it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, time, timedelta
 
 from msgspec.structs import replace
 
 from ...messages.definition import Definition
-from ..times import timetable
-from . import risks
-from .deadline_ranges import fallen_spans, next_limit
-from .evidence import automatic_run
-from .model import DeadlineRecord, Evidence, Judgement, Span
-from .verdicts import MAX_SINGLE_VERDICTS, judge_range, review
+from ..runs.model import Run
+from ..times import Timetable, timetable
+from . import alarms, risks
+from .deadline_ranges import fallen_spans, last_fallen, last_unexcused, next_limit
+from .deadlines import Check, checks_of
+from .evidence import automatic_run, blame, could_have_met, existed_by, happened_time, is_excused
+from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan, StoredViolation, Tally
+
+# With more due times than this in one pass, those that never had a chance are one violation with a count.
+_MAX_SINGLE_VERDICTS = 100
 
 
 def spans_to_read(
@@ -18,42 +26,40 @@ def spans_to_read(
     definitions: Mapping[int, Definition],
     dirty_times: Iterable[int],
     watermark: float,
-) -> set[Span]:
-    """The nominal times whose runs `judge` will look at."""
-    spans = {Span(time - 1, time) for time in dirty_times}
+) -> set[NominalSpan]:
+    """Returns the nominal times whose runs `judge` will look at."""
+    spans = {NominalSpan(time - 1, time) for time in dirty_times}
     spans.update(fallen_spans(record, definitions, watermark))
     spans.update(risks.spans_to_look_at(record, definitions, watermark))
     return spans
 
 
-def count_backlog(spans: Iterable[Span], definitions: Mapping[int, Definition]) -> int:
+def count_backlog(spans: Iterable[NominalSpan], definitions: Mapping[int, Definition]) -> int:
     """Returns about how many verdicts it takes to judge those spans that have several due times."""
     return sum(
-        min(MAX_SINGLE_VERDICTS, max(timetable(d.times).count_between(*span) for d in definitions.values()))
+        min(_MAX_SINGLE_VERDICTS, max(timetable(d.times).count_between(*span) for d in definitions.values()))
         for span in spans
         if span.last - span.after > 1
     )
 
 
 def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: float) -> Judgement:
-    """Judges the deadlines that had passed by `watermark`, and what has changed about the touched times."""
+    """Judges the deadlines that had passed by `watermark`, and what has changed about the dirty times."""
     out = Judgement(record)
     for violation in evidence.violations:
         review(out, violation, evidence.runs.get(violation.nominal_time, []), now)
-    dirty_times = [
-        run for time in evidence.dirty_times if (run := automatic_run(evidence.runs.get(time, [])))
-    ]
-    for run in dirty_times:
+    changed = [run for time in evidence.dirty_times if (run := automatic_run(evidence.runs.get(time, [])))]
+    for run in changed:
         risks.warn_if_over(out, run, evidence, now)
         risks.warn_if_retry_is_late(out, run, evidence, now)
 
     ranges = []
     for deadline_range in record.ranges:
         deadline_range = risks.look_ahead(out, deadline_range, evidence, watermark, now)
-        ranges.append(judge_range(out, deadline_range, evidence, watermark, now))
+        ranges.append(_judge_range(out, deadline_range, evidence, watermark, now))
     # Durations come last: what was read was chosen by the ones known before.
     record = out.record
-    for run in dirty_times:
+    for run in changed:
         record = risks.sample_duration(record, run)
 
     kept, wake_times = [], []
@@ -65,3 +71,146 @@ def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: flo
     record = replace(record, ranges=tuple(kept), wake_time=min(wake_times, default=None))
     out.record = replace(record, warned=risks.forget_old_warnings(record)) if record.warned else record
     return out
+
+
+def _judge_range(
+    out: Judgement, deadline_range: DeadlineRange, evidence: Evidence, watermark: float, now: float
+) -> DeadlineRange:
+    """Judges the range's deadlines that had passed by `watermark`, and returns it with its cursors moved."""
+    definition = evidence.definitions[deadline_range.definition_revision]
+    table = timetable(definition.times)
+    cursors = []
+    for check, cursor in zip(checks_of(definition), deadline_range.cursors, strict=True):
+        last = last_fallen(deadline_range, table, check, cursor, watermark)
+        if evidence.complete_until is not None:
+            last = max(cursor, min(last, evidence.complete_until))
+        if (until := last_unexcused(deadline_range, table, check, NominalSpan(cursor, last))) > cursor:
+            _Verdicts(out, deadline_range, definition, check, evidence, now).judge(NominalSpan(cursor, until))
+        cursors.append(last)
+    return replace(deadline_range, cursors=tuple(cursors))
+
+
+def review(out: Judgement, violation: StoredViolation, runs: Sequence[Run], now: float) -> None:
+    """Notes when a late thing finally happened, and retracts the violation if that was in time after all."""
+    happened = happened_time(runs, violation.step, violation.violation_type)
+    is_final = violation.retracted_time is not None or violation.count > 1
+    if is_final or happened in (None, violation.happened_time):
+        return
+    violation = replace(violation, happened_time=happened)
+    if happened is not None and happened <= violation.limit:
+        violation = replace(violation, retracted_time=now)
+        nominal_time, what = violation.nominal_time, (violation.day, violation.step, violation.violation_type)
+        out.tallies.append(Tally(*what, violation.cause, -1, nominal_time, nominal_time))
+        out.tallies.append(Tally(*what, "met", 1, nominal_time, nominal_time, violation.margin_seconds))
+        out.notices.append(alarms.retraction(out.record.key, violation, happened))
+    out.changed_violations.append(violation)
+
+
+class _Verdicts:
+    """Judges one check, over the due times whose deadline has just passed."""
+
+    def __init__(
+        self,
+        out: Judgement,
+        deadline_range: DeadlineRange,
+        definition: Definition,
+        check: Check,
+        evidence: Evidence,
+        now: float,
+    ) -> None:
+        self._out = out
+        self._range = deadline_range
+        self._definition = definition
+        self._table = timetable(definition.times)
+        self._check = check
+        self._runs = evidence.runs
+        self._now = now
+
+    def judge(self, span: NominalSpan) -> None:
+        table = self._table
+        times: list[int] = []
+        time = table.next_after(span.after)
+        while time is not None and time <= span.last and len(times) <= _MAX_SINGLE_VERDICTS:
+            times.append(time)
+            time = table.next_after(time)
+        if len(times) <= _MAX_SINGLE_VERDICTS:
+            for time in times:
+                self._judge_one(time)
+            return
+        after = span.after
+        for time in sorted(time for time in self._runs if span.after < time <= span.last):
+            is_due = table.next_after(time - 1) == time
+            limit = self._check.time_for(time).limit
+            if is_due and could_have_met(self._runs[time], limit, self._range.deleted_time):
+                self._raise_all(NominalSpan(after, time - 1))
+                self._judge_one(time)
+                after = time
+        self._raise_all(NominalSpan(after, span.last))
+
+    def _judge_one(self, nominal_time: int) -> None:
+        check, runs = self._check, self._runs.get(nominal_time, [])
+        limit = check.time_for(nominal_time).limit
+        happened = happened_time(runs, check.step, check.violation_type)
+        day = _day_of(self._table, nominal_time)
+        if happened is not None and happened <= limit:
+            self._tally(day, "met", 1, nominal_time, nominal_time, limit - happened)
+        elif not is_excused(automatic_run(runs), limit, self._range.deleted_time):
+            self._tally(day, self._raise(nominal_time, happened).cause, 1, nominal_time, nominal_time)
+
+    def _raise_all(self, span: NominalSpan) -> None:
+        """Raises one violation for all the due times of the span."""
+        days = list(_by_day(self._table, span))
+        count = sum(count for *_, count in days)
+        if count == 1:
+            self._judge_one(days[0][0])
+        elif count:
+            violation = self._raise(days[0][0], None, count, days[-1][1])
+            for first, last, its_count in days:
+                self._tally(_day_of(self._table, first), violation.cause, its_count, first, last)
+
+    def _raise(
+        self, nominal_time: int, happened: float | None, count: int = 1, last: int | None = None
+    ) -> StoredViolation:
+        check, run = self._check, automatic_run(self._runs.get(nominal_time, []))
+        expected_time, limit = check.time_for(nominal_time)
+        if run is not None and run.actual_time <= limit and not existed_by(run, limit):
+            run = None  # after an outage, the verdict does not depend on whether the catch-up came first
+        cause, why = blame(self._range, self._definition, run, check.step, limit)
+        violation = StoredViolation(
+            nominal_time=nominal_time,
+            step=check.step,
+            violation_type=check.violation_type,
+            run_id=run.run_id if run else None,
+            expected_time=expected_time,
+            limit=limit,
+            detected_time=self._now,
+            cause=cause,
+            timezone=check.timezone,
+            day=_day_of(self._table, nominal_time),
+            happened_time=happened,
+            count=count,
+            last_nominal_time=last,
+        )
+        self._out.new_violations.append(violation)
+        self._out.notices.append(alarms.alarm(self._out.record.key, violation, why))
+        return violation
+
+    def _tally(
+        self, day: str, outcome: str, count: int, first: int, last: int, margin: float | None = None
+    ) -> None:
+        step, violation_type = self._check.step, self._check.violation_type
+        self._out.tallies.append(Tally(day, step, violation_type, outcome, count, first, last, margin))
+
+
+def _day_of(table: Timetable, nominal_time: int) -> str:
+    return datetime.fromtimestamp(nominal_time, table.zone).date().isoformat()
+
+
+def _by_day(table: Timetable, span: NominalSpan) -> Iterator[tuple[int, int, int]]:
+    """Yields the first due time, the last and their count, for each local day of the span that has any."""
+    first = table.next_after(span.after)
+    while first is not None and first <= span.last:
+        tomorrow = datetime.fromtimestamp(first, table.zone).date() + timedelta(days=1)
+        end = max(first, min(span.last, int(datetime.combine(tomorrow, time(), table.zone).timestamp()) - 1))
+        yield first, table.previous_before(end + 1) or first, table.count_between(first - 1, end)
+        first = table.next_after(end)

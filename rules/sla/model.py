@@ -1,4 +1,4 @@
-"""The SLA monitor's state. It is stored by position, so fields are only ever appended."""
+"""Holds the SLA monitor's records. They are stored by position, so fields are only ever appended."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -20,21 +20,23 @@ class Withdrawal(Struct, frozen=True, array_like=True):
 
 
 class DeadlineRange(Struct, frozen=True, array_like=True):
-    """The due times of one era that still have a deadline to be judged."""
+    """The due times of one revision that still have a deadline to be judged."""
 
     definition_revision: int
     # For each of the definition's checks, the nominal time up to which it has been judged.
     cursors: tuple[int, ...]
     risk_cursor: int
-    until: int | None = None  # None while the era lasts
+    until: int | None = None  # None while the revision lasts
     paused_on_failure: bool = False
-    deleted_time: float | None = None  # when the schedule was first deleted after this era
+    deleted_time: float | None = None  # when the schedule was first deleted after this revision
     withdrawal: Withdrawal | None = None
 
 
 class DeadlineRecord(Struct, frozen=True, array_like=True):
+    """All that the monitor keeps about one schedule."""
+
     key: str
-    revision: int = 0  # the last era taken in
+    revision: int = 0  # the last revision taken in
     ranges: tuple[DeadlineRange, ...] = ()
     wake_time: float | None = None
     recent_seconds: tuple[float, ...] = ()  # how long its latest successes took
@@ -44,7 +46,7 @@ class DeadlineRecord(Struct, frozen=True, array_like=True):
 
 
 class StoredViolation(Struct, frozen=True, array_like=True):
-    """A row of the violation table."""
+    """A violation as its row holds it. `alarms.violation_of` makes the wire's `Violation` of it."""
 
     nominal_time: int
     step: str
@@ -80,7 +82,7 @@ class Tally(NamedTuple):
     margin_nominal_time: int | None = None  # where it is not the first
 
 
-class Span(NamedTuple):
+class NominalSpan(NamedTuple):
     """The nominal times after one, up to and including another."""
 
     after: int
@@ -95,11 +97,13 @@ class Evidence(Struct, frozen=True):
     runs: dict[int, list[Run]] = {}
     # Set where a span held more rows than were read: nothing past it may be judged yet.
     complete_until: int | None = None
-    dirty_times: list[int] = []
-    violations: list[StoredViolation] = []  # those of the touched times
+    dirty_times: list[int] = []  # those whose runs have changed since the last judgement
+    violations: list[StoredViolation] = []  # those of the dirty times
 
 
 class Judgement(Struct):
+    """A schedule's new record, and what is to be committed with it."""
+
     record: DeadlineRecord
     new_violations: list[StoredViolation] = []
     changed_violations: list[StoredViolation] = []
@@ -108,7 +112,7 @@ class Judgement(Struct):
 
 
 def merged(tallies: Iterable[Tally]) -> list[Tally]:
-    """One for each row of the totals, since a statement can add to a row only once."""
+    """Adds up the tallies for each row of the totals, since a statement can add to a row only once."""
     rows: dict[tuple[str, ...], Tally] = {}
     for tally in tallies:
         if other := rows.get(tally[:4]):

@@ -1,4 +1,4 @@
-"""Warnings ahead of a deadline: the run has failed or been dropped, or has too little time left."""
+"""Warns ahead of a deadline if the run has failed or been dropped, or has too little time left."""
 
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,11 +10,10 @@ from ...messages.states import Cause
 from ..runs.model import Run
 from ..times import timetable
 from . import alarms
-from .deadline_ranges import next_time
+from .deadline_ranges import judged_until, next_time
 from .deadlines import Check, checks_of
-from .evidence import automatic_run, happened_time, is_excused, is_withdrawn
-from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, Span
-from .verdicts import blame
+from .evidence import automatic_run, blame, happened_time, is_excused, is_withdrawn
+from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan
 
 _MIN_SAMPLES = 3
 _MAX_SAMPLES = 10
@@ -25,6 +24,7 @@ _MAX_WARNINGS_KEPT = 100
 
 
 def sample_duration(record: DeadlineRecord, run: Run) -> DeadlineRecord:
+    """Returns the record with the run's duration among the recent ones, if the run is a new success."""
     current = run.current_try
     began = current.start_time or current.sent_time
     if run.state != "succeeded" or run.nominal_time <= record.last_sampled or not (began and run.close_time):
@@ -36,7 +36,7 @@ def sample_duration(record: DeadlineRecord, run: Run) -> DeadlineRecord:
 
 
 def warn_if_over(out: Judgement, run: Run, evidence: Evidence, now: float) -> None:
-    """For a run that has just changed. Unless someone steps in, nothing more will happen to a closed one."""
+    """Warns if a run that has just changed closed without success, with a deadline still ahead."""
     if run.is_open or run.state == "succeeded" or is_withdrawn(run):
         return
     nominal_time = run.last_nominal_time or run.nominal_time
@@ -45,23 +45,21 @@ def warn_if_over(out: Judgement, run: Run, evidence: Evidence, now: float) -> No
         definition = evidence.definitions[deadline_range.definition_revision]
         if ahead := _checks_ahead(deadline_range, definition, nominal_time, runs, now):
             check = min(ahead, key=lambda check: check.time_for(nominal_time).limit)
-            cause, why = blame(
-                deadline_range, definition, run, check.step, check.time_for(nominal_time).limit
-            )
+            limit = check.time_for(nominal_time).limit
+            cause, why = blame(deadline_range, definition, run, check.step, limit)
             _warn(out, nominal_time, check, run, cause, why)
 
 
 def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: float) -> None:
-    """For a run that has just changed. A try can fail after `look_ahead` found it on course."""
+    """Warns if a try failed too late for the next, which can happen after `look_ahead` found it on course."""
     usual_seconds = _usual_seconds(out.record)
     if usual_seconds is None or not (run.is_open and run.earlier_tries):
         return
+    runs = evidence.runs[run.nominal_time]
     for deadline_range in out.record.ranges:
         definition = evidence.definitions[deadline_range.definition_revision]
         check = _end_check(definition)
-        ahead = _checks_ahead(
-            deadline_range, definition, run.nominal_time, evidence.runs[run.nominal_time], now
-        )
+        ahead = _checks_ahead(deadline_range, definition, run.nominal_time, runs, now)
         if check is None or check not in ahead:
             continue
         if run.earlier_tries[-1].close_time + usual_seconds > check.time_for(run.nominal_time).limit:
@@ -72,7 +70,7 @@ def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: flo
 def _checks_ahead(
     deadline_range: DeadlineRange, definition: Definition, nominal_time: int, runs: Sequence[Run], now: float
 ) -> list[Check]:
-    """The deadlines of that time that have neither passed nor been met."""
+    """Returns the deadlines of that time that have not passed, been met or been excused."""
     return [
         check
         for check, cursor in zip(checks_of(definition), deadline_range.cursors, strict=True)
@@ -91,36 +89,29 @@ def next_look_time(
 
 def spans_to_look_at(
     record: DeadlineRecord, definitions: Mapping[int, Definition], instant: float
-) -> Iterator[Span]:
+) -> Iterator[NominalSpan]:
     for deadline_range in record.ranges:
-        if times := _times_to_look_at(
-            record, deadline_range, definitions[deadline_range.definition_revision], instant
-        ):
-            yield Span(times[0] - 1, times[-1])
+        definition = definitions[deadline_range.definition_revision]
+        if times := _times_to_look_at(record, deadline_range, definition, instant):
+            yield NominalSpan(times[0] - 1, times[-1])
 
 
 def look_ahead(
     out: Judgement, deadline_range: DeadlineRange, evidence: Evidence, watermark: float, now: float
 ) -> DeadlineRange:
-    """Looks at each run once, at the last moment when a run of the usual length could still begin."""
+    """Warns of runs that are behind. Each is looked at once, when one of the usual length must begin."""
     definition = evidence.definitions[deadline_range.definition_revision]
     check, usual_seconds = _end_check(definition), _usual_seconds(out.record)
     if check is None or usual_seconds is None or evidence.complete_until is not None:
         return deadline_range
+    withdrawal, deleted_time = deadline_range.withdrawal, deadline_range.deleted_time
     for nominal_time in _times_to_look_at(out.record, deadline_range, definition, watermark):
         deadline_range = replace(deadline_range, risk_cursor=nominal_time)
         runs, limit = evidence.runs.get(nominal_time, []), check.time_for(nominal_time).limit
         run = automatic_run(runs)
         has_succeeded = happened_time(runs, "", "END_TIME_BREACH") is not None
-        was_withdrawn = (
-            deadline_range.withdrawal is not None and nominal_time > deadline_range.withdrawal.after
-        )
-        if (
-            limit <= now
-            or has_succeeded
-            or was_withdrawn
-            or is_excused(run, limit, deadline_range.deleted_time)
-        ):
+        was_withdrawn = withdrawal is not None and nominal_time > withdrawal.after
+        if limit <= now or has_succeeded or was_withdrawn or is_excused(run, limit, deleted_time):
             continue
         beginnings = (_try_began(each, out.record.reports_starts) for each in runs if each.is_open)
         began = min((time for time in beginnings if time is not None), default=None)
@@ -133,26 +124,22 @@ def look_ahead(
 
 
 def _try_began(run: Run, reports_starts: bool) -> float | None:
-    """Where workers report only completions, a start that was sent has to pass for one that began."""
+    """Returns when the try began. Where workers report only completions, its sending has to pass for that."""
     current = run.current_try
-    if current.start_time is None and (
-        run.state == "running" or (run.state == "queued" and not reports_starts)
-    ):
+    may_have_begun = run.state == "running" or (run.state == "queued" and not reports_starts)
+    if current.start_time is None and may_have_begun:
         return current.sent_time or run.dispatch_time
     return current.start_time
 
 
 def forget_old_warnings(record: DeadlineRecord) -> tuple[int, ...]:
-    judged = min(
-        (cursor for deadline_range in record.ranges for cursor in deadline_range.cursors), default=None
-    )
-    return () if judged is None else tuple(time for time in record.warned if time > judged)
+    judged = judged_until(record)
+    return tuple(time for time in record.warned if time > judged)
 
 
 def _end_check(definition: Definition) -> Check | None:
-    return next(
-        (c for c in checks_of(definition) if not c.step and c.violation_type == "END_TIME_BREACH"), None
-    )
+    ends = (check for check in checks_of(definition) if check.violation_type == "END_TIME_BREACH")
+    return next((check for check in ends if not check.step), None)
 
 
 def _usual_seconds(record: DeadlineRecord) -> float | None:
@@ -162,7 +149,7 @@ def _usual_seconds(record: DeadlineRecord) -> float | None:
 def _looks(
     record: DeadlineRecord, deadline_range: DeadlineRange, definition: Definition
 ) -> Iterator[tuple[int, float]]:
-    """The nominal times to come, each with when to look at it."""
+    """Yields the nominal times to come, each with when to look at it."""
     usual_seconds = _usual_seconds(record)
     if usual_seconds is None or (check := _end_check(definition)) is None:
         return

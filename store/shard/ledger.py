@@ -6,7 +6,7 @@ from ...messages.commands import Listing
 from ...messages.names import RunKey, parse_run_id, shard_of
 from ...messages.states import OPEN_STATES, OpenState
 from ...rules.runs.model import Run
-from ...rules.sla.model import Span
+from ...rules.sla.model import NominalSpan
 from ..database import Database
 from ..queries.filters import Filter
 from ..records import unpack_run
@@ -48,7 +48,7 @@ class Ledger:
         return {time for (time,) in self._database.rows("times_not_to_repeat", (key, first, last))}
 
     def in_spans(
-        self, spans: Iterable[tuple[str, Span]]
+        self, spans: Iterable[tuple[str, NominalSpan]]
     ) -> tuple[dict[str, dict[int, list[Run]]], dict[str, int]]:
         """Automatic and backfilled runs by schedule and nominal time. Where a span holds too many to read
         at once, the second result gives the nominal time up to which that schedule's are complete.

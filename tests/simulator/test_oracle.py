@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dueline.rules.sla import verdicts
+from dueline.rules.sla import judging
 from tests.simulator.oracle import Oracle
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise
@@ -47,7 +47,7 @@ def test_an_excused_deadline_without_an_alarm_passes(world, command, time, excus
 
 @EXCUSES
 def test_an_alarm_for_an_excused_deadline_is_caught(world, monkeypatch, command, time, excuse):
-    monkeypatch.setattr(verdicts, "is_excused", lambda *_: False)
+    monkeypatch.setattr(judging, "is_excused", lambda *_: False)
     with pytest.raises(BrokenPromise, match=excuse) as caught:
         check_deadlines_after(world, command, time)
     assert caught.value.promise == "an excused deadline has no violation"

@@ -1,4 +1,4 @@
-"""What `doctor` knows about one schedule, and what it can find there."""
+"""Holds what `doctor` knows about one schedule, and the symptoms that it can find there."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -28,6 +28,8 @@ class WorkQueue(NamedTuple):
 
 
 class Case(Struct, frozen=True, kw_only=True, dict=True):
+    """One schedule with its recent history, and the state of its queues and its shard."""
+
     now: float
     since: float
     record: ScheduleRecord
@@ -47,7 +49,7 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def recent(self) -> list[Run]:
-        """Those that are open, or that anything has happened to from `since` on."""
+        """Returns the runs that are open, or that anything has happened to from `since` on."""
         return [run for run in self.runs if self.is_recent(run)]
 
     @cached_property
@@ -56,18 +58,17 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def longest_success(self) -> float | None:
-        return max(
-            (duration(r, self.now) for r in self.known.values() if r.state == "succeeded"), default=None
-        )
+        successes = (run for run in self.known.values() if run.state == "succeeded")
+        return max((duration(run, self.now) for run in successes), default=None)
 
     @cached_property
     def longest_taken(self) -> float | None:
-        """Of the runs that a worker is known to have had, open ones too."""
+        """Returns the longest duration of the runs that a worker is known to have had, open ones too."""
         return max((duration(run, self.now) for run in self.known.values() if was_taken(run)), default=None)
 
     @cached_property
     def workers_announce(self) -> bool:
-        """Whether they say so as soon as they take a start. Celery's hold several before they begin any."""
+        """Says whether workers report a start as soon as they take it. Celery's hold several first."""
         if self.definition.protocol == "celery":
             return False
         taken = sorted(filter(was_taken, self.known.values()), key=lambda run: run.buffered_time)
@@ -84,14 +85,17 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
         return self.known.get(run.blocked_by or "")
 
     def severity_of_past(self, troubled: Sequence[Run]) -> Severity:
-        """For trouble that has lost no due time for good, or that the schedule's own policy allows."""
+        """Rates trouble that lost no due time for good, or that the policy allows: "info" once it is over."""
         last = max(run.nominal_time for run in troubled)
         followers = sum(run.nominal_time > last and not run.manual for run in self.runs)
         return "info" if followers >= RECOVERY_RUNS else "warning"
 
 
 class Symptom(NamedTuple):
-    """`weight` orders schedules with the same symptom. `fault` is set where it is not the code's usual."""
+    """One thing that is wrong with one schedule.
+
+    `weight` orders schedules with the same symptom. `fault` is set where it is not the code's usual one.
+    """
 
     code: FindingCode
     severity: Severity

@@ -1,15 +1,16 @@
 """Puts the answer of `doctor` together: one finding for each kind of symptom, worst first."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import get_args
 
-from ....messages.amounts import counted
+from ....messages.amounts import counted, format_duration
 from ....messages.diagnoses import Affected, Finding, FindingCode, Severity
 from ....messages.names import name_of, split_key
+from ....rules.runs.model import Run
+from ..run_times import callback_latency, first_sent_time, generate_latency
 from .cases import Case, Symptom
 from .job_symptoms import job_symptoms
-from .latencies import figures
 from .overlap_symptoms import overlap_symptoms
 from .queue_symptoms import queue_symptoms
 from .remedies import REMEDIES
@@ -56,7 +57,7 @@ def _finding(code: FindingCode, found: list[_Found], general: tuple[Severity, st
     evidence = [general and general[1], *(symptom.evidence for _, symptom in named)]
     # What is stuck right now has not yet left a delay in the ledger.
     if code in _TOLD_BY_DELAYS and named[0][1].severity != "critical":
-        evidence.insert(0, figures(named[0][0]))
+        evidence.insert(0, _delay_figures(named[0][0]))
     lines = list(dict.fromkeys(filter(None, evidence)))[:_MAX_EVIDENCE_LINES]
     remedy = REMEDIES[code]
     return Finding(
@@ -72,3 +73,24 @@ def _finding(code: FindingCode, found: list[_Found], general: tuple[Severity, st
         schedule_count=len(worst),
         remedy=remedy.remedy,
     )
+
+
+def _delay_figures(case: Case) -> str | None:
+    """Returns a sentence with the four delays that tell the faults apart."""
+    runs = [run for run in case.recent if not run.manual]
+    if not runs:
+        return None
+
+    def worst(measure: Callable[[Run], float]) -> str:
+        return format_duration(max(map(measure, runs)))
+
+    return (
+        f"{name_of(case.record.key)}, at worst: generate latency {worst(generate_latency)}, "
+        f"action delay {worst(lambda run: _sent_after(run, run.desired_time))}, "
+        f"end-to-end delay {worst(lambda run: _sent_after(run, run.actual_time))}, "
+        f"callback latency {worst(callback_latency)}."
+    )
+
+
+def _sent_after(run: Run, time: float) -> float:
+    return (first_sent_time(run) or time) - time

@@ -1,4 +1,4 @@
-"""Faults that show in a job's own runs."""
+"""Finds runs that stay open too long, keep failing or miss their deadlines."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -24,7 +24,7 @@ def job_symptoms(case: Case) -> Iterator[Symptom]:
         if detail := open_too_long(case, run):
             yield Symptom("run_open_too_long", "warning", detail, run, duration(run, case.now))
     yield from _failures(case)
-    standing = [b for b in case.violations if b.retracted_time is None and b.detected_time >= case.since]
+    standing = [v for v in case.violations if v.retracted_time is None and v.detected_time >= case.since]
     if standing:
         count, newest = sum(violation.count for violation in standing), standing[0]
         detail = f"{counted(count, 'deadline')} missed, the last with the cause {newest.cause}"
@@ -33,7 +33,7 @@ def job_symptoms(case: Case) -> Iterator[Symptom]:
 
 
 def open_too_long(case: Case, run: Run) -> str | None:
-    """Says by what measure, if it is."""
+    """Returns words on why the run has been open too long, or None if it has not."""
     if run.state != "running" or may_have_finished(case, run):
         return None
     age = duration(run, case.now)
@@ -59,9 +59,8 @@ def _failures(case: Case) -> Iterator[Symptom]:
     last = streak[0] if streak else None
     error = f": {excerpt(last.current_try.error)}" if last and last.current_try.error else ""
     if case.record.status == "paused_on_failure":
-        yield Symptom(
-            "failing_runs", "warning", f"it paused itself after a failure{error}", last, len(streak)
-        )
+        detail = f"it paused itself after a failure{error}"
+        yield Symptom("failing_runs", "warning", detail, last, len(streak))
     elif last and len(streak) >= _FAILURES_IN_A_ROW and case.is_recent(last):
         detail = f"its last {len(streak):,} runs failed, the newest as {last.reason or last.state}{error}"
         yield Symptom("failing_runs", "warning", detail, last, len(streak))

@@ -1,14 +1,13 @@
-"""Starts that waited, or were dropped, because another run held the slot."""
+"""Finds starts that waited, or were dropped, because another run held the slot."""
 
 from collections.abc import Iterator
 from itertools import groupby
 
 from ....messages.amounts import counted, format_duration
 from ....rules.runs.model import Run
-from ..run_times import began, duration, was_taken
+from ..run_times import began, duration, overlap_wait, was_taken
 from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times, fault_of
 from .job_symptoms import open_too_long
-from .latencies import overlap_wait
 from .queue_symptoms import is_with_a_worker
 from .system_symptoms import may_have_finished
 
@@ -74,7 +73,7 @@ def _dropped_behind_the_job(case: Case) -> Iterator[Symptom]:
 
 
 def _waiting_behind_the_job(case: Case) -> Iterator[Symptom]:
-    """After an outage, starts queue up behind a job that is quick enough. That is not its fault."""
+    """Finds starts that wait for a slow job. A quick job is not blamed for those that an outage piles up."""
     waits = [
         run
         for run in case.recent
@@ -101,7 +100,7 @@ def _stopped_its_blocker(case: Case, run: Run) -> bool:
 
 
 def _is_behind_the_job(case: Case, run: Run) -> bool:
-    """Whether a worker really was at work on what held the slot, in the ordinary way."""
+    """Says whether a worker really was at work, in the ordinary way, on the run that held the slot."""
     blocker = case.blocker_of(run)
     if blocker is None:
         return run.policy == "allow_all" and case.longest_taken is not None

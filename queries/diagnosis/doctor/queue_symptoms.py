@@ -1,4 +1,4 @@
-"""Starts that were sent, and that no worker has taken."""
+"""Finds starts that were sent, and that no worker has taken."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ def queue_symptoms(case: Case) -> Iterator[Symptom]:
 
 
 def runs_to_look_for(runs: list[Run], now: float) -> list[Run]:
-    """Whose queues are worth a look: the starts longest queued, and the last that expects no completion."""
+    """Returns the runs whose queues are worth a look: the longest queued, and the last that ended as sent."""
     old = [
         run
         for run in runs
@@ -43,7 +43,7 @@ def runs_to_look_for(runs: list[Run], now: float) -> list[Run]:
 
 
 def is_with_a_worker(case: Case, run: Run) -> bool:
-    """Whether a queued start is, for all that can be told, being run by a worker that has said nothing."""
+    """Says whether a queued start seems to be running on a worker that has reported nothing."""
     queue = case.queues.get(run.run_id)
     if queue is None or queue.depth is None or case.workers_announce:
         return False
@@ -74,7 +74,7 @@ def _was_queued(blocker: Run, dropped: Run) -> bool:
 
 
 def _is_deserted(queue: WorkQueue) -> bool:
-    """A worker that is full unsubscribes, so a queue with runs going on is not deserted."""
+    """Says whether starts wait with no worker. A full worker unsubscribes, so a running run proves one."""
     depth = queue.depth
     return depth is not None and depth.ready > 0 and not depth.consumers and not queue.has_running_runs
 

@@ -21,9 +21,9 @@ from ....rules.runs.recovery import FUTURE_SECONDS
 from ....store.queries.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
 from ....store.store import Store
 from ..live_state import DepthOf, queue_name, unowned_shards
+from ..run_times import generate_latency
 from .cases import LATE_SECONDS, Case, WorkQueue
 from .findings import findings_of
-from .latencies import generate_latency
 from .queue_symptoms import runs_to_look_for
 
 _DEFAULT_SPAN_SECONDS = 3_600.0

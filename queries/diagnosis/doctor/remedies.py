@@ -1,4 +1,4 @@
-"""What each finding means, whose fault it usually is, and what to do. Causes come before their effects."""
+"""Lists what each finding means, whose fault it usually is, and what to do. Causes come before effects."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Faults of Dueline itself, or of its broker or its clocks."""
+"""Finds faults of Dueline itself, of its broker and of its clocks."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,16 @@ from ....messages.amounts import counted, format_duration
 from ....messages.celery_tasks import is_queue_missing
 from ....rules.runs.model import Run
 from ....rules.runs.recovery import is_in_the_future
-from ..run_times import first_dispatch_time, generated_time, ready_time
+from ..run_times import (
+    callback_latency,
+    first_dispatch_time,
+    generate_latency,
+    generated_time,
+    publish_delay,
+    ready_time,
+)
 from ..wording import local
 from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times
-from .latencies import callback_latency, generate_latency, publish_delay, was_late_on_request
 
 # A completion that was under way for less than this lost a race; it was not slow.
 _SLOW_CALLBACK_SECONDS = 1.0
@@ -47,13 +53,8 @@ def _cursor(case: Case) -> Iterator[Symptom]:
 
 
 def _is_catching_up(case: Case) -> bool:
-    if case.record.catch_up_overflows:
-        return True
-    return (
-        bool(case.revisions)
-        and case.revisions[-1].catches_up
-        and case.now - case.revisions[-1].time < LATE_SECONDS
-    )
+    was_just_resumed = any(r.catches_up and case.now - r.time < LATE_SECONDS for r in case.revisions[-1:])
+    return case.record.catch_up_overflows or was_just_resumed
 
 
 def _late_generation(case: Case) -> Iterator[Symptom]:
@@ -63,7 +64,7 @@ def _late_generation(case: Case) -> Iterator[Symptom]:
         if run.buffered_time >= case.since
         and run.reason != "recovered"
         and (run.reason == "not_buffered" or generate_latency(run) >= LATE_SECONDS)
-        and not was_late_on_request(run, case.revisions, case.definition.times.at)
+        and not _was_late_on_request(case, run)
     ]
     if not runs:
         return
@@ -73,6 +74,18 @@ def _late_generation(case: Case) -> Iterator[Symptom]:
     if missed:
         detail += f", {due_times(missed):,} of them missed as not_buffered"
     yield Symptom("generator_late", "warning" if missed else case.severity_of_past(runs), detail, worst, late)
+
+
+def _was_late_on_request(case: Case, run: Run) -> bool:
+    """Says whether a resume that catches up, or an `at` that was put late, made the start late."""
+    paused_after = None
+    for revision in case.revisions:
+        if revision.catches_up and (paused_after or 0) < run.nominal_time <= revision.after:
+            return True
+        if revision.time == run.buffered_time and run.nominal_time in case.definition.times.at:
+            return True
+        paused_after = (paused_after or revision.after) if revision.paused else None
+    return False
 
 
 def _stuck_starts(case: Case) -> Iterator[Symptom]:
@@ -159,5 +172,5 @@ def _undecided_starts(case: Case) -> Iterator[Symptom]:
 
 
 def may_have_finished(case: Case, run: Run) -> bool:
-    """While workers' events are backed up, an open run says nothing about its job."""
+    """Says whether an open run's completion may be among the workers' events that are backed up."""
     return case.callback_backlog > 0 and run.state in ("queued", "running")

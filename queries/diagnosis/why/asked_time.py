@@ -1,14 +1,12 @@
-"""Which time a question means."""
+"""Works out which time a question means, from text such as "yesterday 2am" or from none."""
 
 import math
 import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
-from msgspec.structs import replace
-
 from ....definitions.written_times import parse_written_time
-from ....messages.definition import Holidays, TimeSpec
+from ....messages.definition import TimeSpec
 from ....messages.durations import parse_duration
 from ....messages.errors import Refusal, quoted
 from ....messages.instants import LATEST_INSTANT
@@ -16,6 +14,7 @@ from ....messages.scalars import tidy
 from ....rules.runs.model import Run
 from ....rules.times import Timetable, timetable
 from ....rules.times.cron_text import WEEKDAY_NAMES, abbreviate
+from .facts import without_exclusions
 
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _WEEKDAYS = {name[:3]: number for number, name in enumerate(WEEKDAY_NAMES)}
@@ -24,7 +23,10 @@ _TIME_OF_DAY = re.compile(r"[0-9]{1,2}(?::[0-9]{2}.*| ?[ap]\.?m\.?)", re.IGNOREC
 
 
 def asked_time(written: float | str, spec: TimeSpec, now: float) -> int:
-    """A time of day is the latest such time, a day its first due time, and "2h ago" the last due by then."""
+    """Returns the second that a question names.
+
+    A time of day means the latest such time, a day its first due time, and "2h ago" the last due by then.
+    """
     try:
         time = math.floor(_read(tidy(written), spec, now) if isinstance(written, str) else written)
     except Refusal as refusal:
@@ -35,7 +37,10 @@ def asked_time(written: float | str, spec: TimeSpec, now: float) -> int:
 
 
 def latest_subject(newest: Sequence[Run], table: Timetable, now: float) -> Run | int:
-    """For a definition that has had no due time yet: an earlier one's, a manual run, or the time to come."""
+    """Chooses what to explain when no time is given and the present definition has had no due time yet.
+
+    That is an earlier definition's last due time, or else the newest manual run, or else the time to come.
+    """
     if automatic := next((run for run in newest if not run.manual), None):
         return automatic.last_nominal_time or automatic.nominal_time
     if newest:
@@ -59,8 +64,7 @@ def _read(text: str, spec: TimeSpec, now: float) -> float:
     first, last = (parse_written_time(text, table.zone, end_of_day=end) for end in (False, True))
     if last > first:
         # Of a day that was excluded, the question is about the time that it would have had.
-        bare = replace(spec, skip=(), holidays=Holidays(), start=None, end=None)
-        for each in (spec, bare):
+        for each in (spec, without_exclusions(spec)):
             due = timetable(each).next_after(math.floor(first) - 1)
             if due is not None and due <= last:
                 return due

@@ -1,10 +1,10 @@
-"""How one due time stands with its deadlines."""
+"""Tells how one due time stands with its deadlines."""
 
 from ....messages.amounts import format_duration
 from ....messages.diagnoses import DeadlineStatus, Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
-from ....rules.sla.alarms import CAUSE_EXPLANATIONS
-from ....rules.sla.deadlines import Check, checks_of
+from ....rules.sla.alarms import CAUSE_EXPLANATIONS, verb_for
+from ....rules.sla.deadlines import Check, checks_of, deadlines_apply
 from ....rules.sla.evidence import happened_time, is_excused
 from ....rules.sla.model import StoredViolation
 from ..wording import excerpt
@@ -32,7 +32,7 @@ def deadline_sentences(facts: Facts, statuses: list[DeadlineStatus]) -> list[str
     for status in statuses:
         violation = _violation(facts, status.step or "", status.violation_type)
         subject = f"Its step {excerpt(status.step)}" if status.step else "It"
-        verb = "start" if status.violation_type == "START_TIME_BREACH" else "finish"
+        verb = verb_for(status.violation_type)
         deadline = f"its deadline to {verb} by {facts.at(status.expected_time.timestamp())}"
         if status.status == "breached":
             if status.happened_time is not None:
@@ -47,7 +47,7 @@ def deadline_sentences(facts: Facts, statuses: list[DeadlineStatus]) -> list[str
 
 
 def deadline_advice(statuses: list[DeadlineStatus], timeline: list[Span]) -> list[str]:
-    """About the phase that took longest, of those that came before what was late."""
+    """Returns advice on the phase that took longest, of those that came before what was late."""
     breached = [status for status in statuses if status.status == "breached"]
     only_start = all(status.violation_type == "START_TIME_BREACH" and not status.step for status in breached)
     spans = [span for span in timeline if span.seconds and not (only_start and span.phase == "run")]
@@ -64,15 +64,11 @@ def _has_deadlines(facts: Facts) -> bool:
         return False
     if facts.was_put_late:
         return any(facts.time in later.late_times for later in facts.revisions.later)
-    return (
-        revision is not None
-        and revision.status in ("active", "paused_on_failure")
-        and not revision.is_used_up
-    )
+    return revision is not None and deadlines_apply(revision)
 
 
 def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
-    """None where the deadline was withdrawn, or its evidence has been pruned."""
+    """Returns how a deadline stands, or None if it was withdrawn or its evidence has been pruned."""
     expected_time, limit = check.time_for(facts.time)
     runs = [run for run in (facts.run, *facts.manual_runs) if run and (run.from_backfill or not run.manual)]
     violation = _violation(facts, check.step, check.violation_type)
@@ -81,13 +77,9 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
         happened = violation.happened_time
     is_met = happened is not None and happened <= limit
     if violation is None and not is_met:
-        is_pruned = (
-            facts.run is None and facts.revisions.generated and facts.time <= facts.schedule.record.cursor
-        )
-        deleted_time = next(
-            (revision.time for revision in facts.revisions.later if revision.status == "deleted"), None
-        )
-        if is_pruned or is_excused(facts.run, limit, deleted_time):
+        had_row = facts.revisions.generated and facts.time <= facts.schedule.record.cursor
+        deleted_time = next((each.time for each in facts.revisions.later if each.status == "deleted"), None)
+        if (had_row and facts.run is None) or is_excused(facts.run, limit, deleted_time):
             return None
     return DeadlineStatus(
         step=check.step or None,
@@ -99,4 +91,4 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
 
 
 def _violation(facts: Facts, step: str, violation_type: str) -> StoredViolation | None:
-    return next((b for b in facts.violations if (b.step, b.violation_type) == (step, violation_type)), None)
+    return next((v for v in facts.violations if (v.step, v.violation_type) == (step, violation_type)), None)

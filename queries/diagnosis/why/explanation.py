@@ -1,4 +1,4 @@
-"""Puts the answer of `why` together."""
+"""Puts the answer of `why` together from the facts."""
 
 from typing import Any
 
@@ -16,9 +16,9 @@ from ....rules.times import timetable
 from ..wording import local
 from .deadlines import deadline_advice, deadline_sentences, deadline_statuses
 from .facts import Account, Facts, is_due
-from .no_run import absence, backfill_advice, cursor_ahead
-from .open_or_ended_run import live_run
-from .skipped_or_missed_run import dropped_run
+from .no_run import backfill_advice, cursor_ahead, explain_no_run
+from .open_or_ended_run import explain_open_or_ended
+from .skipped_or_missed_run import explain_skipped_or_missed
 from .timeline import timeline_of
 
 _MAX_MANUAL_RUNS_TOLD = 3
@@ -30,7 +30,7 @@ def explain(facts: Facts) -> Explanation:
     outcome: Outcome
     record: dict[str, Any]
     if run is None:
-        outcome, account = absence(facts)
+        outcome, account = explain_no_run(facts)
         record, timeline = {"namespace": namespace, "schedule": name}, []
     else:
         outcome, account = "recorded", _recorded(facts, run)
@@ -59,7 +59,8 @@ def explain(facts: Facts) -> Explanation:
 
 def _recorded(facts: Facts, run: Run) -> Account:
     is_dropped = run.state in ("skipped", "missed")
-    sentences, advice = dropped_run(facts, run) if is_dropped else live_run(facts, run)
+    account = explain_skipped_or_missed(facts, run) if is_dropped else explain_open_or_ended(facts, run)
+    sentences, advice = account.sentences, account.advice
     if run.last_nominal_time is not None:
         sentences.append(
             f"The same goes for all {run.count:,} due times from {facts.at(run.nominal_time)} "
@@ -92,11 +93,9 @@ def _manual_runs(facts: Facts) -> list[str]:
         origin = "A backfill of this time" if run.from_backfill else "A trigger in that second"
         closed = f" at {facts.at(run.close_time)}" if run.close_time else ""
         sentences.append(f"{origin}, {run.run_id}, {'is' if run.is_open else 'ended as'} {state}{closed}.")
-    for backfill in facts.schedule.record.backfills:
-        if backfill.cursor < facts.time <= backfill.until and is_due(
-            facts.schedule.definition.times, facts.time
-        ):
-            sentences.append(
-                f"The backfill {format_backfill_id(facts.key, backfill.suffix)} has yet to reach it."
-            )
+    schedule, time = facts.schedule, facts.time
+    for backfill in schedule.record.backfills:
+        if backfill.cursor < time <= backfill.until and is_due(schedule.definition.times, time):
+            backfill_id = format_backfill_id(facts.key, backfill.suffix)
+            sentences.append(f"The backfill {backfill_id} has yet to reach it.")
     return sentences

@@ -1,11 +1,12 @@
-"""What is known about the time that `why` was asked about."""
+"""Holds what is known about the time that `why` was asked about."""
 
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ....broker.transport import QueueDepth
-from ....messages.definition import Definition, TimeSpec
+from ....messages.definition import Definition, Holidays, TimeSpec
 from ....messages.instants import format_instant
 from ....rules.runs.model import Revision, Run, Schedule
 from ....rules.sla.model import StoredViolation
@@ -14,7 +15,7 @@ from ..wording import command, local
 
 
 class Revisions(NamedTuple):
-    """Those around a time, each list beginning with the nearest. The first of `earlier` was in force."""
+    """The revisions before and after a time, each list nearest first. The first of `earlier` was in force."""
 
     earlier: list[Revision]
     later: list[Revision]
@@ -31,14 +32,15 @@ class Revisions(NamedTuple):
 
     @property
     def generated(self) -> bool:
-        """Whether the due times of this era got rows, then or when a resume caught up."""
+        """Says whether the due times of the revision in force got rows, then or when a resume caught up."""
         end = self.end_of_pause
-        return self.in_force is not None and (
-            self.in_force.status == "active" or bool(end and end.catches_up)
-        )
+        is_active = self.in_force is not None and self.in_force.status == "active"
+        return is_active or bool(end and end.catches_up)
 
 
 class Facts(Struct, frozen=True, kw_only=True):
+    """Everything that an explanation is made from."""
+
     time: int
     now: float
     schedule: Schedule
@@ -71,21 +73,26 @@ class Facts(Struct, frozen=True, kw_only=True):
         return command("backfill", self.key, "--from", format_instant(first), "--to", format_instant(last))
 
     def at(self, time: float) -> str:
+        """Formats a time for a sentence that follows the asked time."""
         return local(time, self.timezone, beside=self.time)
 
 
-class Account(NamedTuple):
-    """Sentences on what happened, and on what to do about it."""
+class Account(Struct, frozen=True):
+    """A part of an explanation: sentences on what happened, and on what to do about it."""
 
     sentences: list[str]
-    advice: list[str]
+    advice: list[str] = []
 
 
 def is_due(spec: TimeSpec, time: int) -> bool:
     return timetable(spec).next_after(time - 1) == time
 
 
+def without_exclusions(spec: TimeSpec) -> TimeSpec:
+    return replace(spec, skip=(), holidays=Holidays(), start=None, end=None)
+
+
 def revision_that_put(run: Run, revisions: list[Revision]) -> Revision | None:
-    """The put that made this run's row, as one does for an `at` that has passed already."""
+    """Returns the put that made the run's row, if one did, as happens for an `at` that has passed."""
     puts = (revision for revision in revisions if revision.definition_revision == revision.number)
     return next((revision for revision in puts if revision.time == run.buffered_time), None)

@@ -1,4 +1,4 @@
-"""Accounts of a schedule that was paused, exhausted or deleted."""
+"""Explains that a schedule was paused, exhausted or deleted."""
 
 from itertools import takewhile
 
@@ -8,20 +8,18 @@ from ..wording import command, excerpt
 from .facts import Account, Facts, Revisions
 
 
-def inactivity(facts: Facts, revisions: Revisions) -> Account:
-    """About the era in force among `eras`, which is not an active one."""
+def explain_inactive(facts: Facts, revisions: Revisions) -> Account:
+    """Tells since when and why the revision in force was not active, and what ended that."""
     revision = revisions.earlier[0]
     if revision.paused:
         return _pause(facts, revisions)
-    # An edit begins a new era, but not a new state of affairs.
+    # An edit begins a new revision with the same status, so the first of those says since when.
     first = list(takewhile(lambda other: other.status == revision.status, revisions.earlier))[-1]
     if revision.status == "deleted":
         sentences = [f"The schedule was deleted at {facts.at(first.time)}{_note(revision)}."]
         if revisions.later:
-            sentences.append(f"It was created again at {facts.at(revisions.later[0].time)}.")
-        return Account(
-            sentences, [] if revisions.later else ["To bring it back, apply its definition again."]
-        )
+            return Account([*sentences, f"It was created again at {facts.at(revisions.later[0].time)}."])
+        return Account(sentences, ["To bring it back, apply its definition again."])
     limit = facts.definition.remaining_actions
     allowance = "its runs" if limit is None else f"the {counted(limit, 'run')}"
     sentence = f"By {facts.at(first.time)} the schedule had used {allowance} that `remaining_actions` allows."
@@ -45,9 +43,9 @@ def _pause(facts: Facts, revisions: Revisions) -> Account:
     end = revisions.end_of_pause
     if end is not None:
         verb = "deleted" if end.status == "deleted" else "resumed"
-        return Account([*sentences, f"It was {verb} at {facts.at(end.time)}{_note(end)}."], [])
+        return Account([*sentences, f"It was {verb} at {facts.at(end.time)}{_note(end)}."])
     if not facts.schedule.record.paused:
-        return Account(sentences, [])
+        return Account(sentences)
     advice = f"Resume it with {command('resume', facts.key)}. With --catch-up, the paused times run too."
     return Account([*sentences, "It is still paused."], [advice])
 

@@ -1,24 +1,23 @@
-"""Accounts of a time that has no row in the ledger."""
+"""Explains a time that has no row in the ledger."""
 
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from ....messages.amounts import counted, format_duration
-from ....messages.definition import Holidays
 from ....messages.diagnoses import Outcome
 from ....messages.names import name_of
 from ....rules.runs.recovery import is_in_the_future
 from ....rules.times import actual_time, holiday_on, timetable
 from ..wording import RECOVER_ADVICE, local
-from .facts import Account, Facts, is_due
-from .inactive_schedule import inactivity
+from .facts import Account, Facts, is_due, without_exclusions
+from .inactive_schedule import explain_inactive
 
 # A due time takes a moment to get its row.
 _PROMPT_SECONDS = 5.0
 
 
-def absence(facts: Facts) -> tuple[Outcome, Account]:
+def explain_no_run(facts: Facts) -> tuple[Outcome, Account]:
     record, revision = facts.schedule.record, facts.revisions.in_force
     subject = f"{name_of(facts.key)} has no run for {local(facts.time, facts.timezone)}."
     if not is_due(facts.definition.times, facts.time):
@@ -29,7 +28,7 @@ def absence(facts: Facts) -> tuple[Outcome, Account]:
         outcome, account = _before_history(facts)
     elif not facts.revisions.generated:
         outcome = "paused" if revision.paused else "deleted" if revision.status == "deleted" else "exhausted"
-        account = inactivity(facts, facts.revisions)
+        account = explain_inactive(facts, facts.revisions)
         if facts.time <= facts.now and record.status != "deleted":
             account.advice.extend(backfill_advice(facts))
     elif facts.time > record.cursor:
@@ -42,13 +41,11 @@ def absence(facts: Facts) -> tuple[Outcome, Account]:
 
 
 def backfill_advice(facts: Facts) -> list[str]:
-    """None where it has been done, or would do nothing."""
-    current = facts.schedule
+    """Suggests a backfill of the time, unless one has been made or would do nothing."""
+    record, latest = facts.schedule.record, facts.schedule.definition
     if any(run.from_backfill and (run.is_open or run.state == "succeeded") for run in facts.manual_runs):
         return []
-    if current.record.status == "deleted" or not current.definition.capabilities.is_sent:
-        return []
-    if not is_due(current.definition.times, facts.time):
+    if record.status == "deleted" or not (latest.capabilities.is_sent and is_due(latest.times, facts.time)):
         return []
     what = "these times" if facts.run and facts.run.count > 1 else "this time"
     return [f"To run {what} now: {facts.backfill_command}"]
@@ -71,10 +68,10 @@ def _before_history(facts: Facts) -> tuple[Outcome, Account]:
     first = facts.revisions.later[0]
     if first.number > 1 and first.status != "deleted":
         sentence = f"The schedule's history before {facts.at(first.time)} has passed its retention."
-        return "pruned", Account([sentence], [])
+        return "pruned", Account([sentence])
     if first.number > 1:
         sentence = f"The schedule had finished, and its history was pruned at {facts.at(first.time)}."
-        return "pruned", Account([sentence], [])
+        return "pruned", Account([sentence])
     sentence = f"The schedule was not created until {facts.at(first.time)}."
     return "before_creation", Account([sentence], backfill_advice(facts))
 
@@ -90,26 +87,22 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
         if definition.remaining_actions is not None:
             left = definition.remaining_actions - record.actions_used
             if table.count_between(record.cursor, facts.time) > left:
-                sentences.append(
-                    f"It may not get that far: `remaining_actions` leaves {counted(left, 'run')}."
-                )
-        return "future", Account(sentences, [])
+                runs = counted(left, "run")
+                sentences.append(f"It may not get that far: `remaining_actions` leaves {runs}.")
+        return "future", Account(sentences)
     if actual > facts.now:
-        return "held_by_jitter", Account([f"{name} was due {due}.", *jitter], [])
+        return "held_by_jitter", Account([f"{name} was due {due}.", *jitter])
 
     late = facts.now - actual
+    overdue = f"It is {format_duration(late)} overdue"
     sentences, advice = [f"{name} was due {due}, and its start has not been generated yet."], []
     if not facts.shard_is_owned:
-        sentences.append(
-            f"It is {format_duration(late)} overdue, since no live node owns its shard, {facts.shard}."
-        )
+        sentences.append(f"{overdue}, since no live node owns its shard, {facts.shard}.")
         advice.append("Start a node, or see in the logs of those that run why they do not take the shard.")
     elif record.catch_up_overflows:
         sentences.append("A catch-up has filled the buffer. It will get its start as the earlier ones run.")
     elif late >= _PROMPT_SECONDS:
-        sentences.append(
-            f"It is {format_duration(late)} overdue: the scheduler is late, and the job is not at fault."
-        )
+        sentences.append(f"{overdue}: the scheduler is late, and the job is not at fault.")
         advice.append("Run `dueline doctor`, and look at the load on the node and on its store.")
     if late > definition.catchup_window_seconds:
         sentences.append("It is past its catchup window, so it will be recorded as missed.")
@@ -118,7 +111,7 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
 
 def _not_due(facts: Facts) -> tuple[Outcome, Account]:
     spec, time = facts.definition.times, facts.time
-    bare = replace(spec, skip=(), holidays=Holidays(), start=None, end=None)
+    bare = without_exclusions(spec)
     outcome: Outcome
     if not (spec.cron or spec.every_seconds or spec.calendar or spec.at):
         outcome, sentence = "never_due", "The schedule has no times: it runs only when triggered."
@@ -139,9 +132,8 @@ def _not_due(facts: Facts) -> tuple[Outcome, Account]:
     sentences, advice, table = [sentence], [], timetable(spec)
     nearest = [facts.at(t) for t in (table.previous_before(time), table.next_after(time)) if t is not None]
     if nearest:
-        sentences.append(
-            f"The nearest due {'times are' if nearest[1:] else 'time is'} {' and '.join(nearest)}."
-        )
+        verb = "times are" if nearest[1:] else "time is"
+        sentences.append(f"The nearest due {verb} {' and '.join(nearest)}.")
     if is_due(facts.schedule.definition.times, time):
         sentences.append("That goes by the definition in force then. The present one does include the time.")
         advice += backfill_advice(facts)

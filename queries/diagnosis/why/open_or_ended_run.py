@@ -1,4 +1,4 @@
-"""Accounts of a run that is open, or that was sent and has ended."""
+"""Explains a run that is open, or that ended in any way other than being skipped or missed."""
 
 from ....messages.amounts import counted, format_duration
 from ....messages.states import FAILED_STATES
@@ -13,7 +13,7 @@ _NOTABLE_SECONDS = 1.0
 _NEEDS_ADVICE_SECONDS = 5.0
 
 
-def live_run(facts: Facts, run: Run) -> Account:
+def explain_open_or_ended(facts: Facts, run: Run) -> Account:
     state = _open(facts, run) if run.is_open else _ended(facts, run)
     delays = _delays(facts, run)
     return Account([*state.sentences, *_tries(run), *delays.sentences], [*state.advice, *delays.advice])
@@ -22,28 +22,26 @@ def live_run(facts: Facts, run: Run) -> Account:
 def _open(facts: Facts, run: Run) -> Account:
     if run.state == "buffered":
         if run.actual_time > facts.now:
-            return Account(
-                [f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."], []
-            )
+            return Account([f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."])
         holder = facts.schedule.active_runs.get(facts.schedule.record.holder or "")
         silence = facts.now - (holder.current_try.heard_time or facts.now) if holder else 0.0
         if silence >= facts.definition.heartbeat_timeout_seconds:
             sentence = "It is in the buffer until the run before it is heard from or lost"
-            return Account([f"{sentence}: its worker has been silent for {format_duration(silence)}."], [])
+            return Account([f"{sentence}: its worker has been silent for {format_duration(silence)}."])
         if holder and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
             sentence = "It is in the buffer until every node has passed on its workers' events"
             return Account([f"{sentence}, since the run before it may have ended."], [LATE_CALLBACK_ADVICE])
-        return Account(["It is in the buffer, about to be sent or checked for overlap."], [])
+        return Account(["It is in the buffer, about to be sent or checked for overlap."])
     if run.state == "deferred":
         return _deferred(facts, run)
     if run.state == "retrying":
         resend_time = run.current_try.resend_time or facts.now
-        return Account([f"Try {run.current_try.number} will be sent at {facts.at(resend_time)}."], [])
+        return Account([f"Try {run.current_try.number} will be sent at {facts.at(resend_time)}."])
     if run.state == "dispatching":
         sentence = f"It is being published (attempt {run.attempt}), and the broker has not confirmed it."
         if error := run.current_try.publish_error:
             return Account([sentence, f"The last error: {error}."], [publish_advice(error)])
-        return Account([sentence], [])
+        return Account([sentence])
 
     account = _queued(facts, run) if run.state == "queued" else _running(facts, run)
     if run.stop is not None:
@@ -73,17 +71,16 @@ def _queued(facts: Facts, run: Run) -> Account:
     sent = f'It was sent to the queue "{definition.queue}" {format_duration(waited)} ago'
     sentences = [f"{sent}, and no worker has reported on it."]
     if depth is None:
-        return Account(sentences, [])
+        return Account(sentences)
     if depth.ready:
         ready, consumers = counted(depth.ready, "start"), counted(depth.consumers, "consumer")
         sentences.append(f"That queue has {ready} waiting and {consumers}.")
         if not depth.consumers:
             sentences.append("Either no worker serves it, or all that do are full.")
-        return Account(
-            sentences, [worker_advice(facts)] * (waited >= _NEEDS_ADVICE_SECONDS or not depth.consumers)
-        )
+        needs_worker = waited >= _NEEDS_ADVICE_SECONDS or not depth.consumers
+        return Account(sentences, [worker_advice(facts)] * needs_worker)
     if definition.claims:
-        return Account([*sentences, "That queue is empty, so the start will be published again."], [])
+        return Account([*sentences, "That queue is empty, so the start will be published again."])
     if depth.consumers:
         sentences.append("That queue is empty: a worker that sends only `completed` may be running it.")
         return Account(sentences, ["Have workers claim their starts and set `claims = true`, to be sure."])
@@ -96,10 +93,9 @@ def _running(facts: Facts, run: Run) -> Account:
     began = current.start_time or run.alive_time or current.sent_time or facts.now
     sentences = [f"It has been running{_on_worker(run)} for {format_duration(facts.now - began)}."]
     if current.heard_time is not None:
-        sentences.append(
-            f"Its worker was last heard from {format_duration(facts.now - current.heard_time)} ago."
-        )
-    return Account(sentences, [])
+        silence = format_duration(facts.now - current.heard_time)
+        sentences.append(f"Its worker was last heard from {silence} ago.")
+    return Account(sentences)
 
 
 def _ended(facts: Facts, run: Run) -> Account:
@@ -107,11 +103,9 @@ def _ended(facts: Facts, run: Run) -> Account:
     definition, closed = facts.run_definition, run.close_time or facts.now
     if run.state == "sent":
         sentence = f'It was sent to the queue "{definition.queue}" at {facts.at(closed)}.'
-        return Account([sentence, 'Under `protocol = "send"` no completion is expected.'], [])
-    verb = {"succeeded": "succeeded", "failed": "failed", "timed_out": "timed out"}.get(
-        run.state, f"was {run.state}"
-    )
-    sentence = f"It {verb} at {facts.at(closed)}{_on_worker(run)}"
+        return Account([sentence, 'Under `protocol = "send"` no completion is expected.'])
+    verbs = {"succeeded": "succeeded", "failed": "failed", "timed_out": "timed out"}
+    sentence = f"It {verbs.get(run.state, f'was {run.state}')} at {facts.at(closed)}{_on_worker(run)}"
     if current.start_time is not None:
         sentence += f", after running for {format_duration(closed - current.start_time)}"
     elif current.sent_time is not None:
@@ -122,10 +116,8 @@ def _ended(facts: Facts, run: Run) -> Account:
     if current.error:
         sentences.append(f"The error: {excerpt(current.error)}.")
     if run.stop_time is not None and run.attempt >= 1:
-        policy = definition.overlap
-        by_whom = f', by a command or by a newer start under `overlap = "{policy}"`' * policy.endswith(
-            "_other"
-        )
+        policy, may_replace = definition.overlap, definition.overlap.endswith("_other")
+        by_whom = f', by a command or by a newer start under `overlap = "{policy}"`' * may_replace
         sentences.append(f"It had been told to stop at {facts.at(run.stop_time)}{by_whom}.")
 
     if run.state == "timed_out" and current.start_time is None and run.alive_time is None:
@@ -139,10 +131,8 @@ def _ended(facts: Facts, run: Run) -> Account:
         )
     if run.state in FAILED_STATES and definition.retry.tries == 1 and definition.capabilities.is_sent:
         advice.append("If another try could succeed, set `retry = { tries = 3 }`.")
-    if current.completion_time is not None and current.completion_time - closed >= _NEEDS_ADVICE_SECONDS:
-        sentences.append(
-            f"Its completion reached the scheduler {format_duration(current.completion_time - closed)} later."
-        )
+    if (lag := (current.completion_time or closed) - closed) >= _NEEDS_ADVICE_SECONDS:
+        sentences.append(f"Its completion reached the scheduler {format_duration(lag)} later.")
         advice.append(LATE_CALLBACK_ADVICE)
     return Account(sentences, advice)
 
@@ -156,6 +146,7 @@ def _tries(run: Run) -> list[str]:
 
 
 def _delays(facts: Facts, run: Run) -> Account:
+    """Tells each wait on the way from the due time to a worker that was long enough to mention."""
     current = run.current_try
     sentences, advice = [], []
     generating, end = generated_time(run) - run.actual_time, facts.revisions.end_of_pause
@@ -164,40 +155,37 @@ def _delays(facts: Facts, run: Run) -> Account:
     elif not run.manual and end is not None and end.catches_up:
         sentences.append(f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it.")
     elif run.was_held_back:
-        sentences.append(
-            f"It waited {format_duration(generating)} for room in the buffer, during a catch-up."
-        )
+        sentences.append(_waited(generating, "for room in the buffer, during a catch-up"))
     elif not run.manual and generating >= _NOTABLE_SECONDS:
         sentences.append(f"The scheduler generated it {format_duration(generating)} late.")
 
     if (transit := run.buffered_time - generated_time(run)) >= _NOTABLE_SECONDS:
-        sentences.append(f"It waited {format_duration(transit)} for the scheduler's invoker.")
+        sentences.append(_waited(transit, "for the scheduler's invoker"))
 
     dispatched = first_dispatch_time(run)
     if dispatched is None or not facts.run_definition.capabilities.is_sent:
-        return Account(sentences, [])
+        return Account(sentences)
     if run.was_deferred:
         freed = max(run.desired_time, ready_time(run))
         if freed > ready_time(run):
             what = "room under `max_running`" if run.policy == "allow_all" else blocker_name(facts, run)
             sentences.append(f"It first waited {format_duration(freed - ready_time(run))} for {what}.")
         if dispatched - freed >= _NOTABLE_SECONDS:
-            sentences.append(
-                f"It waited {format_duration(dispatched - freed)} for word that the run before had finished."
-            )
+            sentences.append(_waited(dispatched - freed, "for word that the run before had finished"))
             advice += [LATE_CALLBACK_ADVICE] * (dispatched - freed >= _NEEDS_ADVICE_SECONDS)
     if (sent := first_sent_time(run)) is not None and sent - dispatched >= _NOTABLE_SECONDS:
         error = f": {current.publish_error}" if current.publish_error else ""
         sentences.append(f"Publishing it took {format_duration(sent - dispatched)}{error}.")
         advice += [publish_advice(current.publish_error)] * (sent - dispatched >= _NEEDS_ADVICE_SECONDS)
-    if (
-        current.sent_time
-        and current.start_time
-        and (pickup := current.start_time - current.sent_time) >= _NOTABLE_SECONDS
-    ):
-        sentences.append(f"It waited {format_duration(pickup)} in its queue for a worker.")
+    pickup = current.start_time - current.sent_time if current.sent_time and current.start_time else 0.0
+    if pickup >= _NOTABLE_SECONDS:
+        sentences.append(_waited(pickup, "in its queue for a worker"))
         advice += [worker_advice(facts)] * (pickup >= _NEEDS_ADVICE_SECONDS)
     return Account(sentences, advice)
+
+
+def _waited(seconds: float, what_for: str) -> str:
+    return f"It waited {format_duration(seconds)} {what_for}."
 
 
 def _on_worker(run: Run) -> str:

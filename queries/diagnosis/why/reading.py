@@ -1,4 +1,4 @@
-"""Gathers what is known about one time of one schedule. No read grows with the ledger."""
+"""Reads what is known about one time of one schedule. No read grows with the ledger."""
 
 import math
 from contextlib import suppress
@@ -21,7 +21,7 @@ from .asked_time import asked_time, latest_subject
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
 
-_MAX_ERAS = 100
+_MAX_REVISIONS = 100
 _MAX_RUNS = 19
 _MAX_VIOLATIONS = 200
 
@@ -34,13 +34,12 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
     subject = _subject(store, query, schedule, now)
     time = subject if isinstance(subject, int) else subject.nominal_time
 
-    earlier = store.inspection.revisions_before(key, time, _MAX_ERAS)
-    revisions = Revisions(
-        earlier, store.inspection.revisions_following(key, earlier[0].number if earlier else 0, _MAX_ERAS)
-    )
-    definition = _definition(store, schedule, (earlier or revisions.later)[0].definition_revision)
+    earlier = store.inspection.revisions_before(key, time, _MAX_REVISIONS)
+    later = store.inspection.revisions_following(key, earlier[0].number if earlier else 0, _MAX_REVISIONS)
+    revisions = Revisions(earlier, later)
+    definition = _definition(store, schedule, (earlier or later)[0].definition_revision)
     run = _row_of(store, key, time, definition) if isinstance(subject, int) else subject
-    put = revision_that_put(run, revisions.later) if run and not run.manual else None
+    put = revision_that_put(run, later) if run and not run.manual else None
     was_put_late = False
     if put is not None:
         put_definition = _definition(store, schedule, put.definition_revision)
@@ -77,6 +76,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
 
 
 def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | int:
+    """Returns the manual run or the nominal time that the query asks about."""
     key, table = schedule.record.key, timetable(schedule.definition.times)
     if query.run_id is not None:
         parts = parse_run_id(query.run_id)
@@ -100,7 +100,7 @@ def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | 
 
 
 def _definition(store: Store, schedule: Schedule, revision: int) -> Definition:
-    """The present one stands in for one that has been pruned."""
+    """Returns a revision's definition. The present one stands in for one that has been pruned."""
     if revision == schedule.record.definition_revision:
         return schedule.definition
     wanted = (schedule.record.key, revision)
@@ -108,7 +108,7 @@ def _definition(store: Store, schedule: Schedule, revision: int) -> Definition:
 
 
 def _row_of(store: Store, key: str, time: int, definition: Definition) -> Run | None:
-    """Its own, or the one that stands for a range with it inside."""
+    """Returns the time's own row, or the row of a range that includes it."""
     run_id = format_run_id(key, time)
     if run := store.ledger.load([run_id]).get(run_id):
         return run
@@ -120,15 +120,11 @@ def _violations(store: Store, schedule: Schedule, time: int) -> list[StoredViola
     if schedule.record.deadlines_until is None:
         return []
     violations = store.inspection.violations_back_from(schedule.record.key, time, _MAX_VIOLATIONS)
-    return [
-        violation
-        for violation in violations
-        if (violation.last_nominal_time or violation.nominal_time) >= time
-    ]
+    return [each for each in violations if (each.last_nominal_time or each.nominal_time) >= time]
 
 
 def _depth(definition: Definition, depth_of: DepthOf) -> QueueDepth | None:
-    """A broker that does not answer costs the explanation one sentence."""
+    """Returns the depth of the work queue. If the broker does not answer, `why` only loses a sentence."""
     if definition.capabilities.is_sent:
         with suppress(BrokerError):
             return depth_of(queue_name(definition)) or QueueDepth(0, 0)

@@ -1,11 +1,11 @@
-"""Accounts of a start that was skipped or missed."""
+"""Explains a start that was skipped or missed, and whose fault that was."""
 
 from ....messages.amounts import counted, format_duration
 from ....messages.celery_tasks import is_queue_missing
 from ....rules.runs.model import MAX_WAITING_STARTS, Run
 from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
 from .facts import Account, Facts, Revisions
-from .inactive_schedule import inactivity
+from .inactive_schedule import explain_inactive
 
 EACH_ADVICE = 'To run every time after a delay, one after another, set `catchup = "each"`.'
 
@@ -17,7 +17,7 @@ _INACTIVE_STATUSES = {
 }
 
 
-def dropped_run(facts: Facts, run: Run) -> Account:
+def explain_skipped_or_missed(facts: Facts, run: Run) -> Account:
     if run.reason in _INACTIVE_STATUSES:
         return _while_inactive(facts, run, _INACTIVE_STATUSES[run.reason])
     if run.reason == "not_buffered":
@@ -109,7 +109,7 @@ def _previous_run(facts: Facts, run: Run) -> Account:
     if blocker is None:
         if run.policy == "allow_all":
             return Account(["As many runs as `max_running` allows were open."], ["Raise `max_running`."])
-        return Account([f"The slot was held by {holder}."], [])
+        return Account([f"The slot was held by {holder}."])
     began = blocker.current_try.start_time or blocker.current_try.sent_time or blocker.buffered_time
     held = format_duration((blocker.close_time or facts.now) - began)
     if blocker.state == "queued":
@@ -124,14 +124,14 @@ def _previous_run(facts: Facts, run: Run) -> Account:
     if blocker.from_backfill:
         return Account(sentences, ["Give backfills `--overlap allow_all`, so that they leave the slot free."])
     if blocker.manual or run.manual:
-        return Account(sentences, [])
+        return Account(sentences)
     return Account(sentences, ["Make the job faster or the schedule less frequent, or set a `timeout`."])
 
 
 def _scheduler_delay(facts: Facts, run: Run) -> Account:
     end = facts.revisions.end_of_pause
     if end is not None and end.catches_up:
-        return Account([f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it."], [])
+        return Account([f"It fell in a pause, and the resume at {facts.at(end.time)} caught up on it."])
     sentence = "The scheduler was down or behind; the job is not at fault."
     return Account([sentence], ["See in the nodes' logs why they were late. A second node shortens outages."])
 
@@ -139,7 +139,7 @@ def _scheduler_delay(facts: Facts, run: Run) -> Account:
 def _not_buffered(facts: Facts, run: Run) -> Account:
     if facts.was_put_late:
         put = facts.at(run.buffered_time)
-        return Account([f"It was missed: this `at` was over an hour old when it was put, at {put}."], [])
+        return Account([f"It was missed: this `at` was over an hour old when it was put, at {put}."])
     window = format_duration(facts.definition.catchup_window_seconds)
     late = format_duration(run.buffered_time - max(facts.time, run.actual_time))
     sentence = (
@@ -153,25 +153,20 @@ def _not_buffered(facts: Facts, run: Run) -> Account:
 def _not_picked_up(facts: Facts, run: Run) -> Account:
     until = facts.at(run.current_try.expires_at or run.close_time or facts.now)
     if not facts.run_definition.capabilities.is_sent:
-        return Account(
-            [f"It was missed: the watched job had not reported by {until}."], [worker_advice(facts)]
-        )
+        sentence = f"It was missed: the watched job had not reported by {until}."
+        return Account([sentence], [worker_advice(facts)])
     queue = excerpt(facts.run_definition.queue)
     sentence = f"It was missed: it was sent to the queue {queue}, but no worker had claimed it by {until}."
     return Account([sentence], [worker_advice(facts), _WINDOW_ADVICE])
 
 
 def _while_inactive(facts: Facts, run: Run, statuses: tuple[str, ...]) -> Account:
-    """The start was made under one era and dropped under a later one."""
+    """Explains a start that was made under one revision and dropped under a later, inactive one."""
     closed = run.close_time or facts.now
     opening = f"It was skipped at {facts.at(closed)}, before it had started: the schedule was {run.reason}."
     revisions = [*reversed(facts.revisions.earlier), *facts.revisions.later]
-    found = [
-        index
-        for index, revision in enumerate(revisions)
-        if revision.time <= closed and revision.status in statuses
-    ]
+    found = [index for index, each in enumerate(revisions) if each.time <= closed and each.status in statuses]
     if not found:
-        return Account([opening], [])
-    account = inactivity(facts, Revisions(revisions[found[-1] :: -1], revisions[found[-1] + 1 :]))
+        return Account([opening])
+    account = explain_inactive(facts, Revisions(revisions[found[-1] :: -1], revisions[found[-1] + 1 :]))
     return Account([opening, *account.sentences], account.advice)

@@ -1,4 +1,4 @@
-"""A run's time, split by what it was waiting for."""
+"""Splits a run's time into phases, by what it was waiting for."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from ..run_times import first_dispatch_time, generated_time
 _Mark = tuple[Phase, float | None]
 
 
-class _Try(NamedTuple):
+class _TryTimes(NamedTuple):
     sent_time: float | None
     start_time: float | None
     close_time: float | None
@@ -28,10 +28,12 @@ def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool =
     if run.attempt < 1:
         return _spans(begin, marks, run.close_time, now)
 
-    tries = [_Try(p.sent_time, p.start_time, p.close_time, p.completed) for p in run.earlier_tries]
+    tries = [_TryTimes(p.sent_time, p.start_time, p.close_time, p.completed) for p in run.earlier_tries]
     if run.state != "retrying":
         start_time = current.start_time or (None if run.earlier_tries else _first_sign_of_life(run))
-        tries.append(_Try(current.sent_time, start_time, run.close_time, current.completion_time is not None))
+        tries.append(
+            _TryTimes(current.sent_time, start_time, run.close_time, current.completion_time is not None)
+        )
     spans: list[Span] = []
     for index, (sent_time, start_time, close_time, completed) in enumerate(tries):
         if index:
@@ -41,7 +43,7 @@ def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool =
         if not is_watched and (sent_time or start_time or not completed):
             marks.append(("publish", _earliest(sent_time, start_time)))
         if run.state != "sent":
-            # A worker that sends only `completed` leaves no line between waiting and working.
+            # A worker that sends only `completed` does not show where waiting ends and work begins.
             marks += [("pickup", start_time)] if start_time is not None or not completed else []
             marks.append(("run", None))
         spans += _spans(begin, marks, close_time, now)
@@ -64,7 +66,7 @@ def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
 
 
 def _first_sign_of_life(run: Run) -> float | None:
-    """A heartbeat or a step shows that the job had begun. Its completion does not show when."""
+    """Returns when a heartbeat or a step showed that the job had begun. A completion does not show when."""
     is_completion = run.current_try.completion_time is not None and run.alive_time == run.close_time
     return None if is_completion else run.alive_time
 
@@ -74,7 +76,7 @@ def _earliest(*times: float | None) -> float | None:
 
 
 def _spans(begin: float, marks: list[_Mark], close_time: float | None, now: float) -> list[Span]:
-    """Workers' clocks and late confirms can put marks out of order, so no span is let run backwards."""
+    """Turns marks into spans, none of which runs backwards: clocks and late confirms can disorder marks."""
     spans = []
     for phase, mark in marks:
         end = _earliest(mark, close_time)

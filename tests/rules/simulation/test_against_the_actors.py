@@ -39,10 +39,10 @@ def play(world):
     while (now := world.clock.now) < ORIGIN + OVER:
         before = len(world.broker.starts)
         for start in world.take_starts():
-            fate = SCENARIO.fate_of(start.run_id, start.try_number)
+            draw = SCENARIO.draw_for(start.run_id, start.try_number)
             assert world.claim(start)
-            status = "failed" if fate.fails else "succeeded"
-            jobs[start.run_id, start.try_number] = [now + fate.seconds, fate.callback_seconds, status]
+            status = "failed" if draw.fails else "succeeded"
+            jobs[start.run_id, start.try_number] = [now + draw.seconds, draw.callback_seconds, status]
         for control in world.controls()[controls_seen:]:
             controls_seen += 1
             job = jobs.get((control.run_id, control.try_number))

@@ -181,7 +181,7 @@ def test_duplicated_messages(world):
 
 
 @pytest.mark.parametrize("is_edited", [False, True])
-def test_a_clock_that_steps_back_repeats_nothing(world, is_edited):
+def test_a_clock_that_jumps_back_repeats_nothing(world, is_edited):
     world.put(every=60, pause_on_failure=True, sla=sla("+10s"))
     world.complete(world.trigger(), "failed")
     world.advance_to(75)
