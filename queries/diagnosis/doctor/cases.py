@@ -69,7 +69,7 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def workers_announce(self) -> bool:
         """Says whether workers report a start as soon as they take it. Celery's hold several first."""
-        if self.definition.protocol == "celery":
+        if self.definition.capabilities.holds_starts_silently:
             return False
         taken = sorted(filter(was_taken, self.known.values()), key=lambda run: run.buffered_time)
         return self.definition.claims or (
