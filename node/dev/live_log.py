@@ -1,4 +1,4 @@
-"""The live log of `dueline dev`: one line for each thing that happens to a run or a deadline."""
+"""Prints the live log of `dueline dev`: one line for each thing that happens to a run or a deadline."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -69,7 +69,7 @@ class LiveLog:
 
     @asynccontextmanager
     async def showing_alarms(self, transport: Transport) -> AsyncIterator[None]:
-        """Listens on a queue of its own, which leaves `dueline.alerts` to `dueline notify`."""
+        """Prints alarms meanwhile. Its queue is its own, which leaves `dueline.alerts` to `notify`."""
         session = await transport.connect("dueline dev")
         try:
             # This comes before the node, which may raise alarms as soon as it starts.
@@ -102,6 +102,7 @@ class LiveLog:
 
 
 def _is_news(run: Run, transition: Transition) -> bool:
+    """Says whether to print the run, which is not so for a heartbeat of one that was running already."""
     return ("running", "running") not in transition.moves or run.state != "running"
 
 
@@ -133,7 +134,7 @@ def _detail(run: Run) -> str:
 
 
 def _one_line(text: str) -> str:
-    """A task's output must not steer the terminal."""
+    """Shortens the text and blanks its control characters, so that it cannot steer the terminal."""
     line = "".join(
         character if character.isprintable() else " " for character in text[:_MAX_DETAIL_CHARACTERS]
     )

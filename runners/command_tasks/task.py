@@ -26,9 +26,9 @@ def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: 
     """Runs the command, and returns its exit code and last output. Raises TaskFailed or Cancelled."""
     with ExitStack() as stack:
         process = stack.enter_context(_start(task, context, stack))
+        guard.watch(process.pid)  # at once, since the command outlives a worker that is killed before this
         command = CommandProcess(process, grace_seconds)
         try:
-            guard.watch(process.pid)
             call_on_stop(context, command.stop)
             command.wait()
         finally:

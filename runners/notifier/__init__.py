@@ -1,1 +1,1 @@
-"""`dueline notify`: forwarding alarms."""
+"""Forwards alarms to chat, e-mail, pagers and webhooks, for `dueline notify`."""

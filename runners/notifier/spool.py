@@ -24,7 +24,7 @@ def spool_directory() -> Path:
 
 
 class AlarmSpool:
-    """A file that cannot be written or read costs a warning: alarms must flow on a full disk too."""
+    """The files of held alarms. A file error costs only a warning, since alarms must flow on a full disk."""
 
     def __init__(self, directory: Path, location: str) -> None:
         """`location` names the virtual host, which keeps apart installations that share a directory."""

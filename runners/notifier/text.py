@@ -1,4 +1,4 @@
-"""A deadline's notice as a person gets it."""
+"""Turns a deadline's notice into the title and the text that a person gets."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -28,7 +28,7 @@ class Alarm(NamedTuple):
 
 
 def read_alarm(delivery: Delivery) -> Alarm:
-    """Raises ValueError. A type from a newer node, or one of an operator's own, is passed on as it is."""
+    """Returns the delivery's alarm, or raises ValueError. A notice of an unknown type is passed on."""
     notice = read_body(delivery)
     if not isinstance(notice, dict) or not isinstance(notice.get("message"), str) or not notice["message"]:
         raise ValueError('expected a map with a "message"')
