@@ -45,7 +45,7 @@ def next_wake_time(draft: Draft) -> float | None:
 
 
 def is_buffer_unchanged(draft: Draft) -> bool:
-    """The same starts wait behind the same holder, so judging them all again would change nothing."""
+    """Says whether the same starts wait behind the same holder, so that the gate would decide the same."""
     record, before = draft.record, draft.out.schedule
     return (
         record.holder is not None
@@ -70,7 +70,10 @@ def _begin_run(draft: Draft, run: Run) -> None:
 
 
 def _ready_starts(draft: Draft) -> list[Run]:
-    """Expiry comes first, so that an expired start displaces nothing and uses no action."""
+    """Returns the buffered starts whose time has come, in order, and misses those that have expired.
+
+    Expiry comes first, so that an expired start displaces nothing and uses no action.
+    """
     ready, waiting = [], draft.waiting()
     if len(waiting) > 1:
         waiting.sort(key=queue_position)
@@ -89,7 +92,7 @@ def _ready_starts(draft: Draft) -> list[Run]:
 
 
 def _expiry(draft: Draft, run: Run) -> float | None:
-    """Until when a waiting start may still begin."""
+    """Returns until when a buffered start may still begin."""
     if run.manual or draft.definition.backend == "v1":
         return None
     return run.actual_time + draft.definition.catchup_window_seconds

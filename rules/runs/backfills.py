@@ -1,4 +1,4 @@
-"""Backfills feed the buffer a little at a time, from durable cursors."""
+"""Runs backfills, which feed the buffer a little at a time from durable cursors."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ from .stopping import request_stop
 
 MAX_BACKFILLS = 100
 _SHARED_ROOM = MAX_WAITING_STARTS // 2
-# Runs that go one at a time need only a short line, which leaves room for a later backfill.
+# Runs that go one at a time need only a few starts buffered, which leaves room for a later backfill.
 _ROOM_WHEN_SERIAL = 50
 _V1_STARTS_A_PASS = 10
 _ASK_AGAIN_SECONDS = 5.0
@@ -29,6 +29,7 @@ def leave_out_future(table: Timetable, first: int, last: int, now: float) -> tup
 
 
 def begin_backfill(draft: Draft, command: Backfill) -> dict[str, object]:
+    """Records a new backfill and returns the command's result. Its starts come later."""
     record, definition = draft.record, draft.definition
     table = timetable(definition.times)
     from_time, to_time = (parse_instant(end, table.zone) for end in (command.from_time, command.to_time))
@@ -53,7 +54,7 @@ def begin_backfill(draft: Draft, command: Backfill) -> dict[str, object]:
 
 
 def cancel_backfill(draft: Draft, backfill_id: str) -> bool:
-    """Drops what it has not yet sent. Says whether there was any such thing."""
+    """Drops what a backfill has not yet sent, and says whether there was any such thing."""
     suffix = backfill_id.removeprefix(format_backfill_id(draft.key, ""))
     waiting = [run for run in draft.waiting() if run.suffix == suffix and run.from_backfill]
     for run in waiting:
@@ -65,6 +66,7 @@ def cancel_backfill(draft: Draft, backfill_id: str) -> bool:
 
 
 def on_backfill_times(draft: Draft, times: BackfillTimes) -> None:
+    """Buffers the times that the generator found for a backfill, if they continue from its cursor."""
     backfill = draft.backfill(times.suffix)
     if backfill is None or backfill.cursor != times.from_cursor or not backfill.asked:
         return

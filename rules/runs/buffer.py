@@ -90,6 +90,7 @@ def wants_due_times(record: ScheduleRecord, active_runs: Mapping[str, Run], tail
 
 
 def room_in_buffer(draft: Draft) -> int:
+    """Returns how many more starts may wait."""
     if not (draft.active_runs or draft.tail):
         return MAX_WAITING_STARTS
     return max(0, MAX_WAITING_STARTS - draft.tail_size - sum(run.count for run in draft.waiting()))
@@ -111,7 +112,7 @@ def add_start(draft: Draft, due: DueTime, suffix: str = "", policy: Overlap | No
 
 
 def add_range(draft: Draft, times: DroppedTimes, policy: Overlap | None = None) -> Run:
-    """Adds one row for all the times. The caller must close it in the same step."""
+    """Adds one row for all the times. The caller must close it in the same transition."""
     run = add_start(draft, times.first, policy=policy)
     if times.count > 1:
         run.count, run.last_nominal_time = times.count, times.last_nominal_time
@@ -129,6 +130,7 @@ def split_ranges(draft: Draft) -> None:
 
 
 def add_dropped(draft: Draft, dropped: DroppedTimes) -> None:
+    """Records times that will not run, as one closed row."""
     run = add_range(draft, dropped)
     if dropped.reason == "coalesced":
         outcomes.skip(draft, run, "coalesced", "scheduler_delay")
@@ -153,7 +155,7 @@ def _measure_lateness(draft: Draft, due: Due) -> None:
 
 
 def _with_overrun(due: Due, room: int) -> list[DroppedTimes]:
-    """Adds the listed starts that do not fit to the batch's range of overruns."""
+    """Returns a batch's dropped times, with the listed starts that do not fit added to its overruns."""
     others = [dropped for dropped in due.dropped if dropped.reason != "buffer_overrun"]
     count = len(due.starts) - room + sum(d.count for d in due.dropped if d.reason == "buffer_overrun")
     return [*others, DroppedTimes("buffer_overrun", due.starts[room], due.cursor, count)]
@@ -201,7 +203,7 @@ def are_ranges_dropped(draft: Draft) -> bool:
 
 
 def expect(draft: Draft, waiting: Run) -> None:
-    """The run is `queued`, and holds no slot."""
+    """Moves a watched job's run out of the buffer. It is `queued` though never sent, and holds no slot."""
     run, definition = draft.edit(waiting), draft.definition
     run.policy, run.attempt, run.dispatch_time = "allow_all", 1, draft.now
     run.definition_revision = draft.record.definition_revision

@@ -1,7 +1,7 @@
-"""A catch-up runs late times one after another, whatever `overlap` says.
+"""Begins and ends catch-ups, which run late times one after another whatever `overlap` says.
 
 `resume` with `catch_up` begins one, and so does a late time under `catchup = "each"`. Times that fall due
-meanwhile join the end of the line, so that the catch-up costs none of them.
+meanwhile wait behind the late ones, so that the catch-up costs none of them.
 """
 
 from ...messages.definition import Overlap

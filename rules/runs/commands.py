@@ -1,4 +1,4 @@
-"""Producers' commands. A refusal is raised before anything has changed."""
+"""Applies producers' commands. A refusal is raised before anything has changed."""
 
 import math
 
@@ -36,6 +36,7 @@ _LATE_AT_SECONDS = 3_600
 
 
 def on_command(draft: Draft, command: Change, definition: Definition | None) -> Reply:
+    """Applies a command and returns its reply. A repeated request gets the first reply again."""
     request_id = command.request_id
     if request_id is not None:
         earlier = draft.out.remembered.get(request_id) or draft.prefetched.replies.get(
@@ -100,7 +101,7 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
     if definition.remaining_actions != previous.remaining_actions or (is_new and not record.retired):
         record.actions_used = 0
     if is_new and record.revision:
-        _forget_past_life(draft)
+        _reset_counts(draft)
     status: ScheduleStatus
     if record.paused and definition.paused is not False:
         status, note = record.status, record.note
@@ -114,11 +115,12 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
 
 
 def means_the_same(one: Definition, other: Definition) -> bool:
+    """Says whether two definitions differ in nothing but their source."""
     return msgspec.structs.replace(one, source=None) == msgspec.structs.replace(other, source=None)
 
 
-def _forget_past_life(draft: Draft) -> None:
-    """A name put again inherits its holder and its cursor, but no counts or results."""
+def _reset_counts(draft: Draft) -> None:
+    """Clears the counts and results of a name that is put again. It keeps its holder and its cursor."""
     record = draft.record
     record.action_count, record.retired = 0, False
     record.overlap_skipped = record.missed_catchup_window = record.buffer_dropped = 0
@@ -127,7 +129,7 @@ def _forget_past_life(draft: Draft) -> None:
 
 
 def _take_past_at_times(draft: Draft, previous: Definition) -> None:
-    """The generator never looks behind the cursor, so an `at` that is put too late is settled here."""
+    """Buffers or drops each new `at` that is behind the cursor, where the generator never looks."""
     spec = draft.definition.times
     if not spec.at:
         return

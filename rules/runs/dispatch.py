@@ -40,6 +40,7 @@ def most_at_once(definition: Definition, record: ScheduleRecord) -> int:
 
 
 def attempt(draft: Draft, run: Run, number: int) -> None:
+    """Orders the current try's start to be published, as the attempt with this number."""
     run = draft.move(run, "dispatching")
     run.first_dispatch_time = run.first_dispatch_time or run.dispatch_time
     run.attempt, run.dispatch_time, run.current_try.backing_off = number, draft.now, False
@@ -48,12 +49,12 @@ def attempt(draft: Draft, run: Run, number: int) -> None:
 
 
 def _answer_time(draft: Draft, attempt: int) -> float:
-    """When an order that is made now is taken to be lost."""
+    """Returns when an order that is made now is taken to be lost."""
     return draft.now + doubled(ANSWER_SECONDS, attempt - 1)
 
 
 def longest_wait_to_resend(draft: Draft, run: Run) -> float:
-    """From the moment that the run entered its state."""
+    """Returns the longest wait for a resend, from the moment that the run entered its state."""
     if run.state == "retrying":
         retry = draft.definition_of(run).retry
         return doubled(retry.backoff_seconds, run.current_try.number - 2, retry.max_backoff_seconds)
@@ -61,6 +62,7 @@ def longest_wait_to_resend(draft: Draft, run: Run) -> float:
 
 
 def attempt_again(draft: Draft, run: Run) -> None:
+    """Orders the start once more, or misses the run if it has expired."""
     if run.current_try.has_expired(draft.now):
         # Its action goes back first: a schedule that only this start exhausted has still missed it.
         use_actions(draft, -1)
@@ -87,6 +89,7 @@ def _queue_check_seconds(draft: Draft, waited: float) -> float:
 
 
 def on_published(draft: Draft, report: Published) -> None:
+    """Takes the executor's report that the broker has confirmed or refused a start."""
     run = draft.find(report.run_id)
     if run is None or run.attempt < 1:
         return
@@ -100,14 +103,14 @@ def on_published(draft: Draft, report: Published) -> None:
 
 
 def count_action(draft: Draft, run: Run) -> None:
-    """Once for each run, at the first sign that its start got out."""
+    """Counts the run as an action, once, at the first sign that its start got out."""
     if not run.counted:
         run.counted = True
         draft.record.action_count += 1
 
 
 def measure_pickup(draft: Draft, run: Run) -> None:
-    """To be called when either time has just become known."""
+    """Measures the try's wait in its work queue. Call it when either end has just become known."""
     current = run.current_try
     if current.sent_time is not None and current.start_time is not None:
         draft.measure("pickup_latency", max(0.0, current.start_time - current.sent_time))
@@ -159,6 +162,7 @@ def _on_publish_failed(draft: Draft, run: Run, report: Published) -> None:
 
 
 def start_order(draft: Draft, run: Run) -> StartOrder:
+    """Returns what the executor is to publish for this attempt: a start, or a Celery task."""
     definition = draft.definition_of(run)
     if definition.capabilities.uses_celery_messages:
         headers, body = _celery_task(draft, run, definition)

@@ -1,4 +1,4 @@
-"""The working copy that one step changes, so that its arguments stay as they were."""
+"""Holds the working copy that one transition changes, so that its arguments stay as they were."""
 
 from msgspec.structs import replace as copy
 
@@ -12,6 +12,8 @@ _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
 
 
 class Draft:
+    """A schedule in the middle of a transition. Change a run only through `add`, `edit` or `move`."""
+
     __slots__ = (
         "active_runs",
         "context",
@@ -34,12 +36,12 @@ class Draft:
         self.definition = schedule.definition
         self.active_runs = schedule.active_runs.copy()
         self.tail = schedule.tail
-        # Open rows that stand for many times, with the definition that made them. None outlasts the step.
+        # Open rows that stand for many times, with the definition that made them. None outlasts the draft.
         self.ranges: tuple[tuple[Run, Definition], ...] = ()
         self.prefetched = prefetched
         self.context = context
         self.now = context.now
-        # Until the step ends, `out.schedule` is the schedule as it was.
+        # Until the transition ends, `out.schedule` is the schedule as it was.
         self.out = Transition(schedule, schedule.record)
         self.to_send: dict[str, Run] = {}
 
@@ -53,6 +55,7 @@ class Draft:
 
     @property
     def holder(self) -> Run | None:
+        """Returns the run that has the slot."""
         return None if self.record.holder is None else self.active_runs[self.record.holder]
 
     @property
@@ -60,6 +63,7 @@ class Draft:
         return self.tail.size if self.tail else 0
 
     def waiting(self) -> list[Run]:
+        """Returns the buffer: the active runs that have not been admitted, without those of the tail."""
         return [run for run in self.active_runs.values() if run.attempt < 1]
 
     def find(self, run_id: str) -> Run | None:
@@ -69,7 +73,7 @@ class Draft:
         return next((backfill for backfill in self.record.backfills if backfill.suffix == suffix), None)
 
     def definition_of(self, run: Run) -> Definition:
-        """The definition that the run froze at attempt 1."""
+        """Returns the definition that the run froze when it was admitted."""
         before = self.out.schedule
         if run.definition_revision is None or run.definition_revision == self.record.definition_revision:
             return self.definition
@@ -84,7 +88,7 @@ class Draft:
         return run
 
     def edit(self, run: Run) -> Run:
-        """The draft's own copy of a run, which will be written."""
+        """Returns the draft's own copy of a run and its try, which will be written."""
         own = self.out.runs.get(run.run_id)
         if own is None:
             own = self.out.runs[run.run_id] = copy(run)

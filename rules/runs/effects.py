@@ -1,4 +1,4 @@
-"""What goes into one step of a schedule, and what comes out."""
+"""Defines what goes into one transition of a schedule, and what comes out."""
 
 from typing import Any, Literal
 
@@ -42,21 +42,21 @@ Measure = tuple[Quantity, float, tuple[str, ...]]
 
 
 class Wake(Struct, frozen=True):
-    """A timer is due: a run's, or without `run_id` the schedule's own."""
+    """Says that a timer is due: a run's, or without `run_id` the schedule's own."""
 
     key: str
     run_id: str | None = None
 
 
 class Resend(Struct, frozen=True):
-    """This run's start may have been lost with a node, or with an in-process broker."""
+    """Says that a run's start may have been lost with a node, or with an in-process broker."""
 
     key: str
     run_id: str
 
 
 class Rewind(Struct, frozen=True):
-    """The clock has stepped back, so this run's timers may count from a time that is still to come."""
+    """Says that the clock has jumped back, so a run's timers may count from a time still to come."""
 
     key: str
     run_id: str
@@ -66,6 +66,8 @@ Input = Requested | Due | BackfillTimes | Published | Retire | Wake | Resend | R
 
 
 class TransitionContext(Struct, frozen=True):
+    """The time of a transition, and how far the shard's knowledge of events reaches."""
+
     now: float
     # Since when this node has served the shard without a break.
     listening_since: float
@@ -74,7 +76,7 @@ class TransitionContext(Struct, frozen=True):
 
 
 class Prefetched(Struct, frozen=True):
-    """What was looked up for a step, beyond its schedule. `lookups` says what that must be."""
+    """The rows that were read for a transition, beyond its schedule. `lookups.py` says which."""
 
     runs: dict[str, Run] = {}
     blocked: dict[str, list[Run]] = {}  # by the id of the run that they were dropped behind
@@ -90,14 +92,14 @@ class Transition(Struct, gc=False):
     earlier_record: ScheduleRecord
     runs: dict[str, Run] = {}
     revisions: list[Revision] = []
-    forgets_revisions: bool = False  # those before this step's
+    forgets_revisions: bool = False  # those before this transition's
     remembered: dict[str, Reply] = {}
     notices: list[Notice] = []
     replies: list[tuple[Requested, Reply]] = []
     orders: list[StartOrder | ControlOrder] = []
     backfills_wanted: list[BackfillWanted] = []
     generator_is_stale: bool = False
-    # What the SLA monitor must look at again: nominal times, and None for a new era.
+    # What the SLA monitor must look at again: nominal times, and None for a new revision.
     dirty_times: set[int | None] = set()
     measures: list[Measure] = []
     # Each change of a run's state, from and to. A new run comes from None.

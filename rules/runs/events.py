@@ -23,7 +23,7 @@ _MAX_CLAIMING_SECONDS = 60.0
 
 
 def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
-    """`awaited` says that the worker waits for the reply before it goes on."""
+    """Applies an event and returns its reply. `awaited` says that the worker waits for that reply."""
     if type(event) is Expired:
         _on_expired(draft, event)
         return success({})
@@ -51,14 +51,14 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
 
 
 def _on_expired(draft: Draft, event: Expired) -> None:
-    """A try that expired for any other reason than its catchup window is about to time out."""
+    """Misses a try that Celery dropped past its catchup window. Any other is about to time out."""
     run = draft.find(event.run_id or "")
     if run and run.state in ("dispatching", "queued") and run.current_try.has_expired(draft.now):
         outcomes.miss_unclaimed(draft, run)
 
 
 def _on_step(draft: Draft, run: Run, event: Step, time: float) -> None:
-    """A step of any try counts, also after the run has closed."""
+    """Records a step's time. A step of any try counts, also after the run has closed."""
     field = {"started": "start_time", "succeeded": "success_time", "failed": "failure_time"}[event.status]
     times = run.steps.get(event.step, StepTimes())
     if event.step not in run.steps and len(run.steps) >= MAX_STEPS:
@@ -121,6 +121,7 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
 
 
 def _refuses_first_claim(draft: Draft, run: Run, time: float) -> bool:
+    """Closes a run that is no longer wanted or has expired, and says whether it did."""
     if run.stop is not None:
         outcomes.close_stopped(draft, run, run.stop)
     elif draft.record.status == "deleted":
@@ -172,6 +173,7 @@ def _with_status_of_shutdown(event: Completed, run: Run) -> Completed:
 
 
 def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None:
+    """Ends the current try, or corrects the record if a verdict has ended it already."""
     if run.current_try.completion_time is not None:
         if _is_watched_rerun(draft, run, event, time):
             _take_rerun(draft, draft.edit(run), event, time)
@@ -192,6 +194,7 @@ def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None
 
 
 def _on_earlier_try(draft: Draft, run: Run, event: Event, time: float) -> None:
+    """Takes an event of a try that is over. Its success ends the run if the retry is still unsent."""
     past = next((past for past in run.earlier_tries if past.try_number == event.try_number), None)
     if not (isinstance(event, Started) and event.claim):  # a claim of an earlier try is refused
         run = _note_alive(draft, run, time)
@@ -222,7 +225,7 @@ def _note_alive(draft: Draft, run: Run, time: float) -> Run:
 
 
 def _is_watched_rerun(draft: Draft, run: Run, event: Completed, time: float) -> bool:
-    """Whatever starts a watched job may retry it, and knows nothing of try numbers."""
+    """Says whether a watched job has succeeded after all. What retries it knows no try numbers."""
     return (
         event.status == "succeeded" != run.state
         and time > (run.close_time or time)
@@ -231,7 +234,7 @@ def _is_watched_rerun(draft: Draft, run: Run, event: Completed, time: float) -> 
 
 
 def _take_rerun(draft: Draft, run: Run, event: Completed, time: float) -> None:
-    """Like a correction, it recounts nothing."""
+    """Records a watched job's later success as one more try."""
     outcomes.keep_as_earlier_try(run, run.state, run.close_time or time)
     run.current_try.number += 1
     run.current_try.start_time, run.current_try.completion_time = None, draft.now
@@ -257,7 +260,7 @@ def _note_completion(draft: Draft, run: Run, event: Completed, time: float) -> N
 
 
 def _correct(draft: Draft, run: Run, event: Completed, time: float) -> None:
-    """A completion after a verdict changes the record, and nothing that followed from the verdict."""
+    """Takes a completion that comes after a verdict. It changes the record, and nothing that followed."""
     if run.state == "timed_out":
         began = event.start_time or run.current_try.start_time or run.current_try.sent_time or time
         corrects = time - began <= (time_limit(run, draft.definition_of(run)) or 0.0)

@@ -1,4 +1,4 @@
-"""Which times are due: past a schedule's cursor, or within a backfill."""
+"""Works out which times are due: past a schedule's cursor, or within a backfill."""
 
 import bisect
 import math
@@ -37,7 +37,7 @@ class Times:
         return None if following is None else self.actual(following)
 
     def only_one(self, cursor: int, window_start: float, now: float) -> tuple[DueTime, float] | None:
-        """The usual case, with the next actual time: one time is due, and it is within its window."""
+        """Returns the due time and the next actual time, if just one is due and it is within its window."""
         neighbours = self.table.neighbours_after(cursor)
         if neighbours is None:
             return None
@@ -48,7 +48,7 @@ class Times:
         return None
 
     def last_reached(self, cursor: int, instant: float, jittered: bool) -> int:
-        """The last nominal time that `instant` has reached, or the cursor if none is past it."""
+        """Returns the last nominal time that `instant` has reached, or the cursor if none is past it."""
         if instant < cursor + 1:
             return cursor
         last = self.table.previous_before(math.floor(instant) + 1)
@@ -58,6 +58,7 @@ class Times:
         return cursor if last is None else max(cursor, last)
 
     def take(self, cursor: int, until: int, most: int) -> list[DueTime]:
+        """Returns up to `most` due times past the cursor, through `until`."""
         taken: list[DueTime] = []
         nominal_time = self.table.next_after(cursor)
         previous = None if nominal_time is None else self.table.previous_before(nominal_time)
@@ -72,7 +73,10 @@ class Times:
         return cursor + bisect.bisect_left(seconds, count, key=lambda t: self.table.count_between(cursor, t))
 
     def drop(self, reason: Reason, cursor: int, last: int) -> list[DroppedTimes]:
-        """Each `at` begins a range, since only a row under its own id keeps it from being put again."""
+        """Returns the times past the cursor, through `last`, as ranges that are dropped.
+
+        Each `at` begins a range, since only a row under its own id keeps it from being put again.
+        """
         ends = {self.last_reached(cursor, at - 1, jittered=False) for at in self.at if cursor < at <= last}
         return [
             DroppedTimes(reason, self.take(after, end, 1)[0], end, self.table.count_between(after, end))
@@ -81,14 +85,14 @@ class Times:
 
 
 def next_due_time(key: str, definition: Definition, cursor: int) -> float | None:
-    """The actual time of the first due time past the cursor."""
+    """Returns the actual time of the first due time past the cursor."""
     return Times(key, definition).next_actual(cursor)
 
 
 def generate(
     key: str, revision: int, definition: Definition, cursor: int, now: float, *, ignore_jitter: bool = False
 ) -> Due:
-    """One pass over all that is due, in little time however long the gap.
+    """Returns all that is due past the cursor as one batch, in little time however long the gap.
 
     Past the first two, times are only counted, as overruns. The invoker lists those that it has room for.
     `ignore_jitter` takes every nominal time up to now, even one whose actual time is still to come.
@@ -121,7 +125,7 @@ def generate(
 
 
 def backfill_candidates(wanted: BackfillWanted, definition: Definition) -> list[DueTime]:
-    """The next times of a backfill, and one more, which shows whether it goes on."""
+    """Returns the next times of a backfill, and one more, which shows whether it goes on."""
     most = wanted.room if wanted.only == "all" else _MAX_BACKFILL_CANDIDATES
     return Times(wanted.key, definition).take(wanted.cursor, wanted.until, most + 1)
 
@@ -129,6 +133,7 @@ def backfill_candidates(wanted: BackfillWanted, definition: Definition) -> list[
 def choose_backfill_times(
     wanted: BackfillWanted, candidates: list[DueTime], needless: Container[int]
 ) -> BackfillTimes:
+    """Returns as many of the candidates as there is room for, passing over the needless ones."""
     starts: list[DueTime] = []
     cursor = wanted.cursor
     for candidate in candidates[:_MAX_BACKFILL_CANDIDATES]:

@@ -1,4 +1,4 @@
-"""What must be read from the store before a step, so that the step itself reads nothing."""
+"""Says what must be read from the store before a transition, which itself reads nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -14,13 +14,14 @@ from .watching import candidate_times
 
 
 class Named(NamedTuple):
-    """Each with its schedule's key. Runs that are in a line are left out, since they are at hand."""
+    """The ids of runs and requests to read, each with its schedule's key."""
 
     runs: list[tuple[str, str]]
     requests: list[tuple[str, str]]
 
 
 def named_by(inputs: Mapping[str, Sequence[Input]], schedules: Mapping[str, Schedule]) -> Named:
+    """Returns the runs and requests that the inputs name. Active runs are at hand, and are left out."""
     runs: list[tuple[str, str]] = []
     requests: list[tuple[str, str]] = []
     for key, items in inputs.items():
@@ -55,12 +56,12 @@ def _watched_runs(key: str, definition: Definition, event: Event | Expired) -> l
 def _runs_of_command(key: str, command: Change, definition: Definition | None) -> Sequence[tuple[str, str]]:
     if definition is None:
         return [(key, command.run_id)] if isinstance(command, CancelRun) else ()
-    # All of them: after the clock has stepped back, times ahead of it have run too.
+    # All of them: after the clock has jumped back, times ahead of it have run too.
     return [(key, format_run_id(key, at)) for at in definition.times.at]
 
 
 def late_completions(inputs: Iterable[Input], runs: Mapping[str, Run]) -> Iterator[tuple[Run, float]]:
-    """Runs that had finished before the last start was dropped behind them, each with its close time."""
+    """Yields each run that had finished before the last start was dropped behind it, with its close time."""
     for item in inputs:
         if isinstance(item, Requested) and isinstance(item.request, Completed):
             run, close_time = runs.get(item.request.run_id or ""), item.request.time or 0.0
@@ -69,14 +70,14 @@ def late_completions(inputs: Iterable[Input], runs: Mapping[str, Run]) -> Iterat
 
 
 def earlier_revisions(schedule: Schedule, named: Iterable[Run]) -> set[int]:
-    """The past definitions that runs in flight have frozen."""
+    """Returns the revisions of the past definitions that these runs and the active ones have frozen."""
     current = schedule.record.definition_revision
     revisions = (run.definition_revision for runs in (schedule.active_runs.values(), named) for run in runs)
     return {revision for revision in revisions if revision is not None and revision != current}
 
 
 def has_a_past(schedule: Schedule, runs: Iterable[Run]) -> bool:
-    """Whether `late_completions` or `earlier_revisions` could find anything. For most schedules, not."""
+    """Says whether `late_completions` or `earlier_revisions` could find anything, which is rare."""
     current = schedule.record.definition_revision
     for run in runs:
         if run.blocked_until is not None or (run.definition_revision or current) != current:

@@ -1,4 +1,4 @@
-"""The state that rules read and stores keep. Fields of `array_like` structs are only ever appended."""
+"""Defines the state that rules read and stores keep. Only append to an `array_like` struct."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -28,7 +28,7 @@ class ClosedTry(Struct, frozen=True, array_like=True):
 
 
 class StepTimes(Struct, frozen=True, array_like=True):
-    """The earliest of each, over all tries."""
+    """When a step first started, succeeded and failed, over all tries."""
 
     start_time: float | None = None
     success_time: float | None = None
@@ -125,13 +125,15 @@ class Run(Struct, gc=False):
 
     @property
     def is_active(self) -> bool:
-        """Whether overlap depends on this run. A schedule loads these; the others stay stored."""
+        """Says whether overlap depends on this run. A schedule loads these; the others stay stored."""
         if self.policy == "allow_all":
             return self.state in WAITING_STATES or self.state == "dispatching"
         return self.state in OPEN_STATES
 
 
 class BackfillRecord(Struct, array_like=True):
+    """A backfill that still has times to put into the buffer."""
+
     suffix: str
     definition_revision: int
     from_time: int
@@ -152,7 +154,7 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     """What changes about a schedule. Its size does not grow with its buffer or its history."""
 
     key: str
-    # Rises with every era. It is the conflict token, and what a generator's batch is checked against.
+    # The current revision. It is the conflict token, and what a generator's batch is checked against.
     revision: int = 0
     definition_revision: int = 0
     status: ScheduleStatus = "deleted"
@@ -190,7 +192,7 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Revision(Struct, frozen=True, array_like=True, gc=False):
-    """A span with one definition and one status. Its nominal times run from `after` to the next era's."""
+    """A span with one definition and one status. Its nominal times run from `after` to the next one's."""
 
     number: int
     after: int
@@ -200,7 +202,7 @@ class Revision(Struct, frozen=True, array_like=True, gc=False):
     note: str | None = None
     # `at` times that had just passed when they were put. They lie before `after`, and belong here too.
     late_times: tuple[int, ...] = ()
-    definition: Definition | None = None  # set where the era begins with a new one
+    definition: Definition | None = None  # set where the revision begins with a new one
     recovered: bool = False
     is_used_up: bool = False  # no actions remain, which a pause hides from `status`
     catches_up: bool = False  # it ends a pause, and the times of that pause are due
@@ -221,6 +223,8 @@ class Tail(NamedTuple):
 
 
 class Schedule(Struct, frozen=True, gc=False):
+    """A schedule as a transition needs it: its record, its definition and its active runs."""
+
     record: ScheduleRecord
     definition: Definition
     active_runs: dict[str, Run]
@@ -228,7 +232,7 @@ class Schedule(Struct, frozen=True, gc=False):
 
 
 def absent_schedule(key: str) -> Schedule:
-    """A name that was never put behaves as one that was deleted."""
+    """Returns the schedule for a name that was never put, which behaves as one that was deleted."""
     return Schedule(ScheduleRecord(key), Definition(), {})
 
 

@@ -1,4 +1,4 @@
-"""The notices about runs and schedules."""
+"""Writes the notices of a missed run, a failed run and a paused schedule."""
 
 from ...messages.instants import format_instant
 from ...messages.notices import make_notice

@@ -30,7 +30,7 @@ def close(
     reason: Reason | None = None,
     cause: Cause | None = None,
 ) -> Run:
-    """Every run ends here, once, and gives up whatever it held."""
+    """Closes a run, once, and frees whatever it held."""
     record = draft.record
     if run.attempt >= 1:
         if run.policy == "allow_all":
@@ -50,6 +50,7 @@ def skip(draft: Draft, run: Run, reason: SkipReason, cause: Cause | None = None)
 
 
 def skip_inactive(draft: Draft, run: Run) -> None:
+    """Skips a run because its schedule is paused, exhausted or deleted."""
     status = draft.record.status
     skip(draft, run, _INACTIVE_REASONS[status], "job_failed" if status == "paused_on_failure" else None)
 
@@ -105,7 +106,7 @@ def miss_overrun(draft: Draft, run: Run) -> None:
 
 
 def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
-    """A start that was still waiting at its deadline."""
+    """Misses a start that was still in the buffer when its catchup window ended."""
     record, holder = draft.record, draft.holder
     cause: Cause
     if holder and run.policy != "allow_all":
@@ -124,7 +125,7 @@ def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
 
 
 def blame_late_callback(draft: Draft, run: Run, close_time: float) -> None:
-    """The starts dropped behind a run after it had really finished were not that run's fault."""
+    """Blames the late completion for the starts that were dropped behind a run after it had finished."""
     for row in draft.prefetched.blocked.get(run.run_id, ()):
         dropped_at = row.current_try.expires_at if row.reason == "buffer_expired" else row.close_time
         was_blocked = row.attempt < 1 and row.reason in _BLOCKED_REASONS
@@ -133,6 +134,7 @@ def blame_late_callback(draft: Draft, run: Run, close_time: float) -> None:
 
 
 def fault_of_unsent(run: Run) -> Cause:
+    """Returns whose fault it is that a run's start has not reached its work queue."""
     if not run.current_try.publish_error:
         return "scheduler_delay"
     return "no_worker" if is_queue_missing(run.current_try.publish_error) else "broker"
@@ -144,6 +146,7 @@ def at_running_cap(draft: Draft) -> bool:
 
 
 def _behind(draft: Draft, run: Run, holder: Run) -> Run:
+    """Notes on both runs that one is dropped behind the other."""
     run, holder = draft.edit(run), draft.edit(holder)
     run.blocked_by = holder.run_id
     if holder.blocked_from is None or run.nominal_time < holder.blocked_from:
@@ -153,6 +156,7 @@ def _behind(draft: Draft, run: Run, holder: Run) -> Run:
 
 
 def _fault_of(draft: Draft, holder: Run, run: Run) -> Cause:
+    """Returns whose fault it is that the holder still has the slot."""
     if holder.state == "dispatching":
         if holder.current_try.publish_error:
             return fault_of_unsent(holder)
@@ -178,6 +182,7 @@ def end_try(draft: Draft, run: Run, state: State, close_time: float, *, retryabl
 
 
 def end_run(draft: Draft, run: Run, state: State, close_time: float) -> None:
+    """Closes a run with its last try's outcome, and announces a failure."""
     run = close(draft, run, state, close_time)
     _remember_outcome(draft, run, close_time)
     if state in FAILED_STATES:
@@ -214,7 +219,7 @@ def take_back_retry(draft: Draft, run: Run) -> ClosedTry:
 
 
 def keep_as_earlier_try(run: Run, state: State, close_time: float) -> None:
-    """`run` is a draft's own copy."""
+    """Adds the current try to the earlier ones. `run` is the draft's own copy."""
     current = run.current_try
     past = ClosedTry(
         try_number=current.number,

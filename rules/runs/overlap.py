@@ -46,7 +46,7 @@ def _take_slot(draft: Draft, run: Run) -> Run:
 
 
 def _serve_in_order(draft: Draft, ready: list[Run]) -> Iterator[Run]:
-    # Under v1 a deferred start is judged again, so it cannot count as waiting until its turn comes.
+    # Under v1 a deferred start is judged again, so it cannot count as waiting until it is reached.
     judges_again = draft.definition.backend == "v1"
     waiters = [run for run in draft.active_runs.values() if run.state == "deferred" and not judges_again]
     regular_waiters = {run.run_id for run in waiters if not run.from_backfill}
@@ -109,14 +109,17 @@ def may_be_lost(draft: Draft, holder: Run | None) -> bool:
 
 
 def queue_position(run: Run) -> tuple[bool, float, str]:
-    """Regular starts and triggers go oldest first. Backfills come after them, and take turns."""
+    """Returns a start's place in the buffer: oldest first, and then the backfills in rotation."""
     if run.from_backfill:
         return True, run.backfill_position, run.suffix
     return False, run.actual_time, run.suffix.zfill(20)
 
 
 def _let_newest_replace(draft: Draft, replacing: list[Run]) -> Iterator[Run]:
-    """The winner takes a free slot first, or it would go on to stop each older start in turn."""
+    """Skips all but the newest of the starts that replace others, and stops the holder for that one.
+
+    It takes a free slot first, or it would go on to stop each older start, one by one.
+    """
     if not replacing:
         return
     newest = max(replacing, key=lambda run: (not run.from_backfill, queue_position(run)))
@@ -170,6 +173,7 @@ def _slot_was_free_in_time(draft: Draft, run: Run, holder: Run) -> bool:
 
 
 def _drop_for_overlap(draft: Draft, run: Run, holder: Run) -> None:
+    """Skips a start once the holder is known to have been open at its time. Under v1, probes it first."""
     if draft.definition.backend == "v1":
         if run.probe_time is None:
             if not any(other.probe_time == draft.now for other in draft.out.runs.values()):

@@ -1,4 +1,4 @@
-"""Moving a cursor by hand: past work that a restored store has forgotten, or back from the future."""
+"""Moves a cursor by hand: past work that a restored store has forgotten, or back from the future."""
 
 import math
 from collections.abc import Sequence
@@ -42,8 +42,10 @@ def recover(
     *,
     is_reset: bool,
 ) -> Recovered:
-    """`others` are its open runs beside the line. `is_reset` brings the schedule back from the future.
-    Then they include the last row before now and, if its actions are limited, the closed rows after.
+    """Moves a schedule past `from_time`, or with `is_reset` back to now, and closes the runs left behind.
+
+    `others` are its open runs that are not active. For a reset they include the last row before now and, if
+    its actions are limited, the closed rows after.
     """
     draft = Draft(schedule, prefetched, TransitionContext(now, now, None))
     record, table = draft.record, timetable(schedule.definition.times)
@@ -110,7 +112,7 @@ def recover(
 
 
 def rewind(schedule: Schedule, others: Sequence[Run], prefetched: Prefetched, now: float) -> Transition:
-    """Starts the timers of the open runs again, after a clock has stepped back."""
+    """Starts the timers of the open runs again, after a clock has jumped back."""
     draft = Draft(schedule, prefetched, TransitionContext(now, now, None))
     for run in (*schedule.active_runs.values(), *others):
         if run.attempt >= 1:

@@ -12,7 +12,10 @@ IDLE_SECONDS = 7 * 86_400.0
 
 
 def idle_since(draft: Draft) -> float | None:
-    """None unless it is finished. One that has no times at all exists to be triggered, and stays."""
+    """Returns since when a schedule has had no work, with its times over or its actions used up.
+
+    One that has no times at all exists to be triggered, and is never idle.
+    """
     record, times = draft.record, draft.definition.times
     if (
         record.next_time is not None
@@ -31,7 +34,7 @@ def idle_since(draft: Draft) -> float | None:
 
 
 def retire(draft: Draft) -> None:
-    """Leaves a tombstone: just enough that putting the schedule again does not run it again."""
+    """Deletes a schedule that has been idle for a week, keeping just enough that a put will not rerun it."""
     since = idle_since(draft)
     if since is None or draft.now < since + IDLE_SECONDS:
         return
@@ -44,18 +47,18 @@ def retire(draft: Draft) -> None:
 
 
 def can_begin_history(revision: Revision, before: float) -> bool:
-    """It is old enough, and no account of it or of a later era needs an earlier one."""
+    """Says whether a revision is old enough, and neither it nor a later one needs an earlier one."""
     is_an_edit = revision.number == revision.definition_revision
     return is_an_edit and revision.status == "active" and max(revision.time, revision.after) < before
 
 
 def oldest_revision_in_use(
-    schedule: Schedule, other_runs: Iterable[Run], stretches: Iterable[DeadlineRange]
+    schedule: Schedule, other_runs: Iterable[Run], deadline_ranges: Iterable[DeadlineRange]
 ) -> int:
-    """It never falls, since whatever is new takes the current definition."""
+    """Returns the oldest definition that is needed. It never falls, since new work takes the current one."""
     record = schedule.record
     runs = (*schedule.active_runs.values(), *other_runs)
     revisions = [run.definition_revision for run in runs if run.definition_revision is not None]
     revisions += [backfill.definition_revision for backfill in record.backfills]
-    revisions += [stretch.definition_revision for stretch in stretches]
+    revisions += [each.definition_revision for each in deadline_ranges]
     return min([record.definition_revision, *revisions])

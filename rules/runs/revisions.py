@@ -1,4 +1,4 @@
-"""Changes of definition or status. Each settles the times due so far, so that none falls between two eras."""
+"""Changes a schedule's definition or status, and counts the actions that it has used."""
 
 import math
 
@@ -21,6 +21,10 @@ def begin_revision(
     definition: Definition | None = None,
     catch_up: bool = False,
 ) -> None:
+    """Gives the schedule a new status or definition.
+
+    The times due so far are settled first, so that none falls between two revisions.
+    """
     record, second = draft.record, math.floor(draft.now)
     was_paused = record.paused
     same_times = definition is None or definition.times == draft.definition.times
@@ -82,7 +86,7 @@ def begin_revision(
 
 
 def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> int | None:
-    """Records the times that are due, unless a catch-up can go on with them in the next era.
+    """Records the times that are due, unless a catch-up can go on with them in the next revision.
 
     Returns the nominal time past which it withdraws times that were held back, if it does.
     """
@@ -115,7 +119,7 @@ def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus
 
 
 def use_actions(draft: Draft, count: int) -> None:
-    """A negative count gives actions back."""
+    """Counts actions against `remaining_actions`. A negative count gives them back."""
     record = draft.record
     record.actions_used = max(0, record.actions_used + count)
     if draft.definition.remaining_actions is not None and record.status in ("active", "exhausted"):
@@ -125,7 +129,10 @@ def use_actions(draft: Draft, count: int) -> None:
 
 
 def skip_while_inactive(draft: Draft) -> None:
-    """A start that jitter still holds back is left, since the schedule may be active again by its time."""
+    """Skips the buffered starts of a schedule that is not active.
+
+    One that jitter still holds back is left, since the schedule may be active again by its time.
+    """
     status = draft.record.status
     if status == "active":
         return

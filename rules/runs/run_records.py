@@ -1,4 +1,4 @@
-"""Runs as outsiders see them."""
+"""Turns a run into the record that outsiders see."""
 
 from msgspec.structs import astuple
 

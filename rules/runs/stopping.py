@@ -1,4 +1,4 @@
-"""Asking a run to stop."""
+"""Cancels and terminates runs."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ STOP_REPEAT_SECONDS = 3.0
 
 
 def request_stop(draft: Draft, run: Run, kind: StopKind) -> None:
-    """A run that no worker can have closes at once. Others are asked; a cancel can become a terminate."""
+    """Asks a run to stop, or closes it at once if no worker can have it. A cancel can become a terminate."""
     if run.stop in (kind, "terminate"):
         return
     run = draft.edit(run)

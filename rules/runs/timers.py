@@ -1,4 +1,4 @@
-"""What happens to a run when nothing is heard of it."""
+"""Decides what happens to a run when nothing is heard of it: a resend, a time-out, a loss or a miss."""
 
 from typing import Literal
 
@@ -25,7 +25,7 @@ def time_limit(run: Run, definition: Definition) -> float | None:
 
 
 def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
-    """Every run that has left the buffer and is still open has at least one."""
+    """Returns a run's timers. Every run that has left the buffer and is still open has at least one."""
     current = run.current_try
     timers: list[tuple[float, Timer]] = []
     if current.resend_time is not None:
@@ -58,7 +58,7 @@ def wake_time_of(draft: Draft, run: Run) -> float | None:
 
 
 def on_wake(draft: Draft, run_id: str) -> None:
-    """Acts only on timers that every event from before them has had its chance to cancel."""
+    """Acts on a run's due timers, but only once every event from before them has been applied."""
     run, watermark = draft.find(run_id), draft.context.watermark
     if run is None or not run.is_open or watermark is None:
         return
@@ -76,10 +76,11 @@ def on_wake(draft: Draft, run_id: str) -> None:
 
 
 def on_resend(draft: Draft, run_id: str) -> None:
+    """Sends a start again that may have been lost with a node or an in-process broker."""
     run = draft.find(run_id)
     if run is None or (run.dispatch_time or draft.now) >= draft.context.listening_since:
         return
-    # One that this very step has seen confirmed did not go down with a broker.
+    # One that this very transition has seen confirmed did not go down with a broker.
     before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id, run)
     if before.state == run.state == "queued" and run.current_try.sent_time is not None:
         attempt(draft, run, run.attempt + 1)
@@ -89,7 +90,7 @@ def on_resend(draft: Draft, run_id: str) -> None:
 
 
 def on_rewind(draft: Draft, run_id: str) -> None:
-    """Timers start again from now, or each would be late by the size of the step. None comes early."""
+    """Starts a run's timers again from now, or each would be late by the clock's jump. None comes early."""
     run, now = draft.find(run_id), draft.now
     if run is None or not run.is_open:
         return

@@ -1,4 +1,4 @@
-"""One step of one schedule: state and inputs in, state and effects out."""
+"""Makes one transition of one schedule: state and inputs in, state and effects out."""
 
 from collections.abc import Iterable, Iterator
 
@@ -20,7 +20,7 @@ from .timers import on_resend, on_rewind, on_wake, wake_time_of
 def transition(
     schedule: Schedule, inputs: Iterable[Input], prefetched: Prefetched, context: TransitionContext
 ) -> Transition:
-    """Applies all the inputs, and only then resolves overlap, so that a completion frees the slot in time."""
+    """Applies all the inputs and only then admits starts, so that a completion frees the slot in time."""
     draft = Draft(schedule, prefetched, context)
     for item in inputs:
         _apply(draft, item)
@@ -28,7 +28,7 @@ def transition(
     if draft.ranges:
         split_ranges(draft)
     if draft.tail and is_head_used_up(draft.active_runs, draft.tail):
-        draft.record.wake_time = context.watermark or draft.now  # at once, with the whole line
+        draft.record.wake_time = context.watermark or draft.now  # at once, with the whole buffer
     return finish(draft)
 
 
@@ -57,6 +57,7 @@ def _apply(draft: Draft, item: Input) -> None:
 
 
 def _advance(draft: Draft) -> None:
+    """Admits what may start, asks for more of each backfill, and sets the schedule's wake time."""
     record = draft.record
     if not (record.backfills or (draft.active_runs and draft.waiting())):
         record.wake_time = None
@@ -73,6 +74,7 @@ def _advance(draft: Draft) -> None:
 
 
 def finish(draft: Draft) -> Transition:
+    """Returns the draft's transition, with its wake times, orders and dirty marks filled in."""
     out, record = draft.out, draft.record
     for run in out.runs.values():
         run.wake_time = wake_time_of(draft, run)
@@ -87,6 +89,8 @@ def finish(draft: Draft) -> Transition:
 
 
 def _changed_for_deadlines(draft: Draft, until: float) -> Iterator[int]:
+    """Yields the nominal times whose runs have changed in a way that a deadline depends on."""
+
     def marks(run: Run | None) -> tuple[object, ...]:
         if run is None:
             return None, None, None, {}, ()

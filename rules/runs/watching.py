@@ -1,4 +1,4 @@
-"""`protocol = "watch"`: something else starts the job, and its events name only the schedule."""
+"""Matches a watched job's events to its runs. Something else starts it, and they name only the schedule."""
 
 import math
 
@@ -16,6 +16,7 @@ _MAX_CLOCK_LEAD_SECONDS = 30.0
 
 
 def expect_ready_starts(draft: Draft, until: float) -> None:
+    """Moves the buffered runs that are due by `until` out of the buffer, to await their events."""
     for run in sorted(draft.waiting(), key=lambda run: run.nominal_time):
         if (run.nominal_time <= until or run.manual) and run.run_id in draft.active_runs:
             expect(draft, run)
@@ -24,7 +25,7 @@ def expect_ready_starts(draft: Draft, until: float) -> None:
 
 
 def candidate_times(definition: Definition, event: Event) -> tuple[int | None, int | None]:
-    """The latest due time at or before the event, and the next if a clock slightly ahead may mean it."""
+    """Returns the latest due time by the event, and the next if a clock slightly ahead may mean it."""
     time = (event.start_time if isinstance(event, Completed) else None) or event.time or 0.0
     table = timetable(definition.times)
     latest, following = table.previous_before(math.floor(time) + 1), table.next_after(math.floor(time))
@@ -37,7 +38,7 @@ def candidate_times(definition: Definition, event: Event) -> tuple[int | None, i
 
 
 def run_of(draft: Draft, event: Event) -> Run | None:
-    """The run that an event belongs to. It is made now if the generator has not reached it yet."""
+    """Returns the run that an event belongs to. It is made now if the generator has not reached it yet."""
     if draft.definition.capabilities.events_name_run:
         return None
     time, early = candidate_times(draft.definition, event)
@@ -57,7 +58,10 @@ def run_of(draft: Draft, event: Event) -> Run | None:
 
 
 def _means_the_early_one(draft: Draft, event: Event, latest: int, early: int) -> bool:
-    """An event that says when the job began does. Any other may end a long run of the latest time."""
+    """Says whether an event that comes just before a due time belongs to that time.
+
+    One that says when the job began does. Any other may end a long run of the latest time.
+    """
     if isinstance(event, Started) or (isinstance(event, Completed) and event.start_time is not None):
         return True
     earlier, later = (draft.find(format_run_id(draft.key, time)) for time in (latest, early))

@@ -1,4 +1,4 @@
-"""Steps that many tests share."""
+"""Actions that many tests share."""
 
 from dueline.definitions.definition_reader import read_definition
 from dueline.rules.runs.generation import next_due_time
@@ -36,10 +36,10 @@ def controls_sent(world: World) -> list[tuple[str, str]]:
     return [(control.type, control.run_id) for control in world.controls()]
 
 
-def assert_each_time_has_one_outcome(runs: list[Record], first: int, last: int, step: int) -> None:
+def assert_each_time_has_one_outcome(runs: list[Record], first: int, last: int, every: int) -> None:
     expected = first
     for run in runs:
         assert run.nominal_time == expected
-        expected = (run.last_nominal_time or run.nominal_time) + step
-        assert run.count == (expected - run.nominal_time) // step
-    assert expected == last + step
+        expected = (run.last_nominal_time or run.nominal_time) + every
+        assert run.count == (expected - run.nominal_time) // every
+    assert expected == last + every

@@ -2,8 +2,7 @@
 
 import pytest
 
-from dueline.rules.runs import buffer as intake
-from dueline.rules.runs import generation
+from dueline.rules.runs import buffer, generation
 from tests.rules.runs.helpers import assert_each_time_has_one_outcome, first_start, nominal_times, work_off
 from tests.support.world_clock import at
 
@@ -38,7 +37,7 @@ def fall_behind(request):
 
 @pytest.fixture
 def buffer_of_four(monkeypatch):
-    for module in (generation, intake):
+    for module in (generation, buffer):
         monkeypatch.setattr(module, "MAX_WAITING_STARTS", 4)
 
 
@@ -59,7 +58,7 @@ def test_under_allow_all_the_late_times_start_together(world, fall_behind):
     assert nominal_times(world.starts()) == [60, 120, 180]
 
 
-def test_overlap_applies_again_once_the_line_is_empty(world, fall_behind):
+def test_overlap_applies_again_once_the_buffer_is_empty(world, fall_behind):
     fall_behind(world, 130)
     work_off(world)
     world.advance_to(250)

@@ -1,4 +1,4 @@
-"""`step` returns values: what it is given stays as it was, so a failed commit leaves memory unharmed."""
+"""A transition leaves its arguments as they were, so a failed commit leaves memory unharmed."""
 
 import copy
 
@@ -7,10 +7,10 @@ from dueline.rules.runs.transition import transition
 from tests.rules.runs.helpers import work_off
 
 
-def test_step_leaves_its_arguments_unchanged_and_repeats_its_result(world, monkeypatch):
+def test_a_transition_leaves_its_arguments_unchanged_and_repeats_its_result(world, monkeypatch):
     states = set()
 
-    def checked_step(*arguments):
+    def checked(*arguments):
         before = copy.deepcopy(arguments)
         result = transition(*arguments)
         assert arguments == before
@@ -18,7 +18,7 @@ def test_step_leaves_its_arguments_unchanged_and_repeats_its_result(world, monke
         states.update(run.state for run in result.runs.values())
         return result
 
-    monkeypatch.setattr(shard, "transition", checked_step)
+    monkeypatch.setattr(shard, "transition", checked)
     limits = {"catchup_window": 12, "timeout": 15, "heartbeat_timeout": 7, "retry": {"tries": 2}}
     for backend in ("v2", "v1"):
         for overlap in ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"):

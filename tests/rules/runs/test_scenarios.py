@@ -120,7 +120,7 @@ def test_scenario_16_a_jump_of_ten_years_costs_a_few_range_rows(world, times):
 
 
 @pytest.mark.parametrize("then", ["nothing", "restart", "edit", "delete and put"])
-def test_scenario_17_a_clock_that_steps_back_repeats_nothing(world, then):
+def test_scenario_17_a_clock_that_jumps_back_repeats_nothing(world, then):
     definition = {"every": "10m", "protocol": "send"}
     world.put(**definition)
     world.advance_to(70 * MINUTE, stride=MINUTE)

@@ -61,9 +61,9 @@ def test_with_claims_an_unclaimed_run_closes_at_once(world):
 @pytest.mark.parametrize(("fails_first", "state"), [(True, "cancelled"), (False, "failed")])
 def test_a_run_that_is_told_to_stop_is_not_retried(world, fails_first, state):
     start = first_start(world, retry={"tries": 3})
-    steps = [lambda: world.complete(start, "failed"), lambda: cancel(world, start)]
-    for step in steps if fails_first else steps[::-1]:
-        step()
+    actions = [lambda: world.complete(start, "failed"), lambda: cancel(world, start)]
+    for action in actions if fails_first else actions[::-1]:
+        action()
     world.advance(30)
     assert (world.run(60).state, len(world.starts())) == (state, 1)
 
