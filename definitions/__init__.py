@@ -1,1 +1,1 @@
-"""What people write: schedule files, their parsers and schema, and imports from other schedulers."""
+"""Reads what people write: schedule files, definitions, and other schedulers' schedules."""

@@ -8,24 +8,33 @@ from ..messages.definition import CALENDAR_TEXT_FIELDS, CalendarFields, Holidays
 from ..messages.errors import Refusal, quoted
 from ..messages.limits import FIRST_YEAR, LAST_YEAR
 from ..messages.scalars import count_reader, tidy
-from ..rules.times.holiday_codes import read_holiday_code
-from .calendar_fields import normal_field, normal_hours, normal_month_days
-from .tables import Reader, read_entries, read_table
+from ..rules.times.cron_text import abbreviate, normal_fields
+from ..rules.times.holiday_calendars import read_holiday_code
+from .keys import TEXT, TEXT_OR_INTEGER, Key, count_from, one_or_list
+from .tables import read_entries, read_table
 from .written_times import parse_date
 
 MAX_DATES = 1_000
 MAX_PATTERN_CHARACTERS = 1_000
 MAX_HOLIDAY_CODES = 8
-MAX_CYCLE_WEEKS = 520
-MAX_CYCLE_DAYS = 3_660
+_MAX_CYCLE_WEEKS = 520
+_MAX_CYCLE_DAYS = 3_660
 
 _MONTH_DAYS = 31
 _ORDINAL = re.compile(r"[+-]?[0-9]{1,2}")
 _ORDINAL_WORDS = {"first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5, "last": -1}
 
+_RANGE_JOINT = re.compile(r" (?:TO|THROUGH|THRU) | ?\.\. ?")
+# A table's field has a name, so it can allow more than a field of a cron expression can.
+# A slash before a name separates a list's items; before a number it is cron's own.
+_LIST_JOINT = re.compile(r",? (?:AND|&) | ?[;|] ?|(?<=[A-Z]) ?/ ?(?=[A-Z])|(?<=[A-Z]{3})\.? (?=[A-Z]{3})")
+_NAME = re.compile(r"([A-Z]{3,})\.?")
+_ORDINAL_SUFFIX = re.compile(r"\b([0-9]+)(?:ST|ND|RD|TH)\b")
+_WHOLE_HOUR = re.compile(r"([0-9]{1,2})(?::00){0,2} ?(?:([AP])\.?M\.?)?")
+
 
 def read_calendar(value: object) -> CalendarFields:
-    given = {"second": "0", "minute": "0", "hour": "0"} | read_table(value, CALENDAR_READERS)
+    given = {"second": "0", "minute": "0", "hour": "0"} | read_table(value, CALENDAR_KEYS)
     # Left to match all seven days, "every 2 weeks" would fire daily in every other week.
     names_days = given.keys() & {"day_of_week", "day_of_month", "business_day"}
     return _fields(given, whole_weeks=bool(names_days))
@@ -33,7 +42,7 @@ def read_calendar(value: object) -> CalendarFields:
 
 def read_skip(value: object) -> CalendarFields:
     if isinstance(value, dict):
-        return _fields(read_table(value, CALENDAR_READERS), whole_weeks=True)
+        return _fields(read_table(value, CALENDAR_KEYS), whole_weeks=True)
     if not isinstance(value, str):
         raise Refusal(f'expected a table or a date such as "2030-12-25", got {quoted(value)}')
     day = _read_date(value)
@@ -77,7 +86,7 @@ def _read_field(value: object) -> str:
     for part in parts:
         if isinstance(part, bool) or not isinstance(part, int | str):
             raise Refusal(f'expected a whole number or text such as "1-5", got {quoted(part)}')
-    return normal_field(bounded_pattern(",".join(map(str, parts))))
+    return _normal_field(bounded_pattern(",".join(map(str, parts))))
 
 
 def _read_business_days(value: object) -> tuple[int, ...]:
@@ -98,7 +107,7 @@ def _read_ordinals(term: str) -> range:
 
 
 def _ordinal(text: str) -> int:
-    """0 for what is none."""
+    """Returns the number that "3", "-2" or "last" stands for, or 0 if the text is no ordinal."""
     number = int(text) if _ORDINAL.fullmatch(text) else _ORDINAL_WORDS.get(text, 0)
     return number if abs(number) <= _MONTH_DAYS else 0
 
@@ -123,12 +132,53 @@ def _read_date(value: str) -> date:
     return day
 
 
-CALENDAR_READERS: dict[str, Reader] = {
-    **dict.fromkeys(CALENDAR_TEXT_FIELDS, _read_field),
-    "hour": lambda value: normal_hours(_read_field(value)),
-    "day_of_month": lambda value: normal_month_days(_read_field(value)),
-    "business_day": _read_business_days,
-    "every_days": count_reader(1, MAX_CYCLE_DAYS),
-    "every_weeks": count_reader(1, MAX_CYCLE_WEEKS),
-    "from": _read_day_number,
+def _normal_field(text: str) -> str:
+    """Turns "Mondays to Thurs." into "MON-THU"."""
+    joined = _LIST_JOINT.sub(",", _RANGE_JOINT.sub("-", tidy(text).upper()))
+    named = _NAME.sub(lambda name: abbreviate(name[1].replace("DAYS", "DAY")), joined)
+    return normal_fields(_ORDINAL_SUFFIX.sub(r"\1", named))
+
+
+def _read_hours(value: object) -> str:
+    """Reads the field `hour`, in which "8am" and "8:00" stand for 8."""
+    return ",".join(map(_hour, _read_field(value).split(",")))
+
+
+def _read_month_days(value: object) -> str:
+    return ",".join("L" if term == "LAST" else term for term in _read_field(value).split(","))
+
+
+def _hour(term: str) -> str:
+    match = _WHOLE_HOUR.fullmatch(term)
+    if "-" in term and re.search(r":|[AP]\.?M", term):
+        raise Refusal(f'{quoted(term)} may or may not include its last hour; write hours as in "9-16"')
+    if match is None and ":" in term:
+        raise Refusal(f"{quoted(term)} is not a whole hour; give hour and minute apart")
+    if match is None or term.isdigit() or (match[2] and not 1 <= int(match[1]) <= 12):
+        return term
+    return str(int(match[1]) % 12 + 12 * (match[2] == "P") if match[2] else int(match[1]))
+
+
+def _count_key(highest: int, help: str) -> Key:
+    return Key(count_reader(1, highest), count_from(1) | {"maximum": highest}, help)
+
+
+_FIELD = one_or_list(TEXT_OR_INTEGER)
+
+CALENDAR_KEYS = {
+    "second": Key(_read_field, _FIELD, '0 to 59, or text as in cron, such as "*/15".'),
+    "minute": Key(_read_field, _FIELD, '0 to 59, or text as in cron, such as "*/15".'),
+    "hour": Key(_read_hours, _FIELD, '0 to 23, or text as in cron, such as "9-17".'),
+    "day_of_month": Key(_read_month_days, _FIELD, '1 to 31, or text as in cron, such as "L" for the last.'),
+    "month": Key(_read_field, _FIELD, '1 to 12 or a name, or text as in cron, such as "Nov-Feb".'),
+    "day_of_week": Key(
+        _read_field, _FIELD, 'A name, or 0 to 7 from Sunday, or text as in cron, such as "Mon-Fri".'
+    ),
+    "year": Key(_read_field, _FIELD, "1970 to 2100, or text as in cron."),
+    "business_day": Key(
+        _read_business_days, _FIELD, 'A place among the month\'s business days: 1, "last", -2, "1-5" or "*".'
+    ),
+    "every_days": _count_key(_MAX_CYCLE_DAYS, "Every so many local days, counted from `from`."),
+    "every_weeks": _count_key(_MAX_CYCLE_WEEKS, "Every so many weeks, counted from `from`."),
+    "from": Key(_read_day_number, TEXT, "The first date of `every_days` or `every_weeks`."),
 }

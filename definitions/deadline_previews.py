@@ -1,4 +1,4 @@
-"""A schedule's deadlines, as `preview` shows them and `check` doubts them."""
+"""Describes a schedule's deadlines for `preview`, and warns `check` of those that look like mistakes."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -33,7 +33,7 @@ def deadline_records(definition: Definition, nominal_time: int) -> list[dict[str
 
 
 def deadline_warnings(definition: Definition, nominal_times: Sequence[int]) -> Iterator[str]:
-    """For each deadline, the first of the due times at which it is probably not what was meant."""
+    """Yields a warning for each deadline, at the first due time where it is probably not what was meant."""
     for check in checks_of(definition):
         for time in nominal_times:
             if doubt := _doubt(check, time, definition.jitter_seconds):
@@ -60,9 +60,9 @@ def _doubt(check: Check, nominal_time: int, jitter_seconds: float) -> str | None
 
 
 def _is_a_day_late(check: Check, earliest: float, expected: float) -> bool:
-    """A clock time a little before the due time means the next day, which is seldom what was meant.
+    """Returns whether a clock time is a little before the due time, and so falls on the next day.
 
-    An end is measured from its start, so that one slip gives one warning.
+    That is seldom what was meant. An end is measured from its start, so that one slip gives one warning.
     """
     if check.deadline.is_relative or check.deadline.days:
         return False

@@ -7,18 +7,19 @@ import msgspec
 
 from ..messages.celery_tasks import DEFAULT_CELERY_QUEUE, definition_problems
 from ..messages.codec import Encoding
-from ..messages.definition import MIN_CATCHUP_WINDOW_SECONDS, Backend, Catchup, Definition, Retry
+from ..messages.definition import MIN_CATCHUP_WINDOW_SECONDS, Backend, Catchup, Definition, Overlap, Retry
 from ..messages.durations import parse_duration
 from ..messages.errors import ErrorCode, Refusal, located, quoted
 from ..messages.limits import MAX_NESTING, MAX_TABLE_KEYS
 from ..messages.names import check_name, check_queue
 from ..messages.protocols import CAPABILITIES, Protocol
 from ..messages.requests import read_policy
-from ..messages.scalars import count_reader, read_switch, read_text, tidy, tidy_name, word_reader
+from ..messages.scalars import count_reader, read_text, tidy, tidy_name
 from ..messages.values import pack_value, unpack_value
-from .sla_reader import read_sla
-from .tables import Reader, expect_table, key_label, plain, read_keys, read_table
-from .time_spec_reader import TIME_READERS, build_time_spec
+from .keys import DURATION, TEXT, Key, count_from, map_of, name_of, one_of, switch_key, table_of, word_key
+from .sla_reader import SLA_KEYS, read_sla
+from .tables import expect_table, key_label, plain, read_keys, read_table
+from .time_spec_reader import TIME_KEYS, build_time_spec
 
 MAX_SOURCE_BYTES = 128 * 1024
 MAX_LABEL_CHARACTERS = 256
@@ -28,7 +29,7 @@ MAX_REMAINING_ACTIONS = 10**15
 
 
 def read_definition(table: object) -> Definition:
-    """Refuses with all of the table's problems. `rules.times.check_times` judges cron and calendar text."""
+    """Reads a schedule's table, or refuses with all its problems. `check_times` judges the cron text."""
     problems: list[str] = []
     code: ErrorCode = "invalid"
     table = _definition_table(table)
@@ -38,7 +39,7 @@ def read_definition(table: object) -> Definition:
         limit = f"{MAX_SOURCE_BYTES // 1024} KiB"
         raise Refusal(f"definition: {len(source):,} bytes is over the limit of {limit}", code="too_large")
 
-    values = read_keys(written, _READERS, problems)
+    values = read_keys(written, SCHEDULE_KEYS, problems)
     times = build_time_spec(values, table, problems)
     # A policy that could not be read has been reported, and may well have meant allow_all.
     overlap = values.get("overlap", "skip" if table.get("overlap") is None else "allow_all")
@@ -62,12 +63,12 @@ def read_definition(table: object) -> Definition:
         code = refusal.code
     if problems:
         raise Refusal(*problems, code=code)
-    fields = {_FIELDS[key][0]: value for key, value in values.items() if key in _FIELDS}
+    fields = {_FIELD_NAMES[key]: value for key, value in values.items() if key in _FIELD_NAMES}
     return Definition(times=times, input=packed_input, source=source, **fields)
 
 
 def write_definition(definition: Definition) -> dict[str, Any]:
-    """The table as its author spelled it."""
+    """Returns the table as its author wrote it."""
     table: dict[str, Any] = unpack_value(definition.source) or {}
     if definition.input is not None:
         table["input"] = unpack_value(definition.input)
@@ -89,21 +90,21 @@ def _definition_table(table: object) -> dict[Any, Any]:
 
 
 def _plain_keys(table: dict[Any, Any], problems: list[str]) -> dict[str, Any]:
-    """Readers see just what is kept as `source`, so that reading it again gives the same definition."""
+    """Returns the table as `source` keeps it. Readers see only this, so reading it again gives the same."""
     written = {}
     for key, value in table.items():
         if not isinstance(key, str):
             problems.append(f"definition: the keys of a table must be text, got {quoted(key)}")
         elif value is not None and key != "input":
             try:
-                written[key if key in _READERS else plain(key)] = plain(value)
+                written[key if key in SCHEDULE_KEYS else plain(key)] = plain(value)
             except Refusal as refusal:
                 problems += located(key_label(key), refusal)
     return written
 
 
 def _sorted_maps(value: object, depth: int = 1) -> object:
-    """Some languages write a map's keys in another order each time, which must not count as an edit."""
+    """Sorts the keys of maps. Some languages write them in a new order each time, which is not an edit."""
     if depth <= MAX_NESTING:
         if isinstance(value, list | tuple) and not isinstance(value, msgpack.ExtType):
             return [_sorted_maps(item, depth + 1) for item in value]
@@ -120,7 +121,7 @@ def _read_time_limit(value: object) -> float:
 
 
 def _read_retry(value: object) -> Retry:
-    given = read_table(value, _RETRY_READERS)
+    given = read_table(value, _RETRY_KEYS)
     # A default gives way to the other bound, rather than silently overrule it.
     default = Retry()
     backoff = given.get("backoff", min(default.backoff_seconds, given.get("max_backoff", float("inf"))))
@@ -147,44 +148,75 @@ def _read_labels(value: object) -> dict[str, str]:
     return dict(sorted(labels.items()))
 
 
-_read_protocol = word_reader(get_args(Protocol))
+def read_queue(value: object) -> str:
+    return check_queue(tidy(read_text(value)))
 
-_RETRY_READERS: dict[str, Reader] = {
-    "tries": count_reader(1, MAX_TRIES),
-    "backoff": parse_duration,
-    "max_backoff": parse_duration,
-}
 
-# Each key that stands by itself: its field of `Definition`, and its reader.
-_FIELDS: dict[str, tuple[str, Reader]] = {
-    "jitter": ("jitter_seconds", parse_duration),
-    "queue": ("queue", lambda value: check_queue(tidy(read_text(value)))),
-    "task": ("task", lambda value: check_name(tidy_name(read_text(value)), "task")),
-    "protocol": ("protocol", _read_protocol),
-    "encoding": ("encoding", word_reader(get_args(Encoding))),
-    "overlap": ("overlap", read_policy),
-    "max_running": ("max_running", count_reader(1, MAX_RUNNING)),
-    "catchup_window": (
-        "catchup_window_seconds",
-        lambda value: max(parse_duration(value), MIN_CATCHUP_WINDOW_SECONDS),
+def _read_task_name(value: object) -> str:
+    return check_name(tidy_name(read_text(value)), "task")
+
+
+def _read_catchup_window(value: object) -> float:
+    return max(parse_duration(value), MIN_CATCHUP_WINDOW_SECONDS)
+
+
+def _count_key(lowest: int, highest: int, help: str) -> Key:
+    return Key(count_reader(lowest, highest), count_from(lowest), help)
+
+
+QUEUE_NAME = name_of("A-Za-z0-9_.-")
+
+_RETRY_KEYS = {
+    "tries": _count_key(1, MAX_TRIES, "How many tries in all. Default: 1."),
+    "backoff": Key(
+        parse_duration, DURATION, "The wait before the second try. It doubles each time. Default: 1s."
     ),
-    "catchup": ("catchup", word_reader(get_args(Catchup))),
-    "timeout": ("timeout_seconds", _read_time_limit),
-    "heartbeat_timeout": ("heartbeat_timeout_seconds", _read_time_limit),
-    "claims": ("claims", read_switch),
-    "retry": ("retry", _read_retry),
-    "pause_on_failure": ("pause_on_failure", read_switch),
-    "paused": ("paused", read_switch),
-    "remaining_actions": ("remaining_actions", count_reader(0, MAX_REMAINING_ACTIONS)),
-    "backend": ("backend", word_reader(get_args(Backend))),
-    "labels": ("labels", _read_labels),
-    "description": ("description", read_text),
-    "sla": ("sla", read_sla),
+    "max_backoff": Key(parse_duration, DURATION, "The longest wait between tries. Default: 60s."),
 }
 
-_READERS: dict[str, Reader] = {
-    **TIME_READERS,
-    **{key: reader for key, (_, reader) in _FIELDS.items()},
-    # Packed apart from the rest, and listed so that a misspelling of it gets its suggestion.
-    "input": lambda value: value,
+# Each of these fills one field of `Definition`.
+_FIELD_KEYS = {
+    "jitter": Key(parse_duration, DURATION, "The longest delay added to a nominal time.", "jitter_seconds"),
+    "queue": Key(read_queue, QUEUE_NAME, 'Which workers get the start. Default: "default".'),
+    "task": Key(_read_task_name, TEXT, "What they run. Default: the schedule's name."),
+    "protocol": word_key(Protocol, "How runs are started and reported. Default: dueline."),
+    "encoding": word_key(Encoding, "Of start messages. Default: msgpack."),
+    "overlap": Key(
+        read_policy,
+        one_of(get_args(Overlap), optional_prefix="schedule_overlap_policy_"),
+        "What a start does while another run is open. Default: skip.",
+    ),
+    "max_running": _count_key(1, MAX_RUNNING, "With allow_all, starts beyond this many are deferred."),
+    "catchup_window": Key(
+        _read_catchup_window,
+        DURATION,
+        "How late a run may still start. Default: 365d.",
+        "catchup_window_seconds",
+    ),
+    "catchup": word_key(
+        Catchup,
+        "After an outage: all late times meet `overlap`, only the latest does, or each one runs in turn. "
+        "Default: all.",
+    ),
+    "timeout": Key(_read_time_limit, DURATION, "The longest try.", "timeout_seconds"),
+    "heartbeat_timeout": Key(
+        _read_time_limit,
+        DURATION,
+        "The longest silence of a worker that has claimed. Default: 60s.",
+        "heartbeat_timeout_seconds",
+    ),
+    "claims": switch_key("Every worker of the queue claims its starts."),
+    "retry": Key(
+        _read_retry, table_of(_RETRY_KEYS), "Further tries after one that failed, timed out or was lost."
+    ),
+    "pause_on_failure": switch_key("Pause when a run's last try fails, times out or is lost."),
+    "paused": switch_key("Pauses or resumes. If omitted, an edit leaves a pause as it is."),
+    "remaining_actions": _count_key(0, MAX_REMAINING_ACTIONS, "How many more automatic runs may start."),
+    "backend": word_key(Backend, "v1 has the older buffer rules. Default: v2."),
+    "labels": Key(_read_labels, map_of(TEXT), "Names and text, for filtering."),
+    "description": Key(read_text, TEXT, "Text for people."),
+    "sla": Key(read_sla, table_of(SLA_KEYS), "Deadlines, whose breach raises an alarm."),
 }
+_FIELD_NAMES = {name: key.field or name for name, key in _FIELD_KEYS.items()}
+
+SCHEDULE_KEYS = {**TIME_KEYS, **_FIELD_KEYS, "input": Key(read_input, {}, "Any value, passed to the task.")}

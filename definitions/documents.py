@@ -1,7 +1,5 @@
-"""Decodes a TOML or JSON file, however an editor saved it."""
+"""Reads a text file, and parses it as TOML or JSON, however an editor saved it."""
 
-import codecs
-import json
 import re
 import sys
 import tomllib
@@ -9,18 +7,24 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import jsonyx
+from jsonyx import allow
+
 from ..messages.errors import Refusal, quoted
-from .document_repairs import repaired_json, repaired_toml
 
 STANDARD_INPUT = Path("-")
 
-# UTF-32 comes first, since one of its marks begins with one of UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# NaN and lone surrogates pass here, so that a key's reader refuses them by the name of the key.
+_JSON_EXTRAS = allow.COMMENTS | allow.TRAILING_COMMA | allow.NAN_AND_INFINITY | allow.SURROGATES
+
+# Strings and comments are matched only so that what is inside them is left alone.
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_TOML_TEXT = rf'''"""(?:[^\\]|\\.)*?"{{3,5}}|\'\'\'.*?'{{3,5}}|{_STRING}|'[^'\n]*'|#[^\n]*'''
+_ODD_SPACE = r"(?P<space>[\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff])"
+_JSON_SPACES = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/|{_ODD_SPACE}", re.DOTALL)
+_TOML_SPACES = re.compile(rf"{_TOML_TEXT}|{_ODD_SPACE}", re.DOTALL)
+_TOML_WORDS = re.compile(rf"{_TOML_TEXT}|(?P<word>[\w\u0300-\u036f-]+)(?P<key_end>[ \t]*[.=\]])?", re.DOTALL)
+
 _LINE_NUMBER = re.compile(r"line (\d+)")
 _ADVICE = (
     ("[\u2018\u2019\u201c\u201d\u201e]", "use straight quotes"),
@@ -30,38 +34,51 @@ _ADVICE = (
 
 
 def read_text_file(path: Path) -> str:
-    """Its lines end in a line feed, whatever they ended in."""
+    """Returns the text of a UTF-8, UTF-16 or UTF-32 file, with a line feed for each line ending."""
     try:
-        text = _decode(sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes())
+        data = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
+        text = data.decode(jsonyx.detect_encoding(data)).lstrip("\ufeff")
     except OSError as error:
         raise Refusal(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Refusal(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
     if not text.strip():
         raise Refusal("is empty")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_document(path: Path) -> Any:
+    """Parses a TOML or JSON file. A refusal shows the line at which the parser stopped."""
     text = read_text_file(path)
     # No TOML document begins with a brace or a slash, so a pipe or an odd suffix is no obstacle.
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "/"))
-    text = repaired_json(text) if is_json else repaired_toml(text)
+    if not text.isascii():
+        text = _with_plain_spaces(text, _JSON_SPACES if is_json else _TOML_SPACES)
+        text = text if is_json else _TOML_WORDS.sub(_quoted_key, text)
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
+        return _parse_json(text) if is_json else tomllib.loads(text)
     except RecursionError:
         raise Refusal("is nested too deeply", code="too_large") from None
     except ValueError as error:
         raise Refusal(f"is not valid {'JSON' if is_json else 'TOML'}: {error}{_hint(error, text)}") from None
 
 
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None:
-        encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(data[:2].find(0), "utf-8")
+def _with_plain_spaces(text: str, spaces: re.Pattern[str]) -> str:
+    """Replaces the non-breaking and zero-width spaces of pasted text, outside strings and comments."""
+    return spaces.sub(lambda match: " " if match["space"] else match[0], text)
+
+
+def _quoted_key(match: re.Match[str]) -> str:
+    """Quotes a bare key that is not ASCII, which TOML would refuse."""
+    return f'"{match["word"]}"{match["key_end"]}' if match["key_end"] and not match[0].isascii() else match[0]
+
+
+def _parse_json(text: str) -> Any:
     try:
-        return data.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Refusal(f"line {line} is not valid {encoding.upper()}; save the file as UTF-8") from None
+        return jsonyx.loads(text, allow=_JSON_EXTRAS, hooks={"object": _without_repeats})
+    except jsonyx.JSONSyntaxError as error:
+        raise ValueError(f"{error.msg} (at line {error.lineno}, column {error.colno})") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -73,7 +90,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _hint(error: ValueError, text: str) -> str:
-    """Shows the line that the parser stopped at."""
+    """Returns the line that the parser stopped at, with advice if it holds a common mistake."""
     number = _LINE_NUMBER.search(str(error))
     lines = text.split("\n")
     if number is None or not 1 <= int(number[1]) <= len(lines):

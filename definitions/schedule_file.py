@@ -1,4 +1,4 @@
-"""A file of `[schedules.NAME]` and `[tasks.NAME]` tables."""
+"""Loads a file of `[schedules.NAME]` and `[tasks.NAME]` tables, and gives editors its JSON Schema."""
 
 import math
 from collections.abc import Callable
@@ -11,19 +11,21 @@ from msgspec import Struct
 from ..messages.definition import Definition
 from ..messages.errors import Refusal, located, quoted
 from ..messages.limits import MAX_NESTING
-from ..messages.names import DEFAULT_NAMESPACE, check_name, check_namespace, check_queue
+from ..messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
 from ..messages.scalars import read_text, tidy, tidy_name
 from ..rules.times import check_times
-from .definition_reader import read_definition, write_definition
+from .calendar_reader import CALENDAR_KEYS
+from .definition_reader import QUEUE_NAME, SCHEDULE_KEYS, read_definition, read_queue, write_definition
 from .documents import read_document
-from .tables import Reader, expect_table, key_label, read_keys
-from .time_spec_reader import TIME_READERS
+from .keys import TEXT, TEXT_OR_INTEGER, Key, Schema, map_of, name_of, or_null, table_of
+from .tables import expect_table, key_label, read_keys
+from .time_spec_reader import TIME_KEYS
 
 Named = TypeVar("Named")
 
 
 class CommandTask(Struct, frozen=True, kw_only=True):
-    """A tuple is run directly, and a string through the shell."""
+    """A command that a worker may run. A tuple is run directly, and a string through the shell."""
 
     command: str | tuple[str, ...]
     cwd: Path
@@ -39,11 +41,11 @@ class ScheduleFile(Struct, frozen=True, kw_only=True):
 
 
 def load_schedule_file(path: Path) -> ScheduleFile:
-    """Refuses with all of the file's problems."""
+    """Reads and checks a file, or refuses with all of its problems."""
     folder = path.absolute().parent
     problems: list[str] = []
     try:
-        sections = read_keys(expect_table(read_document(path)), _SECTION_READERS, problems)
+        sections = read_keys(expect_table(read_document(path)), _FILE_KEYS, problems)
     except Refusal as refusal:
         raise Refusal(*located(str(path), refusal), code=refusal.code) from None
     definitions = _read_named(sections.get("schedules", {}), "schedule", _read_schedule, problems)
@@ -56,6 +58,16 @@ def load_schedule_file(path: Path) -> ScheduleFile:
         definitions=definitions,
         tasks=tasks,
     )
+
+
+def schedule_file_schema() -> Schema:
+    """Returns the file's JSON Schema, in the newest draft that the common TOML editors understand."""
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Dueline schedule file",
+        **table_of(_FILE_KEYS),
+        "definitions": {"calendar": table_of(CALENDAR_KEYS)},
+    }
 
 
 def _read_named(
@@ -98,11 +110,11 @@ def _read_schedule(table: dict[str, Any]) -> Definition:
 
 
 def _readable_times(table: dict[str, Any], refusal: Refusal) -> Definition:
-    """What is left of a refused table's times, so that a bad expression is reported along with the rest."""
+    """Returns what can be read of a refused table's times, so that a bad expression is reported too."""
     faulty = {problem.partition(":")[0] for problem in refusal.problems}
     if faulty & {"dialect", "definition"}:
         return Definition()
-    keys = (TIME_READERS.keys() & table.keys()) - faulty - {"offset", "start", "end"}
+    keys = (TIME_KEYS.keys() & table.keys()) - faulty - {"offset", "start", "end"}
     try:
         return read_definition({key: table[key] for key in keys})
     except Refusal:
@@ -110,7 +122,7 @@ def _readable_times(table: dict[str, Any], refusal: Refusal) -> Definition:
 
 
 def _as_json(value: object, problems: list[str], depth: int = 1) -> object:
-    """TOML's dates become text, so that a worker gets the same input in either encoding."""
+    """Turns TOML's dates into text, so that a worker gets the same input in either encoding."""
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, float) and not math.isfinite(value):
@@ -124,7 +136,7 @@ def _as_json(value: object, problems: list[str], depth: int = 1) -> object:
 
 def _read_task(table: dict[str, Any], folder: Path) -> CommandTask:
     problems: list[str] = []
-    values = read_keys(table, _TASK_READERS, problems)
+    values = read_keys(table, _TASK_KEYS, problems)
     if table.get("command") is None:
         problems.append("command: is required")
     if problems:
@@ -156,7 +168,7 @@ def _read_env(value: object) -> dict[str, str]:
 
 
 def _read_argument(value: object) -> str:
-    """Text that can be handed to a process. Only a whole number has one obvious spelling as text."""
+    """Returns text that a process can be given. Of other values, only a whole number has an obvious text."""
     if isinstance(value, int) and not isinstance(value, bool) and value.bit_length() <= 64:
         return str(value)
     if not isinstance(value, str):
@@ -166,16 +178,28 @@ def _read_argument(value: object) -> str:
     return value
 
 
-_SECTION_READERS: dict[str, Reader] = {
-    "namespace": lambda value: check_namespace(tidy(read_text(value))),
-    "schedules": expect_table,
-    "tasks": expect_table,
-    "$schema": read_text,  # for editors
+_TASK_KEYS = {
+    "command": Key(
+        _read_command,
+        {"type": ["string", "array"], "items": TEXT_OR_INTEGER, "minItems": 1},
+        "A list is run directly, and a string through the shell.",
+    ),
+    "cwd": Key(_read_argument, TEXT_OR_INTEGER, "The working directory. Default: the file's folder."),
+    "env": Key(_read_env, map_of(or_null(TEXT_OR_INTEGER)), "Extra environment variables."),
+    "queue": Key(read_queue, QUEUE_NAME, "The queue from which the worker takes this task's starts."),
 }
 
-_TASK_READERS: dict[str, Reader] = {
-    "command": _read_command,
-    "cwd": _read_argument,
-    "env": _read_env,
-    "queue": lambda value: check_queue(tidy(read_text(value))),
+_FILE_KEYS = {
+    "namespace": Key(
+        lambda value: check_namespace(tidy(read_text(value))),
+        name_of("A-Za-z0-9_-"),
+        'Groups the file\'s schedules. Default: "default".',
+    ),
+    "schedules": Key(expect_table, map_of(table_of(SCHEDULE_KEYS)), "The schedules, by name."),
+    "tasks": Key(
+        expect_table,
+        map_of(table_of(_TASK_KEYS) | {"required": ["command"]}),
+        "The commands that a worker may run, by name.",
+    ),
+    "$schema": Key(read_text, TEXT, "Where an editor finds this schema."),
 }

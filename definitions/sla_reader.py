@@ -8,7 +8,8 @@ from ..messages.durations import parse_duration
 from ..messages.errors import Refusal, located, quoted
 from ..messages.names import check_name
 from ..messages.scalars import tidy
-from .tables import Reader, expect_table, key_label, read_table
+from .keys import TEXT, Key, map_of, table_of
+from .tables import expect_table, key_label, read_table
 
 _MAX_DAYS = 366
 
@@ -20,7 +21,7 @@ _CLOCK = re.compile(
 
 
 def read_sla(value: object) -> Sla:
-    given = read_table(value, {**_PAIR_READERS, "steps": _read_steps})
+    given = read_table(value, SLA_KEYS)
     run, steps = _pair(given), given.get("steps", {})
     if run == DeadlinePair() and not steps:
         raise Refusal("expected expected_start_time, expected_end_time or steps")
@@ -28,6 +29,7 @@ def read_sla(value: object) -> Sla:
 
 
 def read_deadline(value: object) -> Deadline:
+    """Reads a clock time such as "08:00+1d", or a delay such as "+15m"."""
     if isinstance(value, time):
         value = value.isoformat()
     text = tidy(value).lower() if isinstance(value, str) else ""
@@ -61,7 +63,7 @@ def _read_steps(value: object) -> dict[str, DeadlinePair]:
     problems = []
     for name, table in sorted(expect_table(value).items()):
         try:
-            steps[check_name(name, "step")] = pair = _pair(read_table(table, _PAIR_READERS))
+            steps[check_name(name, "step")] = pair = _pair(read_table(table, _PAIR_KEYS))
             if pair == DeadlinePair():
                 raise Refusal("expected expected_start_time or expected_end_time")
         except Refusal as refusal:
@@ -71,4 +73,12 @@ def _read_steps(value: object) -> dict[str, DeadlinePair]:
     return steps
 
 
-_PAIR_READERS: dict[str, Reader] = {"expected_start_time": read_deadline, "expected_end_time": read_deadline}
+_EXAMPLES = '"08:00", "08:00+1d" or "+15m"'
+_PAIR_KEYS = {
+    "expected_start_time": Key(read_deadline, TEXT, f"It must have started by then: {_EXAMPLES}."),
+    "expected_end_time": Key(read_deadline, TEXT, f"It must have succeeded by then: {_EXAMPLES}."),
+}
+SLA_KEYS = {
+    **_PAIR_KEYS,
+    "steps": Key(_read_steps, map_of(table_of(_PAIR_KEYS)), "The deadlines of named steps."),
+}

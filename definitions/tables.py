@@ -1,4 +1,4 @@
-"""Reading tables and lists so that every problem is found, and says where it is."""
+"""Reads tables and lists so that every problem is found, and each says where it is."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,16 +10,16 @@ import msgpack
 from ..messages.errors import Refusal, located, quoted, unknown
 from ..messages.instants import parse_instant, to_datetime
 from ..messages.limits import MAX_TABLE_KEYS, MAX_TEXT_CHARACTERS
+from .keys import Key
 
 Entry = TypeVar("Entry")
-Reader = Callable[[Any], Any]
 
 _MAX_DEPTH = 6
 _MAX_LIST_PROBLEMS = 20
 
 
 def key_label(key: object) -> str:
-    """A key as an error shows it: bare, unless it would be hard to read or unsafe to print."""
+    """Returns a key as an error shows it: bare, unless it would be hard to read or unsafe to print."""
     is_plain = isinstance(key, str) and key.isprintable() and 0 < len(key) <= 128 and key == key.strip()
     return str(key) if is_plain else quoted(key)
 
@@ -30,25 +30,25 @@ def expect_table(value: object) -> dict[Any, Any]:
     return value
 
 
-def read_keys(table: Mapping[str, Any], readers: Mapping[str, Reader], problems: list[str]) -> dict[str, Any]:
-    """What each key's reader makes of its value. A key that fails is left out, and added to `problems`."""
+def read_keys(table: Mapping[str, Any], keys: Mapping[str, Key], problems: list[str]) -> dict[str, Any]:
+    """Returns what each key's reader makes of its value. One that fails is added to `problems` instead."""
     values = {}
     for key, value in table.items():
         if value is None:
             continue
-        if key not in readers:
-            problems.append(f"{key_label(key)}: the key {unknown(key, readers)}")
+        if key not in keys:
+            problems.append(f"{key_label(key)}: the key {unknown(key, keys)}")
             continue
         try:
-            values[key] = readers[key](value)
+            values[key] = keys[key].read(value)
         except Refusal as refusal:
             problems += located(key, refusal)
     return values
 
 
-def read_table(value: object, readers: Mapping[str, Reader]) -> dict[str, Any]:
+def read_table(value: object, keys: Mapping[str, Key]) -> dict[str, Any]:
     problems: list[str] = []
-    values = read_keys(expect_table(value), readers, problems)
+    values = read_keys(expect_table(value), keys, problems)
     if problems:
         raise Refusal(*problems)
     return values
@@ -75,7 +75,7 @@ def read_entries(value: object, read: Callable[[Any], Entry], limit: int) -> lis
 
 
 def plain(value: object, depth: int = 1) -> Any:
-    """The value as JSON and msgpack both carry it unchanged: dates and times as text, and no null keys."""
+    """Returns the value in a form that JSON and msgpack both keep: times as text, and no null values."""
     if isinstance(value, str):
         return _plain_text(value)
     if value is None or isinstance(value, int):

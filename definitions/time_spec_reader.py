@@ -2,7 +2,7 @@
 
 import math
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import astuple
@@ -11,18 +11,19 @@ from ..messages.definition import NO_HOLIDAYS, CalendarFields, Dialect, TimeSpec
 from ..messages.durations import parse_period, parse_whole_seconds
 from ..messages.errors import Refusal, quoted
 from ..messages.limits import LAST_YEAR
-from ..messages.scalars import read_text, word_reader
+from ..messages.scalars import read_text
 from ..messages.zones import load_zone
 from ..rules.times.cron_text import normal_expression, split_zone_prefix
 from .calendar_reader import MAX_DATES, bounded_pattern, read_calendar, read_holidays, read_skip
-from .tables import Reader, read_entries, read_keys
+from .keys import DURATION, TEXT, TIME, Key, one_or_list, word_key
+from .tables import read_entries, read_keys
 from .written_times import parse_written_time
 
 MAX_PATTERNS = 100
 
 
 def build_time_spec(values: dict[str, Any], written: dict[str, Any], problems: list[str]) -> TimeSpec:
-    """Joins `values`, read by `TIME_READERS` from the table `written`. Conflicts are added to `problems`."""
+    """Joins `values`, read by `TIME_KEYS` from the table `written`. Conflicts are added to `problems`."""
     expressions = values.get("cron", ())
     zone = _agreed_zone(values.get("timezone"), expressions, problems)
     every = values.get("every")
@@ -45,7 +46,7 @@ def build_time_spec(values: dict[str, Any], written: dict[str, Any], problems: l
 def _agreed_zone(
     stated: ZoneInfo | None, expressions: list[tuple[ZoneInfo | None, str]], problems: list[str]
 ) -> ZoneInfo:
-    """A schedule has one zone, whether `timezone` or a prefix names it."""
+    """Returns the schedule's one zone, whether `timezone` or a cron prefix names it."""
     zones = {prefix or stated for prefix, _ in expressions} | ({stated} if stated else set())
     if len(zones) > 1:
         names = " and ".join(sorted(zone.key if zone else "no zone" for zone in zones))
@@ -60,12 +61,12 @@ def _read_instants(values: dict[str, Any], zone: ZoneInfo, problems: list[str]) 
             raise Refusal(f"{quoted(value)} is after the year {LAST_YEAR}")
         return seconds
 
-    readers: dict[str, Reader] = {
-        "at": lambda value: tuple(sorted({math.floor(t) for t in read_entries(value, reachable, MAX_DATES)})),
-        "start": lambda value: math.ceil(reachable(value)),
-        "end": lambda value: math.floor(parse_written_time(value, zone, end_of_day=True)),
+    in_zone = {
+        "at": Key(lambda at: tuple(sorted(set(map(math.floor, read_entries(at, reachable, MAX_DATES)))))),
+        "start": Key(lambda start: math.ceil(reachable(start))),
+        "end": Key(lambda end: math.floor(parse_written_time(end, zone, end_of_day=True))),
     }
-    instants = read_keys({key: values.get(key) for key in readers}, readers, problems)
+    instants = read_keys({key: values.get(key) for key in in_zone}, in_zone, problems)
     if instants.get("start", -math.inf) > instants.get("end", math.inf):
         problems.append(f"end: {quoted(values['end'])} is before start, {quoted(values['start'])}")
     return instants
@@ -80,17 +81,42 @@ def _in_order(tables: list[CalendarFields]) -> tuple[CalendarFields, ...]:
     return tuple(sorted(set(tables), key=astuple))
 
 
-_INSTANT_KEYS = ("at", "start", "end")
+def _read_later(value: object) -> object:
+    """Leaves a time as it is written, until `_read_instants` knows the zone."""
+    return value
 
-TIME_READERS: dict[str, Reader] = {
-    "cron": lambda value: read_entries(value, _read_expression, MAX_PATTERNS),
-    "dialect": word_reader(get_args(Dialect)),
-    "every": parse_period,
-    "offset": parse_whole_seconds,
-    "calendar": lambda value: _in_order(read_entries(value, read_calendar, MAX_PATTERNS)),
-    "skip": lambda value: _in_order(read_entries(value, read_skip, MAX_DATES)),
-    "holidays": read_holidays,
-    "timezone": lambda value: load_zone(read_text(value)),
-    # These wait until the zone is known.
-    **dict.fromkeys(_INSTANT_KEYS, lambda value: value),
+
+_CALENDAR = {"$ref": "#/definitions/calendar"}
+
+TIME_KEYS = {
+    "cron": Key(
+        lambda value: read_entries(value, _read_expression, MAX_PATTERNS),
+        one_or_list(TEXT),
+        'A cron expression such as "30 23 * * Mon-Fri", or a list.',
+    ),
+    "dialect": word_key(Dialect, "Whose rules cron expressions follow. Default: cron."),
+    "every": Key(parse_period, DURATION, 'An even interval such as "15m", counted from 1970 in UTC.'),
+    "offset": Key(parse_whole_seconds, DURATION, "Shifts the times of `every` later."),
+    "calendar": Key(
+        lambda value: _in_order(read_entries(value, read_calendar, MAX_PATTERNS)),
+        one_or_list(_CALENDAR),
+        "Tables whose fields must all match. The time is 00:00:00 if omitted.",
+    ),
+    "skip": Key(
+        lambda value: _in_order(read_entries(value, read_skip, MAX_DATES)),
+        one_or_list(TEXT, _CALENDAR),
+        "Dates to leave out, or tables like those of `calendar`.",
+    ),
+    "holidays": Key(
+        read_holidays,
+        one_or_list(TEXT),
+        'Days to leave out: codes such as "US", "DE-BY" or "NYSE", and dates.',
+    ),
+    "timezone": Key(
+        lambda value: load_zone(read_text(value)), TEXT, 'An IANA zone such as "Europe/Berlin". Default: UTC.'
+    ),
+    "at": Key(_read_later, one_or_list(TIME), "One time or a list, each firing once."),
+    "start": Key(_read_later, TIME, "Nothing is due before this time."),
+    "end": Key(_read_later, TIME, "Nothing is due after this time. A date includes its whole day."),
 }
+_INSTANT_KEYS = [name for name, key in TIME_KEYS.items() if key.read is _read_later]

@@ -8,7 +8,7 @@ _LARGEST_INTEGER = 2**63 - 1
 
 
 def toml_text(document: Mapping[str, object]) -> str:
-    """TOML allows controls that steer a terminal. They occur only in strings, where escapes mean the same."""
+    """Returns TOML with the controls that steer a terminal escaped. They occur only in its strings."""
     return "\n".join(
         line if line.isprintable() else "".join(c if c.isprintable() else _escape(c) for c in line)
         for line in tomli_w.dumps(document).split("\n")
@@ -24,7 +24,7 @@ def leaves_of(value: object) -> Iterator[object]:
 
 
 def is_beyond_toml(leaf: object) -> bool:
-    """Of the values that JSON can carry."""
+    """Returns whether TOML cannot carry a value that JSON can."""
     return leaf is None or (isinstance(leaf, int) and leaf > _LARGEST_INTEGER)
 
 

@@ -1,4 +1,4 @@
-"""Dates and times as people write them in a schedule, in the schedule's zone."""
+"""Parses dates and times as people write them in a schedule, in the schedule's zone."""
 
 import math
 import re
@@ -32,7 +32,7 @@ _UNIX_SECONDS = re.compile(r"[0-9]{9,11}(?:\.[0-9]+)?")
 
 
 def parse_written_time(value: object, zone: tzinfo, *, end_of_day: bool = False) -> float:
-    """A date alone stands for its first second, or with `end_of_day` for its last."""
+    """Returns Unix seconds. A date alone stands for its first second, or with `end_of_day` for its last."""
     if isinstance(value, int) and 1970_01_01 <= value <= 2100_12_31:
         raise Refusal(f'{value} may be a date or Unix seconds; write a date as "2030-01-31"')
     if not isinstance(value, str):
@@ -111,7 +111,7 @@ def _clock(text: str, written: str) -> time:
 
 
 def _instant(moment: datetime, zone: tzinfo) -> float:
-    """Like a fixed time in cron: the first of a repeated time, and the jump itself for a skipped one."""
+    """Returns Unix seconds as cron would: the first of a repeated time, and the jump for a skipped one."""
     if moment.tzinfo is not None:
         return moment.timestamp()
     first, second = (moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))

@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from ..definitions.file_schema import schedule_file_schema
+from ..definitions.schedule_file import schedule_file_schema
 from .commands import Change, Query
 from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode

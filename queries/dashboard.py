@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Concatenate, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 from ..broker.transport import BrokerError
-from ..definitions.english.spec import spec_in_english
+from ..definitions.english import spec_in_english
 from ..messages.commands import Describe, ListRuns, ListSchedules, ListViolations, Selection, Why
 from ..messages.definition import Definition
 from ..messages.diagnoses import Explanation

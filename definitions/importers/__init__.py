@@ -1,1 +1,1 @@
-"""`dueline import`: other schedulers' schedules as a schedule file."""
+"""Turns other schedulers' schedules into a schedule file, for `dueline import`."""

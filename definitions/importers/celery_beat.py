@@ -1,4 +1,4 @@
-"""A Celery app's `beat_schedule` as schedules with `protocol = "celery"`. Only this import needs Celery."""
+"""Imports a Celery app's `beat_schedule` as schedules. No other import needs Celery installed."""
 
 import json
 import sys
@@ -12,16 +12,18 @@ from celery.app.utils import find_app
 from kombu.exceptions import EncodeError
 from kombu.utils.json import dumps
 
+from ...broker.memory.exchange import MemoryExchange
 from ...messages.amounts import written_duration
 from ...messages.errors import Refusal, quoted
-from .celery_routes import ROUTING_OPTIONS, queue_of, routed_options
+from .cron_field_writer import field_text
 from .imported import Imported, Table
-from .value_sets import field_text
 
 _CLEANUP = "celery.backend_cleanup"
 _FILE_SCHEDULERS = ("celery.beat:PersistentScheduler", "celery.beat.PersistentScheduler")
 # Time for a worker to act on a task's own limit before Dueline does.
 _LIMIT_MARGIN_SECONDS = 60
+
+_ROUTING_OPTIONS = ("queue", "exchange", "exchange_type", "routing_key")
 
 
 def load_app(target: str) -> Any:
@@ -46,6 +48,7 @@ def load_app(target: str) -> Any:
 
 
 def import_beat(app: Any, timeout_seconds: float, imported: Imported) -> None:
+    """Adds each entry with `protocol = "celery"`. One that cannot be imported is left out with its reason."""
     entries = dict(app.conf.beat_schedule or {})
     backend = by_url(app.backend_cls or app.conf.result_backend, app.loader)[0]
     stores_results = backend.__name__ != "DisabledBackend"
@@ -68,14 +71,14 @@ def _import_entry(app: Any, name: str, entry: Any, timeout_seconds: float, impor
     task, own_options = entry["task"], entry.get("options") or {}
     args, kwargs = list(entry.get("args") or ()), dict(entry.get("kwargs") or {})
     times = _times_of(app, entry["schedule"])
-    options = routed_options(app, task, args, kwargs, own_options)
+    options = _routed_options(app, task, args, kwargs, own_options)
     deadline = None if "every" in times else app.conf.beat_cron_starting_deadline
     windows = [seconds for seconds in map(_seconds, (options.get("expires"), deadline)) if seconds]
     table = {
         **times,
         "protocol": "celery",
         "task": task,
-        "queue": queue_of(app, options),
+        "queue": _queue_of(app, options),
         "timeout": written_duration(own_options.get("time_limit") or _timeout_of(app, task, timeout_seconds)),
         # Beat lets runs overlap, and after an outage sends a task once.
         "overlap": "allow_all",
@@ -84,7 +87,7 @@ def _import_entry(app: Any, name: str, entry: Any, timeout_seconds: float, impor
         "input": _input_of(args, kwargs),
     }
     imported.add(name, table)
-    carried = {*ROUTING_OPTIONS, "time_limit"}
+    carried = {*_ROUTING_OPTIONS, "time_limit"}
     carried |= {"expires"} if _seconds(options.get("expires")) else set()
     carried |= {"serializer"} if options.get("serializer") == "json" else set()
     carried |= {"soft_time_limit"} - own_options.keys()
@@ -97,13 +100,13 @@ def _import_entry(app: Any, name: str, entry: Any, timeout_seconds: float, impor
 
 
 def _timeout_of(app: Any, task: str, default_seconds: float) -> float:
-    """A limit that the worker knows is left to it."""
+    """Returns a timeout long enough for the worker to enforce the task's own limit first."""
     limit = getattr(app.tasks.get(task), "time_limit", None) or app.conf.task_time_limit
     return max(default_seconds, float(limit) + _LIMIT_MARGIN_SECONDS) if limit else default_seconds
 
 
 def _times_of(app: Any, schedule: Any) -> Table:
-    """A subclass may fire at any time, so only Celery's own classes are read."""
+    """Returns the keys for an entry's times. A subclass may fire at any time, so it is refused."""
     if type(schedule) is schedules.crontab:
         return {**_crontab_times(schedule), "timezone": _zone_of(app)}
     seconds = _seconds(schedule.run_every if type(schedule) is schedules.schedule else schedule)
@@ -144,7 +147,7 @@ def _seconds(value: object) -> float | None:
 
 
 def _input_of(args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """Celery's own JSON, from which a worker restores dates, decimals and UUIDs."""
+    """Returns the arguments in Celery's own JSON, from which a worker restores dates, decimals and UUIDs."""
     given = {key: value for key, value in (("args", args), ("kwargs", kwargs)) if value}
     try:
         return json.loads(dumps(given)) or None  # type: ignore[no-untyped-call]
@@ -167,3 +170,44 @@ def _warnings(conf: Any, *, uses_rpc: bool) -> Iterator[str]:
     # Django's scheduler is often chosen on beat's command line, and then shows only as an installed app.
     if conf.beat_scheduler not in _FILE_SCHEDULERS or "django_celery_beat" in sys.modules:
         yield "only beat_schedule is read, not what a custom scheduler keeps in a database or in Redis"
+
+
+def _routed_options(
+    app: Any, name: str, args: list[Any], kwargs: dict[str, Any], options: Any
+) -> dict[str, Any]:
+    """Returns the entry's options, laid over the task's own, and those over `task_routes`."""
+    task = app.tasks.get(name)
+    own = {key: value for key, value in task._get_exec_options().items() if value is not None} if task else {}
+    try:
+        routed = app.amqp.router.route({**own, **options}, name, args, kwargs, task)
+    except KeyError as error:
+        raise Refusal(f"cannot be routed: {error}") from None
+    return {key: value for key, value in routed.items() if value is not None}
+
+
+def _queue_of(app: Any, options: dict[str, Any]) -> str:
+    """Returns the one queue that Celery would send the task to."""
+    queue = options.get("queue") or app.amqp.default_queue
+    exchange, key = options.get("exchange"), options.get("routing_key")
+    if type(queue).__name__ == "Broadcast":
+        raise Refusal("is broadcast to every worker, and a run has one outcome")
+    kind = options.get("exchange_type") or getattr(queue.exchange, "type", "direct")
+    if (kind == "direct" and not (exchange and key)) or not (exchange or key or kind == "fanout"):
+        return str(queue.name)
+    exchange_name = getattr(exchange, "name", exchange) or queue.exchange.name
+    reached = _reached(app, exchange_name, key or queue.routing_key)
+    if len(reached) != 1:
+        names = ", ".join(reached) or "none that the app declares"
+        raise Refusal(f"a schedule has one queue, and the exchange {quoted(exchange_name)} leads to {names}")
+    return reached[0]
+
+
+def _reached(app: Any, exchange_name: str, routing_key: str) -> list[str]:
+    exchange = None
+    for queue in app.amqp.queues.values():
+        for binding in queue.bindings or [queue]:
+            if binding.exchange is not None and binding.exchange.name == exchange_name:
+                exchange = exchange or MemoryExchange(binding.exchange.type)
+                exchange.bind(queue.name, binding.routing_key)
+    is_known = exchange is not None and exchange.kind in ("direct", "fanout", "topic")
+    return exchange.route(routing_key) if exchange and is_known else []

@@ -1,4 +1,4 @@
-"""A crontab's jobs as schedules, and their commands as tasks."""
+"""Imports a crontab's jobs as schedules, and their commands as tasks."""
 
 import os
 import pwd
@@ -12,10 +12,9 @@ from ...messages.zones import load_zone
 from ...rules.times import timetable
 from ..definition_reader import read_definition
 from . import shell_commands
-from .crontab_lines import Job, read_jobs
+from .cron_field_writer import SCALES
 from .imported import Imported, Table
 from .shell_commands import DEFAULT_SHELL, Command
-from .value_sets import SCALES
 
 # cron lets runs overlap, and makes up for a pause of five minutes at most. `dueline worker` claims.
 _LIKE_CRON = {"overlap": "allow_all", "catchup_window": "5m", "claims": True}
@@ -27,19 +26,34 @@ _RANDOM = re.compile(r"([0-9]{0,2})~([0-9]{0,2})")
 _FLAGS = re.compile(r"(?:-[nqs]+\s+)*")
 _USER = re.compile(r"([A-Za-z_][\w.-]*)\s+(\S.*)")
 
+_VARIABLE = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=#*@"']+))\s*=\s*(.*)""")
+# cronie keeps a job that begins with a hyphen out of its log.
+_JOB = re.compile(r"-?(@\S+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
+_ONE_MORE_FIELD = re.compile(r"[\d*?][\d*,/-]*(?:\s|$)")
+_LEGEND = re.compile(r"\bm(in|inute)?\s+h(our)?\s+(dom|day|mday)\b|\* +\* +\*|[|│]\s+[|│]", re.IGNORECASE)
+_MAX_DESCRIPTION_LINES = 3
+
 
 class Machine(NamedTuple):
-    """What cron takes from where it runs. `is_system` is None if the file has to show it."""
+    """What cron takes from the machine that it runs on. `is_system` is None if the file has to show it."""
 
     timezone: str
     home: str | None
     is_system: bool | None
 
 
+class Job(NamedTuple):
+    line: int
+    times: str
+    rest: str  # the command, after the user if there is one
+    variables: dict[str, str]
+    comment: str | None
+
+
 def import_crontab(text: str, machine: Machine, imported: Imported) -> None:
-    """Refuses with all the lines that cron could not use either."""
+    """Adds each job to `imported`. A refusal lists all the lines that cron could not use either."""
     problems: list[str] = []
-    jobs = read_jobs(text, problems)
+    jobs = _read_jobs(text, problems)
     if machine.is_system is None:
         machine = machine._replace(is_system=_has_user_column(jobs, imported))
     for job in jobs:
@@ -52,7 +66,7 @@ def import_crontab(text: str, machine: Machine, imported: Imported) -> None:
 
 
 def _has_user_column(jobs: list[Job], imported: Imported) -> bool:
-    """`mail` and `backup` are users as well as programs, so only `root` and `www-data` settle it."""
+    """Returns whether the jobs name users. `mail` and `backup` are programs too, so they settle nothing."""
     columns = [_USER.fullmatch(job.rest) for job in jobs]
     names = [column[1] for column in columns if column]
     if not jobs or len(names) < len(jobs):
@@ -112,6 +126,7 @@ def _split_user(rest: str) -> tuple[str, str]:
 
 
 def _times_of(job: Job, machine: Machine, imported: Imported) -> Table | None:
+    """Returns a job's `cron` and `timezone`, or None for a job that is left out."""
     place, keyword = f"line {job.line}", job.times.lower()
     whole = quoted(f"{job.times} {job.rest}")
     if keyword == "@reboot" or keyword[1:].isdecimal():
@@ -130,7 +145,7 @@ def _times_of(job: Job, machine: Machine, imported: Imported) -> Table | None:
 
 
 def _with_random_values(job: Job, imported: Imported) -> str:
-    """For `~`, cronie and OpenBSD pick a value each time that they load the file."""
+    """Fixes each `~` at one value. cronie and OpenBSD pick one each time that they load the file."""
     if "~" not in job.times:
         return job.times
     fields = []
@@ -183,3 +198,52 @@ def _note_command(place: str, written: str, command: Command, imported: Imported
         imported.note(place, "remove the final &, since a worker ends whatever a command leaves running")
     if "\\\\" in written:
         imported.note(place, "two backslashes are read as one, as by Debian's cron and unlike cronie")
+
+
+def _read_jobs(text: str, problems: list[str]) -> list[Job]:
+    """Splits a crontab into its jobs, each with the variables that are set above it."""
+    jobs: list[Job] = []
+    variables: dict[str, str] = {}
+    comments: list[str] = []
+    for number, written in enumerate(text.split("\n"), start=1):
+        line = written.strip().lstrip("\ufeff\u200b")
+        if line.startswith("#"):
+            comments.append(line.lstrip("#").strip())
+            continue
+        try:
+            if "\0" in line:
+                raise Refusal("holds a NUL character, so this is not a text file")
+            if variable := _VARIABLE.fullmatch(line):
+                variables = variables | {variable[1] or variable[2] or variable[3]: _unquoted(variable[4])}
+            elif line:
+                jobs.append(Job(number, *_split_job(line), variables, _description(comments)))
+        except Refusal as refusal:
+            problems.append(f"line {number}: {refusal}")
+        comments = []
+    return jobs
+
+
+def _split_job(line: str) -> tuple[str, str]:
+    job = _JOB.fullmatch(line)
+    if job is None:
+        raise Refusal(f"expected NAME=VALUE, or five time fields and a command, got {quoted(line)}")
+    if _ONE_MORE_FIELD.match(job[2]):
+        raise Refusal(f"has more than five time fields, so cron would run {quoted(job[2])} as the command")
+    return " ".join(job[1].split()), job[2]
+
+
+def _unquoted(value: str) -> str:
+    """Strips the quotes from a variable's value. Nothing in it is expanded, and a `#` is part of it."""
+    is_quoted = len(value) >= 2 and value[0] == value[-1] and value[0] in "\"'"
+    return value[1:-1] if is_quoted else value
+
+
+def _description(comments: list[str]) -> str | None:
+    """Returns the short comment above a job, unless it is a legend or a job that is turned off."""
+    if len(comments) > _MAX_DESCRIPTION_LINES or any(map(_is_boilerplate, comments)):
+        return None
+    return " ".join(filter(None, comments))[:1_000] or None
+
+
+def _is_boilerplate(comment: str) -> bool:
+    return bool(_LEGEND.search(comment) or _JOB.fullmatch(comment) or _VARIABLE.fullmatch(comment))

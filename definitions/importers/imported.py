@@ -1,4 +1,4 @@
-"""What an importer has made so far, and what it has to say about it."""
+"""Collects an import's schedules, tasks and remarks, and writes them as a schedule file."""
 
 import itertools
 import json
@@ -24,7 +24,7 @@ class Imported:
         self.left_out_count = 0
 
     def add(self, name: str, table: Table, task: Table | None = None) -> Definition:
-        """Refuses what `dueline check` would. Keys whose value is None are left out."""
+        """Adds a schedule under a free name, without its None values. Refuses what `dueline check` would."""
         table = _without_none(table)
         definition = read_definition(table)
         check_times(definition.times)
@@ -51,7 +51,7 @@ class Imported:
         return json.dumps(_without_none(sections), indent=2) + "\n"
 
     def as_toml(self) -> str:
-        """Each task stands under its schedule."""
+        """Returns the file as TOML, with each task under its schedule."""
         parts = []
         for name, table in self.schedules.items():
             for leaf in filter(is_beyond_toml, leaves_of(table)):

@@ -14,7 +14,7 @@ _read_count = count_reader(0, 10**18)
 
 
 class Message:
-    """Keys may be in camelCase or snake_case. As in protobuf, a missing field has its type's zero."""
+    """A protobuf message with keys in camelCase or snake_case. A missing field has its type's zero."""
 
     def __init__(self, value: object, path: str = "") -> None:
         self.path = path
@@ -46,16 +46,17 @@ class Message:
         return self._read(key, lambda value: value if isinstance(value, list) else [value], [])
 
     def part(self, key: str) -> "Message":
-        return self.adopt(key, self.take(key) or {})
+        return self._add_part(key, self.take(key) or {})
 
     def parts(self, key: str) -> list["Message"]:
-        return [self.adopt(key, item) for item in self.items(key)]
+        return [self._add_part(key, item) for item in self.items(key)]
 
-    def adopt(self, key: str, value: object) -> "Message":
+    def _add_part(self, key: str, value: object) -> "Message":
         self._parts.append(Message(value, self._path_of(key)))
         return self._parts[-1]
 
     def unread(self) -> Iterator[str]:
+        """Yields the path of each field that is set and was never read, in this message and its parts."""
         for key, value in self._unread.values():
             if _is_set(value):
                 yield self._path_of(key)

@@ -1,4 +1,4 @@
-"""A crontab's command: what its shell is given, what it reads, and what to call it."""
+"""Works out what a crontab's command gives its shell, what input it gets, and what to call it."""
 
 import re
 import shlex
@@ -39,7 +39,7 @@ class Command(NamedTuple):
 
 
 def split_command(written: str) -> Command:
-    """As Debian's cron does: the first bare % ends the command, and each later one a line of its input."""
+    """Splits as Debian's cron does: the first bare % ends the command, and each later one an input line."""
     parts = _BEFORE_PERCENT.fullmatch(written)
     assert parts is not None
     text = re.sub(r"\\([\\%])", r"\1", parts[1])
@@ -48,7 +48,7 @@ def split_command(written: str) -> Command:
 
 
 def task_command(command: Command, shell: str) -> str | list[str]:
-    """A task's `command`, in which a string is run by /bin/sh."""
+    """Returns a task's `command`, in which a string is run by /bin/sh."""
     in_shell = [shell, "-c", command.text]
     if command.input_lines:
         return f"printf '%s\\n' {shlex.join(command.input_lines)} | {shlex.join(in_shell)}"
@@ -56,7 +56,7 @@ def task_command(command: Command, shell: str) -> str | list[str]:
 
 
 def looks_cut_short(command: Command) -> bool:
-    """Whether the % was more likely meant for `date` than for cron."""
+    """Returns whether the % was more likely meant for `date` than for cron."""
     return bool(command.input_lines) and (command.text.endswith("+") or _words(command.text) is None)
 
 
@@ -65,7 +65,7 @@ def runs_in_background(command: Command) -> bool:
 
 
 def name_of(command: Command) -> str:
-    """The program that does the work, as in "backup" for `cd /srv && nice python backup.py --all`."""
+    """Returns the program that does the work: "backup" for `cd /srv && nice python backup.py --all`."""
     simple_commands: list[list[str]] = [[]]
     for word in _words(command.text) or command.text.split():
         if word in _CONNECTIVES:
@@ -94,7 +94,7 @@ def _program_of(words: list[str]) -> str:
 
 
 def _words(text: str) -> list[str] | None:
-    """None if a quote is left open."""
+    """Splits a command as a shell does. Returns None if a quote is left open."""
     lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:

@@ -1,10 +1,11 @@
-"""The output of `temporal schedule describe -o json` as a schedule."""
+"""Imports the output of `temporal schedule describe -o json` as a schedule."""
 
 import base64
 import functools
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ...messages.amounts import written_duration
@@ -15,19 +16,24 @@ from ...messages.limits import MAX_NAMESPACE_CHARACTERS
 from ...messages.requests import read_overlap
 from ...rules.times import timetable
 from ..definition_reader import MAX_TRIES
+from .cron_field_writer import SCALES, field_text
 from .imported import Imported, Table, one_or_list
 from .proto_json import Message
-from .temporal_spec import Note, times_of
 
 _JSON_ENCODINGS = (b"json/plain", b"json/protobuf")
 # They name Temporal's own machinery, and change nothing about when or what.
 _MACHINERY = ("workflowId", "workflowTaskTimeout", "workflowIdReusePolicy")
 
+_CLOCK_FIELDS = ("second", "minute", "hour")
+_CRON_FIELDS = ("minute", "hour", "day_of_month", "month", "day_of_week")
+
+Note = Callable[[str], None]
+
 
 def import_schedule(
     document: object, name: str | None, fallback_name: str | None, imported: Imported
 ) -> None:
-    """The output seldom holds the schedule's id. Without either name, the workflow's id stands in."""
+    """Adds the schedule. The output seldom holds its id, so without either name it takes the workflow's."""
     described = Message(document)
     if not described.has("schedule"):
         raise Refusal('has no "schedule"; expected the output of `temporal schedule describe -o json`')
@@ -38,7 +44,7 @@ def import_schedule(
     state = _state_of(schedule.part("state"))
     table = {
         "description": state.pop("description"),
-        **times_of(schedule.part("spec"), note),
+        **_times_of(schedule.part("spec"), note),
         **_policies_of(schedule.part("policies")),
         **state,
         **_action_of(workflow, note),
@@ -122,7 +128,7 @@ def _retry_of(policy: Message, note: Note) -> Table | None:
 
 
 def _input_of(written: object) -> Any:
-    """One argument is the input, and several are a list. In its shorthand, Temporal has decoded them."""
+    """Returns one argument as the input, and several as a list. Temporal's shorthand has them decoded."""
     if isinstance(written, list):
         return one_or_list([_decoded(item) if _is_payload(item) else item for item in written])
     return one_or_list([_decoded(payload) for payload in Message(written or {}, "input").items("payloads")])
@@ -146,7 +152,7 @@ def _decoded(item: object) -> Any:
 
 
 def _compare_times(definition: Definition, info: Message, note: Note) -> None:
-    """Temporal lists its next times, jitter included, which makes each import its own test."""
+    """Notes if the schedule misses one of the next times that Temporal lists, which include jitter."""
     table = timetable(definition.times)
     for written in info.items("futureActionTimes"):
         try:
@@ -159,3 +165,81 @@ def _compare_times(definition: Definition, info: Message, note: Note) -> None:
                 f"Temporal would fire at {format_instant(math.floor(expected))}, and this schedule would not"
             )
             return
+
+
+def _times_of(spec: Message, note: Note) -> Table:
+    """Turns Temporal's ScheduleSpec into the keys that say when a schedule is due."""
+    structured = _structured_tables(spec.parts("structuredCalendar"), note)
+    intervals = [_interval(part) for part in spec.parts("interval")]
+    expressions = [*map(_expression, structured), *spec.items("cronString")]
+    if len(intervals) > 1:
+        expressions += [f"@every {every}/{offset or '0s'}" for every, offset in intervals]
+    every, offset = intervals[0] if len(intervals) == 1 else (None, None)
+    calendars = [_written_table(part) for part in spec.parts("calendar")]
+    skipped = _structured_tables(spec.parts("excludeStructuredCalendar"), note)
+    skipped += map(_written_table, spec.parts("excludeCalendar"))
+    jitter = spec.seconds("jitter")
+    return {
+        "cron": one_or_list(expressions),
+        "calendar": calendars or None,
+        "dialect": "temporal" if expressions or calendars else None,
+        "every": every,
+        "offset": offset,
+        "skip": [_without_stars(table) for table in skipped] or None,
+        "timezone": spec.text("timezoneName") or None,
+        "start": spec.text("startTime") or None,
+        "end": spec.text("endTime") or None,
+        "jitter": written_duration(jitter) if jitter else None,
+    }
+
+
+def _structured_tables(calendars: list[Message], note: Note) -> list[Table]:
+    tables = []
+    for calendar in calendars:
+        calendar.take("comment")
+        values = {field: _values(field, calendar.parts(field)) for field in SCALES}
+        # No ranges mean any year, but no value of any other field.
+        values["year"] = values["year"] or set(SCALES["year"])
+        if empty := [field for field, its_values in values.items() if not its_values]:
+            note(f"an entry of {calendar.path} has no {empty[0]}, so it matches no time and is left out")
+        else:
+            tables.append({field: field_text(field, its_values) for field, its_values in values.items()})
+    return tables
+
+
+def _values(field: str, ranges: list[Message]) -> set[int]:
+    values: set[int] = set()
+    scale = SCALES[field]
+    for each in ranges:
+        start, end, step = each.count("start"), each.count("end"), each.count("step")
+        end = max(start, end)
+        if start < scale[0] or end > (7 if field == "day_of_week" else scale[-1]):
+            raise Refusal(f"{each.path}: expected {scale[0]} to {scale[-1]}, got {start} to {end}")
+        values.update(range(start, end + 1, step or 1))
+    return {value % 7 for value in values} if field == "day_of_week" else values
+
+
+def _written_table(calendar: Message) -> Table:
+    calendar.take("comment")
+    written = {field: calendar.take(field) for field in SCALES}
+    return {
+        field: ("0" if field in _CLOCK_FIELDS else "*") if value in (None, "") else value
+        for field, value in written.items()
+    }
+
+
+def _expression(table: Table) -> str:
+    is_plain = (table["second"], table["year"]) == ("0", "*")
+    return " ".join(table[field] for field in (_CRON_FIELDS if is_plain else SCALES))
+
+
+def _without_stars(table: Table) -> Table:
+    return {field: text for field, text in table.items() if text != "*"} or {"year": "*"}
+
+
+def _interval(interval: Message) -> tuple[str, str | None]:
+    every, phase = interval.seconds("interval"), interval.seconds("phase")
+    if every < 1:
+        raise Refusal(f"{interval.path}.interval: expected at least 1s")
+    # Temporal, too, counts in whole seconds.
+    return written_duration(int(every)), written_duration(int(phase)) if phase >= 1 else None

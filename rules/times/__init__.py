@@ -1,7 +1,7 @@
-"""Due times: the instants that a schedule's keys stand for."""
+"""Works out due times: the instants that a schedule's keys stand for."""
 
 from .checks import check_times
-from .days_off import covered_years, holiday_on
+from .holiday_calendars import covered_years, holiday_on
 from .jitter import actual_time
 from .timetables import Timetable, timetable
 

@@ -6,13 +6,13 @@ from functools import lru_cache
 _NEARBY = (1 << 4096) - 1
 
 
-def run(first: int, last: int) -> int:
-    """The numbers from `first` to `last`, both included."""
+def between(first: int, last: int) -> int:
+    """Returns the numbers from `first` to `last`, both included."""
     return (1 << last + 1) - (1 << first)
 
 
 def window(bits: int, first: int, last: int) -> int:
-    """The members from `first` to `last`, renumbered from 0."""
+    """Returns the members from `first` to `last`, renumbered from 0."""
     return (bits >> first) & ((1 << last - first + 1) - 1)
 
 
@@ -38,18 +38,18 @@ def members(bits: int, *, descending: bool = False) -> Iterator[int]:
 
 
 @lru_cache(maxsize=256)
-def multiples(step: int, limit: int) -> int:
-    """The multiples of `step` below `limit`, 0 included."""
+def multiples(factor: int, limit: int) -> int:
+    """Returns the multiples of `factor` below `limit`, 0 included."""
     bits = 1
-    while step < limit:
-        bits |= bits << step
-        step *= 2
-    return bits & run(0, limit - 1)
+    while factor < limit:
+        bits |= bits << factor
+        factor *= 2
+    return bits & between(0, limit - 1)
 
 
 def remainders(bits: int, divisor: int) -> int:
-    """What the members leave when divided by `divisor`."""
+    """Returns what the members leave when divided by `divisor`."""
     while bits.bit_length() > divisor:
         half = -(-bits.bit_length() // (2 * divisor)) * divisor
-        bits = bits >> half | bits & run(0, half - 1)
+        bits = bits >> half | bits & between(0, half - 1)
     return bits

@@ -1,4 +1,4 @@
-"""Whether a spec may be put."""
+"""Refuses a spec whose times cannot be read, are too intricate to search, or never come."""
 
 from datetime import datetime
 
@@ -8,10 +8,9 @@ from ...messages.definition import NO_HOLIDAYS, TimeSpec
 from ...messages.errors import Refusal, quoted
 from .caches import SizedCache
 from .day_kinds import check_day_kinds
-from .days_off import covered_years
+from .holiday_calendars import covered_years
 from .recurrence import parse_recurrence
-from .spec_sizes import digest
-from .timetables import timetable
+from .timetables import digest, timetable
 
 _PASSED: SizedCache[bytes, bool] = SizedCache(2**20)
 
@@ -39,7 +38,10 @@ def _check_that_it_fires(spec: TimeSpec) -> None:
 
 
 def _falls_only_on_holidays(spec: TimeSpec) -> bool:
-    """Times that repeat are judged by the years whose holidays are known, or Christmas 1970 would pass."""
+    """Returns whether holidays leave no time.
+
+    Times that repeat are judged by the years whose holidays are known, or Christmas 1970 would pass.
+    """
     only_once = replace(spec, cron=(), calendar=(), every_seconds=None)
     if any(table.business_days for table in spec.calendar) or _ever_fires(only_once):
         return False

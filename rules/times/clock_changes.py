@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 from .patterns import DAY_SECONDS
 
-# `zoneinfo` does not list a zone's changes, so they are found by probing, one era at a time.
+# `zoneinfo` does not list a zone's changes, so they are found by probing, one block at a time.
 # No zone has kept an offset for less than six days since 1970.
 _PROBE_SECONDS = 4 * DAY_SECONDS
-_ERA_SECONDS = 96 * _PROBE_SECONDS
+_BLOCK_SECONDS = 96 * _PROBE_SECONDS
 
 
 class Span(NamedTuple):
@@ -26,10 +26,10 @@ class Span(NamedTuple):
 
 
 def spans(zone: ZoneInfo, first: int, last: int, *, descending: bool = False) -> Iterator[Span]:
-    """The spans that cover the instants from `first` to `last`, cut to fit."""
-    step = -1 if descending else 1
-    for revision in range(first // _ERA_SECONDS, last // _ERA_SECONDS + 1)[::step]:
-        for span in _revision_spans(zone, revision)[::step]:
+    """Yields the spans that cover the instants from `first` to `last`, cut to fit."""
+    direction = -1 if descending else 1
+    for block in range(first // _BLOCK_SECONDS, last // _BLOCK_SECONDS + 1)[::direction]:
+        for span in _block_spans(zone, block)[::direction]:
             if span.first <= last and span.last >= first:
                 yield _cut(span, first, last)
 
@@ -44,10 +44,10 @@ def _cut(span: Span, first: int, last: int) -> Span:
 
 
 @lru_cache(maxsize=8192)
-def _revision_spans(zone: ZoneInfo, revision: int) -> tuple[Span, ...]:
-    first, last = revision * _ERA_SECONDS, (revision + 1) * _ERA_SECONDS - 1
+def _block_spans(zone: ZoneInfo, block: int) -> tuple[Span, ...]:
+    first, last = block * _BLOCK_SECONDS, (block + 1) * _BLOCK_SECONDS - 1
     found = []
-    # Repeated times may reach into the era from a change just before it.
+    # Repeated times may reach into the block from a change just before it.
     start = first - _PROBE_SECONDS
     offset = utc_offset(zone, start)
     for probe in range(first, last + 2, _PROBE_SECONDS):

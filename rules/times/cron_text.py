@@ -1,4 +1,4 @@
-"""One spelling for cron expressions and calendar fields. What they mean is decided in `rules.times`."""
+"""Brings cron expressions and calendar fields into one normal form. `dialects` decides what they mean."""
 
 import re
 
@@ -27,7 +27,7 @@ def abbreviate(name: str) -> str:
 
 
 def normal_fields(text: str) -> str:
-    """Upper case, three-letter names, and spaces only between fields."""
+    """Returns the text in upper case, with three-letter names, and spaces only between fields."""
     joined = _LOOSE_JOINT.sub(lambda joint: joint[1] or joint[2], tidy(text).upper())
     return _WORD.sub(lambda word: abbreviate(word[0]), joined)
 
@@ -40,7 +40,7 @@ def normal_expression(text: str) -> str:
 
 
 def split_zone_prefix(expression: str) -> tuple[str | None, str]:
-    """The zone that `CRON_TZ=` or `TZ=` names, if any, and the rest of the expression."""
+    """Returns the zone that `CRON_TZ=` or `TZ=` names, if any, and the rest of the expression."""
     text = tidy(expression)
     prefix = _ZONE_PREFIX.match(text)
     return (prefix[1], text[prefix.end() :]) if prefix else (None, text)

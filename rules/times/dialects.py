@@ -1,4 +1,4 @@
-"""Cron expressions and calendar tables, read under one of the three dialects."""
+"""Parses cron expressions and calendar tables into patterns, under one of the three dialects."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -9,9 +9,9 @@ from msgspec.structs import astuple, replace
 from ...messages.definition import CALENDAR_TEXT_FIELDS, CalendarFields, Dialect
 from ...messages.durations import parse_period, parse_whole_seconds
 from ...messages.errors import Refusal, located, quoted, unknown
-from . import fields
+from . import cron_fields
+from .cron_fields import Grammar
 from .cron_text import normal_expression, normal_fields
-from .fields import Grammar
 from .patterns import ClockPattern, Cycle, DatePattern, Interval, Pattern
 
 _GRAMMARS: dict[Dialect, Grammar] = {
@@ -32,13 +32,13 @@ _SHORTHANDS = {
 
 # In the order of `CALENDAR_TEXT_FIELDS`.
 _FIELD_PARSERS: tuple[Callable[[str, Grammar], Any], ...] = (
-    lambda text, grammar: fields.parse_values(text, fields.SIXTY, grammar),
-    lambda text, grammar: fields.parse_values(text, fields.SIXTY, grammar),
-    lambda text, grammar: fields.parse_values(text, fields.HOURS, grammar),
-    fields.parse_month_days,
-    lambda text, grammar: fields.parse_values(text, fields.MONTHS, grammar),
-    fields.parse_weekdays,
-    fields.parse_years,
+    lambda text, grammar: cron_fields.parse_values(text, cron_fields.SIXTY, grammar),
+    lambda text, grammar: cron_fields.parse_values(text, cron_fields.SIXTY, grammar),
+    lambda text, grammar: cron_fields.parse_values(text, cron_fields.HOURS, grammar),
+    cron_fields.parse_month_days,
+    lambda text, grammar: cron_fields.parse_values(text, cron_fields.MONTHS, grammar),
+    cron_fields.parse_weekdays,
+    cron_fields.parse_years,
 )
 
 
@@ -56,10 +56,10 @@ def parse_cron(expression: str, dialect: Dialect) -> Pattern | Interval:
 
 @lru_cache(maxsize=4096)
 def parse_calendar(table: CalendarFields, dialect: Dialect) -> Pattern:
-    """A table may use every dialect's extras, since its named fields leave no doubt about them."""
+    """Parses a table. It may use every dialect's extras, since its named fields leave no doubt about them."""
     texts = {name: normal_fields(text).replace("?", "*") for name, text in _texts(table).items()}
     table = replace(table, **texts)
-    if dialect == "quartz" and fields.has_numeric_weekday(table.day_of_week):
+    if dialect == "quartz" and cron_fields.has_numeric_weekday(table.day_of_week):
         raise Refusal(
             f"day_of_week: {quoted(table.day_of_week)} is ambiguous beside Quartz, whose Sunday is 1; "
             "name the days"
@@ -108,7 +108,7 @@ def _resolve_question_marks(table: CalendarFields, dialect: Dialect) -> Calendar
     unspecified = [name for name, text in _texts(table).items() if text == "?"]
     if not unspecified:
         return table
-    if dialect == "cron" and fields.has_numeric_weekday(table.day_of_week):
+    if dialect == "cron" and cron_fields.has_numeric_weekday(table.day_of_week):
         raise Refusal(
             'a "?" beside a numeric weekday is ambiguous, since Sunday is 0 in cron and 1 in Quartz; '
             'set dialect = "quartz", or name the days'

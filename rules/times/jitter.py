@@ -1,4 +1,4 @@
-"""From nominal time to actual time."""
+"""Adds jitter to a nominal time, which gives the actual time."""
 
 from hashlib import blake2b
 
@@ -6,7 +6,7 @@ from .timetables import Timetable
 
 
 def actual_time(key: str, nominal_time: int, jitter_seconds: float, table: Timetable) -> float:
-    """The same on every node and after every restart, and always before the next nominal time."""
+    """Returns a time before the next nominal one, the same on every node and after every restart."""
     limit_ms = round(jitter_seconds * 1000)
     if limit_ms <= 1:
         return float(nominal_time)

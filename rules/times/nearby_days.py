@@ -7,12 +7,12 @@ from typing import NamedTuple
 from . import bits
 from .caches import SizedCache
 from .day_kinds import DayKind, Effect, days_by_effect, kind_with
-from .days_off import date_of, holiday_days
+from .holiday_calendars import date_of, holiday_days
 from .patterns import ALL_DAYS, ClockPattern, day_number
 from .recurrence import KeptRecurrence, Recurrence
 
 _LAST_DAY = bits.highest(ALL_DAYS)
-_WHOLE_DAY = ClockPattern(bits.run(0, 59), bits.run(0, 59), bits.run(0, 23))
+_WHOLE_DAY = ClockPattern(bits.between(0, 59), bits.between(0, 59), bits.between(0, 23))
 _EFFECT_BYTES = 250
 # Enough for both sides of a midnight or a new year, and for a backfill beside them.
 _KEPT_YEARS = 3
@@ -20,7 +20,7 @@ _KEPT_KINDS = 4
 
 
 class _Year(NamedTuple):
-    """Each set of days counts from `first_day`."""
+    """One year of a recurrence. Each set of days counts from `first_day`."""
 
     first_day: int
     open_days: int  # neither holidays nor skipped whole by one table
@@ -58,7 +58,7 @@ class NearbyDays:
         return self._recurrence.compressed_bytes + self._recent().size_bytes
 
     def kind_of(self, day: int) -> DayKind | None:
-        """Returns None for a holiday, and may for a day that is skipped whole."""
+        """Returns the day's kind. It is None for a holiday, and may be for a day that is skipped whole."""
         return next((kind for _, kind in self.kinds_between(day, day, True, False)), None)
 
     def kinds_between(
@@ -71,7 +71,7 @@ class NearbyDays:
         for number in range(date_of(first_day).year, date_of(last_day).year + 1)[:: -1 if descending else 1]:
             year = self._year(number)
             days = year.open_days if all_open else year.candidate_days
-            days &= bits.run(max(first_day - year.first_day, 0), last_day - year.first_day)
+            days &= bits.between(max(first_day - year.first_day, 0), last_day - year.first_day)
             for index in bits.members(days, descending=descending):
                 yield year.first_day + index, self._kind(year, index)
 
@@ -103,7 +103,7 @@ class NearbyDays:
 
 def _work_out_year(recurrence: Recurrence, number: int) -> _Year:
     first_day, last_day = day_number(number, 1, 1), day_number(number, 12, 31)
-    open_days = bits.run(0, last_day - first_day)
+    open_days = bits.between(0, last_day - first_day)
     if recurrence.holidays:
         open_days &= ~(holiday_days(recurrence.holidays) >> first_day)
     due_days = open_days if recurrence.intervals else 0

@@ -1,4 +1,4 @@
-"""What parsed text means, as small values that expand on demand into sets of days and of seconds."""
+"""Holds parsed cron text as small values, and expands them on demand into sets of days and of seconds."""
 
 import calendar
 from datetime import date
@@ -14,13 +14,13 @@ LAST = -1  # as the n of an nth weekday
 
 
 def day_number(year: int, month: int, day: int) -> int:
-    """Days since 1970-01-01."""
+    """Returns the days since 1970-01-01."""
     return (date(year, month, day) - date(FIRST_YEAR, 1, 1)).days
 
 
 ALL_YEARS = range(FIRST_YEAR, LAST_YEAR + 1)
-ALL_DAYS = bits.run(0, day_number(LAST_YEAR, 12, 31))
-ALL_SECONDS = bits.run(0, DAY_SECONDS - 1)
+ALL_DAYS = bits.between(0, day_number(LAST_YEAR, 12, 31))
+ALL_SECONDS = bits.between(0, DAY_SECONDS - 1)
 
 
 class MonthDay(NamedTuple):
@@ -71,7 +71,7 @@ class Interval(NamedTuple):
 # Room for every minute of the day, at 12 kB each at most.
 @lru_cache(maxsize=2_048)
 def seconds_of(clock: ClockPattern) -> int:
-    """The matching seconds of a day, counted from midnight."""
+    """Returns the matching seconds of a day, counted from midnight."""
     in_an_hour = sum(clock.seconds << 60 * minute for minute in bits.members(clock.minutes))
     in_a_day = 0
     for hour in bits.members(clock.hours):
@@ -81,7 +81,7 @@ def seconds_of(clock: ClockPattern) -> int:
 
 @lru_cache(maxsize=1024)
 def days_of(dates: DatePattern) -> int:
-    """The matching day numbers of all years."""
+    """Returns the matching day numbers of all years."""
     # A year is one of 14 shapes and a month one of 28, so each is worked out once.
     by_year_shape: dict[tuple[int, bool], int] = {}
     by_month_shape: dict[tuple[int, int], int] = {}
@@ -108,7 +108,7 @@ def _year(year: int) -> tuple[int, tuple[int, bool]]:
 
 @cache
 def month_span(year: int, month: int) -> tuple[int, int]:
-    """The number of the month's first day, and its length."""
+    """Returns the number of the month's first day, and its length."""
     return day_number(year, month, 1), calendar.monthrange(year, month)[1]
 
 
@@ -132,11 +132,11 @@ def _days_in_month(dates: DatePattern, first_weekday: int, length: int) -> int:
         if nth <= len(occurrences):
             by_weekday |= 1 << occurrences[nth if nth == LAST else nth - 1]
 
-    return (by_number | by_weekday if dates.either_day else by_number & by_weekday) & bits.run(1, length)
+    return (by_number | by_weekday if dates.either_day else by_number & by_weekday) & bits.between(1, length)
 
 
 def _nearest_weekday(day: int, first_weekday: int, length: int) -> int:
-    """The closest Monday to Friday within the same month."""
+    """Returns the closest Monday to Friday within the same month."""
     weekday = (first_weekday + day - 1) % 7
     if weekday == SATURDAY:
         return day - 1 if day > 1 else day + 2

@@ -1,4 +1,4 @@
-"""The repeating part of a spec, parsed."""
+"""Parses the repeating part of a spec into patterns, intervals and skips."""
 
 import zlib
 from functools import lru_cache
@@ -37,7 +37,7 @@ class KeptRecurrence:
 
     @property
     def compressed_bytes(self) -> int:
-        """Is 0 for a small recurrence."""
+        """Returns the compressed size, or 0 for a small recurrence."""
         return len(self._kept) if isinstance(self._kept, bytes) else 0
 
     def parsed(self) -> Recurrence:

@@ -1,4 +1,4 @@
-"""Finding and counting the times of a recurrence between two instants, both included."""
+"""Finds and counts the times of a recurrence between two instants, both included."""
 
 import weakref
 from collections.abc import Generator, Iterator
@@ -22,7 +22,7 @@ _SORTED_DAYS: SizedCache[object, tuple[tuple[int, DayKind], ...]] = SizedCache(3
 
 
 class IntervalSearch:
-    """One interval with nothing skipped needs only arithmetic."""
+    """Searches one interval with nothing skipped, by arithmetic alone."""
 
     __slots__ = ("__weakref__", "offset", "period")
 
@@ -42,7 +42,7 @@ class IntervalSearch:
         return (last - self.offset) // self.period - (first - 1 - self.offset) // self.period
 
 
-class _Stretch(NamedTuple):
+class _DayPart(NamedTuple):
     """The part of one local day that lies in one span."""
 
     span: Span
@@ -62,15 +62,15 @@ class DaySearch:
         self._nearby = nearby
 
     def earliest(self, first: int, last: int) -> int | None:
-        for stretch in self._stretches(first, last):
-            start, due = self._due(stretch)
+        for part in self._parts(first, last):
+            start, due = self._due(part)
             if due:
                 return start + bits.lowest(due)
         return None
 
     def latest(self, first: int, last: int) -> int | None:
-        for stretch in self._stretches(first, last, descending=True):
-            start, due = self._due(stretch)
+        for part in self._parts(first, last, descending=True):
+            start, due = self._due(part)
             if due:
                 return start + bits.highest(due)
         return None
@@ -80,15 +80,15 @@ class DaySearch:
         # The kind is kept beside its count, so that no other can take its id.
         by_likeness: dict[tuple[int, ...], tuple[int, DayKind]] = {}
         total = 0
-        for stretch in self._stretches(first, last):
-            span, kind, midnight = stretch
+        for part in self._parts(first, last):
+            span, kind, midnight = part
             if span.repeated or midnight < span.first or midnight + DAY_SECONDS > span.last:
-                total += self._due(stretch)[1].bit_count()
+                total += self._due(part)[1].bit_count()
                 continue
-            # Whole days of one kind have the same times wherever their intervals are in step.
+            # Whole days of one kind have the same times wherever their intervals are in phase.
             likeness = (id(kind), *[midnight % period for period in periods])
             if likeness not in by_likeness:
-                by_likeness[likeness] = self._due(stretch)[1].bit_count(), kind
+                by_likeness[likeness] = self._due(part)[1].bit_count(), kind
             total += by_likeness[likeness][0]
         return total
 
@@ -110,17 +110,17 @@ class DaySearch:
             _SORTED_DAYS.put(key, kinds, size_bytes)
         return kinds
 
-    def _stretches(self, first: int, last: int, descending: bool = False) -> Iterator[_Stretch]:
-        """Yields every stretch that may hold a time."""
+    def _parts(self, first: int, last: int, descending: bool = False) -> Iterator[_DayPart]:
+        """Yields every part of a day that may hold a time."""
         if self._nearby:
-            first, last = yield from self._nearby_stretches(self._nearby, first, last, descending)
+            first, last = yield from self._nearby_parts(self._nearby, first, last, descending)
         if first <= last:
-            yield from self._sorted_stretches(first, last, descending)
+            yield from self._sorted_parts(first, last, descending)
 
-    def _nearby_stretches(
+    def _nearby_parts(
         self, nearby: NearbyDays, first: int, last: int, descending: bool
-    ) -> Generator[_Stretch, None, tuple[int, int]]:
-        """Yields the stretches of the nearest days, and returns the instants that are left to search."""
+    ) -> Generator[_DayPart, None, tuple[int, int]]:
+        """Yields the parts of the nearest days, and returns the instants that are left to search."""
         if descending:
             near_first, near_last = max(first, last - _MAX_NEARBY_SECONDS), last
         else:
@@ -131,7 +131,7 @@ class DaySearch:
             for day, kind in nearby.kinds_between(first_day, last_day, span.jumped_seconds > 0, descending):
                 midnight = day * DAY_SECONDS - span.offset
                 if _is_certain(kind, span) or any(ticks.on_day(midnight) for ticks in kind.ticks):
-                    yield _Stretch(span, kind, midnight)
+                    yield _DayPart(span, kind, midnight)
                 seen += 1
                 if seen == _MAX_NEARBY_DAYS:
                     if descending:
@@ -139,7 +139,7 @@ class DaySearch:
                     return min(midnight + DAY_SECONDS, span.last + 1), last
         return (first, near_first - 1) if descending else (near_last + 1, last)
 
-    def _sorted_stretches(self, first: int, last: int, descending: bool) -> Iterator[_Stretch]:
+    def _sorted_parts(self, first: int, last: int, descending: bool) -> Iterator[_DayPart]:
         kinds = self._sorted_days()
         for span in spans(self._zone, first, last, descending=descending):
             first_day, last_day = _days_of(span)
@@ -156,14 +156,14 @@ class DaySearch:
                 for kind_days, kind, certain in candidates:
                     if kind_days >> index & 1:
                         if certain or any(ticks.on_day(midnight) for ticks in kind.ticks):
-                            yield _Stretch(span, kind, midnight)
+                            yield _DayPart(span, kind, midnight)
                         break
 
-    def _due(self, stretch: _Stretch) -> tuple[int, int]:
-        """The stretch's first instant, and its due seconds counted from there."""
-        span, kind, midnight = stretch
+    def _due(self, part: _DayPart) -> tuple[int, int]:
+        """Returns the part's first instant, and its due seconds counted from there."""
+        span, kind, midnight = part
         first_second = max(span.first - midnight, 0)
-        due = kind.rhythm_seconds
+        due = kind.wildcard_seconds
         if kind.fixed_seconds and not span.repeated:
             due = due | kind.fixed_seconds if due else kind.fixed_seconds
         for interval in self._recurrence.intervals:
@@ -171,14 +171,14 @@ class DaySearch:
         if span.jumped_seconds and self._jumps_over_fixed_time(span):
             due |= 1 << first_second & kind.open_seconds
         if span.last - midnight < DAY_SECONDS - 1:
-            due &= bits.run(0, span.last - midnight)
+            due &= bits.between(0, span.last - midnight)
         return midnight + first_second, due >> first_second if first_second else due
 
     def _jumps_over_fixed_time(self, jump: Span) -> bool:
         last = jump.first + jump.offset - 1
         first = last - jump.jumped_seconds + 1
         for day in range(first // DAY_SECONDS, last // DAY_SECONDS + 1):
-            unseen = bits.run(max(first - day * DAY_SECONDS, 0), last - day * DAY_SECONDS)
+            unseen = bits.between(max(first - day * DAY_SECONDS, 0), last - day * DAY_SECONDS)
             if (kind := self._kind_of(day)) and kind.fixed_seconds & unseen:
                 return True
         return False
@@ -190,7 +190,7 @@ def _days_of(span: Span) -> tuple[int, int]:
 
 def _is_certain(kind: DayKind, span: Span) -> bool:
     """Returns whether a day of this kind is worth a look whatever its intervals do."""
-    return bool(kind.fixed_seconds or kind.rhythm_seconds or span.jumped_seconds)
+    return bool(kind.fixed_seconds or kind.wildcard_seconds or span.jumped_seconds)
 
 
 def _ticks(interval: Interval, midnight: int) -> int:

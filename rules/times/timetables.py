@@ -1,11 +1,14 @@
-"""A spec's nominal times, as something to ask questions of."""
+"""Finds and counts a spec's nominal times, through a `Timetable` that equal specs share."""
 
 import weakref
 from bisect import bisect_left, bisect_right
 from datetime import datetime
 from functools import cache, lru_cache
+from hashlib import blake2b
 from typing import TypeVar
 from zoneinfo import ZoneInfo
+
+from msgspec import msgpack
 
 from ...messages.definition import TimeSpec
 from ...messages.limits import FIRST_YEAR, LAST_YEAR
@@ -14,7 +17,6 @@ from .caches import SizedCache
 from .nearby_days import NearbyDays
 from .recurrence import KeptRecurrence, parse_recurrence
 from .searches import DaySearch, IntervalSearch
-from .spec_sizes import LARGE_SPEC_BYTES, NUMBER_BYTES, digest, size_bytes
 
 _Search = DaySearch | IntervalSearch
 T = TypeVar("T")
@@ -24,9 +26,17 @@ _RECENT_ANSWERS = 16_384
 # Past this many `at` times, sorting all days once is cheaper than looking at the days around each.
 _MAX_SINGLE_LOOKUPS = 16
 
+# A spec's size also tells how costly its timetable is to make again.
+# This is about twenty tables. Below this, whatever a cache has dropped is made again in about a millisecond.
+_LARGE_SPEC_BYTES = 16 * 1024
+
+_BASE_BYTES = 800
+_PATTERN_BYTES = 700
+_NUMBER_BYTES = 50
+
 
 class Timetable:
-    """Threads may share it. All times are whole Unix seconds."""
+    """The nominal times of one spec, in whole Unix seconds. Threads may share it."""
 
     __slots__ = ("__weakref__", "_at", "_first", "_last", "_nearby", "_search", "zone")
 
@@ -62,7 +72,7 @@ class Timetable:
     @property
     def worked_out_bytes(self) -> int:
         """Estimates what a large spec's timetable holds at present."""
-        return self._nearby.size_bytes + len(self._at) * NUMBER_BYTES
+        return self._nearby.size_bytes + len(self._at) * _NUMBER_BYTES
 
     def next_after(self, instant: int) -> int | None:
         first = max(instant + 1, self._first)
@@ -79,7 +89,7 @@ class Timetable:
         return _neighbours(weakref.ref(self), instant)
 
     def times_after(self, instant: int, count: int) -> list[int]:
-        """Fewer than `count` if the times run out."""
+        """Returns the next `count` times, or fewer if they run out."""
         times: list[int] = []
         while len(times) < count and (following := self.next_after(instant)) is not None:
             times.append(instant := following)
@@ -96,7 +106,7 @@ class Timetable:
         return found
 
     def count_between(self, after: int, until: int) -> int:
-        """The exact number of times later than `after` and no later than `until`."""
+        """Returns the exact number of times later than `after` and no later than `until`."""
         first, last = max(after + 1, self._first), min(until, self._last)
         if first > last:
             return 0
@@ -122,8 +132,8 @@ def timetable(spec: TimeSpec) -> Timetable:
 
 
 def _find_or_make(spec: TimeSpec) -> Timetable:
-    size = size_bytes(spec)
-    if size <= LARGE_SPEC_BYTES:
+    size = _size_bytes(spec)
+    if size <= _LARGE_SPEC_BYTES:
         _SMALL.put(spec, table := Timetable(spec, is_large=False), size)
         return table
     key = digest(spec)
@@ -170,3 +180,15 @@ def _latest(search: weakref.ref[_Search], first: int, last: int) -> int | None:
 @lru_cache(maxsize=_RECENT_ANSWERS)
 def _total(search: weakref.ref[_Search], first: int, last: int) -> int:
     return _alive(search).total(first, last)
+
+
+def digest(spec: TimeSpec) -> bytes:
+    """Returns a key that stands for a spec without keeping it in memory."""
+    return blake2b(msgpack.encode(spec), digest_size=32).digest()
+
+
+def _size_bytes(spec: TimeSpec) -> int:
+    """Estimates the memory of the spec together with its parsed form."""
+    patterns = len(spec.cron) + len(spec.calendar) + len(spec.skip)
+    numbers = len(spec.at) + len(spec.holidays.days)
+    return _BASE_BYTES + patterns * _PATTERN_BYTES + numbers * _NUMBER_BYTES + len(msgpack.encode(spec))

@@ -110,7 +110,7 @@ def test_a_null_is_an_omitted_key():
     assert read_definition(dict.fromkeys([*EVERY_KEY, "sla"])) == read_definition({})
 
 
-def test_writing_keeps_the_spelling_and_reads_back_equal():
+def test_writing_keeps_the_form_and_reads_back_equal():
     definition = read_definition(EVERY_KEY)
     written = write_definition(definition)
     assert (written["offset"], written["end"]) == ("65m", "2030-01-31")
@@ -119,7 +119,7 @@ def test_writing_keeps_the_spelling_and_reads_back_equal():
 
 
 @pytest.mark.parametrize(
-    ("key", "clean", "spellings"),
+    ("key", "clean", "forms"),
     [
         (
             "overlap",
@@ -147,9 +147,9 @@ def test_writing_keeps_the_spelling_and_reads_back_equal():
         ("input", {"a": [{"x": 1, "y": 2}], "b": 0}, [{"b": 0, "a": [{"y": 2, "x": 1}]}]),
     ],
 )
-def test_equal_meaning_gives_equal_definitions(key, clean, spellings):
-    for spelling in spellings:
-        assert meaning({key: spelling}) == meaning({key: clean}), spelling
+def test_equal_meaning_gives_equal_definitions(key, clean, forms):
+    for form in forms:
+        assert meaning({key: form}) == meaning({key: clean}), form
 
 
 def test_a_prefix_is_the_schedules_zone():

@@ -7,7 +7,7 @@ from dueline.messages.errors import Refusal
 
 
 @pytest.mark.parametrize(
-    ("seconds", "spellings"),
+    ("seconds", "forms"),
     [
         (90, [90, 90.0, "90", "90s", " 90 S ", "1m30s", "1.5m", "90\u00a0seconds", "PT1M30S", "00:01:30"]),
         (5_400, ["1h30m", "1H30M", "1h 30m", "1.5 hours", "1,5 h", "1 hour and 30 minutes", "1 hr, 30 mins"]),
@@ -19,8 +19,8 @@ from dueline.messages.errors import Refusal
         (0, [0, "0", "0s"]),
     ],
 )
-def test_spellings(seconds, spellings):
-    assert [parse_duration(spelling) for spelling in spellings] == [seconds] * len(spellings)
+def test_written_forms(seconds, forms):
+    assert [parse_duration(form) for form in forms] == [seconds] * len(forms)
 
 
 @pytest.mark.parametrize(

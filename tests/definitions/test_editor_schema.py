@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from dueline.definitions import calendar_reader, definition_reader, schedule_file
+from dueline.definitions import schedule_file
 from dueline.definitions.definition_reader import read_definition, write_definition
 from dueline.messages.errors import Refusal
 from tests.definitions.test_definition_reader import EVERY_KEY
@@ -22,15 +22,10 @@ def as_an_editor_sees(toml):
     return json.loads(json.dumps(tomllib.loads(toml), default=str))
 
 
-def test_it_describes_exactly_the_keys_that_are_read():
+def test_it_is_a_valid_schema_with_help_for_every_key():
     Draft7Validator.check_schema(SCHEMA)
-    for table, readers in [
-        (SCHEMA, schedule_file._SECTION_READERS),
-        (SCHEMA["properties"]["schedules"]["additionalProperties"], definition_reader._READERS),
-        (SCHEMA["properties"]["tasks"]["additionalProperties"], schedule_file._TASK_READERS),
-        (SCHEMA["definitions"]["calendar"], calendar_reader.CALENDAR_READERS),
-    ]:
-        assert {key for key, form in table["properties"].items() if form["description"]} == readers.keys()
+    assert schedule_file.schedule_file_schema() == SCHEMA
+    assert '"description": ""' not in json.dumps(SCHEMA)
 
 
 def test_it_accepts_every_example():

@@ -1,7 +1,7 @@
 import pytest
 
 from dueline.definitions.definition_reader import read_definition
-from dueline.definitions.english.spec import spec_in_english
+from dueline.definitions.english import spec_in_english
 from dueline.web.formats import prose
 
 BERLIN = {"timezone": "Europe/Berlin"}

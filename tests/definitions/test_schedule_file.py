@@ -77,7 +77,10 @@ SAVED_AS = {
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "utf-16 big-endian without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
+    "utf-32 big-endian": codecs.BOM_UTF32_BE + CLEAN.encode("utf-32-be"),
+    "two marks": codecs.BOM_UTF8 + CLEAN.encode("utf-8-sig"),
     "a name without quotes": CLEAN.replace('"Übersicht"', "Übersicht"),
     "a decomposed name": CLEAN.replace('"Ü', '"\u200bU\u0308'),
     "non-breaking spaces": CLEAN.replace(" = ", "\u00a0=\u00a0"),
@@ -94,6 +97,11 @@ def test_json_with_comments_and_last_commas(tmp_path):
         {"schedules": {"a": {/* "every": 1, */ "input": ["http://x/*y*/", ",]",], }, // it's the last
         }}"""
     assert load(tmp_path, content, "schedules").tables == {"a": {"input": ["http://x/*y*/", ",]"]}}
+
+
+def test_json_keeps_odd_spaces_only_in_strings(tmp_path):
+    content = '{/* 5" */\u00a0"schedules":\u200b{"a": {"input": "10\u00a0km"}}}'
+    assert load(tmp_path, content, "schedules.json").tables == {"a": {"input": "10\u00a0km"}}
 
 
 @pytest.mark.parametrize("name", ["schedules.json", "schedules"])
@@ -140,6 +148,9 @@ def test_all_errors_come_at_once(tmp_path):
         ('{"schedules": {"a": {}, "a": {}}}', 'the key "a" is given twice'),
         ('{"schedules": {"a": {}, "a ": {}}}', "a: is given twice"),
         ('{"schedules": {"a": {,}}}', "is not valid JSON"),
+        ('/* é\n */ {\n"schedules": x}', 'Expecting value (at line 3, column 14): "schedules": x}'),
+        ('{"schedules": {"a": {"input": NaN}}}', "a: input: holds nan"),
+        (codecs.BOM_UTF8 + b"#\n\xe9", "line 2 is not valid UTF-8"),
         ('[tasks.a]\ncwd = "C:\\Users"', "double each backslash"),
         ("```toml\n[schedules.a]\n```", "remove the Markdown fence"),
         ('{"schedules": ' + "[" * 100_000, "nested too deeply"),

@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from dueline.definitions.definition_reader import read_definition
-from dueline.definitions.english.spec import spec_in_english
+from dueline.definitions.english import spec_in_english
 from dueline.messages.definition import Holidays
 from dueline.messages.errors import Refusal
 from dueline.rules.times import covered_years, holiday_on
@@ -119,7 +119,7 @@ def test_weeks_begin_on_the_weekday_of_the_anchor():
         ("Guinea-Bissau", "GW"),
     ],
 )
-def test_spellings_of_codes(written, code):
+def test_forms_of_codes(written, code):
     assert read_definition({"holidays": written}).times.holidays == Holidays((code,))
 
 

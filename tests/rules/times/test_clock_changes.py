@@ -17,7 +17,7 @@ CASES = {
     "a fixed time with seconds fires at the jump": (
         {"cron": "15 30 2 * * *", **NEW_YORK}, SPRING,
         ["2026-03-08T03:00:00-04:00", "2026-03-09T02:30:15-04:00"]),
-    "a starred hour keeps its rhythm": (
+    "a starred hour follows the clock": (
         {"cron": "30 * * * *", **NEW_YORK}, SPRING,
         ["2026-03-08T00:30:00-05:00", "2026-03-08T01:30:00-05:00", "2026-03-08T03:30:00-04:00"]),
     "a starred minute loses the skipped hour": (

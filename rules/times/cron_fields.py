@@ -1,4 +1,4 @@
-"""The grammar of one field, which cron expressions and calendar tables share."""
+"""Parses one field of a cron expression or of a calendar table, into a set of bits."""
 
 import re
 from functools import lru_cache
@@ -58,6 +58,7 @@ def parse_years(text: str, grammar: Grammar) -> int:
 
 @lru_cache(maxsize=1024)
 def parse_month_days(text: str, grammar: Grammar) -> tuple[int, frozenset[MonthDay]]:
+    """Returns the days that are given by number, and those that move with the month."""
     days = 0
     moving = set()
     for term in text.split(","):
@@ -74,7 +75,7 @@ def parse_month_days(text: str, grammar: Grammar) -> tuple[int, frozenset[MonthD
 
 @lru_cache(maxsize=1024)
 def parse_weekdays(text: str, grammar: Grammar) -> tuple[int, frozenset[tuple[int, int]]]:
-    """Sunday is 0 in the result, whatever the dialect calls it."""
+    """Returns the weekdays and the nth weekdays, with Sunday as 0 whatever the dialect calls it."""
     scale = Scale(grammar.sunday, 7, _WEEKDAYS, is_week=True)
     weekdays = 0
     nth_weekdays = set()
@@ -92,7 +93,7 @@ def parse_weekdays(text: str, grammar: Grammar) -> tuple[int, frozenset[tuple[in
 
 
 def has_numeric_weekday(text: str) -> bool:
-    """Whether the field's meaning depends on the number that Sunday has."""
+    """Returns whether the field's meaning depends on the number that Sunday has."""
     return re.search(r"(?:^|[,-])[0-9]", text) is not None
 
 

@@ -34,6 +34,6 @@ def field_text(field: str, values: Collection[int]) -> str:
 def _listed(ordered: list[int], names: Sequence[str] = ()) -> str:
     terms = []
     for _, pairs in groupby(enumerate(ordered), key=lambda pair: pair[1] - pair[0]):
-        run = [names[value] if names else str(value) for _, value in pairs]
-        terms += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
+        group = [names[value] if names else str(value) for _, value in pairs]
+        terms += [f"{group[0]}-{group[-1]}"] if len(group) > 2 else group
     return ",".join(terms)

@@ -1,1 +1,0 @@
-"""Says in English when a schedule is due."""
