@@ -27,7 +27,7 @@ Schema = dict[str, Any]
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
-# By the titles of fields.py, which mark the fields whose form inside Dueline is not their form on the wire.
+# By the titles in field_types.py, which mark the fields whose form on the wire is not the one inside.
 _WIRE_FORMS: dict[str, Schema] = {
     "Time": {"description": "RFC 3339 text, or Unix seconds.", "type": ["string", "number"]},
     "Value": {"description": "Any value."},
@@ -133,7 +133,7 @@ _RESULTS = (
 
 
 def generate_schemas() -> dict[str, Schema]:
-    """By the name of their file."""
+    """Returns the schemas by the names of their files."""
     return {
         "command.json": _requests("What producers publish to dueline.commands", get_args(Change | Query)),
         "event.json": _requests("What workers publish to dueline.events", get_args(Event)),
@@ -186,7 +186,7 @@ def _one_or_list(title: str, forms: list[Schema], definitions: Schema) -> Schema
 
 
 def _wire_field(field: Schema, is_required: bool) -> Schema:
-    """A null stands for a field that is left out, so every optional one takes it."""
+    """Returns a field's schema as it is sent. An optional one also takes null, which means left out."""
     default = {"default": field["default"]} if field.get("default") is not None else {}
     field = {key: value for key, value in field.items() if key != "default"}
     is_union = "anyOf" in field and "title" not in field
