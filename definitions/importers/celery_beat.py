@@ -12,7 +12,7 @@ from celery.app.utils import find_app
 from kombu.exceptions import EncodeError
 from kombu.utils.json import dumps
 
-from ...broker.memory.exchange import MemoryExchange
+from ...broker.memory import MemoryExchange
 from ...messages.amounts import written_duration
 from ...messages.errors import Refusal, quoted
 from .cron_field_writer import field_text

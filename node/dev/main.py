@@ -13,7 +13,7 @@ from urllib.parse import quote
 from rich.console import Console
 
 from ...broker.amqp.session import AmqpTransport
-from ...broker.memory.session import MemoryTransport
+from ...broker.memory import MemoryTransport
 from ...broker.transport import Transport
 from ...definitions.schedule_file import ScheduleFile, load_schedule_file
 from ...messages.errors import Refusal

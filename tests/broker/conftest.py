@@ -1,7 +1,7 @@
 import pytest
 
 from dueline.broker.amqp.session import AmqpTransport
-from dueline.broker.memory.session import MemoryTransport
+from dueline.broker.memory import MemoryTransport
 
 
 @pytest.fixture(params=["memory", "amqp"])

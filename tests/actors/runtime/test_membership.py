@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from dueline.broker import topology
-from dueline.broker.memory.session import MemorySession, MemoryTransport
+from dueline.broker.memory import MemorySession, MemoryTransport
 from dueline.node.node import Node
 from dueline.node.settings import Settings
 

@@ -7,7 +7,7 @@ import pytest
 from dueline.actors.runtime import publisher as publisher_module
 from dueline.actors.runtime.handler import Send
 from dueline.actors.runtime.publisher import Publisher
-from dueline.broker.memory.session import MemoryTransport
+from dueline.broker.memory import MemoryTransport
 from dueline.broker.transport import Receipt
 from tests.broker.helpers import Inbox, connected, eventually, send, to
 

@@ -14,7 +14,7 @@ from dueline.actors.runtime.handler import Deposed, Send, ShardGained
 from dueline.actors.runtime.publisher import Publisher
 from dueline.actors.runtime.supervisor import Supervisor
 from dueline.broker import topology
-from dueline.broker.memory.session import MemoryTransport
+from dueline.broker.memory import MemoryTransport
 from dueline.broker.transport import Delivery, Outgoing
 from dueline.store.database import StoreError
 from dueline.store.shard.writes import Fence

@@ -11,7 +11,7 @@ import typer
 from typer.testing import CliRunner
 
 from dueline.broker import topology
-from dueline.broker.memory.session import MemoryTransport
+from dueline.broker.memory import MemoryTransport
 from dueline.broker.transport import Outgoing
 from dueline.cli.subcommands.worker import worker
 from dueline.definitions.schedule_file import load_schedule_file
