@@ -1,1 +1,1 @@
-"""The read side."""
+"""Answers questions from the store, and never writes to it. `answers` is the entry for the gateway."""

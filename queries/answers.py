@@ -1,4 +1,4 @@
-"""Answers a query from the store."""
+"""Passes each kind of query to the function that answers it."""
 
 from ..messages.commands import Describe, Doctor, ListRuns, ListViolations, Query, Shards, SlaReport, Why
 from ..store.store import Store
@@ -12,7 +12,7 @@ from .shards import list_shards
 
 
 def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
-    """Raises Refusal or StoreError, and for `doctor` BrokerError too."""
+    """Returns the query's result. Raises Refusal or StoreError, and for `doctor` BrokerError too."""
     if isinstance(query, Doctor):
         return doctor(store, query, now, depth_of)
     with store.snapshot():

@@ -1,4 +1,4 @@
-"""How many due times a backfill would cover, so that a person can be asked first."""
+"""Counts the due times that a backfill would cover, so that a person can be asked first."""
 
 import math
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""What every listing shares."""
+"""Checks the filters of a listing, and cuts its rows into pages."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -44,7 +44,7 @@ def in_parts(read: Callable[[Item | None, int], Sequence[Item]], count: int) -> 
 
 
 def page_of(found: Iterable[Item], limit: int, token_of: Callable[[Item], str]) -> Page[Item]:
-    """`found` holds one item more than the limit, if there is one."""
+    """Returns the first page of `found`, which must hold one item more than the limit if there is one."""
     items: list[Item] = []
     size = 0
     for item in found:

@@ -1,4 +1,4 @@
-"""Who serves each shard, how much it holds, and which nodes are live."""
+"""Lists who serves each shard, how much it holds, and which nodes are live."""
 
 from ..messages.instants import optional_datetime
 from ..messages.replies import Cluster, NodeStatus, ShardStatus

@@ -12,14 +12,14 @@ from tests.support.world_clock import DAY
 from tests.support.world_node import VirtualNode
 
 
-def steps_of(world, ask):
+def instructions_of(world, ask):
     """SQLite's own count of the work that it does, whatever plan it chose."""
-    steps = []
+    instructions = []
     connection = world.store._database._local.connection
-    connection.set_progress_handler(lambda: steps.append(1), 1)
+    connection.set_progress_handler(lambda: instructions.append(1), 1)
     ask()
     connection.set_progress_handler(None, 0)
-    return len(steps)
+    return len(instructions)
 
 
 def test_why_does_the_same_work_on_a_ledger_thirty_times_as_long(request, tmp_path):
@@ -33,10 +33,10 @@ def test_why_does_the_same_work_on_a_ledger_thirty_times_as_long(request, tmp_pa
     world.put("rare", at="2030-01-07T00:00:01Z")
     world.put(every=1, protocol="send", overlap="allow_all")
     world.advance_to(60, stride=30)
-    short = steps_of(world, ask)
+    short = instructions_of(world, ask)
     world.advance_to(1_800, stride=300)
     assert len(world.runs()) == 1_800
-    assert 0 < steps_of(world, ask) < 1.2 * short
+    assert 0 < instructions_of(world, ask) < 1.2 * short
 
 
 @pytest.mark.usefixtures("store")
