@@ -1,19 +1,19 @@
 """The callback actor checks workers' events, Celery's included, and routes them to their shards."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import structlog
 from msgspec.structs import replace
 
 from ..broker import topology
-from ..broker.transport import Delivery, Outgoing
+from ..broker.transport import Delivery
 from ..messages.celery_reports import read_reports
 from ..messages.codec import Encoding, decode_request
 from ..messages.errors import Refusal
 from ..messages.events import Event, Started
 from ..messages.internal import BATCH_TYPE, Item, Marker, Requested, Stamp
 from ..messages.limits import MAX_BODY_BYTES
-from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key, shard_of
+from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key
 from ..messages.requests import read_event
 from .metrics import Metrics
 from .runtime import envelopes
@@ -34,7 +34,8 @@ class Callback(Ingress):
         self, answers_queue: str, name: str, shard_count: int, metrics: Metrics, node: str, session: str
     ) -> None:
         super().__init__(topology.EVENTS, answers_queue, name, shard_count, metrics)
-        self._celery = _CeleryReader(shard_count, metrics, self._stamp)
+        self._is_celery_in_use = False
+        self._quiet_until = 0.0
         self._stamped: dict[int, list[Item]] = {}
         # By request: when it came, and the claims in it.
         self._claims: dict[str, tuple[float, list[Requested]]] = {}
@@ -43,13 +44,33 @@ class Callback(Ingress):
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         reports = [a for a in arrivals if isinstance(a, Delivery) and a.queue == topology.CELERY_QUEUE]
         others = [a for a in arrivals if isinstance(a, Delivery) and a.queue != topology.CELERY_QUEUE]
-        effects: list[Effect] = [self._celery.read(reports, now)] if reports else []
+        for report in reports:
+            (self._read_batch if report.type == BATCH_TYPE else self._read_celery)(report, now)
+        effects = self._flush()
         effects += super().take_turn(others, now)
         stamped, self._stamped = self._stamped, {}
         return effects + [
             Send(list(envelopes.to_invoker(shard, markers)), keeps_order=True)
             for shard, markers in stamped.items()
         ]
+
+    def _read_celery(self, delivery: Delivery, now: float) -> None:
+        """Forwards what one of Celery's events or results says about Dueline's runs.
+
+        Most are about other people's tasks, so nothing of Celery's becomes a dead letter.
+        """
+        self._is_celery_in_use = True
+        self._acks.append(delivery)
+        try:
+            events = read_reports(delivery.body, delivery.content_type, now)
+        except Refusal as refusal:
+            if now >= self._quiet_until:
+                self._quiet_until = now + _WARNING_GAP_SECONDS
+                log.warning("celery_report_unreadable", error=str(refusal))
+            return
+        for event in events:
+            if key := key_of_id(event.run_id or ""):
+                self._route(Requested(key, event))
 
     def _decode(self, body: bytes, encoding: Encoding) -> object:
         """Decodes a body. One that is too large only for a completion's result still closes that run."""
@@ -87,64 +108,19 @@ class Callback(Ingress):
         if not pending.awaited and pending.name in self._claims:
             received_time, claims = self._claims.pop(pending.name)
             for claim in claims if now - received_time >= _LATE_GRANT_SECONDS else ():
-                self._forwards.setdefault(shard_of(claim.key, self._shard_count), []).append(claim)
+                self._route(claim)
 
     def _expire(self, pending: PendingRequest, now: float) -> None:
         self._claims.pop(pending.name, None)
         super()._expire(pending, now)
 
-    def _pass_marker(self, shard: int, marker: Marker) -> None:
-        if self._celery.is_in_use and not marker.wants_stamp:
-            # A node of feature level 1 sends one marker, and counts on it to pass through both queues.
-            self._messages.append(envelopes.batch(topology.CELERY_QUEUE, shard, [marker]))
-        else:
-            self._stamp(shard, marker, topology.CALLBACK_QUEUE)
-
-    def _stamp(self, shard: int, marker: Marker, queue: str) -> None:
-        """Puts this node's name on a marker, which then leaves behind the turn's events."""
-        stamp = Stamp(self._node, self._session, queue, self._celery.is_in_use)
+    def _pass_marker(self, shard: int, marker: Marker, queue: str) -> None:
+        """Stamps a marker with this node's name. It then leaves behind the turn's events."""
+        if queue != topology.CELERY_QUEUE:
+            queue = topology.CALLBACK_QUEUE
+            if self._is_celery_in_use and not marker.wants_stamp:
+                # A node of feature level 1 sends one marker, and counts on it to pass through both queues.
+                self._messages.append(envelopes.batch(topology.CELERY_QUEUE, shard, [marker]))
+                return
+        stamp = Stamp(self._node, self._session, queue, self._is_celery_in_use)
         self._stamped.setdefault(shard, []).append(replace(marker, stamp=stamp))
-
-
-class _CeleryReader:
-    """Reads `dueline.celery`, which carries Celery's events and its rpc backend's results.
-
-    Most of that is about other people's tasks, so nothing of Celery's becomes a dead letter.
-    """
-
-    def __init__(
-        self, shard_count: int, metrics: Metrics, on_marker: Callable[[int, Marker, str], None]
-    ) -> None:
-        self._on_marker = on_marker
-        self._shard_count = shard_count
-        self._metrics = metrics
-        self._quiet_until = 0.0
-        self.is_in_use = False
-
-    def read(self, deliveries: Sequence[Delivery], now: float) -> Send:
-        forwards: dict[int, list[Item]] = {}
-        messages: list[Outgoing] = []
-        for delivery in deliveries:
-            if delivery.type != BATCH_TYPE:
-                self.is_in_use = True
-                for requested in self._requests(delivery, now):
-                    forwards.setdefault(shard_of(requested.key, self._shard_count), []).append(requested)
-                continue
-            batch = envelopes.open_batch(delivery, messages, self._metrics)
-            if batch is not None and 0 <= batch.shard < self._shard_count:
-                for item in batch.items:
-                    if isinstance(item, Marker):
-                        self._on_marker(batch.shard, item, delivery.queue)
-        for shard, items in forwards.items():
-            messages += envelopes.to_invoker(shard, items)
-        return Send(messages, deliveries)
-
-    def _requests(self, delivery: Delivery, now: float) -> list[Requested]:
-        try:
-            events = read_reports(delivery.body, delivery.content_type, now)
-        except Refusal as refusal:
-            if now >= self._quiet_until:
-                self._quiet_until = now + _WARNING_GAP_SECONDS
-                log.warning("celery_report_unreadable", error=str(refusal))
-            return []
-        return [Requested(key, event) for event in events if (key := key_of_id(event.run_id or ""))]

@@ -246,5 +246,5 @@ class Gateway(Ingress):
     def _with_changes_to_forward(self) -> set[str]:
         return {*self._checker.unfinished, *self._unforwarded}
 
-    def _pass_marker(self, shard: int, marker: Marker) -> None:
+    def _pass_marker(self, shard: int, marker: Marker, queue: str) -> None:
         self._messages.append(envelopes.batch(topology.CALLBACK_QUEUE, shard, [marker]))

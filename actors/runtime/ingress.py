@@ -77,7 +77,7 @@ class Ingress(ABC):
     def _perform(self, pending: PendingRequest, position: int, planned: Any, now: float) -> None: ...
 
     @abstractmethod
-    def _pass_marker(self, shard: int, marker: Marker) -> None: ...
+    def _pass_marker(self, shard: int, marker: Marker, queue: str) -> None: ...
 
     def _decode(self, body: bytes, encoding: Encoding) -> object:
         return decode_request(body, encoding)
@@ -90,14 +90,13 @@ class Ingress(ABC):
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         for arrival in arrivals:
-            if not isinstance(arrival, Delivery):
-                continue
-            if arrival.type == BATCH_TYPE:
-                self._read_batch(arrival, now)
-            else:
-                self._receive(arrival, now)
+            if isinstance(arrival, Delivery):
+                (self._read_batch if arrival.type == BATCH_TYPE else self._receive)(arrival, now)
         self._catch_up(now)
+        return self._flush()
 
+    def _flush(self) -> list[Effect]:
+        """Returns all that has been collected to publish and acknowledge, and starts afresh."""
         forwards = [
             out for shard, items in self._forwards.items() for out in envelopes.to_invoker(shard, items)
         ]
@@ -126,8 +125,10 @@ class Ingress(ABC):
         if pending.delivery.reply_to:
             ticket = Ticket(self._answers_queue, pending.name, position)
             pending.awaited.add(position)
-        requested = Requested(key, request, ticket, definition, original)
-        self._forwards.setdefault(shard_of(key, self._shard_count), []).append(requested)
+        self._route(Requested(key, request, ticket, definition, original))
+
+    def _route(self, requested: Requested) -> None:
+        self._forwards.setdefault(shard_of(requested.key, self._shard_count), []).append(requested)
 
     def _refuse(
         self, pending: PendingRequest, position: int, refusal: Refusal, *, keep: bool = False
@@ -178,7 +179,7 @@ class Ingress(ABC):
             return
         for item in batch.items:
             if type(item) is Marker:
-                self._pass_marker(batch.shard, item)
+                self._pass_marker(batch.shard, item, delivery.queue)
             # Outsiders can send a batch to the shared queue, but not to this one.
             elif type(item) is Answer and delivery.queue == self._answers_queue:
                 pending = self._pending.get(item.pending_id)
