@@ -4,13 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..messages.instants import to_datetime
 from ..messages.internal import Retire
-from ..messages.names import shard_of
+from ..messages.names import RunKey, shard_of
 from ..rules.cluster.clock_history import pruning_time
 from ..rules.runs.retention import IDLE_SECONDS, can_begin_history, oldest_revision_in_use
 from ..rules.sla.deadline_ranges import judged_until
-from ..store.shard.retention import OldRun, Prunable, StoredRevision
+from ..store.shard.retention import OldRun, StoredRevision
 from ..store.shard.schedules import REQUEST_MEMORY_SECONDS
 from ..store.shard.writes import Fence, ShardWrite
 from ..store.store import Store
@@ -80,7 +79,7 @@ class Janitor:
         """Sets the gauges that cost too much to keep current. A node without shards has nothing to report."""
         cursor = self._store.schedules.furthest_cursor() if self._fences else None
         self._metrics.cursor_ahead.set(max(0.0, (cursor or now) - now))
-        sent_times = (self._store.ledger.oldest_running_time(shard) or now for shard in self._fences)
+        sent_times = (self._store.ledger.oldest_sent_time(shard, "running") or now for shard in self._fences)
         self._metrics.oldest_running_age.set(max(0.0, now - min(sent_times, default=now)))
 
     def _prune_shard(self, writes: dict[int, ShardWrite], now: float) -> list[Effect]:
@@ -89,18 +88,9 @@ class Janitor:
         if shard not in writes:
             return []
         violations_before = max(0.0, now - self._policy.violation_seconds)
-        bounds: dict[Prunable, float | str] = {
-            "violation": violations_before,
-            "tally": to_datetime(violations_before).date().isoformat(),
-            "reply": now - REQUEST_MEMORY_SECONDS,
-        }
-        old = {
-            kind: store.retention.older_than(kind, shard, bound, _ROWS_A_BATCH)
-            for kind, bound in bounds.items()
-        }
-        for kind, rows in old.items():
-            writes[shard].remove(kind, rows)
-        if any(len(rows) == _ROWS_A_BATCH for rows in old.values()):
+        old = store.retention.expired(shard, violations_before, now - REQUEST_MEMORY_SECONDS, _ROWS_A_BATCH)
+        writes[shard].remove_expired(old)
+        if any(len(rows) == _ROWS_A_BATCH for rows in old):
             self._shards_to_do.insert(0, shard)
             return []
         idle = store.retention.idle_schedules(shard, now - IDLE_SECONDS, _ROWS_A_BATCH)
@@ -122,7 +112,7 @@ class Janitor:
         judged = {r.key: judged_until(r) for r in self._store.deadlines.records({row.key for row in old})}
         for row in old:
             if row.nominal_time <= judged.get(row.key, math.inf):
-                writes[row.shard].remove("run", [row[:3]])
+                writes[row.shard].remove_run(RunKey(row.key, row.nominal_time, row.suffix))
         return self._position is not None
 
 
@@ -160,4 +150,4 @@ class RevisionPruner:
                 in_use[key] = oldest_revision_in_use(schedule, others, ranges.get(key, ()))
         latest = {row.key: row for row in beginnings if row.revision.number <= in_use.get(row.key, 0)}
         for key, first_revision, revision in latest.values():
-            write.remove("era", [(key, number) for number in range(first_revision, revision.number)])
+            write.remove_revisions(key, range(first_revision, revision.number))

@@ -18,7 +18,7 @@ from ..messages.violations import (
     ViolationType,
 )
 from ..rules.sla.alarms import violation_of
-from ..store.shard.deadlines import ViolationKey
+from ..store.shard.rows import ViolationKey
 from ..store.store import Store
 from .paging import bad_page, chosen_states, page_of
 
@@ -28,7 +28,7 @@ _GROUPINGS = ("schedule", "namespace", "day", "label:NAME")
 def list_violations(store: Store, query: ListViolations) -> Page[Violation]:
     states = chosen_states(query, ("standing", "retracted"))
     retracted = states == ["retracted"] if len(states) == 1 else None
-    rows = store.deadlines.page(query, retracted, _page_start(query), query.limit + 1)
+    rows = store.listings.violations(query, retracted, _page_start(query), query.limit + 1)
     return page_of((violation_of(key, violation) for key, violation in rows), query.limit, _page_token)
 
 
@@ -36,7 +36,7 @@ def sla_report(store: Store, query: SlaReport) -> ComplianceReport:
     by, _, label = query.by.partition(":")
     if not (label.isprintable() and label if by == "label" else query.by in _GROUPINGS):
         raise Refusal(f"by: {unknown(query.by, _GROUPINGS)}")
-    counts, margins = store.deadlines.totals(query, by, label or None)
+    counts, margins = store.listings.totals(query, by, label or None)
 
     outcomes: defaultdict[str | None, dict[tuple[str, ViolationType], Counter[Any]]] = defaultdict(dict)
     for count in counts:

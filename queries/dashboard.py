@@ -20,7 +20,7 @@ from ..messages.replies import Description, Page, ScheduleSummary
 from ..messages.states import State
 from ..messages.violations import Violation
 from ..store.database import StoreError
-from ..store.shard.schedules import STATE_CONDITIONS
+from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
 from .compliance import list_violations
 from .diagnosis.why.reading import why

@@ -17,7 +17,7 @@ def list_runs(store: Store, query: ListRuns) -> Page[RunRecord]:
     states = chosen_states(query, STATES)
 
     def read(last: tuple[str, Run] | None, count: int) -> list[tuple[str, Run]]:
-        return store.ledger.page(query, states, parse_run_id(last[1].run_id) if last else before, count)
+        return store.listings.runs(query, states, parse_run_id(last[1].run_id) if last else before, count)
 
     rows = in_parts(read, query.limit + 1)
     return page_of((run_record(key, run) for key, run in rows), query.limit, lambda run: run.run_id)

@@ -13,7 +13,7 @@ from ..rules.runs.model import BackfillRecord, Schedule
 from ..rules.runs.overlap import queue_position
 from ..rules.runs.run_records import run_record
 from ..rules.times import timetable
-from ..store.shard.schedules import STATE_CONDITIONS
+from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
 from .paging import bad_page, chosen_states, in_parts, page_of
 
@@ -43,7 +43,7 @@ def list_schedules(store: Store, query: ListSchedules, now: float) -> Page[Sched
     states = chosen_states(query, STATE_CONDITIONS)
 
     def read(last: Schedule | None, count: int) -> list[Schedule]:
-        return store.schedules.page(query, states, last.record.key if last else query.page, count)
+        return store.listings.schedules(query, states, last.record.key if last else query.page, count)
 
     schedules = in_parts(read, query.limit + 1)
     summaries = (summary_of(schedule, now) for schedule in schedules)

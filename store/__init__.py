@@ -1,1 +1,1 @@
-"""The durable state: schedules, the ledger and shard leases."""
+"""The durable state: a shard's hot path, leases and queries, over SQLite or PostgreSQL."""

@@ -1,4 +1,4 @@
-"""Numbered migrations. They only add, so the release before can still use a store that has had them."""
+"""Brings a store up to date with `schema/`. Migrations only add, so the release before can still use it."""
 
 from importlib import resources
 from typing import NamedTuple
@@ -15,14 +15,24 @@ class Migration(NamedTuple):
 
 MIGRATIONS = (
     Migration(1, "001_initial.sql", oldest_reader=1),
-    Migration(2, "002_levels.sql", oldest_reader=1),
-    Migration(3, "003_clocks.sql", oldest_reader=1),
+    Migration(2, "002_levels.{dialect}.sql", oldest_reader=1),
+    Migration(3, "003_clocks.{dialect}.sql", oldest_reader=1),
 )
 SCHEMA_VERSION = MIGRATIONS[-1].version
 
+# What fills the slots of a script that serves both databases. In both, text sorts by its bytes.
+_SLOTS = {
+    "text": {"sqlite": "TEXT", "postgres": 'TEXT COLLATE "C"'},
+    "bigint": {"sqlite": "INTEGER", "postgres": "BIGINT"},
+    "serial": {"sqlite": "INTEGER", "postgres": "BIGINT GENERATED ALWAYS AS IDENTITY"},
+    "real": {"sqlite": "REAL", "postgres": "DOUBLE PRECISION"},
+    "blob": {"sqlite": "BLOB", "postgres": "BYTEA"},
+    "in_key_order": {"sqlite": " WITHOUT ROWID", "postgres": ""},
+}
+
 
 def migrate(database: Database) -> None:
-    """To be called in a write transaction. Nodes that start together take turns."""
+    """Applies the missing migrations, inside the caller's transaction. Other nodes wait for it."""
     database.rows("lock_schema")
     database.rows("create_migrations")
     version, oldest_reader = database.rows("schema_version")[0]
@@ -31,7 +41,8 @@ def migrate(database: Database) -> None:
             f"the store has schema version {version} and needs code that knows version {oldest_reader}; "
             f"this Dueline knows {SCHEMA_VERSION}, so upgrade it"
         )
-    folder = resources.files(__package__) / "sql" / database.dialect
+    slots = {slot: by_dialect[database.dialect] for slot, by_dialect in _SLOTS.items()}
     for migration in MIGRATIONS[version:]:
-        database.run_script((folder / migration.script).read_text(encoding="utf-8"))
+        file = resources.files(__package__) / "schema" / migration.script.format(dialect=database.dialect)
+        database.run_script(file.read_text(encoding="utf-8").format_map(slots))
         database.rows("add_migration", (migration.version, migration.oldest_reader))

@@ -1,4 +1,4 @@
-"""From a URL to an open store."""
+"""Opens the store that a URL names."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def open_store(
     *,
     patient: bool = False,
 ) -> Store:
-    """`shard_count` matters only to a new store. `patient` waits for a server that is not up yet."""
+    """Opens or creates a store. Only a new one takes `shard_count`; `patient` waits for a server to start."""
     database = open_database(url, node_name, lease_seconds)
     waits = patient and not database.is_exclusive
     retrying = tenacity.Retrying(

@@ -16,7 +16,8 @@ from ...broker import topology
 from ...broker.transport import Outcome, Outgoing
 from ...messages.codec import CONTENT_TYPES
 from ...messages.notices import notice_type
-from ...store.shard.writes import Sender, ShardWrite, StoredNotice
+from ...store.shard.outbox import Sender, StoredNotice
+from ...store.shard.writes import ShardWrite
 from ...store.store import Store
 from .handler import Confirmed, Send
 
@@ -68,7 +69,7 @@ class _Outbox:
             self.look_time = min(self.look_time, now)
 
     def oldest(self, count: int) -> list[StoredNotice]:
-        return self._store.unsent_notices(self._shard, self.sender, count)
+        return self._store.outbox.oldest(self._shard, self.sender, count)
 
     def finish(self, done: list[StoredNotice], write: ShardWrite, now: float) -> None:
         write.remove_notices(self.sender, done)

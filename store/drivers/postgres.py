@@ -1,8 +1,8 @@
-"""PostgreSQL: any number of nodes."""
+"""Runs statements on PostgreSQL, which any number of nodes may share."""
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from ...messages.errors import Refusal
-from ..database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
+from ..database import Parameters, Row, StoreError, StoreRefusal
+from ..statements import fill, statements
 from .postgres_sessions import Sessions
 
 _ROWS_A_STATEMENT = 1_000
@@ -62,24 +63,32 @@ class PostgresDatabase:
             "SELECT set_config('synchronous_commit', 'on', false) "
             "WHERE current_setting('synchronous_commit') = 'off'"
         )
-        self._statements = statements(self.dialect)
         self._sessions = Sessions(options, settings)
 
     def rows(self, name: str, parameters: Parameters = (), **parts: str) -> list[Row]:
-        return self._execute(_numbered(self._statements[name].format_map(parts)), parameters)
+        return self._execute(_sql(name, "$", **parts), parameters)
 
     def rows_for_each(self, name: str, parameters: Sequence[Parameters]) -> list[Row]:
-        """One statement for many sets of parameters, so one round trip."""
-        rows: list[Row] = []
-        for first in range(0, len(parameters), _ROWS_A_STATEMENT):
-            part = parameters[first : first + _ROWS_A_STATEMENT]
-            rows += self._execute(
-                _for_each(self._statements[name], len(part)), [value for row in part for value in row]
-            )
-        return rows
+        # OFFSET keeps the planner from turning index lookups into a join over the whole table.
+        each = f"SELECT * FROM ({_sql(name, 'given.column', keys='{}')}) AS one OFFSET 0"
+        return self._execute_batches(
+            lambda rows: f"SELECT found.* FROM (VALUES {rows}) AS given, LATERAL ({each}) AS found",
+            parameters,
+        )
 
-    def write_each(self, name: str, parameters: Sequence[Parameters]) -> None:
-        self.rows_for_each(name, parameters)
+    def rows_for_keys(self, name: str, keys: Sequence[object]) -> list[Row]:
+        return self.rows_for_each(name, [(key,) for key in keys])
+
+    def write_rows(self, name: str, rows: Sequence[Parameters], **parts: str) -> None:
+        template = statements(self.dialect)[name]
+        self._execute_batches(lambda placeholders: template.format(rows=placeholders, **parts), rows)
+
+    def remove_rows(self, name: str, parameters: Sequence[Parameters]) -> None:
+        template = statements(self.dialect)[name]
+        self._execute_batches(
+            lambda rows: fill(template, _numbered("given.column"), using=f"USING (VALUES {rows}) AS given"),
+            parameters,
+        )
 
     def run_script(self, script: str) -> None:
         self._execute(script, ())
@@ -117,6 +126,15 @@ class PostgresDatabase:
                     self._execute("ROLLBACK", ())
                 raise
 
+    def _execute_batches(self, statement: Callable[[str], str], rows: Sequence[Parameters]) -> list[Row]:
+        """Sends many rows in each round trip. `statement` makes the SQL around their placeholders."""
+        found: list[Row] = []
+        for first in range(0, len(rows), _ROWS_A_STATEMENT):
+            batch = rows[first : first + _ROWS_A_STATEMENT]
+            placeholders = _row_placeholders(len(batch[0]), len(batch))
+            found += self._execute(statement(placeholders), list(itertools.chain.from_iterable(batch)))
+        return found
+
     def _execute(self, statement: str, parameters: Parameters) -> list[Row]:
         try:
             return self._sessions.execute(statement, parameters)
@@ -135,25 +153,15 @@ def _is_ports(ports: object) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _numbered(statement: str, prefix: str = "$") -> str:
-    numbers = itertools.count(1)
-    return re.sub(r"\?", lambda _: f"{prefix}{next(numbers)}", statement)
+def _sql(name: str, prefix: str, **parts: str) -> str:
+    return fill(statements("postgres")[name], _numbered(prefix), **parts)
 
 
-def _for_each(statement: str, count: int) -> str:
-    """Rewrites a statement for one set of parameters into one for `count` sets."""
-    values = _values(statement.count("?"), count)
-    if VALUES.search(statement):
-        return VALUES.sub(values, statement)
-    joined = _numbered(statement, "given.column")
-    if statement.startswith("DELETE"):
-        return joined.replace(" WHERE ", f" USING ({values}) AS given WHERE ", 1)
-    # OFFSET keeps the planner from turning index lookups into a join over the whole table.
-    each = f"SELECT * FROM ({joined}\n) AS one OFFSET 0"
-    return f"SELECT found.* FROM ({values}) AS given, LATERAL ({each}) AS found"
+def _numbered(prefix: str) -> Iterator[str]:
+    return (f"{prefix}{number}" for number in itertools.count(1))
 
 
 @lru_cache(maxsize=256)
-def _values(width: int, count: int) -> str:
+def _row_placeholders(width: int, count: int) -> str:
     rows = (", ".join(f"${row * width + column}" for column in range(1, width + 1)) for row in range(count))
-    return "VALUES (" + "), (".join(rows) + ")"
+    return "(" + "), (".join(rows) + ")"

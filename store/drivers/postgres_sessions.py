@@ -1,4 +1,4 @@
-"""Each thread's connection to PostgreSQL, replaced when it breaks, falls silent or cannot write."""
+"""Keeps a PostgreSQL connection for each thread, and replaces one that breaks, hangs or cannot write."""
 
 import threading
 import time
@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.abc import PQGen
 
-from ..database import Parameters, Row, StoreRefusal, statements
+from ..database import Parameters, Row, StoreRefusal
+from ..statements import statements
 
 Result = TypeVar("Result")
 
@@ -33,7 +34,7 @@ class _Connection(psycopg.Connection[Row]):
         return super().wait(self._watched(gen), *arguments, **options)
 
     def _watched(self, exchange: PQGen[Result]) -> PQGen[Result]:
-        """psycopg resumes an exchange whenever its socket is ready, and ten times a second if it is not."""
+        """Passes an exchange through, and times its silences. psycopg resumes it ten times a second."""
         heard_time = asked_time = time.monotonic()
         try:
             wanted = next(exchange)
@@ -64,12 +65,11 @@ class _Session:
 
 
 class Sessions:
-    """Safe to share. Its methods raise psycopg's errors."""
+    """Runs SQL on the calling thread's connection. Its methods raise psycopg's errors."""
 
     def __init__(self, options: dict[str, Any], settings: str) -> None:
         self._options = options
         self._settings = settings
-        self._statements = statements("postgres")
         self._local = threading.local()
         self._generation = 0
         # Backends that may have outlived their connections, with their locks.
@@ -147,7 +147,7 @@ class Sessions:
             self._abandoned_pids -= pids
 
     def _is_at_work(self, backend_pid: int, silent_seconds: float) -> bool:
-        """A statement may take as long as it needs, or wait for a lock. Only a lost one is given up."""
+        """Asks the server whether a statement is still running. Gives up a lost one, never a slow one."""
         try:
             with closing(self._connect()) as probe:
                 rows = self._rows(probe, "is_backend_at_work", backend_pid)
@@ -166,7 +166,7 @@ class Sessions:
         return connection
 
     def _rows(self, connection: _Connection, name: str, *parameters: object) -> list[Row]:
-        statement = self._statements[name].replace("?", "$1")
+        statement = statements("postgres")[name].format("$1")
         return connection.execute(statement.encode(), parameters or None).fetchall()
 
 

@@ -1,4 +1,4 @@
-"""SQLite: one node, which holds the file by a lock."""
+"""Runs statements on a SQLite file, which one node holds by a lock."""
 
 import fcntl
 import os
@@ -6,11 +6,15 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from itertools import chain
+from functools import cache, lru_cache
+from itertools import chain, repeat
 from pathlib import Path
+from typing import TypeVar
 
-from ..database import VALUES, Parameters, Row, StoreError, StoreRefusal, statements
+from ..database import Parameters, Row, StoreError, StoreRefusal
+from ..statements import fill, statements
+
+Item = TypeVar("Item")
 
 # It brought UPDATE … FROM. The one before it raised the limit on a statement's parameters from 999.
 _OLDEST_VERSION = (3, 33, 0)
@@ -28,7 +32,6 @@ _BUSY_TIMEOUT_SECONDS = 10
 # SQLite gives up the GIL for each statement, so many rows in one statement run beside the other threads.
 # A few fixed sizes, so that the statements stay prepared.
 _ROWS_A_STATEMENT = (256, 64, 16, 8, 4, 2, 1)
-_ONE_OF = "IN (?)"
 
 # Before it binds a blob or a null, the module looks for ways to adapt it, which takes several times as long
 # as the binding. These hold for the whole process, but change no value, and end that search at once.
@@ -48,36 +51,34 @@ class SqliteDatabase:
                 f"{sqlite3.sqlite_version}; use a Python built with a newer one, or PostgreSQL"
             )
         self._path = path
-        self._statements = statements(self.dialect)
         self._local = threading.local()
         # SQLite's own wait for the write lock polls, and so adds delay.
         self._write_lock = threading.Lock()
         self._lock_file = _lock(path)
 
     def rows(self, name: str, parameters: Parameters = (), **parts: str) -> list[Row]:
-        statement = self._statements[name].format_map(parts)
         with self._connected() as connection:
-            return connection.execute(statement, parameters).fetchall()
+            return connection.execute(_sql(name, **parts), parameters).fetchall()
 
     def rows_for_each(self, name: str, parameters: Sequence[Parameters]) -> list[Row]:
         if not parameters:
             return []
-        statement = self._statements[name]
+        statement = _sql(name)
         with self._connected() as connection:
-            if _ONE_OF not in statement:
-                return [row for each in parameters for row in connection.execute(statement, each)]
-            return [row for part in _in_parts(statement, parameters) for row in connection.execute(*part)]
+            return [row for each in parameters for row in connection.execute(statement, each)]
 
-    def write_each(self, name: str, parameters: Sequence[Parameters]) -> None:
-        if not parameters:
-            return
-        statement = self._statements[name]
+    def rows_for_keys(self, name: str, keys: Sequence[object]) -> list[Row]:
+        return [row for batch in _batches(keys) for row in self.rows(name, batch, keys=_slots(len(batch)))]
+
+    def write_rows(self, name: str, rows: Sequence[Parameters], **parts: str) -> None:
         with self._connected() as connection:
-            if "VALUES" not in statement:
-                connection.executemany(statement, parameters)
-                return
-            for part in _in_parts(statement, parameters):
-                connection.execute(*part)
+            for batch in _batches(rows):
+                statement = _sql(name, rows=_row_slots(len(batch[0]), len(batch)), **parts)
+                connection.execute(statement, list(chain.from_iterable(batch)))
+
+    def remove_rows(self, name: str, parameters: Sequence[Parameters]) -> None:
+        with self._connected() as connection:
+            connection.executemany(_sql(name, using=""), parameters)
 
     def run_script(self, script: str) -> None:
         # Not `executescript`, which would commit the open transaction first.
@@ -134,21 +135,31 @@ class SqliteDatabase:
             raise StoreError(f"SQLite store {self._path}: {error}") from error
 
 
-def _in_parts(statement: str, parameters: Sequence[Parameters]) -> Iterator[tuple[str, list[object]]]:
-    done = 0
-    for size in _ROWS_A_STATEMENT:
-        while len(parameters) - done >= size:
-            yield _with_rows(statement, size), list(chain.from_iterable(parameters[done : done + size]))
-            done += size
+@lru_cache(maxsize=512)
+def _sql(name: str, **parts: str) -> str:
+    return fill(statements("sqlite")[name], repeat("?"), **parts)
 
 
 @cache
-def _with_rows(statement: str, count: int) -> str:
-    statement = statement.replace(_ONE_OF, f"IN ({', '.join('?' * count)})")
-    return VALUES.sub(lambda match: "VALUES " + ", ".join([match[1]] * count), statement)
+def _slots(count: int) -> str:
+    return ", ".join(["{}"] * count)
+
+
+@cache
+def _row_slots(width: int, count: int) -> str:
+    return ", ".join([f"({_slots(width)})"] * count)
+
+
+def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    done = 0
+    for size in _ROWS_A_STATEMENT:
+        while len(items) - done >= size:
+            yield items[done : done + size]
+            done += size
 
 
 def _lock(path: Path) -> int:
+    """Locks the store against other processes, and returns the descriptor that holds the lock."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(f"{path.resolve()}.lock", os.O_RDWR | os.O_CREAT, 0o644)

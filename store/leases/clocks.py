@@ -1,4 +1,4 @@
-"""The stored history of the store's clock."""
+"""Reads and changes the stored history of the store's clock."""
 
 import contextlib
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Clocks:
                 database.rows("replace_clock_history", (pack(changed), record))
 
     def keys_to_repair(self, shard: int, now: float) -> list[str]:
-        """Returns the schedules on which a step back may have left a mark. It reads every schedule."""
+        """Returns the schedules that a jump back may have affected. It reads every schedule."""
         return [key for (key,) in self._database.rows("keys_to_repair", (shard, int(now), shard, shard))]
 
     def _record(self) -> bytes:

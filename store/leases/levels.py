@@ -1,4 +1,4 @@
-"""The feature level that the store requires of nodes. It rises when a feature is first used."""
+"""Keeps the feature level that the store requires of nodes. It rises when a feature is first used."""
 
 from typing import NamedTuple
 

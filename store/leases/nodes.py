@@ -1,4 +1,4 @@
-"""Who serves which shard. A lease says when a shard may be taken; only its fence keeps a stale owner out."""
+"""Records nodes and their shards. A lease lets a shard be taken; only a fence keeps a stale owner out."""
 
 from collections.abc import Callable
 
@@ -32,7 +32,7 @@ class Leases:
             self._database.rows("release_shards_of", (node,))
 
     def live_nodes(self) -> list[str]:
-        """Returns all that may hold messages from the shared queues, whether they serve or stand by."""
+        """Returns the nodes that may hold messages from the shared queues, whether they serve or stand by."""
         return [name for (name,) in self._database.rows("live_nodes", (self.clock(),))]
 
     def serving_nodes(self) -> list[str]:
@@ -54,7 +54,7 @@ class Leases:
         return {shard: unpack_metadata(record) for shard, record in self._database.rows("metadata")}
 
     def take(self, row: ShardRow, node: str, *, raise_by: int = 1) -> Fence | None:
-        """None if another node has taken the shard since `row` was read."""
+        """Takes a shard and returns its fence, or None if another node has taken it since `row` was read."""
         if row.owner not in (None, node):
             self._database.rows("end_transactions_of", (row.owner,))
         fence = Fence(row.shard, row.range_id + raise_by)
@@ -68,7 +68,7 @@ class Leases:
         self._write("release_shard", *fence)
 
     def leave(self, node: str) -> None:
-        """Frees the node's shards at once."""
+        """Ends the node's lease and frees its shards at once."""
         forgotten = self.clock() - _FORGET_NODES_AFTER_SECONDS
         self._write("remove_node", node, forgotten)
         self._write("release_shards_of", node)

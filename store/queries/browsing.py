@@ -1,4 +1,4 @@
-"""The reads behind the dashboard's searches and totals. None of them unpacks a record."""
+"""Reads the dashboard's searches and totals, without unpacking any record."""
 
 import re
 import string
@@ -9,8 +9,7 @@ from datetime import date
 from ...messages.commands import Selection
 from ...messages.states import State
 from ..database import Database
-from ..shard.schedules import STATE_CONDITIONS
-from .filters import Filter
+from .filters import STATE_CONDITIONS, Filter
 
 # Both databases' lower() changes only these in a key.
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -34,18 +33,18 @@ class Browsing:
         self, selection: Selection, words: Sequence[str], state: str | None, after: str | None, limit: int
     ) -> list[str]:
         where = _matching(selection, words)
-        where.add_if_given("key > ?", after)
+        where.add_if_given("key > {}", after)
         if state:
             where.add(STATE_CONDITIONS[state])
         rows = self._database.rows("matching_keys", [*where.parameters, limit], conditions=where.conditions)
         return [key for (key,) in rows]
 
     def latest_states(self, key: str, limit: int) -> list[State]:
-        """Oldest first."""
+        """Returns the states of a schedule's latest runs, oldest first."""
         return [state for (state,) in reversed(self._database.rows("latest_states", (key, limit)))]
 
     def daily_outcomes(self, selection: Selection, since: date) -> list[tuple[date, str, int]]:
-        """An outcome is "met", or the cause of a violation."""
+        """Returns the count of each outcome on each day. An outcome is "met", or the cause of a violation."""
         where = _from_day(selection, since)
         rows = self._database.rows("daily_compliance", where.parameters, conditions=where.conditions)
         return [(date.fromisoformat(day), outcome, count) for day, outcome, count in rows]
@@ -53,7 +52,7 @@ class Browsing:
     def most_breached(self, selection: Selection, since: date, limit: int) -> dict[str, int]:
         where = _from_day(selection, since)
         rows = self._database.rows("most_breached", [*where.parameters, limit], conditions=where.conditions)
-        return {key: count for key, count in rows}  # noqa: C416
+        return dict(rows)
 
 
 def _matching(selection: Selection, words: Sequence[str]) -> Filter:
@@ -62,11 +61,11 @@ def _matching(selection: Selection, words: Sequence[str]) -> Filter:
     for word in words:
         literal = re.sub("[!%_]", r"!\g<0>", word.translate(_ASCII_LOWER))
         # A namespace holds no slash, so whatever follows one is in the name.
-        where.add("lower(key) LIKE ? ESCAPE '!'", f"%/%{literal}%")
+        where.add("lower(key) LIKE {} ESCAPE '!'", f"%/%{literal}%")
     return where
 
 
 def _from_day(selection: Selection, since: date) -> Filter:
     where = _matching(selection, ())
-    where.add("day >= ?", since.isoformat())
+    where.add("day >= {}", since.isoformat())
     return where

@@ -1,10 +1,17 @@
-"""The WHERE clause of a listing. Users' text goes only into parameters."""
+"""Builds the WHERE clause of a query. Users' text goes only into parameters."""
 
 import math
 from collections.abc import Sequence
 
 from ...messages.commands import Listing, Selection
 from ...messages.names import ALL_NAMESPACES, schedule_key
+
+STATE_CONDITIONS = {
+    "active": "schedules.status = 'active' AND next_time IS NOT NULL",
+    "paused": "schedules.status IN ('paused', 'paused_on_failure')",
+    "exhausted": "schedules.status = 'exhausted'",
+    "idle": "schedules.status = 'active' AND next_time IS NULL",
+}
 
 
 class Filter:
@@ -25,23 +32,24 @@ class Filter:
             self.add(condition, parameter)
 
     def add_one_of(self, column: str, values: Sequence[object]) -> None:
-        self.add(f"{column} IN ({', '.join('?' * len(values))})", *values)
+        self.add(f"{column} IN ({', '.join(['{}'] * len(values))})", *values)
 
     def add_nominal_times(self, listing: Listing) -> None:
         if listing.since is not None:
-            self.add("nominal_time >= ?", math.ceil(listing.since))
+            self.add("nominal_time >= {}", math.ceil(listing.since))
         if listing.until is not None:
-            self.add("nominal_time <= ?", math.floor(listing.until))
+            self.add("nominal_time <= {}", math.floor(listing.until))
 
     def add_schedules(self, key_column: str, listing: Selection, *, by_index: bool = True) -> None:
-        """Without `by_index`, a namespace is only checked, so that rows are still read in time order."""
+        """Keeps to the selected schedules. Without `by_index`, rows are still read in time order."""
         if listing.schedule is not None:
-            self.add(f"{key_column} = ?", schedule_key(listing.namespace, listing.schedule))
+            self.add(key_column + " = {}", schedule_key(listing.namespace, listing.schedule))
         elif listing.namespace != ALL_NAMESPACES:
             prefix = schedule_key(listing.namespace, "")
             if by_index:
-                self.add(f"{key_column} > ? AND {key_column} < ?", prefix, f"{listing.namespace}0")
+                self.add(key_column + " > {}", prefix)
+                self.add(key_column + " < {}", f"{listing.namespace}0")  # "0" follows "/"
             else:
-                self.add(f"substr({key_column}, 1, {len(prefix)}) = ?", prefix)
+                self.add(f"substr({key_column}, 1, {len(prefix)})" + " = {}", prefix)
         for name, value in listing.labels.items():
-            self.add(f"{key_column} IN (SELECT key FROM labels WHERE name = ? AND value = ?)", name, value)
+            self.add(key_column + " IN (SELECT key FROM labels WHERE name = {} AND value = {})", name, value)

@@ -1,4 +1,4 @@
-"""The reads behind `why` and `doctor`. Each follows an index and has a limit, whatever the store holds."""
+"""Reads what `why` and `doctor` need. Each read follows an index and has a limit, however large the store."""
 
 import math
 from collections.abc import Iterator
@@ -27,16 +27,16 @@ class Inspection:
         self._rows_a_shard = math.ceil(SEARCHED_ROWS / shard_count)
 
     def revisions_before(self, key: str, nominal_time: int, limit: int) -> list[Revision]:
-        """Newest first, from the one that the nominal time belongs to."""
-        rows = self._database.rows("eras_before", (key, nominal_time, limit))
+        """Returns revisions newest first, from the one that the nominal time belongs to."""
+        rows = self._database.rows("revisions_before", (key, nominal_time, limit))
         return [unpack_revision(record) for (record,) in rows]
 
     def revisions_following(self, key: str, revision: int, limit: int) -> list[Revision]:
-        rows = self._database.rows("eras_following", (key, revision, limit))
+        rows = self._database.rows("revisions_following", (key, revision, limit))
         return [unpack_revision(record) for (record,) in rows]
 
     def runs_back_from(self, key: str, nominal_time: int) -> Iterator[Run]:
-        """Newest first. Pages are read as they are needed."""
+        """Yields a schedule's runs, newest first, and reads pages as they are needed."""
         before, limit = (nominal_time + 1, ""), _FIRST_PAGE_ROWS
         while True:
             rows = self._database.rows("runs_back_from", (key, key, *before, limit))
@@ -56,7 +56,7 @@ class Inspection:
         return [unpack_violation(record) for (record,) in rows]
 
     def running_runs(self, limit: int) -> list[RunKey]:
-        """Of any schedule."""
+        """Returns running runs of any schedule."""
         runs: list[RunKey] = []
         for shard in self._shards:
             rows = self._database.rows("running_runs", (shard, self._rows_a_shard, limit - len(runs)))
@@ -66,7 +66,7 @@ class Inspection:
     # Each of the rest gives the keys of selected schedules, the worst first.
 
     def selected(self, selection: Doctor, limit: int) -> list[str]:
-        return self._keys("selected_keys", selection, limit)
+        return self._keys("matching_keys", selection, limit)
 
     def overdue(self, selection: Doctor, due_by: float, limit: int) -> list[str]:
         return self._keys_by_shard("overdue_keys", selection, limit, due_by, self._rows_a_shard)
@@ -75,7 +75,7 @@ class Inspection:
         return self._keys("keys_with_cursor_after", selection, limit, SEARCHED_CURSORS, time)
 
     def with_old_open_runs(self, selection: Doctor, sent_by: float, limit: int) -> list[list[str]]:
-        """One list for each state, so that many long jobs do not hide one start that nobody takes."""
+        """Returns keys by run state, so that many long jobs do not hide one start that nobody takes."""
         rows = [
             row
             for shard in self._shards
@@ -89,7 +89,7 @@ class Inspection:
         return list(by_state.values())
 
     def with_bad_runs(self, selection: Doctor, first: int, last: int, late: int, limit: int) -> list[str]:
-        """Runs that were dropped, failed, wait behind another, or were sent `late` seconds late."""
+        """Returns keys whose runs were dropped, failed, wait behind another, or left `late` seconds late."""
         return self._keys("keys_with_bad_runs", selection, limit, first, last, SEARCHED_ROWS, late)
 
     def with_violations(self, selection: Doctor, since: float, limit: int) -> list[str]:

@@ -1,14 +1,12 @@
-"""Reading runs."""
+"""Reads runs and their timers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from ...messages.commands import Listing
 from ...messages.names import RunKey, parse_run_id, shard_of
-from ...messages.states import OPEN_STATES, OpenState
+from ...messages.states import OpenState
 from ...rules.runs.model import Run
 from ...rules.sla.model import NominalSpan
 from ..database import Database
-from ..queries.filters import Filter
 from ..records import unpack_run
 
 _MAX_ROWS_IN_SPAN = 2_000
@@ -25,33 +23,34 @@ class Ledger:
         return {run.run_id: run for run in runs}
 
     def other_runs(self, key: str, limit: int) -> list[Run]:
-        """Open runs that are not in the schedule's line."""
-        rows = self._database.rows("runs_beside_line", (shard_of(key, self._shard_count), key, limit))
+        """Returns a schedule's open runs that are not among its active runs."""
+        rows = self._database.rows("other_runs", (shard_of(key, self._shard_count), key, limit))
         return [unpack_run(record) for (record,) in rows]
 
     def last_automatic_by(self, key: str, time: int) -> list[Run]:
-        """At most one: the row with the latest nominal time that is not after `time`."""
+        """Returns the latest automatic run that is not after `time`, in a list of at most one."""
         return [unpack_run(record) for (record,) in self._database.rows("last_automatic_run_by", (key, time))]
 
     def closed_automatic_after(self, key: str, time: int) -> list[Run]:
-        """Without those that were skipped."""
+        """Returns the closed automatic runs after a time, except those that were skipped."""
         rows = self._database.rows("closed_automatic_runs_after", (key, time))
         return [unpack_run(record) for (record,) in rows]
 
     def dropped_behind(self, key: str, blocker: Run, since: float) -> list[Run]:
+        """Returns the runs that were skipped or missed because of `blocker`, and closed after `since`."""
         rows = self._database.rows("runs_dropped_since", (key, blocker.blocked_from, since))
         runs = (unpack_run(record) for (record,) in rows)
         return [run for run in runs if run.blocked_by == blocker.run_id]
 
     def times_not_to_repeat(self, key: str, first: int, last: int) -> set[int]:
-        """The nominal times that have succeeded, or have a run open."""
+        """Returns the nominal times that have succeeded, or have a run open."""
         return {time for (time,) in self._database.rows("times_not_to_repeat", (key, first, last))}
 
     def in_spans(
         self, spans: Iterable[tuple[str, NominalSpan]]
     ) -> tuple[dict[str, dict[int, list[Run]]], dict[str, int]]:
-        """Automatic and backfilled runs by schedule and nominal time. Where a span holds too many to read
-        at once, the second result gives the nominal time up to which that schedule's are complete.
+        """Returns automatic and backfilled runs by schedule and nominal time. Where a span holds too many to
+        read at once, the second result gives the nominal time up to which that schedule's are complete.
         """
         found: dict[str, dict[int, list[Run]]] = {}
         complete_until: dict[str, int] = {}
@@ -82,32 +81,8 @@ class Ledger:
         return [RunKey(*row) for row in self._database.rows("open_runs_in_state", (shard, state))]
 
     def count_open(self, shard: int) -> dict[str, int]:
-        return {state: count for state, count in self._database.rows("count_open_runs", (shard,))}  # noqa: C416
+        return dict(self._database.rows("count_open_runs", (shard,)))
 
-    def oldest_queued_time(self, shard: int) -> float | None:
-        time: float | None = self._database.rows("oldest_queued_time", (shard,))[0][0]
+    def oldest_sent_time(self, shard: int, state: OpenState) -> float | None:
+        time: float | None = self._database.rows("oldest_sent_time", (shard, state))[0][0]
         return time
-
-    def oldest_running_time(self, shard: int) -> float | None:
-        time: float | None = self._database.rows("oldest_running_time", (shard,))[0][0]
-        return time
-
-    def page(
-        self, listing: Listing, states: Sequence[str], before: RunKey | None, limit: int
-    ) -> list[tuple[str, Run]]:
-        """Newest first, each with its schedule's key."""
-        where = Filter()
-        where.add_schedules("key", listing, by_index=False)
-        where.add_nominal_times(listing)
-        if before is not None:
-            where.add("nominal_time <= ?", before.nominal_time)
-            where.add(
-                "(nominal_time, key, suffix) < (?, ?, ?)", before.nominal_time, before.key, before.suffix
-            )
-        if states:
-            where.add_one_of("state", states)
-            if OPEN_STATES.issuperset(states):
-                where.add("close_time IS NULL")
-                where.add_one_of("shard", range(self._shard_count))
-        rows = self._database.rows("list_runs", [*where.parameters, limit], conditions=where.conditions)
-        return [(key, unpack_run(record)) for key, record in rows]

@@ -1,18 +1,12 @@
-"""Finding what is old enough to go, a little at a time."""
+"""Finds what is old enough to go, a little at a time."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from ...messages.instants import to_datetime
 from ...rules.runs.model import Revision
-from ..database import Database, Row
+from ..database import Database
 from ..records import unpack_revision
-
-Prunable = Literal["violation", "tally", "reply", "era"]
-
-_FINDERS: dict[Prunable, str] = {
-    "violation": "old_violations",
-    "tally": "old_tallies",
-    "reply": "old_replies",
-}
+from .rows import ReplyKey, TallyKey, ViolationKey
 
 
 class OldRun(NamedTuple):
@@ -21,6 +15,12 @@ class OldRun(NamedTuple):
     suffix: str
     shard: int
     close_time: float | None
+
+
+class Expired(NamedTuple):
+    violations: list[ViolationKey]
+    tallies: list[TallyKey]
+    replies: list[ReplyKey]
 
 
 class StoredRevision(NamedTuple):
@@ -34,18 +34,23 @@ class Retention:
         self._database = database
 
     def runs_due_before(self, time: float, after: OldRun | None, limit: int) -> list[OldRun]:
-        """Of all shards, in the ledger's order, going on from `after`."""
+        """Returns a page of all shards' runs in the ledger's order, going on from `after`."""
         position = (-1, "", "") if after is None else after[:3]
         return [OldRun(*row) for row in self._database.rows("old_runs", (*position, int(time), limit))]
 
-    def older_than(self, kind: Prunable, shard: int, bound: float | str, limit: int) -> list[Row]:
-        """Keys for `ShardWrite.remove`. A tally's bound is a date."""
-        return self._database.rows(_FINDERS[kind], (shard, bound, limit))
+    def expired(self, shard: int, violations_before: float, replies_before: float, limit: int) -> Expired:
+        """Returns up to `limit` keys of each kind. Daily totals are kept as long as violations."""
+        rows, day = self._database.rows, to_datetime(violations_before).date().isoformat()
+        return Expired(
+            [ViolationKey(*row) for row in rows("old_violations", (shard, violations_before, limit))],
+            [TallyKey(*row) for row in rows("old_tallies", (shard, day, limit))],
+            [ReplyKey(*row) for row in rows("old_replies", (shard, replies_before, limit))],
+        )
 
     def revisions_from(self, after: StoredRevision | None, limit: int) -> list[StoredRevision]:
-        """Of all shards, by schedule and revision, going on from `after`."""
+        """Returns a page of all shards' revisions by schedule and number, going on from `after`."""
         position = ("", 0) if after is None else (after.key, after.revision.number)
-        rows = self._database.rows("eras_from", (*position, limit))
+        rows = self._database.rows("revisions_from", (*position, limit))
         return [
             StoredRevision(key, first_revision, unpack_revision(record))
             for key, first_revision, record in rows

@@ -1,23 +1,21 @@
-"""What one transaction writes for one shard, as rows."""
+"""Collects what one shard commits at once, and turns it into rows."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
+from ...messages.names import RunKey
 from ...messages.notices import Notice
 from ...rules.cluster.backlog import ShardMetadata
 from ...rules.runs.effects import Transition
 from ...rules.runs.model import ScheduleRecord
 from ...rules.sla.model import Judgement, merged
-from ..database import Parameters
 from ..records import pack, pack_run
+from . import rows
 from .deadlines import DirtyMark
-from .retention import Prunable
-
-# Beside each actor's new notices, the outbox has those that its announcer has set aside.
-Sender = Literal["invoker", "monitor", "invoker_refused", "monitor_refused", "invoker_owed", "monitor_owed"]
+from .outbox import Sender, StoredNotice
+from .retention import Expired
 
 
 class Fence(NamedTuple):
@@ -27,114 +25,97 @@ class Fence(NamedTuple):
     range_id: int
 
 
-class StoredNotice(NamedTuple):
-    time: float
-    notice: Notice
-
-
 class ShardWrite:
-    """With nothing added, committing it only checks the fence."""
+    """One shard's changes, which commit together or not at all. An empty one only checks the fence."""
 
     def __init__(self, fence: Fence, now: float) -> None:
         self.fence = fence
         self._shard = fence.shard
         self._now = now
-        self.rows: defaultdict[str, list[Parameters]] = defaultdict(list)
+        self.changes = rows.Changes()
 
     @property
     def size(self) -> int:
-        return sum(len(rows) for rows in self.rows.values())
+        """Returns how many rows it writes or removes."""
+        return sum(map(len, astuple(self.changes)))
 
     def add_transition(self, transition: Transition) -> None:
-        record, shard, rows = transition.schedule.record, self._shard, self.rows
+        record, shard, changes = transition.schedule.record, self._shard, self.changes
         key = record.key
         if record != transition.earlier_record:
             self._add_record(record, transition.earlier_record)
         for run in transition.runs.values():
             times = run.wake_time, run.current_try.sent_time, run.close_time
-            rows["put_run"].append(
-                (
-                    run.nominal_time,
-                    key,
-                    run.suffix,
-                    shard,
-                    run.state,
-                    int(run.is_active),
-                    *times,
-                    pack_run(run),
-                )
+            is_active, packed = int(run.is_active), pack_run(run)
+            changes.runs.append(
+                rows.RunRow(run.nominal_time, key, run.suffix, shard, run.state, is_active, *times, packed)
             )
         if transition.revisions:
             self._add_revisions(transition)
         for request_id, reply in transition.remembered.items():
-            rows["put_reply"].append((key, request_id, shard, self._now, pack(reply)))
+            changes.replies.append(rows.ReplyRow(key, request_id, shard, self._now, pack(reply)))
         for nominal_time in transition.dirty_times:
-            rows["add_touch"].append((shard, key, nominal_time))
+            changes.dirty_marks.append(rows.DirtyMarkRow(shard, key, nominal_time))
         if transition.notices:
             self.add_notices("invoker", transition.notices)
 
     def add_judgement(self, judgement: Judgement) -> None:
-        record, shard, rows = judgement.record, self._shard, self.rows
+        record, shard, changes = judgement.record, self._shard, self.changes
         key = record.key
-        rows["put_deadline_record"].append((key, shard, record.wake_time, pack(record)))
+        changes.deadlines.append(rows.DeadlineRow(key, shard, record.wake_time, pack(record)))
         for violation in (*judgement.new_violations, *judgement.changed_violations):
             identity = violation.nominal_time, key, violation.violation_type, violation.step
+            detected = violation.day, violation.detected_time
             standing = int(violation.retracted_time is not None), violation.margin_seconds
-            rows["put_violation"].append(
-                (*identity, shard, violation.day, violation.detected_time, *standing, pack(violation))
+            changes.violations.append(
+                rows.ViolationRow(*identity, shard, *detected, *standing, pack(violation))
             )
-        for day, step, violation_type, outcome, amount, first, last, margin, margin_time in merged(
-            judgement.tallies
-        ):
-            rows["add_tally"].append(
-                (
-                    day,
-                    key,
-                    step,
-                    violation_type,
-                    outcome,
-                    shard,
-                    amount,
-                    first,
-                    last,
-                    margin,
-                    margin_time or first,
-                )
-            )
+        for tally in merged(judgement.tallies):
+            group = tally.day, key, tally.step, tally.violation_type, tally.outcome
+            times = tally.first_nominal_time, tally.last_nominal_time
+            margin = tally.margin_seconds, tally.margin_nominal_time or tally.first_nominal_time
+            changes.tallies.append(rows.TallyRow(*group, shard, tally.amount, *times, *margin))
         self.add_notices("monitor", judgement.notices)
 
-    def remove_dirty_marks(self, dirty_marks: Iterable[DirtyMark]) -> None:
-        self.rows["remove_touch"] += [(mark.id,) for mark in dirty_marks]
+    def add_notices(self, sender: Sender, notices: Iterable[Notice]) -> None:
+        self.changes.notices += [self._notice_row(sender, self._now, notice) for notice in notices]
 
-    def remove(self, kind: Prunable | Literal["run"], keys: Iterable[Parameters]) -> None:
-        self.rows[f"remove_{kind}"] += keys
+    def copy_notices(self, sender: Sender, notices: Iterable[StoredNotice]) -> None:
+        """Adds notices under another sender, with the times that they have."""
+        self.changes.notices += [self._notice_row(sender, time, notice) for time, notice in notices]
+
+    def put_metadata(self, metadata: ShardMetadata) -> None:
+        self.changes.metadata.append(rows.MetadataRow(self._shard, pack(metadata)))
+
+    def remove_notices(self, sender: Sender, sent: Iterable[StoredNotice]) -> None:
+        self.changes.removed_notices += [
+            rows.NoticeKey(self._shard, sender, time, notice.notice_id) for time, notice in sent
+        ]
+
+    def remove_dirty_marks(self, dirty_marks: Iterable[DirtyMark]) -> None:
+        self.changes.removed_dirty_marks += [(self._shard, mark.id) for mark in dirty_marks]
+
+    def remove_run(self, run: RunKey) -> None:
+        self.changes.removed_runs.append(run)
+
+    def remove_revisions(self, key: str, numbers: Iterable[int]) -> None:
+        self.changes.removed_revisions += [(key, number) for number in numbers]
+
+    def remove_expired(self, expired: Expired) -> None:
+        self.changes.removed_violations += expired.violations
+        self.changes.removed_tallies += expired.tallies
+        self.changes.removed_replies += expired.replies
 
     def forget_after(self, key: str, nominal_time: int) -> None:
         """Removes a schedule's automatic runs, violations and totals past a time."""
-        for name in ("clear_later_runs", "clear_later_violations", "clear_later_tallies"):
-            self.rows[name].append((key, nominal_time))
+        self.changes.resets.append(rows.Reset(self._shard, key, nominal_time))
 
-    def add_notices(self, sender: Sender, notices: Iterable[Notice]) -> None:
-        self.rows["add_notice"] += [
-            (self._shard, sender, self._now, notice.notice_id, notice.routing_key, notice.body)
-            for notice in notices
-        ]
-
-    def copy_notices(self, sender: Sender, notices: Iterable[StoredNotice]) -> None:
-        self.rows["add_notice"] += [
-            (self._shard, sender, time, notice.notice_id, notice.routing_key, notice.body)
-            for time, notice in notices
-        ]
-
-    def remove_notices(self, sender: Sender, sent: Iterable[StoredNotice]) -> None:
-        self.rows["remove_notice"] += [(self._shard, sender, time, notice.notice_id) for time, notice in sent]
-
-    def put_metadata(self, metadata: ShardMetadata) -> None:
-        self.rows["put_metadata"].append((self._shard, pack(metadata)))
+    def _notice_row(self, sender: Sender, time: float, notice: Notice) -> rows.NoticeRow:
+        return rows.NoticeRow(self._shard, sender, time, notice.notice_id, notice.routing_key, notice.body)
 
     def _add_record(self, record: ScheduleRecord, earlier: ScheduleRecord) -> None:
-        """Naming a column rewrites its index entry even if its value is the same, so few are named."""
-        key, cursor, next_time = record.key, record.cursor, record.next_time
+        """Writes as few columns as it can, since naming even an unchanged one rewrites its index entry."""
+        key, cursor, next_time, changes = record.key, record.cursor, record.next_time, self.changes
         # The definition does not change within a revision, and revision 0 has no row.
         if (
             record.revision == earlier.revision > 0
@@ -143,28 +124,30 @@ class ShardWrite:
             and record.idle_since == earlier.idle_since
         ):
             if cursor == earlier.cursor and next_time == earlier.next_time:
-                self.rows["set_schedule_record"].append((key, pack(record)))
+                changes.schedule_records.append(rows.ScheduleRecordChange(key, pack(record)))
                 return
             if next_time is not None:
-                self.rows["advance_schedule"].append((key, cursor, next_time, pack(record)))
+                changes.schedule_advances.append(rows.ScheduleAdvance(key, cursor, next_time, pack(record)))
                 return
         revision = record.status, record.revision, record.definition_revision
-        times = cursor, next_time, record.wake_time, record.idle_since
-        self.rows["put_schedule"].append((key, self._shard, *revision, *times, pack(record)))
+        times = next_time, record.wake_time, record.idle_since
+        changes.schedules.append(rows.ScheduleRow(key, self._shard, *revision, cursor, *times, pack(record)))
 
     def _add_revisions(self, transition: Transition) -> None:
-        key = transition.schedule.record.key
+        key, changes = transition.schedule.record.key, self.changes
         if transition.forgets_revisions:
-            self.rows["clear_eras"].append((key,))
+            changes.keys_losing_revisions.append(key)
         has_new_definition = False
         for revision in transition.revisions:
             has_new_definition |= revision.definition is not None
             definition = None if revision.definition is None else pack(revision.definition)
             record = pack(replace(revision, definition=None))
-            self.rows["add_era"].append((key, revision.number, revision.after, record, definition))
+            changes.revisions.append(
+                rows.RevisionRow(key, revision.number, revision.after, record, definition)
+            )
         if has_new_definition:
             if transition.revisions[0].number > 1:
-                self.rows["clear_labels"].append((key,))
+                changes.keys_losing_labels.append(key)
             for name, value in transition.schedule.definition.labels.items():
                 # PostgreSQL cannot store a NUL, which an older node's gateway lets through.
-                self.rows["add_label"].append((key, name, value.replace("\0", "\ufffd")))
+                changes.labels.append(rows.LabelRow(key, name, value.replace("\0", "\ufffd")))

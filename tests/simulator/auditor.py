@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import astuple
+
 from dueline.messages.definition import Definition
 from dueline.rules.runs.model import Run
 from dueline.store.records import unpack_run, unpack_violation
+from dueline.store.shard.rows import ViolationRow
 from dueline.store.shard.writes import ShardWrite
 from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.verdicts import Verdicts
@@ -45,19 +48,19 @@ class Auditor:
     def on_commit(self, writes: Sequence[ShardWrite], *, is_counted: bool) -> None:
         counts: Counter[tuple[str, ...]] = Counter()
         for write in writes:
-            for key, time in write.rows.get("clear_later_runs", ()):
+            for _, key, time in write.changes.resets:
                 self._forget_after(key, time)
-            runs = [(key, unpack_run(record)) for _, key, *_, record in write.rows.get("put_run", ())]
+            runs = [(row.key, unpack_run(row.record)) for row in write.changes.runs]
             skipped = [run for _, run in runs if run.reason == "overlap" and self._is_undecided(run)]
             for key, run in runs:
                 self._on_run(key, run, counts)
             for run in skipped:
                 if run.blocked_by not in self.forgotten:
                     self.verdicts.check_skip(run, self._runs[run.blocked_by])
-            for row in write.rows.get("put_violation", ()):
+            for row in write.changes.violations:
                 self._on_violation(row, counts)
-            for key, revision, *_ in write.rows.get("add_era", ()):
-                self.latest_readings[key, revision] = self._stage.latest_reading
+            for row in write.changes.revisions:
+                self.latest_readings[row.key, row.revision] = self._stage.latest_reading
         for holders in self._holders.values():
             if len(holders) > 1:
                 raise BrokenPromise("no slot has two holders", str(sorted(holders)))
@@ -145,8 +148,8 @@ class Auditor:
                 counts["confirms",] += 1
                 counts["timed confirms",] += number == 1 and not run.manual
 
-    def _on_violation(self, row: Sequence, counts: Counter) -> None:
-        identity, violation = tuple(row[:4]), unpack_violation(row[-1])
+    def _on_violation(self, row: ViolationRow, counts: Counter) -> None:
+        identity, violation = astuple(row)[:4], unpack_violation(row.record)
         if identity not in self._detected:
             self._detected[identity] = violation.detected_time
             is_alone = self._stage.had_one_node_within(_STALE_MEMBERSHIP_SECONDS)

@@ -38,11 +38,12 @@ class AuditedStore(Store):
         self.trap: str | None = None
 
     def commit(self, writes: Sequence[ShardWrite]) -> list[Fence]:
-        trap = self.trap if any("put_run" in w.rows or "put_violation" in w.rows for w in writes) else None
+        trap = self.trap if any(w.changes.runs or w.changes.violations for w in writes) else None
         if trap == "crash before a commit":
-            raise Killed
+            # Before the last shard's, that is. A store need not commit several shards atomically.
+            writes = writes[:-1]
         stale = super().commit(writes)
-        is_killed = trap == "crash just after a commit"
+        is_killed = trap in ("crash before a commit", "crash just after a commit")
         self._auditor.on_commit(
             [write for write in writes if write.fence not in stale], is_counted=not is_killed
         )

@@ -101,15 +101,15 @@ def test_seeds_replay_alike_in_any_process_and_any_order():
 
 
 def remove_the_fence_check(monkeypatch):
-    real = MemoryDatabase.rows_for_each
+    real = MemoryDatabase.rows_for_keys
 
-    def rows_for_each(database, name, parameters):
-        rows = real(database, name, parameters)
-        if name != "range_id":
+    def rows_for_keys(database, name, keys):
+        rows = real(database, name, keys)
+        if name != "fences":
             return rows
         return [(shard, earlier) for shard, range_id in rows for earlier in range(range_id + 1)]
 
-    monkeypatch.setattr(MemoryDatabase, "rows_for_each", rows_for_each)
+    monkeypatch.setattr(MemoryDatabase, "rows_for_keys", rows_for_keys)
 
 
 def take_every_batch_of_the_generator(monkeypatch):

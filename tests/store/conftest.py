@@ -2,12 +2,18 @@
 
 import contextlib
 import sqlite3
+from itertools import repeat
 
 import psycopg
 import pytest
 
-from dueline.store.database import statements
 from dueline.store.opening import open_store
+from dueline.store.statements import fill, statements
+
+
+def sql(dialect, name, placeholder, **parts):
+    """Returns a statement as it is for one set of parameters."""
+    return fill(statements(dialect)[name], repeat(placeholder), keys="{}", using="", **parts)
 
 
 class SqlitePlace:
@@ -24,7 +30,7 @@ class SqlitePlace:
             return connection.execute(statement, parameters).fetchall()
 
     def plan(self, name, conditions="", parameters=None):
-        statement = statements(self.dialect)[name].replace("{conditions}", conditions)
+        statement = sql(self.dialect, name, "?", conditions=conditions, rows="({}, {}, {}, {})")
         rows = self.execute(f"EXPLAIN QUERY PLAN {statement}", parameters or [1] * statement.count("?"))
         # Before 3.36 a plan says "SEARCH TABLE runs".
         return [row[-1].replace(" TABLE ", " ") for row in rows]
@@ -47,7 +53,7 @@ class PostgresPlace:
 
     def plan(self, name, conditions=""):
         """On empty tables any plan is cheap, so scans and sorts are chosen only where there is no other."""
-        statement = statements(self.dialect)[name].replace("{conditions}", conditions).replace("?", "'1'")
+        statement = sql(self.dialect, name, "'1'", conditions=conditions)
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute("SET enable_seqscan = off; SET enable_sort = off; SET enable_bitmapscan = off")
             return [step for (step,) in connection.execute(f"EXPLAIN {statement}")]

@@ -1,4 +1,4 @@
-"""range_id."""
+"""A commit writes only while its fence holds, and only its own shard's rows."""
 
 import pytest
 
@@ -44,7 +44,7 @@ def test_a_stale_shard_does_not_hold_back_the_others_of_its_commit(store):
 def test_a_commit_that_fails_half_way_leaves_nothing(store):
     fence, transition = take_shard_of(store), put_and_trigger()
     write = write_of(fence, transition)
-    write.rows["add_era"] *= 2
+    write.changes.revisions *= 2
     with pytest.raises(Exception, match=r"(?i)unique"):
         store.commit([write])
     assert (store.schedules.load([KEY]), store.ledger.load(transition.runs)) == ({}, {})

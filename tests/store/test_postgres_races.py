@@ -29,14 +29,14 @@ def frozen_after_its_fence_check(url, pool, *, connected_as, lease_seconds=3_600
     database = open_database(url, connected_as, lease_seconds)
     store = Store(database, 1)
     write = write_of(store.take_shard(0, "old"), put_and_trigger())
-    has_checked, may_go_on, write_each = threading.Event(), threading.Event(), database.write_each
+    has_checked, may_go_on, write_rows = threading.Event(), threading.Event(), database.write_rows
 
-    def wait_and_write(name, parameters):
+    def wait_and_write(name, rows, **parts):
         has_checked.set()
         may_go_on.wait()
-        write_each(name, parameters)
+        write_rows(name, rows, **parts)
 
-    database.write_each = wait_and_write
+    database.write_rows = wait_and_write
     commit = pool.submit(store.commit, [write])
     try:
         assert has_checked.wait(_PATIENCE_SECONDS)

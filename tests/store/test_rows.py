@@ -10,11 +10,12 @@ from dueline.messages.internal import Requested
 from dueline.rules.runs.effects import Prefetched, TransitionContext
 from dueline.rules.runs.generation import generate
 from dueline.rules.runs.transition import transition
+from dueline.store.shard.rows import ScheduleAdvance, ScheduleRecordChange, ScheduleRow
 from tests.store.helpers import KEY, NOW, put_and_trigger, save, write_of
 
 
 @pytest.mark.parametrize("triggers", [0, 1, 293])
-def test_a_schedule_and_its_line_survive_reopening(opened, triggers):
+def test_a_schedule_and_its_active_runs_survive_reopening(opened, triggers):
     result = put_and_trigger(triggers=triggers, every=60, overlap="buffer_all", input={"a": [1.5, None]})
     store = opened()
     save(store, result)
@@ -41,15 +42,16 @@ def test_timers_are_found_by_shard_and_time(store):
 
 
 def test_every_column_follows_a_schedule_through_its_runs(place, store):
-    """Most steps write only some of the columns."""
+    """Most transitions write only some of the columns."""
     result = put_and_trigger(triggers=0, every=60, end=NOW + 120, jitter=0)
-    fence, statements = save(store, result), set()
+    fence, kinds = save(store, result), set()
 
     def apply(item, now):
         nonlocal result
         result = transition(result.schedule, [item], Prefetched(), TransitionContext(now, NOW, now))
         write, record = write_of(fence, result), result.schedule.record
-        statements.update(write.rows)
+        changes = write.changes
+        kinds.update(map(type, changes.schedules + changes.schedule_advances + changes.schedule_records))
         assert store.commit([write]) == []
         columns = (
             "status",
@@ -69,7 +71,7 @@ def test_every_column_follows_a_schedule_through_its_runs(place, store):
         apply(generate(KEY, record.revision, result.schedule.definition, record.cursor, now), now)
         apply(Requested(KEY, Completed(run_id=result.orders[0].run_id, status="succeeded")), now + 1)
     assert result.schedule.record.idle_since == NOW + 121
-    assert statements >= {"advance_schedule", "set_schedule_record", "put_schedule"}
+    assert kinds == {ScheduleRow, ScheduleAdvance, ScheduleRecordChange}
 
 
 @pytest.mark.parametrize("count", [1, 3, 351])
@@ -98,12 +100,12 @@ def test_a_reply_is_remembered_for_a_day(store):
 def test_a_notice_stays_in_the_outbox_until_it_is_removed(store):
     result = put_and_trigger(paused=True)
     fence = save(store, result)
-    unsent = store.unsent_notices(fence.shard, "invoker", 10)
+    unsent = store.outbox.oldest(fence.shard, "invoker", 10)
     assert [stored.notice for stored in unsent] == result.notices != []
     write = write_of(fence)
     write.remove_notices("invoker", unsent)
     store.commit([write])
-    assert store.unsent_notices(fence.shard, "invoker", 10) == []
+    assert store.outbox.oldest(fence.shard, "invoker", 10) == []
 
 
 def test_a_snapshot_does_not_see_another_thread_s_commit(store):
@@ -125,6 +127,7 @@ def test_a_snapshot_does_not_see_another_thread_s_commit(store):
         "?",
         "%s",
         "{conditions}",
+        "{}",
         "007",
         "1e3",
         "ABC",
@@ -137,15 +140,15 @@ def test_users_text_stays_text(store, text):
         save(store, put_and_trigger(f"default/{lookalike}", labels={lookalike: lookalike}))
     save(store, put_and_trigger(key, labels={text: text}, request_id=text))
     for filters in ({"schedule": text}, {"labels": {text: text}}):
-        (schedule,) = store.schedules.page(ListSchedules(**filters), [], None, 10)
+        (schedule,) = store.listings.schedules(ListSchedules(**filters), [], None, 10)
         assert (schedule.record.key, schedule.definition.labels) == (key, {text: text})
-        assert [found for found, _ in store.ledger.page(ListRuns(**filters), [], None, 10)] == [key]
+        assert [found for found, _ in store.listings.runs(ListRuns(**filters), [], None, 10)] == [key]
     assert list(store.schedules.replies([(key, text)], NOW)) == [(key, text)]
 
 
 def test_a_namespace_matches_only_itself(store):
     for namespace in ("a_b", "a-b", "axb", "A_B", "a_b0", "a_b-"):
         save(store, put_and_trigger(f"{namespace}/job"))
-    schedules = store.schedules.page(ListSchedules(namespace="a_b"), [], None, 10)
+    schedules = store.listings.schedules(ListSchedules(namespace="a_b"), [], None, 10)
     assert [schedule.record.key for schedule in schedules] == ["a_b/job"]
-    assert [key for key, _ in store.ledger.page(ListRuns(namespace="a_b"), [], None, 10)] == ["a_b/job"]
+    assert [key for key, _ in store.listings.runs(ListRuns(namespace="a_b"), [], None, 10)] == ["a_b/job"]

@@ -6,8 +6,9 @@ import sqlite3
 
 import pytest
 
-from dueline.store.database import StoreRefusal, statements
+from dueline.store.database import StoreRefusal
 from dueline.store.opening import open_database, open_store
+from dueline.store.statements import statements
 
 # Syntax and functions that came after 3.33.
 NEWER = re.compile(

@@ -177,7 +177,9 @@ class CaseReader:
                 break
             namespace, name = split_key(key)
             # A page, unlike a load, leaves out the buffer.
-            found = self._store.schedules.page(ListSchedules(namespace=namespace, schedule=name), (), None, 1)
+            found = self._store.listings.schedules(
+                ListSchedules(namespace=namespace, schedule=name), (), None, 1
+            )
             cases += [self._case(schedule, limit) for schedule in found]
         if self._cut_short:
             self.notes.append(f"runs: only the newest {limit:,} of {counted(self._cut_short, 'schedule')}")

@@ -109,9 +109,9 @@ def test_queries_are_read_no_faster_than_the_broker_takes_their_replies(world, d
 def test_a_page_of_large_items_reads_few_more_than_it_shows(world, monkeypatch):
     world.request([put(f"job-{n:03}", input=LARGE[:70_000]) for n in range(55)])
     world.request([put(f"job-{n:03}", input=LARGE[: 70_000 * (n < 65)]) for n in range(55, 200)])
-    counts, page = [], world.store.schedules.page
+    counts, page = [], world.store.listings.schedules
     monkeypatch.setattr(
-        world.store.schedules, "page", lambda *given: counts.append(given[-1]) or page(*given)
+        world.store.listings, "schedules", lambda *given: counts.append(given[-1]) or page(*given)
     )
     first = world.command("list_schedules", None, limit=1_000)
     assert first.next_page and sum(counts) < 2 * len(first["items"])

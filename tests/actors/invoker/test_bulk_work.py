@@ -22,7 +22,7 @@ def turns(monkeypatch):
     keys, commit = [], Invoker._commit
 
     def recording(self, writes):
-        keys.append([row[1] for write in writes for row in write.rows.get("put_run", ())])
+        keys.append([row.key for write in writes for row in write.changes.runs])
         return commit(self, writes)
 
     monkeypatch.setattr(Invoker, "_commit", recording)

@@ -1,10 +1,10 @@
 """Runs, violations, daily totals and remembered replies."""
 
 import pytest
+from msgspec.structs import asdict
 
 from dueline.actors import janitor
 from dueline.actors.janitor import RetentionPolicy
-from dueline.store.shard.writes import ShardWrite
 from tests.actors.janitor.helpers import prune_at, row_count
 from tests.rules.sla.helpers import sla, totals, violations
 from tests.support.world_clock import DAY, HOUR, at
@@ -73,13 +73,12 @@ def test_a_backlog_goes_in_small_batches_and_rows_that_stay_do_not_block_it(monk
     assert (row_count(place, "runs"), row_count(place, "violations")) == (15, 10)
 
     others = row_count(place, "compliance") + row_count(place, "requests")
-    batches, remove = [], ShardWrite.remove
-    monkeypatch.setattr(
-        ShardWrite, "remove", lambda write, *what: (batches.append(write), remove(write, *what))
-    )
+    batches, commit = [], world.store.commit
+    monkeypatch.setattr(world.store, "commit", lambda writes: batches.extend(writes) or commit(writes))
     prune_at(world, 402 * DAY)
     assert ({run.run_id for run in world.runs(None)}, violations(world)) == (still_open, [])
-    assert max(len(rows) for write in batches for rows in write.rows.values()) == 4
+    changes = [item for write in batches for item in asdict(write.changes).items()]
+    assert max(len(rows) for kind, rows in changes if kind.startswith("removed_")) == 4
     assert world.metric("dueline_pruned_rows_total") == 10 + 10 + others
 
 

@@ -58,7 +58,7 @@ def test_the_deadlines_that_an_outage_leaves_are_judged_over_many_turns(world, m
     verdicts, commit = [], Monitor._commit
 
     def recording(self, writes):
-        verdicts.append(sum(len(write.rows.get("put_violation", ())) for write in writes))
+        verdicts.append(sum(len(write.changes.violations) for write in writes))
         return commit(self, writes)
 
     monkeypatch.setattr(Monitor, "_commit", recording)

@@ -7,26 +7,26 @@ SELECT 1 WHERE to_regclass('installation') IS NOT NULL
 -- name: now
 SELECT CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)
 
--- name: range_id
+-- name: fences
 -- The lock makes a takeover wait until this transaction has ended.
-SELECT shard, range_id FROM shards WHERE shard = ? FOR SHARE
+SELECT shard, range_id FROM shards WHERE shard = {keys} FOR SHARE
 
 -- name: lock_shard
-SELECT 1 FROM shards WHERE shard = ? AND range_id = ? FOR UPDATE
+SELECT 1 FROM shards WHERE shard = {} AND range_id = {} FOR UPDATE
 
--- name: advance_schedule
+-- name: advance_schedules
 -- With a plain `=`, the planner hashes the whole table when a batch is more than about 0.5% of it.
 UPDATE schedules SET cursor = given.column2, next_time = given.column3, record = given.column4
-FROM (VALUES (?, ?, ?, ?)) AS given WHERE key = ANY (ARRAY[given.column1])
+FROM (VALUES {rows}) AS given WHERE key = ANY (ARRAY[given.column1])
 
--- name: set_schedule_record
+-- name: set_schedule_records
 UPDATE schedules SET record = given.column2
-FROM (VALUES (?, ?)) AS given WHERE key = ANY (ARRAY[given.column1])
+FROM (VALUES {rows}) AS given WHERE key = ANY (ARRAY[given.column1])
 
 -- name: end_transactions_of
 -- A node frozen in the middle of sending a statement is not idle, so no time-out would free its locks.
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE application_name = 'dueline ' || ? AND datname = current_database() AND usename = current_user
+WHERE application_name = 'dueline ' || {} AND datname = current_database() AND usename = current_user
     AND xact_start IS NOT NULL
 
 -- name: session
@@ -36,8 +36,8 @@ SELECT pg_backend_pid(), current_setting('server_encoding')
 -- One that waits for its client is not, unless it has only just answered. Null if this role may not see.
 SELECT CASE WHEN state IS NOT NULL THEN
     wait_event_type IS DISTINCT FROM 'Client' OR coalesce(state_change > now() - interval '1 second', false) END
-FROM pg_stat_activity WHERE pid = ? AND application_name = current_setting('application_name')
+FROM pg_stat_activity WHERE pid = {} AND application_name = current_setting('application_name')
 
 -- name: end_backends
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE pid = ANY (?) AND application_name = current_setting('application_name') AND datname = current_database()
+WHERE pid = ANY ({}) AND application_name = current_setting('application_name') AND datname = current_database()

@@ -1,0 +1,11 @@
+-- name: clock_history
+SELECT record FROM clock_history
+
+-- name: replace_clock_history
+UPDATE clock_history SET record = {} WHERE record = {}
+
+-- name: keys_to_repair
+-- Those with a cursor past the time, with open runs, or with deadlines.
+SELECT key FROM schedules WHERE shard = {} AND cursor > {}
+UNION SELECT key FROM runs WHERE shard = {} AND close_time IS NULL
+UNION SELECT key FROM deadlines WHERE shard = {}
