@@ -19,6 +19,7 @@ from .options import option, seconds_of
 if TYPE_CHECKING:
     from ..broker.transport import Transport
     from ..sdk import Client
+    from ..sdk.client.endpoint import Endpoint
 
 P = ParamSpec("P")
 
@@ -79,7 +80,7 @@ class Target(NamedTuple):
     server: str | None = None
     token: str | None = None
 
-    def transport(self) -> "Transport":
+    def transport(self) -> "Transport | Endpoint":
         """Returns a transport to the broker, the server or a running `dev`. Raises Refusal if none."""
         broker, server, token = self.broker, self.server, self.token
         if broker and server:
@@ -94,9 +95,9 @@ class Target(NamedTuple):
 
             return AmqpTransport(broker)
         if server:
-            from ..sdk.http import HttpTransport
+            from ..sdk.client.http import HttpEndpoint
 
-            return HttpTransport(server, token)
+            return HttpEndpoint(server, token)
         raise Refusal(
             "--broker or --server: is required, unless DUELINE_BROKER or DUELINE_SERVER is set, "
             "or `dueline dev` runs in this folder"

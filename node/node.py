@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 
 import structlog
-import tenacity
 
 from ..actors.invoker.handler import Observer
 from ..actors.metrics import Metrics
+from ..broker.reconnect import keep_trying
 from ..broker.topology import ForeignVirtualHost
 from ..broker.transport import BrokerError, BrokerRefusal, Transport
 from ..store.store import Store
@@ -55,15 +55,13 @@ class Node:
 
     async def run(self) -> None:
         """Until cancelled. It outlasts a broker that is away, but not one that refuses it from the start."""
+
+        async def serve() -> None:
+            while True:
+                await self._serve_one_session()
+
         try:
-            async for attempt in tenacity.AsyncRetrying(
-                retry=tenacity.retry_if_exception(self._may_pass),
-                wait=tenacity.wait_random(0.2, 1.0),
-                reraise=True,
-            ):
-                with attempt:
-                    while True:
-                        await self._serve_one_session()
+            await keep_trying(serve, self._may_pass, longest_seconds=1.0, first_seconds=0.4)
         finally:
             self._keeper.close()
 

@@ -19,7 +19,8 @@ from ..messages.limits import MAX_BODY_BYTES
 from ..messages.replies import success
 from ..messages.scalars import printable
 from ..sdk import DuelineError, Unavailable
-from ..sdk.client.relay import Inbox, Relay
+from ..sdk.client.endpoint import Inbox
+from ..sdk.client.relay import Relay
 from .access import Access, Denied, refuse_other_sites
 from .bodies import read_body
 from .large_replies import LargeReplies

@@ -17,7 +17,7 @@ from ...messages.errors import Refusal
 from ...messages.instants import format_instant
 from ...messages.limits import MAX_NESTING
 from ...messages.scalars import printable
-from ...sdk.client.dead_letters import handle_dead_letters
+from ...sdk.client.amqp import endpoint_for
 from ..connection import BrokerOption, ServerOption, Target, TokenOption
 from ..failures import EXIT_FAILURE, reported_failures
 from ..options import JsonOption, option, switch
@@ -127,7 +127,7 @@ def _handle(target: Target, request: DeadLetterRequest) -> DeadLetterResult:
     for given in request.ids or ():
         if len(given) != dead_letters.ID_CHARACTERS or given.strip("0123456789abcdef"):
             raise Refusal("ID: expected one that `dueline dead list` shows")
-    result = asyncio.run(handle_dead_letters(target.transport(), request))
+    result = asyncio.run(endpoint_for(target.transport()).handle_dead_letters(request))
     if result.has_other_consumer:
         print(f"{topology.DEAD_QUEUE} has another consumer; what it holds is left out.", file=sys.stderr)
     return result

@@ -2,12 +2,12 @@
 
 import asyncio
 import hashlib
-import time
 from collections.abc import Sequence
 
 import structlog
 
 from ...broker import topology
+from ...broker.reconnect import keep_trying
 from ...broker.transport import (
     BrokerError,
     BrokerRefusal,
@@ -19,7 +19,7 @@ from ...broker.transport import (
     Transport,
     acknowledge,
 )
-from ...sdk.connection import NO_NODE_YET, POLL_SECONDS, Trouble, retry_delays
+from ...sdk.connection import NO_NODE_YET, POLL_SECONDS, Trouble
 from .delivery import TargetDelivery
 from .spool import AlarmSpool
 from .targets import AlarmTarget
@@ -59,7 +59,8 @@ class AlarmConsumer:
     async def run(self) -> None:
         """Until it is cancelled. Raises BrokerRefusal if the broker turns it away at the outset."""
         duties = [asyncio.create_task(courier.run()) for courier in self._couriers]
-        duties.append(asyncio.create_task(self._stay_connected()))
+        consuming = keep_trying(self._connect_and_consume, self._should_reconnect, _LONGEST_RECONNECT_SECONDS)
+        duties.append(asyncio.create_task(consuming))
         try:
             done, _ = await asyncio.wait(duties, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -68,23 +69,20 @@ class AlarmConsumer:
                 duty.cancel()
             await asyncio.wait(duties)
 
-    async def _stay_connected(self) -> None:
-        delays = retry_delays(_LONGEST_RECONNECT_SECONDS)
-        while True:
-            began = time.monotonic()
-            try:
-                session = await self._transport.connect("dueline notify")
-                try:
-                    await self._consume(session)
-                finally:
-                    await session.close()
-            except BrokerError as error:
-                if isinstance(error, BrokerRefusal) and not self._has_subscribed:
-                    raise
-                self._trouble.note(f"{error}; trying again")
-            if time.monotonic() - began > _LONGEST_RECONNECT_SECONDS:
-                delays = retry_delays(_LONGEST_RECONNECT_SECONDS)
-            await asyncio.sleep(next(delays))
+    async def _connect_and_consume(self) -> None:
+        session = await self._transport.connect("dueline notify")
+        try:
+            await self._consume(session)
+        finally:
+            await session.close()
+
+    def _should_reconnect(self, error: Exception) -> bool:
+        if not isinstance(error, BrokerError) or (
+            isinstance(error, BrokerRefusal) and not self._has_subscribed
+        ):
+            return False
+        self._trouble.note(f"{error}; trying again")
+        return True
 
     async def _consume(self, session: Session) -> None:
         """Raises BrokerError when the session ends."""

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
-from ...sdk.connection import retry_delays
+from ...broker.reconnect import keep_trying
 from ...sdk.loops import nap
 from .targets import AlarmTarget, Undelivered
 from .text import Alarm
@@ -39,14 +39,12 @@ class TargetDelivery:
     async def run(self) -> None:
         # A thread of its own, so that targets that hang cannot use up a shared pool.
         with ThreadPoolExecutor(1) as thread:
-            delays = retry_delays(_LONGEST_DELAY_SECONDS)
             while True:
-                if (digest := self._next()) is None:
-                    await nap(self.wake, None)
-                elif await self._deliver(digest, thread):
-                    delays = retry_delays(_LONGEST_DELAY_SECONDS)
-                else:
-                    await asyncio.sleep(next(delays))
+                await keep_trying(
+                    lambda: self._deliver_next(thread),
+                    lambda e: isinstance(e, Undelivered),
+                    _LONGEST_DELAY_SECONDS,
+                )
 
     def _next(self) -> bytes | None:
         """The oldest, but one that keeps failing gives others a turn: the target may refuse only that one."""
@@ -56,7 +54,10 @@ class TargetDelivery:
                 first_of_each.setdefault(alarm.about, digest)
         return min(first_of_each.values(), key=lambda d: self._failures[d] // _TRIES_IN_A_TURN, default=None)
 
-    async def _deliver(self, digest: bytes, thread: ThreadPoolExecutor) -> bool:
+    async def _deliver_next(self, thread: ThreadPoolExecutor) -> None:
+        """Waits for an alarm, and sends it once. Raises Undelivered."""
+        while (digest := self._next()) is None:
+            await nap(self.wake, None)
         alarm = self._held[digest]
         try:
             await asyncio.get_running_loop().run_in_executor(thread, self._target.send, alarm)
@@ -65,11 +66,10 @@ class TargetDelivery:
             cause = str(error) if isinstance(error, Undelivered) else type(error).__name__
             log.warning("alarm_not_delivered", target=self._target.name, alarm=alarm.title, cause=cause)
             self._failures[digest] += 1
-            return False
+            raise Undelivered(cause) from None
         log.info("alarm_delivered", target=self._target.name, alarm=alarm.title)
         del self._failures[digest]
         self._delivered[digest] = None
         if len(self._delivered) > _MAX_REMEMBERED:
             self._delivered.popitem(last=False)
         self._on_delivery(digest)
-        return True

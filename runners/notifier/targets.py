@@ -2,17 +2,17 @@
 
 import base64
 import functools
-import http.client
 import re
-import urllib.error
 import urllib.request
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+import httpx
 import msgspec
 
 from ...messages.errors import Refusal
+from ...sdk.client.http import network_cause, tls_context
 from .text import Alarm
 
 if TYPE_CHECKING:
@@ -81,21 +81,26 @@ def _webhook(url: str) -> tuple[str, dict[str, str]]:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), headers
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirected POST becomes a GET without the alarm, whose 200 would pass for a delivery."""
-
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
-
-
 def _post(address: str, headers: dict[str, str], alarm: Alarm) -> None:
     body = msgspec.json.encode({**alarm.notice, "title": alarm.title, "severity": alarm.severity})
-    request = urllib.request.Request(address, body, headers)
+    timeouts = {"timeout": httpx.Timeout(_WEBHOOK_SECONDS).as_dict()}
+    request = httpx.Request("POST", address, headers=headers, content=body, extensions=timeouts)
     try:
-        urllib.request.build_opener(_NoRedirects).open(request, timeout=_WEBHOOK_SECONDS).close()
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise Undelivered(f"it answered with HTTP status {error.code}") from None
-    except (OSError, http.client.HTTPException) as error:
-        cause = error.reason if isinstance(error, urllib.error.URLError) else error
-        raise Undelivered(f"it could not be reached: {type(cause).__name__}") from None
+        # A bare transport logs no URL and follows no redirect. A redirected POST would become a GET without
+        # the alarm, whose 200 would pass for a delivery.
+        with httpx.HTTPTransport(tls_context(request.url.scheme), proxy=_proxy_for(address)) as transport:
+            response = transport.handle_request(request)
+    except httpx.TransportError as error:
+        raise Undelivered(f"it could not be reached: {type(network_cause(error)).__name__}") from None
+    if not response.is_success:
+        raise Undelivered(f"it answered with HTTP status {response.status_code}")
+
+
+def _proxy_for(address: str) -> str | None:
+    """Returns the proxy for the address's scheme. httpx would also take ALL_PROXY, which is often SOCKS."""
+    parts = urlsplit(address)
+    proxy = urllib.request.getproxies().get(parts.scheme)
+    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    # A tunnel for HTTPS is asked for in plain HTTP, however the proxy's address is written.
+    return proxy if "://" in proxy and parts.scheme == "http" else f"http://{proxy.rpartition('://')[2]}"

@@ -10,7 +10,8 @@ from pathlib import Path
 from ...broker.transport import BrokerError, Transport
 from ...messages.errors import Refusal, quoted
 from ...messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
-from ...sdk.client.requester import Reply
+from ...sdk.client.endpoint import Endpoint
+from ...sdk.client.replies import Reply
 from ...sdk.loops import nap
 from .event_sender import EventSender
 from .job import RUN_ID_FILE_VARIABLE, Job
@@ -20,7 +21,7 @@ from .wrapped_command import Ending
 _ASK_AGAIN_SECONDS = 30.0
 
 
-def report_step(job: Job, transport: Callable[[], Transport], name: str) -> None:
+def report_step(job: Job, transport: Callable[[], Transport | Endpoint], name: str) -> None:
     async def report() -> None:
         step = {"type": "step", "step": check_name(name, "step")}
         started = {**step, **_enclosing_run(), "status": "started", "time": job.start_time}
@@ -39,7 +40,7 @@ def report_step(job: Job, transport: Callable[[], Transport], name: str) -> None
 
 def report_run(
     job: Job,
-    transport: Callable[[], Transport],
+    transport: Callable[[], Transport | Endpoint],
     namespace: str,
     name: str,
     beat_seconds: float,
@@ -61,11 +62,11 @@ class _WatchedRun:
         self._refusal: str | None = None
         self._wake = asyncio.Event()
 
-    async def report(self, transport: Transport, beat_seconds: float) -> None:
+    async def report(self, transport: Transport | Endpoint, beat_seconds: float) -> None:
         job = self._job
         ended = asyncio.wrap_future(job.ended)
         ended.add_done_callback(lambda _: self._wake.set())
-        async with EventSender(transport, _noting_in(job), self._take_reply) as sender:
+        async with EventSender(transport, _noting_in(job)) as sender:
             if job.start_time is not None:
                 await self._announce(sender, beat_seconds)
                 while job.run_id and not ended.done():
@@ -76,7 +77,7 @@ class _WatchedRun:
             job.problem = "the broker did not answer in time"
             if job.run_id is None:
                 self._refusal = None  # the schedule may have been put since the job began
-            await sender.send(self._completion(ending), wants_reply=job.run_id is None)
+            await sender.send(self._completion(ending), None if job.run_id else self._take_reply)
             job.is_queued, job.problem = True, None
             if job.run_id is None:
                 await self._await_verdict(sender)
@@ -85,9 +86,9 @@ class _WatchedRun:
         """No heartbeat goes before the run is known: it would be taken for the start of a later due time."""
         ask_time = 0.0
         while not self._is_answered:
-            if time.monotonic() >= ask_time or not sender.is_connected:
+            if time.monotonic() >= ask_time or sender.has_lost_reply:
                 started = {"type": "started", **self._address(), "time": self._job.start_time}
-                await sender.send(started, wants_reply=True)
+                await sender.send(started, self._take_reply)
                 ask_time = time.monotonic() + _ASK_AGAIN_SECONDS
             if not self._job.ended.done():
                 await nap(self._wake, look_seconds)

@@ -1,5 +1,6 @@
 """Every command, as a coroutine. `Client` derives its blocking methods from these."""
 
+import os
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Self, Unpack
@@ -7,6 +8,7 @@ from typing import Any, Self, Unpack
 from ...broker.transport import Transport
 from ...messages.definition import Overlap
 from ...messages.diagnoses import Diagnosis, Explanation
+from ...messages.errors import Refusal
 from ...messages.names import DEFAULT_NAMESPACE
 from ...messages.replies import (
     BackfillResult,
@@ -19,13 +21,33 @@ from ...messages.replies import (
 )
 from ...messages.states import BackfillScope
 from ...messages.violations import ComplianceReport, Violation
-from ..connection import client_transport, log
+from ..connection import log, transport_for
 from ..errors import DuelineError
+from .amqp import endpoint_for
+from .endpoint import Endpoint
 from .replies import read_result
 from .requester import Requester
-from .sender import ChangeOptions, Filters, Sender, TransitionContext
+from .sender import ChangeOptions, Filters, Sender, TimeLike
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
+
+
+def client_address(
+    broker: str | Transport | Endpoint | None, server: str | None, token: str | None
+) -> Transport | Endpoint:
+    """Returns where a client goes. An argument beats a variable, and DUELINE_BROKER beats DUELINE_SERVER."""
+    if broker and server:
+        raise ValueError("server: cannot be given together with broker")
+    if not (broker or server or os.environ.get("DUELINE_BROKER")):
+        server = os.environ.get("DUELINE_SERVER")
+    if not server:
+        return broker if isinstance(broker, Endpoint) else transport_for(broker)
+    from .http import HttpEndpoint
+
+    try:
+        return HttpEndpoint(server, token or os.environ.get("DUELINE_TOKEN"))
+    except Refusal as refusal:
+        raise ValueError(str(refusal)) from None
 
 
 class AsyncClient:
@@ -33,14 +55,14 @@ class AsyncClient:
 
     def __init__(
         self,
-        broker: str | Transport | None = None,
+        broker: str | Transport | Endpoint | None = None,
         *,
         server: str | None = None,
         token: str | None = None,
         namespace: str = DEFAULT_NAMESPACE,
         timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
-        requester = Requester(client_transport(broker, server, token), timeout_seconds)
+        requester = Requester(endpoint_for(client_address(broker, server, token)), timeout_seconds)
         self._sender = Sender(requester, namespace)
 
     async def __aenter__(self) -> Self:
@@ -129,8 +151,8 @@ class AsyncClient:
     async def backfill(
         self,
         schedule: str,
-        from_time: TransitionContext,
-        to_time: TransitionContext,
+        from_time: TimeLike,
+        to_time: TimeLike,
         *,
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
@@ -147,8 +169,8 @@ class AsyncClient:
     async def start_backfill(
         self,
         schedule: str,
-        from_time: TransitionContext,
-        to_time: TransitionContext,
+        from_time: TimeLike,
+        to_time: TimeLike,
         *,
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
@@ -214,8 +236,8 @@ class AsyncClient:
         self,
         *,
         by: str = "schedule",
-        since: TransitionContext | None = None,
-        until: TransitionContext | None = None,
+        since: TimeLike | None = None,
+        until: TimeLike | None = None,
         namespace: str | None = None,
         schedule: str | None = None,
         labels: Mapping[str, str] | None = None,
@@ -233,7 +255,7 @@ class AsyncClient:
     async def why(
         self,
         schedule: str | None = None,
-        time: TransitionContext | None = None,
+        time: TimeLike | None = None,
         *,
         run_id: str | None = None,
         namespace: str | None = None,
@@ -251,7 +273,7 @@ class AsyncClient:
         namespace: str | None = None,
         schedule: str | None = None,
         labels: Mapping[str, str] | None = None,
-        since: TransitionContext | None = None,
+        since: TimeLike | None = None,
     ) -> Diagnosis:
         """Looks for what is wrong, and ranks what it finds. The namespace "*" covers all."""
         filters = {"namespace": namespace, "schedule": schedule, "labels": labels, "since": since}

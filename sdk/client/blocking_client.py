@@ -8,9 +8,9 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 from ...broker.transport import Transport
 from ...messages.names import DEFAULT_NAMESPACE
-from ..connection import client_transport
 from ..loops import LoopThread
-from .async_client import DEFAULT_TIMEOUT_SECONDS, AsyncClient
+from .async_client import DEFAULT_TIMEOUT_SECONDS, AsyncClient, client_address
+from .endpoint import Endpoint
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Client:
 
     def __init__(
         self,
-        broker: str | Transport | None = None,
+        broker: str | Transport | Endpoint | None = None,
         *,
         server: str | None = None,
         token: str | None = None,
@@ -70,7 +70,7 @@ class Client:
     ) -> None:
         self._new_client = functools.partial(
             AsyncClient,
-            client_transport(broker, server, token),
+            client_address(broker, server, token),
             namespace=namespace,
             timeout_seconds=timeout_seconds,
         )

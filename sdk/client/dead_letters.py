@@ -1,4 +1,4 @@
-"""Carries out a request about dead letters, on a broker or through a node."""
+"""Carries out a request about dead letters, straight on the broker."""
 
 import contextlib
 from collections import Counter
@@ -7,15 +7,12 @@ from ...broker import topology
 from ...broker.dead_letters import Choice, DeadLetter, Reading
 from ...broker.transport import BrokerError, Forbidden, Session, Transport
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult, KeptLetter, Letter
-from ..http import HttpTransport
 
 _MAX_LISTED_BYTES = 8 * 1024 * 1024
 
 
 async def handle_dead_letters(transport: Transport, request: DeadLetterRequest) -> DeadLetterResult:
-    """Raises BrokerError."""
-    if isinstance(transport, HttpTransport):
-        return await transport.ask_about_dead_letters(request)
+    """Lists, counts, replays or purges dead letters, on a session of its own. Raises BrokerError."""
     session = await transport.connect("dueline dead")
     try:
         has_other_consumer = await _has_consumer(session)

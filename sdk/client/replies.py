@@ -1,4 +1,4 @@
-"""Reads results into the SDK's records, including those from a node that is newer than the SDK."""
+"""Reads replies, and turns their results into the SDK's records, even those from a newer node."""
 
 from functools import cache
 from types import NoneType, UnionType
@@ -6,7 +6,33 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
+from ...messages.codec import decode
+from ...messages.errors import Refusal
+
 Shape = TypeVar("Shape")
+
+
+class ReplyError(msgspec.Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Reply(msgspec.Struct, frozen=True):
+    result: Any = None
+    error: ReplyError | None = None
+
+    @property
+    def is_final(self) -> bool:
+        return self.error is None or self.error.code != "unavailable"
+
+
+def read_replies(body: bytes) -> list[Reply] | Reply:
+    """Returns the reply in a msgpack body, or the replies to a list. Raises ValueError."""
+    try:
+        replies: list[Reply] | Reply = msgspec.convert(decode(body, "msgpack"), list[Reply] | Reply)
+    except (Refusal, msgspec.DecodeError, RecursionError, OverflowError, TypeError) as error:
+        raise ValueError(str(error)) from None
+    return replies
 
 
 def read_result(result: object, shape: type[Shape]) -> Shape:

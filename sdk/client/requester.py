@@ -1,16 +1,15 @@
-"""Gets commands answered: connects, publishes, and repeats them until a reply comes or time runs out."""
+"""Gets commands answered: sends them in batches, and repeats them until a reply comes or time runs out."""
 
 import asyncio
 import uuid
 from collections.abc import Sequence
-from typing import Any
 
-import msgspec
-
-from ...broker import topology
-from ...broker.transport import BrokerError, BrokerRefusal, Delivery, Outgoing, Transport
-from ..batches import CONTENT_TYPE, batches, list_body
-from ..connection import Connection, Trouble, connect, log, read_body, retry_delays
+from ...broker.reconnect import keep_trying
+from ...broker.transport import BrokerError, BrokerRefusal
+from ..batches import batches, list_body
+from ..connection import Trouble, log
+from .endpoint import Endpoint, PendingReply, Request
+from .replies import Reply, ReplyError, read_replies
 
 # A node that dies takes the replies that it owed with it, so silence is a reason to ask again.
 _FIRST_PATIENCE_SECONDS = 4.0
@@ -18,31 +17,18 @@ _LONGEST_PATIENCE_SECONDS = 16.0
 _LONGEST_DELAY_SECONDS = 1.0
 
 
-class ReplyError(msgspec.Struct, frozen=True):
-    code: str
-    message: str
-
-
-class Reply(msgspec.Struct, frozen=True):
-    result: Any = None
-    error: ReplyError | None = None
-
-    @property
-    def is_final(self) -> bool:
-        return self.error is None or self.error.code != "unavailable"
+class _StillUnavailable(Exception):
+    """Some commands of a batch were answered with "unavailable"."""
 
 
 class Requester:
-    def __init__(self, transport: Transport, timeout_seconds: float) -> None:
-        self._transport = transport
+    def __init__(self, endpoint: Endpoint, timeout_seconds: float) -> None:
+        self._endpoint = endpoint
         self._timeout_seconds = timeout_seconds
-        self._connection: Connection | None = None
-        self._connecting = asyncio.Lock()
         self._trouble = Trouble()
-        self._awaited: dict[str, asyncio.Future[list[Reply] | Reply]] = {}
 
     async def request(self, commands: Sequence[bytes]) -> list[Reply]:
-        """A reply for each command. The time-out applies to each list that they are sent in."""
+        """Returns a reply for each command. The time-out applies to each batch that they are sent in."""
         replies: dict[int, Reply] = {}
         try:
             for batch in batches(commands):
@@ -55,78 +41,48 @@ class Requester:
         return [replies.get(position, silence) for position in range(len(commands))]
 
     async def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            await connection.close()
+        await self._endpoint.close()
 
     async def _settle(self, commands: dict[int, bytes], replies: dict[int, Reply]) -> None:
-        for delay in retry_delays(_LONGEST_DELAY_SECONDS):
+        """Fills `replies`, and repeats each command until its reply is final."""
+
+        async def ask_the_rest() -> None:
+            nonlocal commands
             answer = await self._ask(list_body(list(commands.values())))
             # A list that is refused as a whole gets a single reply.
             answers = answer if isinstance(answer, list) else [answer] * len(commands)
             replies.update(zip(commands, answers, strict=True))
             commands = {at: command for at, command in commands.items() if not replies[at].is_final}
-            if not commands:
-                return
-            await asyncio.sleep(delay)
+            if commands:
+                raise _StillUnavailable
+
+        await keep_trying(ask_the_rest, lambda e: isinstance(e, _StillUnavailable), _LONGEST_DELAY_SECONDS)
 
     async def _ask(self, body: bytes) -> list[Reply] | Reply:
+        """Sends one message, and again after each silence or lost connection, until it is answered."""
         # Repeats share the id, so that a slow answer to an earlier one still counts.
-        correlation_id = uuid.uuid4().hex
-        answer: asyncio.Future[list[Reply] | Reply] = asyncio.Future()
-        self._awaited[correlation_id] = answer
+        request, reply = Request("commands", body, uuid.uuid4().hex), PendingReply()
         patience_seconds = _FIRST_PATIENCE_SECONDS
-        delays = retry_delays(_LONGEST_DELAY_SECONDS)
-        try:
-            while not answer.done():
+
+        async def send() -> PendingReply:
+            return reply if reply.done() else await self._endpoint.send(request, _LONGEST_PATIENCE_SECONDS)
+
+        while True:
+            reply = await keep_trying(send, self._should_retry, _LONGEST_DELAY_SECONDS)
+            self._trouble.clear()
+            await asyncio.wait([reply], timeout=patience_seconds)
+            if reply.done():
+                answer, reply = reply.result(), PendingReply()
                 try:
-                    connection = await self._publish(body, correlation_id)
-                except BrokerRefusal:
-                    raise
-                except BrokerError as error:
-                    self._trouble.note(str(error))
-                    await asyncio.sleep(next(delays))
-                    continue
-                self._trouble.clear()
-                either: list[asyncio.Future[Any]] = [answer, connection.ended]
-                await asyncio.wait(either, timeout=patience_seconds, return_when=asyncio.FIRST_COMPLETED)
-                patience_seconds = min(patience_seconds * 2, _LONGEST_PATIENCE_SECONDS)
-            return answer.result()
-        finally:
-            del self._awaited[correlation_id]
+                    if isinstance(answer, bytes):
+                        return read_replies(answer)
+                except ValueError as error:
+                    log.warning("ignored a reply that cannot be read: %s", error)
+                    await asyncio.sleep(patience_seconds)
+            patience_seconds = min(patience_seconds * 2, _LONGEST_PATIENCE_SECONDS)
 
-    async def _publish(self, body: bytes, correlation_id: str) -> Connection:
-        connection = await self._connected()
-        message = Outgoing(
-            topology.COMMANDS,
-            "",
-            body,
-            CONTENT_TYPE,
-            correlation_id=correlation_id,
-            reply_to=connection.queue,
-        )
-        [receipt] = await connection.session.publish([message], _LONGEST_PATIENCE_SECONDS)
-        if receipt.outcome == "confirmed":
-            return connection
-        # If the broker closed the channel, its reason says more than the receipt does.
-        await asyncio.wait([connection.ended], timeout=0.1)
-        if connection.ended.done():
-            raise connection.why_ended()
-        raise BrokerError(f"the broker did not confirm a command ({receipt.outcome})")
-
-    async def _connected(self) -> Connection:
-        async with self._connecting:
-            if self._connection and self._connection.ended.done():
-                await self.close()
-            if self._connection is None:
-                self._connection = await connect(self._transport, "client", self._receive, self._trouble)
-            return self._connection
-
-    def _receive(self, delivery: Delivery) -> None:
-        answer = self._awaited.get(delivery.correlation_id or "")
-        if answer is None or answer.done():
-            return
-        try:
-            answer.set_result(msgspec.convert(read_body(delivery), list[Reply] | Reply))
-        except (ValueError, msgspec.ValidationError) as error:
-            log.warning("ignored a reply that cannot be read: %s", error)
+    def _should_retry(self, error: Exception) -> bool:
+        if not isinstance(error, BrokerError) or isinstance(error, BrokerRefusal):
+            return False
+        self._trouble.note(str(error))
+        return True

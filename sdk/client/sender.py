@@ -21,7 +21,7 @@ _LISTS_AT_ONCE = 4
 
 
 # A datetime, a date, RFC 3339 text or Unix seconds.
-TransitionContext = date | str | float
+TimeLike = date | str | float
 
 
 class ChangeOptions(TypedDict, total=False):
@@ -38,8 +38,8 @@ class Filters(TypedDict, total=False):
     schedule: str | None
     labels: Mapping[str, str] | None
     state: str | list[str] | None
-    since: TransitionContext | None
-    until: TransitionContext | None
+    since: TimeLike | None
+    until: TimeLike | None
     limit: int | None
 
 

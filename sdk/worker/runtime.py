@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from ...broker import topology
-from ...broker.transport import BrokerError, BrokerRefusal, Delivery, Transport
+from ...broker.reconnect import keep_trying
+from ...broker.transport import BrokerError, BrokerRefusal, Delivery, NotFound, Transport
 from ...messages.errors import unknown
 from ...messages.limits import MAX_ID_BYTES
 from ...messages.names import parse_run_id
 from ...messages.starts import Control, Start
-from ..connection import Connection, NotPermitted, Trouble, connect, log, read_body, retry_delays
+from ..connection import NO_NODE_YET, POLL_SECONDS, Connection, NotPermitted, Trouble, connect, log, read_body
 from ..context import Context, TaskFailed
 from ..loops import nap
 from .consumer import Consumer
@@ -57,7 +58,9 @@ class Runtime:
         self._changed.set()
 
     async def serve(self, drain_seconds: float) -> None:
-        link = asyncio.create_task(self._stay_connected())
+        link = asyncio.create_task(
+            keep_trying(self._connect_and_work, self._should_reconnect, _LONGEST_RECONNECT_SECONDS)
+        )
         link.add_done_callback(lambda _: self.stop(cancel=True))
         try:
             await self._until(lambda: self._stopping, None)
@@ -98,23 +101,22 @@ class Runtime:
         while not condition() and (deadline is None or time.monotonic() < deadline):
             await nap(self._changed, None if deadline is None else deadline - time.monotonic())
 
-    async def _stay_connected(self) -> None:
-        delays = retry_delays(_LONGEST_RECONNECT_SECONDS)
-        while True:
-            began = time.monotonic()
-            try:
-                connection = await connect(self._transport, "worker", self._receive, self._trouble)
-                try:
-                    await self._work_through(connection)
-                finally:
-                    await connection.close()
-            except BrokerError as error:
-                if self._is_misconfigured(error):
-                    raise
-                self._trouble.note(f"{error}; trying again")
-            if time.monotonic() - began > _LONGEST_RECONNECT_SECONDS:
-                delays = retry_delays(_LONGEST_RECONNECT_SECONDS)
-            await asyncio.sleep(next(delays))
+    async def _connect_and_work(self) -> None:
+        connection = await connect(self._transport, "worker")
+        try:
+            await connection.listen(self._receive)
+            while not await _is_set_up(connection):
+                self._trouble.note(NO_NODE_YET)
+                await asyncio.sleep(POLL_SECONDS)
+            await self._work_through(connection)
+        finally:
+            await connection.close()
+
+    def _should_reconnect(self, error: Exception) -> bool:
+        if not isinstance(error, BrokerError) or self._is_misconfigured(error):
+            return False
+        self._trouble.note(f"{error}; trying again")
+        return True
 
     def _is_misconfigured(self, error: BrokerError) -> bool:
         """At the outset, a refusal is a mistake in the set-up. Later, runs are at stake: keep trying."""
@@ -214,6 +216,15 @@ class Runtime:
     def _unknown_task(self, context: Context) -> None:
         # A retry is allowed: in the middle of a deployment, another worker may have the task.
         raise TaskFailed(f"task: {unknown(context.task, self._tasks)}")
+
+
+async def _is_set_up(connection: Connection) -> bool:
+    """Returns whether a node has declared the control exchange, which it does after the one for events."""
+    try:
+        await connection.session.bind(connection.queue, topology.CONTROL)  # no message has the empty key
+    except NotFound:
+        return False
+    return True
 
 
 def _try_key(body: object) -> TryKey:

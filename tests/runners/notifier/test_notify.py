@@ -123,6 +123,17 @@ def test_a_redirect_is_not_a_delivery(hook):
         open_targets([hook.url])[0].send(Alarm("failure", "title", "body", (), {}))
 
 
+def test_a_webhook_goes_through_its_schemes_proxy_unless_it_is_exempt(hook, dead, monkeypatch):
+    [target], alarm = open_targets([hook.url]), Alarm("failure", "title", "body", (), {})
+    monkeypatch.setenv("all_proxy", f"socks5://{dead.address}")
+    with Webhook() as proxy:
+        for http_proxy, no_proxy in ((proxy.address, ""), (proxy.address, "127.0.0.1"), ("", "")):
+            monkeypatch.setenv("http_proxy", http_proxy)
+            monkeypatch.setenv("no_proxy", no_proxy)
+            target.send(alarm)
+    assert [path for path, _ in proxy.requests + hook.requests] == [hook.url, "/hook", "/hook"]
+
+
 def test_a_dead_target_leaves_alarms_queued_and_holds_up_no_other(scripted, hook, dead):
     announce(scripted, *map(notice, "abc"))
     with relaying(scripted.url, dead.url, hook.url):

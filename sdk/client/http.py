@@ -1,0 +1,113 @@
+"""Reaches Dueline through a node's HTTP API. Import it only when needed, since httpx is slow to load."""
+
+import asyncio
+import ssl
+from typing import NamedTuple
+
+import httpx
+import msgspec
+from yarl import URL
+
+from ...broker.transport import BrokerError, BrokerRefusal
+from ...messages.codec import CONTENT_TYPES, decode, encode, encoding_of
+from ...messages.dead_letters import DeadLetterReply, DeadLetterRequest, DeadLetterResult
+from ...messages.errors import Refusal
+from ...messages.scalars import printable
+from ...messages.tokens import check_token
+from .endpoint import Endpoint, PendingReply, Request
+
+_NOT_READY = (502, 503, 504)
+_DEAD_LETTER_SECONDS = 120.0
+_MAX_RESPONSE_BYTES = 32 * 1024 * 1024
+
+
+class _Response(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+
+class HttpEndpoint(Endpoint):
+    """Makes a connection for each request, so event loops and forked processes can share one endpoint."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        """Raises Refusal, whose text repeats neither argument."""
+        try:
+            self._url = URL(url)
+            is_valid = self._url.scheme in ("http", "https") and self._url.host and self._url.port
+        except ValueError:
+            is_valid = False
+        if not is_valid:
+            raise Refusal("server: expected a URL such as http://127.0.0.1:9470")
+        if self._url.user or self._url.password or self._url.query_string or self._url.fragment:
+            raise Refusal("server: expected only the node's address; the token is given separately")
+        self._origin = self._url.origin()
+        self._headers = {"authorization": f"Bearer {check_token(token)}"} if token else {}
+        self._tls = tls_context(self._url.scheme)
+
+    async def send(self, request: Request, timeout_seconds: float) -> PendingReply:
+        content_type = CONTENT_TYPES[request.encoding]
+        response = await self._post(request.inbox, content_type, request.body, timeout_seconds)
+        if response.status in _NOT_READY:
+            raise BrokerError(self._complaint(response))
+        if response.status in (401, 403) or response.content_type != content_type:
+            raise BrokerRefusal(self._complaint(response))
+        reply = PendingReply()
+        reply.set_result(response.body)
+        return reply
+
+    async def has_listener(self) -> bool:
+        return True  # whoever answers a POST is a node
+
+    async def handle_dead_letters(self, request: DeadLetterRequest) -> DeadLetterResult:
+        body = encode(request, "msgpack")
+        response = await self._post("dead-letters", CONTENT_TYPES["msgpack"], body, _DEAD_LETTER_SECONDS)
+        try:
+            return msgspec.msgpack.decode(response.body, type=DeadLetterReply).result
+        except msgspec.DecodeError:
+            raise BrokerError(self._complaint(response)) from None
+
+    async def close(self) -> None:
+        pass
+
+    async def _post(self, route: str, content_type: str, body: bytes, timeout_seconds: float) -> _Response:
+        headers, received = {**self._headers, "content-type": content_type}, bytearray()
+        try:
+            request = httpx.Request("POST", str(self._url / "api" / route), headers=headers, content=body)
+            # A bare transport logs no URL, and follows no proxy or redirect that could leak the token.
+            async with httpx.AsyncHTTPTransport(self._tls) as transport, asyncio.timeout(timeout_seconds):
+                response = await transport.handle_async_request(request)
+                async for chunk in response.aiter_raw():
+                    received += chunk
+                    if len(received) > _MAX_RESPONSE_BYTES:
+                        raise ConnectionError("the response is larger than any reply")
+        except TimeoutError:
+            raise BrokerError(f"{self._origin} did not answer within {timeout_seconds:g} s") from None
+        except (httpx.TransportError, httpx.InvalidURL, OSError) as error:
+            cause = network_cause(error)
+            text = "the connection was refused" if isinstance(cause, ConnectionRefusedError) else str(cause)
+            raise BrokerError(f"cannot reach {self._origin}: {text or type(cause).__name__}") from None
+        return _Response(response.status_code, response.headers.get("content-type", ""), bytes(received))
+
+    def _complaint(self, response: _Response) -> str:
+        try:
+            error = decode(response.body, encoding_of(response.content_type))["error"]
+            text = printable(str(error["message"]))
+        except (Refusal, msgspec.DecodeError, LookupError, TypeError):
+            text = f"the answer, with status {response.status}, is not a Dueline node's"
+        return f"{self._origin}: {text}"
+
+
+def tls_context(scheme: str) -> ssl.SSLContext:
+    """Returns a context that trusts the system's certificates, where httpx would trust its own bundle."""
+    # Loading them is slow, and plain HTTP needs none.
+    return ssl.create_default_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def network_cause(error: BaseException) -> BaseException:
+    """Returns the system's error behind one of httpx's, which is often vague, or else `error` itself."""
+    cause: BaseException | None = error
+    while cause and not (isinstance(cause, OSError) and cause.errno):
+        is_group = isinstance(cause, ExceptionGroup)
+        cause = cause.args[1][0] if is_group else cause.__cause__ or cause.__context__
+    return cause or error
