@@ -1,4 +1,4 @@
-"""Sends many commands or events as few messages."""
+"""Packs many commands or events into few messages."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ MAX_ITEMS = 1_000
 
 
 def batches(items: Sequence[bytes]) -> Iterator[range]:
-    """The positions of `items`, in spans that each fit one body."""
+    """Yields the positions of `items`, in ranges that each fit one body."""
     first = size = 0
     for position, item in enumerate(items):
         if position > first and (position - first == MAX_ITEMS or size + len(item) > MAX_ITEM_BYTES):
@@ -27,5 +27,5 @@ def batches(items: Sequence[bytes]) -> Iterator[range]:
 
 
 def list_body(items: Sequence[bytes]) -> bytes:
-    """One body of items that are each msgpack already."""
+    """Returns one body that lists items which are each msgpack already."""
     return encode([msgspec.Raw(item) for item in items], "msgpack")

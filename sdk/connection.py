@@ -1,4 +1,4 @@
-"""A session with the broker and an exclusive queue on it, as both clients and workers need."""
+"""Connects clients and workers to the broker, each with an exclusive queue of its own."""
 
 import asyncio
 import logging
@@ -12,6 +12,7 @@ import msgspec
 from ..broker.transport import BrokerError, BrokerRefusal, Delivery, Session, Transport
 from ..messages.codec import decode, encoding_of
 from ..messages.errors import Refusal
+from .errors import checking_arguments
 
 Role = Literal["client", "worker"]
 
@@ -30,10 +31,8 @@ def transport_for(broker: str | Transport | None) -> Transport:
     broker = broker or os.environ.get("DUELINE_BROKER")
     if not broker:
         raise ValueError("broker: pass a URL such as amqp://localhost, or set DUELINE_BROKER")
-    try:
+    with checking_arguments():
         return AmqpTransport(broker) if isinstance(broker, str) else broker
-    except Refusal as refusal:
-        raise ValueError(str(refusal)) from None
 
 
 def read_body(delivery: Delivery) -> Any:

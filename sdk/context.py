@@ -1,16 +1,16 @@
-"""What a task is given, and what it can raise."""
+"""Defines the context that a task is given, and the exceptions that it can raise."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from ..messages.errors import Refusal
 from ..messages.limits import MAX_PROGRESS_BYTES
 from ..messages.names import check_name
 from ..messages.starts import Start
 from ..messages.states import StopKind
 from ..messages.values import pack_value
+from .errors import checking_arguments
 
 StepStatus = Literal["started", "succeeded", "failed"]
 
@@ -32,7 +32,7 @@ class Cancelled(BaseException):
         self.result = result
 
 
-class Tether:
+class WorkerLink:
     """Joins a task to its worker across threads: progress and steps go one way, stop requests the other."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Tether:
         self._lock = threading.Lock()
 
     def request_stop(self, kind: StopKind) -> None:
-        """Requests are repeated, so only the first of each kind interrupts the task."""
+        """Asks the task to stop. Requests are repeated, so only the first of each kind interrupts it."""
         with self._lock:
             if self.stop_request in (kind, "terminate"):
                 return
@@ -63,54 +63,50 @@ class Tether:
 
 
 class Context(Start, frozen=True, kw_only=True):
-    """One try of one run: the fields of its start, and the task's line to its worker."""
+    """Describes one try of one run to its task: the fields of its start, and ways to report and to stop."""
 
-    _tether: Tether
+    _link: WorkerLink
 
     @property
     def cancelled(self) -> bool:
         """Whether the run has been asked to stop."""
-        return self._tether.stop_request is not None
+        return self._link.stop_request is not None
 
     @property
     def stop_request(self) -> StopKind | None:
         """After "cancel" there is time to clean up. After "terminate" the next run may start at once."""
-        return self._tether.stop_request
+        return self._link.stop_request
 
     def raise_if_cancelled(self) -> None:
         if self.cancelled:
             raise Cancelled
 
     def sleep(self, seconds: float) -> None:
-        """For plain tasks: sleeps, but raises Cancelled as soon as the run is asked to stop."""
-        self._tether.stopping.wait(seconds)
+        """Sleeps in a plain task, but raises Cancelled as soon as the run is asked to stop."""
+        self._link.stopping.wait(seconds)
         self.raise_if_cancelled()
 
     def report_progress(self, progress: object) -> None:
         """Shows a value of up to 4 KiB in the run's record within about a second. It never blocks."""
-        try:
+        with checking_arguments():
             packed = pack_value(progress, "progress", MAX_PROGRESS_BYTES)
-        except Refusal as refusal:
-            raise ValueError(str(refusal)) from None
-        self._tether.on_progress(packed)
+        self._link.on_progress(packed)
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
         """Reports a named part of the run, for its deadlines. It never blocks, so async tasks use it too."""
-        try:
+        with checking_arguments():
             check_name(name, "step")
-        except Refusal as refusal:
-            raise ValueError(str(refusal)) from None
-        self._tether.on_step(name, "started")
+        self._link.on_step(name, "started")
         try:
             yield
         except BaseException:
-            self._tether.on_step(name, "failed")
+            self._link.on_step(name, "failed")
             raise
-        self._tether.on_step(name, "succeeded")
+        self._link.on_step(name, "succeeded")
 
 
 def call_on_stop(context: Context, callback: Callable[[StopKind], None]) -> None:
     """Tells a plain task of each new stop request, on the worker's thread, which it must not block."""
-    tether = context._tether
-    tether.interrupt_with(lambda: callback(tether.stop_request or "cancel"))
+    link = context._link
+    link.interrupt_with(lambda: callback(link.stop_request or "cancel"))

@@ -1,6 +1,10 @@
-"""One exception for each error code of a reply."""
+"""Defines the SDK's exceptions: one for each error code of a reply."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
+
+from ..messages.errors import Refusal
 
 
 class DuelineError(Exception):
@@ -48,3 +52,12 @@ _BY_CODE = {kind.code: kind for kind in (Invalid, NotFound, Conflict, TooLarge, 
 
 def error_for(code: str, message: str, request_id: str | None = None) -> DuelineError:
     return _BY_CODE.get(code, DuelineError)(message, request_id)
+
+
+@contextmanager
+def checking_arguments() -> Iterator[None]:
+    """Raises a Refusal as the ValueError that the SDK's callers expect."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise ValueError(str(refusal)) from None

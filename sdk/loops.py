@@ -1,4 +1,4 @@
-"""Small tools for event loops and the threads around them."""
+"""Runs event loops on threads, and wakes them."""
 
 import asyncio
 import threading
@@ -12,7 +12,7 @@ T = TypeVar("T")
 _CLOSE_SECONDS = 1.0
 
 
-async def nap(wake: asyncio.Event, seconds: float | None) -> None:
+async def wait_to_wake(wake: asyncio.Event, seconds: float | None) -> None:
     """Waits for `wake` or for `seconds`, whichever is first, and clears `wake`."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
@@ -27,7 +27,7 @@ def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *argu
 
 
 class LoopThread:
-    """An event loop on a daemon thread, so that code that blocks it cannot keep the process alive."""
+    """Runs an event loop on a daemon thread, so that code that blocks it cannot keep the process alive."""
 
     def __init__(self, name: str) -> None:
         self.loop = asyncio.new_event_loop()

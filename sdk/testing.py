@@ -9,7 +9,7 @@ from ..messages.names import DEFAULT_NAMESPACE, format_run_id, schedule_key
 from ..messages.starts import Start
 from ..messages.states import Status
 from ..messages.values import pack_value, unpack_value
-from .context import StepStatus, Tether
+from .context import StepStatus, WorkerLink
 from .loops import post
 from .worker.execution import Outcome, Task, launch
 
@@ -36,17 +36,17 @@ def run_task(task: Task, /, *, cancel_after_seconds: float | None = None, **fiel
 async def run_task_async(
     task: Task, /, *, cancel_after_seconds: float | None = None, **fields: Any
 ) -> TaskOutcome:
-    """`run_task` for async tests. An async task runs on the test's own loop."""
+    """Does as `run_task` in an async test. An async task runs on the test's own loop."""
     loop = asyncio.get_running_loop()
     progress: list[Any] = []
     steps: list[tuple[str, StepStatus]] = []
-    tether = Tether(lambda packed: progress.append(unpack_value(packed)), lambda *step: steps.append(step))
+    link = WorkerLink(lambda packed: progress.append(unpack_value(packed)), lambda *step: steps.append(step))
     if cancel_after_seconds == 0:
-        tether.request_stop("cancel")
+        link.request_stop("cancel")
     elif cancel_after_seconds is not None:
-        loop.call_later(cancel_after_seconds, tether.request_stop, "cancel")
+        loop.call_later(cancel_after_seconds, link.request_stop, "cancel")
     ended: asyncio.Future[Outcome] = loop.create_future()
-    launch(task, _start(task, fields), tether, loop, lambda outcome: post(loop, ended.set_result, outcome))
+    launch(task, _start(task, fields), link, loop, lambda outcome: post(loop, ended.set_result, outcome))
     status, result, error, retryable = await ended
     return TaskOutcome(status, unpack_value(result), error, retryable, progress, steps)
 

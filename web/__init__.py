@@ -1,1 +1,1 @@
-"""The node's HTTP port."""
+"""Serves the node's HTTP port: health, metrics, the API and the dashboard."""

@@ -1,4 +1,4 @@
-"""Who may read, and who may change."""
+"""Decides who may read and who may change, from the token, the cookie and the address."""
 
 import hashlib
 import hmac
@@ -38,7 +38,7 @@ class Access:
         return self._key is not None
 
     def limitation(self) -> str | None:
-        """What an operator should be told when the node starts."""
+        """Returns what an operator should be told at the start if there is no token."""
         if self.has_token:
             return None
         served = "is read-only" if self._is_on_loopback else "serves only /healthz, /readyz and /metrics"
@@ -49,7 +49,7 @@ class Access:
         return self._key is not None and hmac.compare_digest(self._key, _digest(offered))
 
     def of_program(self, request: Request) -> Rights:
-        """The API never looks at cookies, so a browser lends it no authority."""
+        """Returns an API request's rights. Cookies are ignored, so a browser lends it no authority."""
         scheme, _, offered = request.headers.get("authorization", "").partition(" ")
         has_offered = scheme.lower() == "bearer"
         if has_offered and self.has_token and not self.is_token(offered.strip()):
@@ -73,11 +73,11 @@ class Access:
 
     @property
     def cookie_name(self) -> str:
-        """Cookies ignore ports, so two installations on one host need different names."""
+        """Returns a name that differs between installations on one host, since cookies ignore ports."""
         return f"dueline_{self._signature('cookie name')[:4]}"
 
     def new_session(self) -> str:
-        """Holds nothing of the token. Every node with that token accepts it, until the token changes."""
+        """Returns a signed cookie value, which reveals no token. Every node with this token accepts it."""
         return self._session(str(int(time.time()) + SESSION_SECONDS))
 
     def _session(self, end: str) -> str:
@@ -97,7 +97,7 @@ class Access:
 
 
 def refuse_other_sites(request: Request) -> None:
-    """A browser sends one of these headers with every POST, and a page can forge neither."""
+    """Raises Denied for a POST from another site's page. A page can forge neither of these headers."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site is not None:
         is_own = site in ("same-origin", "none")

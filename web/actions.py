@@ -1,4 +1,4 @@
-"""The dashboard's buttons. Each form carries a request_id, so sending it twice does no harm."""
+"""Carries out the dashboard's buttons. Each form has a request_id, so sending it twice does no harm."""
 
 import json
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from ..messages.errors import Refusal
 from ..sdk import AsyncClient, DuelineError, Unavailable
-from .bodies import read_form
+from .body_limits import read_form
 from .formats import link
 from .site import Site, see_other
 

@@ -1,4 +1,4 @@
-"""The JSON API: the messages of AMQP, a POST each."""
+"""Serves the JSON API, which takes the messages of AMQP as a POST each."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,8 +22,7 @@ from ..sdk import DuelineError, Unavailable
 from ..sdk.client.endpoint import Inbox
 from ..sdk.client.relay import Relay
 from .access import Access, Denied, refuse_other_sites
-from .bodies import read_body
-from .large_replies import LargeReplies
+from .body_limits import LargeReplies, read_body
 from .openapi import openapi_description
 from .statuses import STATUSES
 
@@ -101,7 +100,7 @@ def _encoding_of(request: Request) -> Encoding:
 
 
 def _only_reads(message: object) -> bool:
-    """A message of no known type is not a read: it would be written to the dead-letter queue."""
+    """Returns whether all are queries. An unknown type is not: it would be written as a dead letter."""
     items = message if isinstance(message, list) else [message]
     return all(isinstance(item, dict) and item.get("type") in _QUERY_TYPES for item in items)
 

@@ -1,4 +1,4 @@
-"""All that a node serves over HTTP."""
+"""Puts together all the routes that a node serves over HTTP."""
 
 from prometheus_client import CollectorRegistry
 from starlette.applications import Starlette
@@ -12,9 +12,9 @@ from ..sdk import AsyncClient
 from ..sdk.client.relay import Relay
 from .actions import Actions
 from .api import Api
-from .headers import SafetyHeaders
 from .health import health_routes
 from .pages import Pages
+from .security_headers import SecurityHeaders
 from .sign_in import SignIn
 from .site import Site
 
@@ -32,4 +32,4 @@ def web_app(registry: CollectorRegistry, site: Site, relay: Relay, client: Async
         *SignIn(site).routes(),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]
-    return SafetyHeaders(Starlette(routes=routes, exception_handlers={404: not_found}))
+    return SecurityHeaders(Starlette(routes=routes, exception_handlers={404: not_found}))

@@ -1,4 +1,4 @@
-"""Values as pages show them."""
+"""Formats values for the dashboard's templates."""
 
 import re
 from datetime import datetime
@@ -35,7 +35,7 @@ def words(code: str) -> str:
 
 
 def link(path: str, **parameters: object) -> str:
-    """Names go in the query, since a browser would resolve one such as ".." in a path."""
+    """Returns a page's address. Names go in the query, since a browser would resolve ".." in a path."""
     query = urlencode({name: value for name, value in parameters.items() if value})
     return f"{path}?{query}" if query else path
 
@@ -60,7 +60,7 @@ def number(count: int) -> str:
 
 
 def percent_met(met: int, breached: int) -> str:
-    """Rounded down, so that one breach in many never reads as 100."""
+    """Returns the share that was met, rounded down so that one violation in many never reads as 100%."""
     return f"{met * 10_000 // (met + breached) / 100:g}%"
 
 

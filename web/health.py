@@ -1,4 +1,4 @@
-"""The endpoints that monitoring reads. They need no token."""
+"""Serves /metrics, /healthz and /readyz, which need no token."""
 
 from collections.abc import Callable
 

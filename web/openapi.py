@@ -1,4 +1,4 @@
-"""The API's OpenAPI description, put together from the JSON Schemas of the messages."""
+"""Builds the API's OpenAPI description from the JSON Schemas of the messages."""
 
 import json
 from functools import cache
@@ -59,7 +59,7 @@ def openapi_description() -> Schema:
 
 
 def _components(name: str, schema: Schema) -> dict[str, Schema]:
-    """The files reuse names such as Item, so each file's go under a prefix."""
+    """Returns a schema's parts as components, under a prefix, since the files reuse names such as Item."""
     moved = json.loads(json.dumps(schema).replace("#/$defs/", f"#/components/schemas/{name}."))
     moved.pop("$schema", None)
     return {f"{name}.{part}": definition for part, definition in moved.pop("$defs").items()} | {name: moved}

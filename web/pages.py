@@ -1,4 +1,4 @@
-"""The dashboard's pages."""
+"""Reads what each of the dashboard's pages shows, and renders it."""
 
 import asyncio
 import contextlib
@@ -18,10 +18,9 @@ from ..queries.compliance import list_violations
 from ..queries.runs import list_runs
 from ..queries.shards import list_shards
 from ..sdk import AsyncClient, BrokerError, Diagnosis, DuelineError
-from .compliance_chart import draw_compliance
-from .run_drawings import draw_runs
+from .charts import draw_compliance, draw_runs
 from .site import Site, checked
-from .slow_reads import SlowReads
+from .store_reads import ReadCache
 
 _PERIODS = ("7", "30", "90")
 
@@ -38,9 +37,9 @@ class Pages:
     def __init__(self, site: Site, client: AsyncClient) -> None:
         self._site = site
         self._client = client
-        self._counts = SlowReads[Counter[str]]()
-        self._compliance = SlowReads[dashboard.Compliance]()
-        self._diagnoses = SlowReads[Diagnosis]()
+        self._counts = ReadCache[Counter[str]]()
+        self._compliance = ReadCache[dashboard.Compliance]()
+        self._diagnoses = ReadCache[Diagnosis]()
         self._last_diagnosis: Diagnosis | None = None
 
     def routes(self) -> list[Route]:
@@ -153,7 +152,7 @@ class Pages:
         )
 
     async def _diagnosis(self) -> Diagnosis | str:
-        """Or why there is none. The doctor looks at live queues, so it is asked through the broker."""
+        """Returns the diagnosis, or why there is none. It needs live queues, so it comes by the broker."""
         if self._site.why_not_ready():
             return "The doctor cannot be asked until this node is ready."
         try:

@@ -1,4 +1,4 @@
-"""A browser trades the token for a cookie that scripts cannot read."""
+"""Signs a browser in, by trading the token for a cookie that scripts cannot read."""
 
 import re
 
@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .access import SESSION_SECONDS
-from .bodies import read_form
+from .body_limits import read_form
 from .site import Site, see_other
 
 # Only one of our own pages: a browser takes //host and /\host for another site.

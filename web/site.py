@@ -1,4 +1,4 @@
-"""What all pages share: the guard in front of them, the store behind them, and their templates."""
+"""Gives all pages their access check, their reads of the store and their templates."""
 
 import asyncio
 import uuid
@@ -19,8 +19,8 @@ from ..queries.dashboard import Reader
 from ..sdk import BrokerError, DuelineError
 from . import formats
 from .access import Access, Denied, refuse_other_sites
-from .reading_threads import ReadingThreads
 from .statuses import STATUSES
+from .store_reads import ReadingThreads
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,6 +60,8 @@ class Site:
     def route(
         self, path: str, handler: Handler, need: Literal["nothing", "read", "change"], method: str = "GET"
     ) -> Route:
+        """Returns a route that checks the browser's rights, and shows any refusal as a page."""
+
         async def guarded(request: Request) -> Response:
             try:
                 if request.method == "POST":
@@ -82,7 +84,7 @@ class Site:
     async def read(
         self, query: Callable[Concatenate[Any, P], T], *arguments: P.args, **options: P.kwargs
     ) -> T:
-        """The query's first argument is the store."""
+        """Calls `query` on a reading thread, with the store as its first argument."""
         return await self._threads.run(lambda: self.reader.read(query, *arguments, **options))
 
     async def render(self, request: Request, template: str, status: int = 200, **values: Any) -> Response:
@@ -105,7 +107,7 @@ class Site:
 
 
 def checked(kind: type[Message], fields: Mapping[str, object]) -> Message:
-    """A page's parameters pass the checks of any message. One that is empty is left out."""
+    """Returns a page's parameters as a message, checked like any other. Empty ones are left out."""
     given = {name: value for name, value in fields.items() if value != ""}
     message = read_command(given | {"type": kind.__struct_config__.tag})
     assert isinstance(message, kind)

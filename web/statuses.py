@@ -1,3 +1,3 @@
-"""The HTTP status that each error code of a reply travels under."""
+"""Maps each error code of a reply to its HTTP status."""
 
 STATUSES = {"invalid": 400, "not_found": 404, "conflict": 409, "too_large": 413, "unavailable": 503}

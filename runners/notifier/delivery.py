@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from ...broker.reconnect import keep_trying
-from ...sdk.loops import nap
+from ...sdk.loops import wait_to_wake
 from .targets import AlarmTarget, Undelivered
 from .text import Alarm
 
@@ -57,7 +57,7 @@ class TargetDelivery:
     async def _deliver_next(self, thread: ThreadPoolExecutor) -> None:
         """Waits for an alarm, and sends it once. Raises Undelivered."""
         while (digest := self._next()) is None:
-            await nap(self.wake, None)
+            await wait_to_wake(self.wake, None)
         alarm = self._held[digest]
         try:
             await asyncio.get_running_loop().run_in_executor(thread, self._target.send, alarm)

@@ -12,7 +12,7 @@ from ...messages.errors import Refusal, quoted
 from ...messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
 from ...sdk.client.endpoint import Endpoint
 from ...sdk.client.replies import Reply
-from ...sdk.loops import nap
+from ...sdk.loops import wait_to_wake
 from .event_sender import EventSender
 from .job import RUN_ID_FILE_VARIABLE, Job
 from .wrapped_command import Ending
@@ -72,7 +72,7 @@ class _WatchedRun:
                 while job.run_id and not ended.done():
                     # The answer is not asked for: Dueline only watches this job, and never stops it.
                     await sender.send({"type": "heartbeat", "run_id": job.run_id, "time": time.time()})
-                    await nap(self._wake, beat_seconds)
+                    await wait_to_wake(self._wake, beat_seconds)
             ending = await ended
             job.problem = "the broker did not answer in time"
             if job.run_id is None:
@@ -91,7 +91,7 @@ class _WatchedRun:
                 await sender.send(started, self._take_reply)
                 ask_time = time.monotonic() + _ASK_AGAIN_SECONDS
             if not self._job.ended.done():
-                await nap(self._wake, look_seconds)
+                await wait_to_wake(self._wake, look_seconds)
             if self._job.ended.done():
                 return
 
@@ -102,7 +102,7 @@ class _WatchedRun:
             self._job.problem = "no Dueline node is running"
             return
         while not self._is_answered:
-            await nap(self._wake, None)
+            await wait_to_wake(self._wake, None)
         self._job.problem = None if self._job.run_id else self._refusal
         self._job.is_refused = self._job.run_id is None
 

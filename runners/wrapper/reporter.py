@@ -19,10 +19,11 @@ from .wrapped_command import Ending, WrappedCommand
 
 if TYPE_CHECKING:
     from ...broker.transport import Transport
+    from ...sdk.client.endpoint import Endpoint
 
 
 class Reporter(NamedTuple):
-    transport: "Callable[[], Transport]"  # called on the thread
+    transport: "Callable[[], Transport | Endpoint]"  # called on the thread
     wait_seconds: float
 
     def ping(

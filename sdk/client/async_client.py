@@ -1,4 +1,4 @@
-"""Every command, as a coroutine. `Client` derives its blocking methods from these."""
+"""Offers every command as a coroutine. `Client` derives its blocking methods from these."""
 
 import os
 import uuid
@@ -8,7 +8,6 @@ from typing import Any, Self, Unpack
 from ...broker.transport import Transport
 from ...messages.definition import Overlap
 from ...messages.diagnoses import Diagnosis, Explanation
-from ...messages.errors import Refusal
 from ...messages.names import DEFAULT_NAMESPACE
 from ...messages.replies import (
     BackfillResult,
@@ -22,12 +21,12 @@ from ...messages.replies import (
 from ...messages.states import BackfillScope
 from ...messages.violations import ComplianceReport, Violation
 from ..connection import log, transport_for
-from ..errors import DuelineError
+from ..errors import DuelineError, checking_arguments
 from .amqp import endpoint_for
+from .commands import ChangeOptions, Filters, Sender, TimeLike
 from .endpoint import Endpoint
 from .replies import read_result
-from .requester import Requester
-from .sender import ChangeOptions, Filters, Sender, TimeLike
+from .retries import Requester
 
 DEFAULT_TIMEOUT_SECONDS = 30.0
 
@@ -44,10 +43,8 @@ def client_address(
         return broker if isinstance(broker, Endpoint) else transport_for(broker)
     from .http import HttpEndpoint
 
-    try:
+    with checking_arguments():
         return HttpEndpoint(server, token or os.environ.get("DUELINE_TOKEN"))
-    except Refusal as refusal:
-        raise ValueError(str(refusal)) from None
 
 
 class AsyncClient:
@@ -199,23 +196,23 @@ class AsyncClient:
     async def list_schedules(
         self, *, page: str | None = None, **filters: Unpack[Filters]
     ) -> Page[ScheduleSummary]:
-        """One page of schedules, by name."""
+        """Returns one page of schedules, by name."""
         return await self._sender.page("list_schedules", Page[ScheduleSummary], filters, page)
 
     def iter_schedules(self, **filters: Unpack[Filters]) -> AsyncIterator[ScheduleSummary]:
-        """Every schedule that matches, fetched a page at a time."""
+        """Yields every schedule that matches, fetched a page at a time."""
         return self._sender.items("list_schedules", Page[ScheduleSummary], filters)
 
     async def list_runs(self, *, page: str | None = None, **filters: Unpack[Filters]) -> Page[RunRecord]:
-        """One page of the ledger, newest first."""
+        """Returns one page of the ledger, newest first."""
         return await self._sender.page("list_runs", Page[RunRecord], filters, page)
 
     def iter_runs(self, **filters: Unpack[Filters]) -> AsyncIterator[RunRecord]:
-        """Every run that matches, newest first, fetched a page at a time."""
+        """Yields every run that matches, newest first, fetched a page at a time."""
         return self._sender.items("list_runs", Page[RunRecord], filters)
 
     async def shards(self) -> list[ShardStatus]:
-        """Each shard's owner and backlog."""
+        """Returns each shard's owner and backlog."""
         return (await self.cluster()).items
 
     async def cluster(self) -> Cluster:
@@ -225,11 +222,11 @@ class AsyncClient:
     async def list_violations(
         self, *, page: str | None = None, **filters: Unpack[Filters]
     ) -> Page[Violation]:
-        """One page of missed deadlines, newest first. `state` is "standing" or "retracted"."""
+        """Returns one page of missed deadlines, newest first. `state` is "standing" or "retracted"."""
         return await self._sender.page("list_violations", Page[Violation], filters, page)
 
     def iter_violations(self, **filters: Unpack[Filters]) -> AsyncIterator[Violation]:
-        """Every missed deadline that matches, newest first, fetched a page at a time."""
+        """Yields every missed deadline that matches, newest first, fetched a page at a time."""
         return self._sender.items("list_violations", Page[Violation], filters)
 
     async def sla_report(

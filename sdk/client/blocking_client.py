@@ -1,4 +1,4 @@
-"""`AsyncClient`'s commands for code that blocks."""
+"""Offers `AsyncClient`'s commands to code that blocks, by running it on a thread."""
 
 import functools
 import os

@@ -33,7 +33,7 @@ async def _has_consumer(session: Session) -> bool:
 
 
 async def _check_alive(session: Session) -> None:
-    """Acknowledgements are never answered, and a session that has ended drops them without a word."""
+    """Raises BrokerError if the session has ended, since it would have dropped acknowledgements silently."""
     try:
         await _has_consumer(session)
     except BrokerError as error:

@@ -51,7 +51,7 @@ def read_result(result: object, shape: type[Shape]) -> Shape:
 
 
 def _read_parts(value: object, shape: Any) -> Any:
-    """Returns None if the value does not have the shape's outline."""
+    """Converts a value part by part, or returns None if it does not have the shape's outline."""
     kind, arguments = get_origin(shape) or shape, get_args(shape)
     if kind is Literal and isinstance(value, str):
         return value

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from ...broker.topology import work_queue
 from ...broker.transport import Delivery, NotFound, Session, Subscription, acknowledge
 from ..connection import POLL_SECONDS, log
-from ..loops import nap
+from ..loops import wait_to_wake
 
 _HOLD_SECONDS = 0.5
 _MAX_PREFETCH = 1_000
@@ -43,7 +43,7 @@ class Consumer:
         try:
             while True:
                 await self._adjust(session)
-                await nap(self._changed, _HOLD_SECONDS / 2)
+                await wait_to_wake(self._changed, _HOLD_SECONDS / 2)
         finally:
             for held in (self._waiting, self._unsettled, self._subscriptions, self._paused, self._found):
                 held.clear()
@@ -98,7 +98,7 @@ class Consumer:
 
     async def _pause(self) -> None:
         if self._subscriptions:
-            # The queue that is subscribed to first fills the free slots, so they take turns.
+            # The queue that is subscribed to first fills the free slots, so they rotate.
             self._queues.rotate()
         while self._subscriptions:
             _, subscription = self._subscriptions.popitem()

@@ -14,7 +14,7 @@ from ...messages.limits import MAX_TEXT_CHARACTERS
 from ...messages.starts import Start
 from ...messages.states import Status
 from ...messages.values import pack_value
-from ..context import Cancelled, Context, TaskFailed, Tether
+from ..context import Cancelled, Context, TaskFailed, WorkerLink
 from ..loops import post
 
 Task = Callable[[Context], object]
@@ -30,19 +30,23 @@ class Outcome(NamedTuple):
 
 
 def launch(
-    task: Task, start: Start, tether: Tether, loop: asyncio.AbstractEventLoop, done: Callable[[Outcome], None]
+    task: Task,
+    start: Start,
+    link: WorkerLink,
+    loop: asyncio.AbstractEventLoop,
+    done: Callable[[Outcome], None],
 ) -> None:
     """Runs an async task on `loop`, and a plain one on a thread of its own. Calls `done` from there."""
-    context = Context(**msgspec.structs.asdict(start), _tether=tether)
+    context = Context(**msgspec.structs.asdict(start), _link=link)
 
     async def await_task(begin: Callable[[], Awaitable[object]]) -> None:
         this = asyncio.current_task()
         assert this is not None
-        tether.interrupt_with(lambda: post(loop, this.cancel))
+        link.interrupt_with(lambda: post(loop, this.cancel))
         try:
             outcome = _with_result(Outcome("succeeded"), await begin())
         except BaseException as error:
-            outcome = _outcome_of(error, tether)
+            outcome = _outcome_of(error, link)
         done(outcome)
 
     def call_task() -> None:
@@ -53,7 +57,7 @@ def launch(
                 return
             outcome = _with_result(Outcome("succeeded"), result)
         except BaseException as error:
-            outcome = _outcome_of(error, tether)
+            outcome = _outcome_of(error, link)
         done(outcome)
 
     if inspect.iscoroutinefunction(task):
@@ -66,23 +70,23 @@ def launch(
         done(Outcome("failed", error=f"the worker could not start a thread: {error}"))
 
 
-def stopped_status(tether: Tether) -> Status:
-    return "terminated" if tether.stop_request == "terminate" else "cancelled"
+def stopped_status(link: WorkerLink) -> Status:
+    return "terminated" if link.stop_request == "terminate" else "cancelled"
 
 
 def error_text(text: str) -> str:
-    """Text that any encoding can carry, within the protocol's limit."""
+    """Returns text that any encoding can carry, within the protocol's limit."""
     return text.encode(errors="backslashreplace").decode()[:MAX_TEXT_CHARACTERS]
 
 
-def _outcome_of(error: BaseException, tether: Tether) -> Outcome:
+def _outcome_of(error: BaseException, link: WorkerLink) -> Outcome:
     if isinstance(error, Cancelled):
-        stopped = Outcome(stopped_status(tether), error=error_text(str(error)) or None)
+        stopped = Outcome(stopped_status(link), error=error_text(str(error)) or None)
         return _with_result(stopped, error.result)
-    if isinstance(error, asyncio.CancelledError) and tether.stop_request:
-        return Outcome(stopped_status(tether))
+    if isinstance(error, asyncio.CancelledError) and link.stop_request:
+        return Outcome(stopped_status(link))
     # Stopping often breaks what a task was doing. That is no reason to retry it, or to pause its schedule.
-    status = stopped_status(tether) if tether.stop_request else "failed"
+    status = stopped_status(link) if link.stop_request else "failed"
     if isinstance(error, TaskFailed):
         failure = Outcome(status, error=error_text(str(error)), retryable=error.retry)
         return _with_result(failure, error.result)
@@ -100,7 +104,7 @@ def _with_result(outcome: Outcome, result: object) -> Outcome:
 
 
 def _described(error: BaseException) -> str:
-    """The exception on the first line, for lists and alerts; then as much of the traceback's end as fits."""
+    """Returns the exception on the first line, for lists and alerts, and then the traceback's end."""
     headline = "".join(traceback.format_exception_only(error)).strip()[:_MAX_HEADLINE_CHARACTERS]
     frames = error.__traceback__.tb_next if error.__traceback__ else None
     trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -1,4 +1,4 @@
-"""A worker's events on their way to `dueline.events`. Whatever is ready together goes as one list."""
+"""Publishes a worker's events to `dueline.events`. Whatever is ready together goes as one list."""
 
 import asyncio
 import time
@@ -73,7 +73,7 @@ class Outbox:
             self._ready.set()
 
     async def send_through(self, connection: Connection, trouble: Trouble) -> None:
-        """Until the connection ends. Events gather while the confirms of those before them are awaited."""
+        """Publishes until the connection ends. Events pile up while earlier confirms are awaited."""
         # On an ended session a publish fails without yielding, so going on would starve the event loop.
         while not connection.ended.done():
             if not self._questions and not self.has_unconfirmed:
@@ -98,6 +98,7 @@ class Outbox:
                 question.on_answer(answer)
 
     async def _flush(self, connection: Connection) -> bool:
+        """Publishes all that is waiting, and returns whether the broker confirmed all of it."""
         steps, keys = list(self._unconfirmed_steps), list(self.unconfirmed)
         events = [*steps, *self.unconfirmed.values()]
         spans = list(batches(events))
@@ -156,7 +157,7 @@ class Outbox:
 
 
 def _answer(reply: Any) -> bool | None:
-    """Whether to proceed, or None when the node could not tell."""
+    """Returns whether to proceed, or None when the node could not tell."""
     if reply["ok"]:
         return bool(reply["result"]["proceed"])
     if reply["error"]["code"] == "unavailable":

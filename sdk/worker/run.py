@@ -1,4 +1,4 @@
-"""One try in a worker's hands: its claim, its heartbeats and its completion."""
+"""Takes one try through its claim, its heartbeats and its completion."""
 
 import asyncio
 import functools
@@ -12,8 +12,8 @@ from ...messages.events import WORKER_STOPPED
 from ...messages.starts import Start
 from ...messages.states import StopKind
 from ..connection import log
-from ..context import StepStatus, Tether
-from ..loops import nap, post
+from ..context import StepStatus, WorkerLink
+from ..loops import post, wait_to_wake
 from .execution import Outcome, Task, error_text, launch, stopped_status
 from .outbox import Outbox
 
@@ -31,7 +31,7 @@ class Run:
         self.granted: bool | None = None
         self._outbox = outbox
         self._loop = asyncio.get_running_loop()
-        self._tether = Tether(self._note_progress, self._note_step)
+        self._link = WorkerLink(self._note_progress, self._note_step)
         self._wake = asyncio.Event()
         # Two heartbeats in a row can go missing before the run is taken for lost.
         self._beat_seconds = min(_LONGEST_BEAT_SECONDS, start.heartbeat_timeout / 3)
@@ -51,38 +51,38 @@ class Run:
         while self.granted is None:
             self._outbox.ask(self.key, event, self._on_claim_answer)
             patience_seconds = min(patience_seconds, self._beat_seconds)
-            await nap(self._wake, patience_seconds)
+            await wait_to_wake(self._wake, patience_seconds)
             patience_seconds *= 2
         self._outbox.withdraw(self.key)
         return self.granted
 
     async def perform(self, task: Task, task_loop: asyncio.AbstractEventLoop) -> None:
-        if self._tether.stop_request:
-            self._complete(Outcome(stopped_status(self._tether)))
+        if self._link.stop_request:
+            self._complete(Outcome(stopped_status(self._link)))
             return
         self._start_time = time.time()
         self._last_beat_time = time.monotonic()
         self._next_beat_time = self._last_beat_time + self._beat_seconds
-        launch(task, self.start, self._tether, task_loop, functools.partial(post, self._loop, self._complete))
+        launch(task, self.start, self._link, task_loop, functools.partial(post, self._loop, self._complete))
         while self._outcome is None:
             if time.monotonic() >= self._next_beat_time:
                 self._beat()
-            await nap(self._wake, self._next_beat_time - time.monotonic())
+            await wait_to_wake(self._wake, self._next_beat_time - time.monotonic())
 
-    def speak_up(self) -> None:
+    def report_now(self) -> None:
         """Sends the claim or a heartbeat now: for a probe, or because the last may have been lost."""
         self._next_beat_time = 0.0
         self._wake.set()
 
     def stop(self, kind: StopKind) -> None:
-        self._tether.request_stop(kind)
+        self._link.request_stop(kind)
 
     def stop_with_worker(self, kind: StopKind) -> None:
-        self._stopped_by_worker |= self._tether.stop_request is None
+        self._stopped_by_worker |= self._link.stop_request is None
         self.stop(kind)
 
     def abandon(self) -> None:
-        """The worker is leaving, and the task has not ended. An unanswered claim is not ours to complete."""
+        """Reports a task that outlasts its worker as cancelled, unless its claim was never granted."""
         self._outbox.withdraw(self.key)
         if self.granted:
             self._complete(Outcome("cancelled", error="the task did not end when it was asked to"))
@@ -106,14 +106,14 @@ class Run:
             self.stop("cancel")
 
     def _note_progress(self, progress: bytes | None) -> None:
-        """Called on the task's thread, perhaps in a tight loop, so it wakes the worker once a beat."""
+        """Keeps the task's progress. It may be called in a tight loop, so it wakes the worker once a beat."""
         self._progress = progress
         if not self._progress_is_new:
             self._progress_is_new = True
             post(self._loop, self._beat_soon)
 
     def _note_step(self, step: str, status: StepStatus) -> None:
-        """Called on the task's thread. A node keeps only the first time of each, so a loop sends no more."""
+        """Reports a step from the task's thread, once: a node keeps only the first time of each status."""
         if (step, status) not in self._reported_steps:
             self._reported_steps.add((step, status))
             event = {"type": "step", "step": step, "status": status, "time": time.time()}

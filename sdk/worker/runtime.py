@@ -1,4 +1,4 @@
-"""A worker at work: joins its connection, intake, runs and outbox, and winds them down in order."""
+"""Runs a serving worker: keeps it connected, hands starts to runs, and shuts it down in order."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ from ...messages.names import parse_run_id
 from ...messages.starts import Control, Start
 from ..connection import NO_NODE_YET, POLL_SECONDS, Connection, NotPermitted, Trouble, connect, log, read_body
 from ..context import Context, TaskFailed
-from ..loops import nap
+from ..loops import wait_to_wake
 from .consumer import Consumer
 from .execution import Outcome, Task, error_text
 from .outbox import Outbox, TryKey
@@ -44,7 +44,7 @@ class Runtime:
         self._queues = queues
         self._task_loop = task_loop
         self._runs: dict[TryKey, Run] = {}
-        self._attending: set[asyncio.Task[None]] = set()
+        self._handling: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._outbox = Outbox(name, self._changed.set)
         self._consumer = Consumer(queues, lambda: concurrency - len(self._runs), self._admit)
@@ -58,10 +58,10 @@ class Runtime:
         self._changed.set()
 
     async def serve(self, drain_seconds: float) -> None:
-        link = asyncio.create_task(
+        connected = asyncio.create_task(
             keep_trying(self._connect_and_work, self._should_reconnect, _LONGEST_RECONNECT_SECONDS)
         )
-        link.add_done_callback(lambda _: self.stop(cancel=True))
+        connected.add_done_callback(lambda _: self.stop(cancel=True))
         try:
             await self._until(lambda: self._stopping, None)
             if self._runs and not self._cancelling:
@@ -72,14 +72,16 @@ class Runtime:
         finally:
             try:
                 await self._cancel_runs()
-                await self._until(lambda: link.done() or not self._outbox.has_unconfirmed, _FLUSH_SECONDS)
+                await self._until(
+                    lambda: connected.done() or not self._outbox.has_unconfirmed, _FLUSH_SECONDS
+                )
             finally:
                 for key in self._outbox.unconfirmed:
                     log.error("%s (try %d) ended, but the broker never confirmed its completion", *key)
-                link.cancel()
-                await asyncio.wait([link])
-        if not link.cancelled():
-            link.result()
+                connected.cancel()
+                await asyncio.wait([connected])
+        if not connected.cancelled():
+            connected.result()
 
     async def _cancel_runs(self) -> None:
         self._consumer.close()
@@ -93,13 +95,13 @@ class Runtime:
         await self._until(lambda: not self._runs, _TERMINATE_SECONDS)
         for run in self._runs.values():
             run.abandon()
-        for attending in self._attending:
-            attending.cancel()
+        for handling in self._handling:
+            handling.cancel()
 
     async def _until(self, condition: Callable[[], bool], seconds: float | None) -> None:
         deadline = None if seconds is None else time.monotonic() + seconds
         while not condition() and (deadline is None or time.monotonic() < deadline):
-            await nap(self._changed, None if deadline is None else deadline - time.monotonic())
+            await wait_to_wake(self._changed, None if deadline is None else deadline - time.monotonic())
 
     async def _connect_and_work(self) -> None:
         connection = await connect(self._transport, "worker")
@@ -119,30 +121,30 @@ class Runtime:
         return True
 
     def _is_misconfigured(self, error: BrokerError) -> bool:
-        """At the outset, a refusal is a mistake in the set-up. Later, runs are at stake: keep trying."""
+        """Returns whether a refusal came at the outset. After that, runs are at stake, so it is retried."""
         if isinstance(error, NotPermitted):
             return not self._outbox.has_published
         return isinstance(error, BrokerRefusal) and not self._consumer.has_subscribed
 
     async def _work_through(self, connection: Connection) -> None:
-        """Raises BrokerError when the connection ends."""
+        """Takes starts and sends events until the connection ends, and then raises BrokerError."""
         for queue in self._queues:
             await connection.session.bind(connection.queue, topology.CONTROL, queue)
         if self._trouble.text:
             log.info("connected to the broker")
         self._trouble.clear()
         for run in self._runs.values():
-            run.speak_up()
-        duties: list[asyncio.Task[Any]] = [
+            run.report_now()
+        tasks: list[asyncio.Task[Any]] = [
             asyncio.create_task(self._outbox.send_through(connection, self._trouble)),
             asyncio.create_task(self._consumer.consume(connection.session)),
         ]
         try:
-            await asyncio.wait([*duties, connection.ended], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([*tasks, connection.ended], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for duty in duties:
-                duty.cancel()
-            endings = await asyncio.gather(*duties, return_exceptions=True)
+            for task in tasks:
+                task.cancel()
+            endings = await asyncio.gather(*tasks, return_exceptions=True)
         for ending in endings:
             if isinstance(ending, Exception):
                 raise ending
@@ -163,7 +165,7 @@ class Runtime:
             if run:
                 run.stop(control.type)
         elif run:
-            run.speak_up()
+            run.report_now()
         else:
             self._outbox.repeat_completion(key)
 
@@ -176,9 +178,9 @@ class Runtime:
         if run is None:
             run = Run(start, self._outbox)
             self._runs[run.key] = run
-            attending = asyncio.create_task(self._attend(run))
-            self._attending.add(attending)
-            attending.add_done_callback(self._attending.discard)
+            handling = asyncio.create_task(self._claim_and_perform(run))
+            self._handling.add(handling)
+            handling.add_done_callback(self._handling.discard)
         if run.granted is None:
             # A copy waits for the answer too: if this worker dies first, it may be the only one left.
             run.deliveries.append(delivery)
@@ -186,7 +188,7 @@ class Runtime:
             self._consumer.settle([delivery])
 
     def _read_start(self, delivery: Delivery) -> Start | None:
-        """A start that cannot be read now never can be, so it is dropped. If it names a run, that fails."""
+        """Returns the start, or None for one that can never be read. If that names a run, the run fails."""
         key = None
         try:
             body = read_body(delivery)
@@ -199,7 +201,7 @@ class Runtime:
             self._outbox.complete(key, completion(Outcome("failed", error=problem)))
         return None
 
-    async def _attend(self, run: Run) -> None:
+    async def _claim_and_perform(self, run: Run) -> None:
         try:
             granted = await run.claim()
             self._consumer.settle(run.deliveries)

@@ -1,4 +1,4 @@
-"""The worker as its author sees it: tasks, settings, and ways to start and stop."""
+"""Defines `Worker`: its tasks, its settings, and the ways to start and stop it."""
 
 import asyncio
 import inspect
@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import TypeVar, overload
 
 from ...broker.transport import Transport
-from ...messages.errors import Refusal
 from ...messages.limits import MAX_ID_BYTES
 from ...messages.names import check_name, check_queue
 from ..connection import transport_for
+from ..errors import checking_arguments
 from ..loops import LoopThread, post
 from .execution import Task
 from .runtime import Runtime
@@ -105,10 +105,8 @@ class Worker:
         await self.serve()
 
     def _register(self, function: Task, name: str | None) -> Task:
-        try:
+        with checking_arguments():
             name = check_name(getattr(function, "__name__", None) if name is None else name, "task")
-        except Refusal as refusal:
-            raise ValueError(str(refusal)) from None
         if name in self.tasks:
             raise ValueError(f'task: "{name}" is registered already')
         try:
@@ -127,8 +125,6 @@ class Worker:
             raise ValueError(f"concurrency: expected at least 1, got {self.concurrency}")
         if self.name and not (self.name.isprintable() and len(self.name.encode()) <= MAX_ID_BYTES):
             raise ValueError(f"name: expected up to {MAX_ID_BYTES} bytes of printable text")
-        try:
+        with checking_arguments():
             for queue in self.queues:
                 check_queue(queue)
-        except Refusal as refusal:
-            raise ValueError(str(refusal)) from None

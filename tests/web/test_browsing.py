@@ -7,7 +7,7 @@ import pytest
 
 from dueline.messages.commands import ListSchedules
 from dueline.queries import dashboard
-from dueline.web.slow_reads import SlowReads
+from dueline.web.store_reads import ReadCache
 from tests.support.world import World
 from tests.support.world_clock import HOUR, since_origin
 
@@ -53,7 +53,7 @@ def test_searches_and_totals(database, request, tmp_path):
 
 def test_a_slow_answer_is_shared_and_reused_and_a_failure_is_not(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr("dueline.web.slow_reads.time", clock)
+    monkeypatch.setattr("dueline.web.store_reads.time", clock)
     answers = iter([1, 0, 2])
 
     async def read():
@@ -61,7 +61,7 @@ def test_a_slow_answer_is_shared_and_reused_and_a_failure_is_not(monkeypatch):
         return 2 // next(answers)
 
     async def ask():
-        reads = SlowReads()
+        reads = ReadCache()
         assert await asyncio.gather(reads.get("key", read), reads.get("key", read)) == [2, 2]
         clock.now += 19
         assert await reads.get("key", read) == 2

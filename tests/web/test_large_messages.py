@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dueline.messages.errors import Refusal
-from dueline.web.large_replies import LargeReplies
+from dueline.web.body_limits import LargeReplies
 from tests.web.helpers import send
 
 pytestmark = pytest.mark.xdist_group("web")
@@ -24,7 +24,7 @@ def test_more_large_requests_than_are_read_at_once_are_all_answered(node, namesp
 
 
 def test_clients_that_do_not_read_hold_bounded_memory_and_are_given_up(monkeypatch):
-    monkeypatch.setattr("dueline.web.large_replies._SECONDS_A_PART", 0.01)
+    monkeypatch.setattr("dueline.web.body_limits._SECONDS_A_PART", 0.01)
     replies, body = LargeReplies(), bytes(15 * 2**20)
     unread = [replies.response(body, 200, "application/msgpack") for _ in range(4)]
     with pytest.raises(Refusal, match="send it again"):

@@ -19,7 +19,7 @@ from dueline.messages.values import unpack_value
 from dueline.runners.command_tasks.process_tree import Guard, kill_tree
 from dueline.runners.command_tasks.task import run_command
 from dueline.runners.command_tasks.worker import command_worker
-from dueline.sdk.context import Tether
+from dueline.sdk.context import WorkerLink
 from dueline.sdk.testing import run_task
 from dueline.sdk.worker.execution import launch
 from tests.sdk.helpers import PATIENCE_SECONDS, is_alive, pids_in
@@ -39,15 +39,15 @@ def command(tmp_path):
 
 def launched(task):
     times = dict.fromkeys(("nominal_time", "actual_time", "desired_time"), datetime.now(UTC))
-    tether, outcome = Tether(print, print), Future()
+    link, outcome = WorkerLink(print, print), Future()
     launch(
         task,
         Start(run_id="r", namespace="n", schedule="s", task="t", **times),
-        tether,
+        link,
         None,
         outcome.set_result,
     )
-    return tether, outcome
+    return link, outcome
 
 
 def variables(command, tmp_path, **fields):
@@ -169,10 +169,10 @@ def test_no_child_outlives_its_run(command, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("timeout"), reason="needs /proc and timeout")
 def test_a_child_that_made_its_own_process_group_is_stopped_too(command, tmp_path):
-    tether, outcome = launched(command("timeout 600 sh -c 'echo $$ > pids; exec sleep 600'; true"))
+    link, outcome = launched(command("timeout 600 sh -c 'echo $$ > pids; exec sleep 600'; true"))
     [pid] = pids_in(tmp_path / "pids", 1)
 
-    tether.request_stop("cancel")
+    link.request_stop("cancel")
 
     assert outcome.result().status == "cancelled"
     assert not is_alive(pid)
@@ -181,10 +181,10 @@ def test_a_child_that_made_its_own_process_group_is_stopped_too(command, tmp_pat
 def test_a_child_has_the_grace_to_clean_up_after_its_shell_has_died(command, tmp_path):
     child = "trap 'sleep 0.3; echo cleaned up; exit' TERM; echo $$ > pids; while :; do sleep 0.05; done"
     (tmp_path / "child.sh").write_text(child)
-    tether, outcome = launched(command("sh child.sh; true"))
+    link, outcome = launched(command("sh child.sh; true"))
     pids_in(tmp_path / "pids", 1)
 
-    tether.request_stop("cancel")
+    link.request_stop("cancel")
 
     assert outcome.result().status == "cancelled"
     assert unpack_value(outcome.result().result)["output"].endswith("cleaned up\n")
@@ -194,10 +194,10 @@ STUBBORN = "trap 'touch asked' TERM; echo $$ > pids; while :; do sleep 0.05; don
 
 
 def test_a_command_that_ignores_sigterm_is_killed_after_the_grace(command, tmp_path):
-    tether, outcome = launched(command(STUBBORN, grace_seconds=0.2))
+    link, outcome = launched(command(STUBBORN, grace_seconds=0.2))
     pids_in(tmp_path / "pids", 1)
 
-    tether.request_stop("cancel")
+    link.request_stop("cancel")
 
     assert outcome.result().status == "cancelled"
     assert unpack_value(outcome.result().result)["exit_code"] == 137
@@ -205,13 +205,13 @@ def test_a_command_that_ignores_sigterm_is_killed_after_the_grace(command, tmp_p
 
 @pytest.mark.parametrize("cancel_first", [False, True])
 def test_terminate_kills_at_once(command, tmp_path, cancel_first):
-    tether, outcome = launched(command(STUBBORN))
+    link, outcome = launched(command(STUBBORN))
     pids_in(tmp_path / "pids", 1)
     if cancel_first:
-        tether.request_stop("cancel")
+        link.request_stop("cancel")
         until((tmp_path / "asked").exists)
 
-    tether.request_stop("terminate")
+    link.request_stop("terminate")
 
     assert outcome.result().status == "terminated"
     assert (tmp_path / "asked").exists() == cancel_first

@@ -78,7 +78,7 @@ def test_the_async_client_puts_many_and_pages_through_its_own_namespace(node):
 
 
 def test_a_trigger_sent_while_the_node_is_down_makes_one_run(node, client, monkeypatch):
-    monkeypatch.setattr("dueline.sdk.client.requester._FIRST_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("dueline.sdk.client.retries._FIRST_PATIENCE_SECONDS", 0.05)
     client.put_schedule("s", {"overlap": "allow_all"})
     node.kill()
 

@@ -26,7 +26,7 @@ def answering(*replies):
 
 
 def test_silence_and_unavailable_are_retried_under_one_request_id(scripted, client, monkeypatch):
-    monkeypatch.setattr("dueline.sdk.client.requester._FIRST_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("dueline.sdk.client.retries._FIRST_PATIENCE_SECONDS", 0.2)
     early = iter([None, failure("unavailable", "no owner")])
     scripted.answer = lambda command: next(early, success({"run_id": "r"}))
 

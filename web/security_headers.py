@@ -1,4 +1,4 @@
-"""The headers that every response carries."""
+"""Adds the content security policy and other protective headers to every response."""
 
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,7 +16,7 @@ _HEADERS = {
 }
 
 
-class SafetyHeaders:
+class SecurityHeaders:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -4,7 +4,7 @@ import msgpack
 import pytest
 
 from dueline.messages.errors import Refusal
-from dueline.sdk.client.command_bodies import command_body
+from dueline.sdk.client.commands import command_body
 
 
 @pytest.mark.parametrize(
