@@ -66,9 +66,8 @@ def recover(
         if run.attempt < 1:
             outcomes.skip(draft, run, "recovered")
         else:
-            outcomes.close(
-                draft, run, "lost", now
-            ).current_try.error = "it was open when the store was recovered"
+            lost = outcomes.close(draft, run, "lost", now)
+            lost.current_try.error = "it was open when the store was recovered"
     backfill_count = 0 if is_reset else len(record.backfills)
     record.backfills = record.backfills if is_reset else ()
 
