@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from ..messages.amounts import duration_in_words
@@ -125,7 +126,7 @@ def _even_gap(values: list[int], size: int) -> int | None:
 
 
 def _numbered(unit: str, values: list[int]) -> str:
-    return f"{unit}{'s' * (len(values) > 1)} {_joined(_ranges(values))}"
+    return f"{unit}{'s' * (len(values) > 1)} {_joined(ranges(values))}"
 
 
 def _days(pattern: Pattern) -> str:
@@ -146,7 +147,7 @@ def _business_days(places: tuple[int, ...]) -> str:
     forward = [place for place in places if place > 0]
     if len(forward) == 31:
         return "on every business day"
-    names = _ranges(forward, {place: _ordinal(place) for place in forward})
+    names = ranges(forward, {place: _ordinal(place) for place in forward})
     names += ["last" if place == -1 else f"{_ordinal(-place)} to last" for place in places if place < 0]
     return f"on the {_joined(names)} business day{'s' * (len(places) > 1)} of the month"
 
@@ -159,14 +160,14 @@ def _dates(dates: DatePattern) -> str:
     any_day, any_weekday = len(days) == 31, len(weekdays) == 7
     if dates.either_day and (any_day or any_weekday):
         any_day = any_weekday = True
-    in_years = "" if len(years) > LAST_YEAR - FIRST_YEAR else _joined(_ranges(years))
+    in_years = "" if len(years) > LAST_YEAR - FIRST_YEAR else _joined(ranges(years))
     if len(days) == len(months) == 1 and any_weekday and not dates.moving_days:
         year = f"in {in_years}" if len(years) > 1 and in_years else in_years
         return f"on {days[0]} {_MONTHS[months[0]]} {year}".strip()
 
-    of_month = [f"the {text}" for text in _ranges(days, {day: _ordinal(day) for day in days})]
+    of_month = [f"the {text}" for text in ranges(days, {day: _ordinal(day) for day in days})]
     of_month += map(_moving_day, sorted(dates.moving_days))
-    of_week = _ranges(weekdays, _WEEKDAYS)
+    of_week = ranges(weekdays, _WEEKDAYS)
     of_week += [
         f"the {_NTH[nth]} {_WEEKDAYS[day or 7]} of the month" for day, nth in sorted(dates.nth_weekdays)
     ]
@@ -178,7 +179,7 @@ def _dates(dates: DatePattern) -> str:
         text = f"on {_joined(of_month)} of the month, and also on {_joined(of_week)}"
     else:
         text = f"on {_joined(of_month)} of the month if that is {_joined(of_week, 'or')}"
-    in_months = "" if len(months) == 12 else _joined(_ranges(months, _MONTHS))
+    in_months = "" if len(months) == 12 else _joined(ranges(months, _MONTHS))
     limits = [f"in {limit}" for limit in (in_months, in_years) if limit]
     return ", ".join(filter(None, [text, *limits]))
 
@@ -202,23 +203,19 @@ def _few(texts: list[str]) -> list[str]:
     return [*texts[:_MOST_LISTED], f"{left_out:,} more"] if left_out > 1 else texts
 
 
-def _ranges(values: list[int], names: dict[int, str] | None = None) -> list[str]:
+def ranges(values: list[int], names: dict[int, str] | None = None, through: str = " to ") -> list[str]:
+    """Names the sorted values, with three or more in a row as one range, such as "1 to 5"."""
     texts: list[str] = []
     for group in _consecutive(values):
         named = [names[value] if names else str(value) for value in group]
-        texts += [f"{named[0]} to {named[-1]}"] if len(group) > 2 else named
+        texts += [f"{named[0]}{through}{named[-1]}"] if len(group) > 2 else named
     return texts
 
 
 def _consecutive(values: list[int]) -> list[list[int]]:
     """Groups the values that follow one another."""
-    groups: list[list[int]] = []
-    for value in values:
-        if groups and groups[-1][-1] == value - 1:
-            groups[-1].append(value)
-        else:
-            groups.append([value])
-    return groups
+    groups = groupby(enumerate(values), key=lambda pair: pair[1] - pair[0])
+    return [[value for _, value in pairs] for _, pairs in groups]
 
 
 def _every(count: int, unit: str) -> str:
