@@ -1,4 +1,4 @@
-"""Reading violations, and reporting on deadlines."""
+"""Lists violations, and reports the share of deadlines that were met."""
 
 import json
 from collections import Counter, defaultdict
@@ -49,7 +49,7 @@ def sla_report(store: Store, query: SlaReport) -> ComplianceReport:
         )
         for m in margins
     }
-    groups = []
+    groups, omits_namespace = [], by == "schedule" and query.namespace != ALL_NAMESPACES
     for group in sorted(outcomes, key=lambda group: (group is None, group)):
         # The run's own deadlines come before its steps', and a start before an end.
         ordered = sorted(
@@ -65,9 +65,7 @@ def sla_report(store: Store, query: SlaReport) -> ComplianceReport:
             )
             for (step, violation_type), its_outcomes in ordered
         ]
-        name = (
-            split_key(group)[1] if group and by == "schedule" and query.namespace != ALL_NAMESPACES else group
-        )
+        name = split_key(group)[1] if group and omits_namespace else group
         totals = sum(outcomes[group].values(), Counter[Any]())
         groups.append(GroupCompliance(group=name, **_shares(totals), deadlines=deadlines))
     return ComplianceReport(query.by, groups)

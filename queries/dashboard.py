@@ -1,4 +1,4 @@
-"""What the dashboard's pages show. It comes from the store, so they work while the broker is away."""
+"""Reads what the dashboard's pages show. It needs only the store, so they work while the broker is away."""
 
 import heapq
 import time
@@ -44,7 +44,7 @@ class Reader:
         self.clock = clock
 
     def read(self, query: Callable[Concatenate[Store, P], T], *arguments: P.args, **options: P.kwargs) -> T:
-        """Blocks. Raises Refusal."""
+        """Runs a query in one snapshot of the store. It blocks, and raises Refusal."""
         try:
             with self._store.snapshot():
                 return query(self._store, *arguments, **options)
@@ -96,7 +96,7 @@ def count_schedules(store: Store, query: Selection, words: list[str]) -> Counter
 
 
 def search(store: Store, query: ListSchedules, words: list[str], now: float) -> Page[ScheduleRow]:
-    """Schedules whose names hold all the words."""
+    """Returns a page of the schedules whose names hold all the words."""
     if query.page is not None and not query.page.isprintable():
         raise bad_page(query)
     state = next(iter(chosen_states(query, STATE_CONDITIONS)), None)
@@ -106,7 +106,7 @@ def search(store: Store, query: ListSchedules, words: list[str], now: float) -> 
 
 
 def upcoming(store: Store, count: int, now: float) -> list[Upcoming]:
-    """The schedules that start soonest, jitter included."""
+    """Returns the schedules that start soonest, jitter included."""
     by_shard = (store.schedules.cursors_due(shard, _NEVER, count) for shard in range(store.shard_count))
     cursors = list(islice(heapq.merge(*by_shard, key=lambda cursor: cursor.next_time), count))
     rows = _rows(store, [cursor.key for cursor in cursors], now)
@@ -114,7 +114,7 @@ def upcoming(store: Store, count: int, now: float) -> list[Upcoming]:
 
 
 def why_from_store(store: Store, query: Why, now: float) -> Explanation:
-    """Lacks only what the broker could add about a start that is still queued."""
+    """Answers `why` without what the broker could add about a start that is still queued."""
 
     def depth_of(_: str) -> NoReturn:
         raise BrokerError("the broker is not asked")

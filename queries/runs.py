@@ -1,4 +1,4 @@
-"""Reading the ledger."""
+"""Lists the ledger's runs."""
 
 from ..messages.commands import ListRuns
 from ..messages.names import parse_run_id

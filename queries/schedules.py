@@ -1,4 +1,4 @@
-"""Reading schedules."""
+"""Lists and describes schedules."""
 
 import math
 from typing import Any
@@ -82,7 +82,7 @@ def _summary(schedule: Schedule, now: float, time_count: int) -> dict[str, Any]:
 
 
 def _next_times(schedule: Schedule, now: float, count: int) -> list[int]:
-    """Nominal times. For a paused schedule, those that it would have if it were resumed now."""
+    """Returns the next nominal times. A paused schedule's are those it would have if it were resumed now."""
     table, record = timetable(schedule.definition.times), schedule.record
     # A time that jitter is holding back is still to come.
     held_back = record.next_time is not None and record.next_time > now

@@ -32,6 +32,7 @@ MUST_BE_REACHED = {
     "command delete_schedule",
     "command pause",
     "command trigger",
+    "deadline excused: its run was withdrawn",
     "fault: a node's clock is wrong",
     "fault: clean shutdown",
     "fault: clock steps back",
@@ -146,6 +147,10 @@ def never_retract(monkeypatch):
     monkeypatch.setattr(judging, "review", lambda *_: None)
 
 
+def never_excuse(monkeypatch):
+    monkeypatch.setattr(judging, "is_excused", lambda *_: False)
+
+
 def never_raise_a_violation(monkeypatch):
     real = monitor_shard.judge
     monkeypatch.setattr(monitor_shard, "judge", lambda *given: replace(real(*given), new_violations=[]))
@@ -191,6 +196,7 @@ def never_bring_a_cursor_back(monkeypatch):
         (drop_what_is_past_the_window_without_a_row, "each due time has one outcome"),
         (never_retract, "a deadline that was met has no violation"),
         (never_raise_a_violation, "each breached deadline has one violation"),
+        (never_excuse, "an excused deadline has no violation"),
         (count_twice, "metrics agree with the ledger"),
         (never_repeat_a_lost_order, "everything settles"),
         (trust_every_clock, "no start leaves early"),

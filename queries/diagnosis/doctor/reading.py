@@ -1,4 +1,4 @@
-"""Examines the ledger and the live queues. It reads a bounded part of each, and says what it left out."""
+"""Reads a bounded part of the store and of the broker's queues for `doctor`, and says what it left out."""
 
 import functools
 import math
@@ -37,7 +37,7 @@ _HISTORY_RUNS = 19
 _MAX_RUNS_A_SCHEDULE = 4_000
 _MAX_OPEN_RUNS = 20
 _MAX_BLOCKERS = 20
-_MAX_ERAS = 50
+_MAX_REVISIONS = 50
 _MAX_VIOLATIONS = 100
 
 
@@ -45,8 +45,8 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
     since = max(0.0, now - _DEFAULT_SPAN_SECONDS) if query.since is None else query.since
     with store.snapshot():
         unowned, clock_faults = unowned_shards(store), store.leases.clock_faults()
-        keys, sampled = suspects(store, query, since, now)
-        reader = CaseReader(store, unowned, since, now)
+        keys, sampled = _choose_schedules(store, query, since, now)
+        reader = _CaseReader(store, unowned, since, now)
         cases = reader.read(keys)
         names = _queue_names(store, cases, now)
 
@@ -101,7 +101,7 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
 
 
 def _queue_names(store: Store, cases: list[Case], now: float) -> dict[str, str]:
-    """By run. A start went to the queue of the definition that it was sent under."""
+    """Returns the queue of each waiting start, by run id. It is that of the definition it was sent under."""
     revisions = {
         run.run_id: (case.record.key, run.definition_revision or 0)
         for case in cases
@@ -115,7 +115,7 @@ def _queue_names(store: Store, cases: list[Case], now: float) -> dict[str, str]:
 
 
 def _busy_queues(store: Store, sampled: list[str]) -> Collection[str]:
-    """Those with a run going on, whichever schedule or namespace it belongs to."""
+    """Returns the queues with a run going on, whichever schedule or namespace it belongs to."""
     running = store.inspection.running_runs(_MAX_RUNNING_RUNS + 1)
     if len(running) > _MAX_RUNNING_RUNS:
         sampled.append(
@@ -132,8 +132,8 @@ def _definitions(store: Store, revisions: dict[str, tuple[str, int]]) -> dict[st
     return {run_id: found[revision] for run_id, revision in revisions.items() if revision in found}
 
 
-def suspects(store: Store, query: Doctor, since: float, now: float) -> tuple[list[str], list[str]]:
-    """Their keys, and a note if some were left out."""
+def _choose_schedules(store: Store, query: Doctor, since: float, now: float) -> tuple[list[str], list[str]]:
+    """Returns the keys to examine, and a note if some were left out. Of many, the troubled come first."""
     search, limit, second = store.inspection, MAX_SCHEDULES, math.floor(now)
     selected = search.selected(query, limit + 1)
     if query.schedule is not None and not selected and not query.labels:
@@ -147,7 +147,7 @@ def suspects(store: Store, query: Doctor, since: float, now: float) -> tuple[lis
         search.with_bad_runs(query, math.floor(since), second, int(LATE_SECONDS), limit),
         search.with_violations(query, since, limit),
     ]
-    # In turns, so that one widespread trouble does not hide a rare one.
+    # The lists are interleaved, so that one widespread trouble does not hide a rare one.
     troubled = filter(None, chain.from_iterable(zip_longest(*lists)))
     keys = dict.fromkeys(chain(troubled, search.lately_due(query, second, limit), selected))
     note = (
@@ -157,7 +157,9 @@ def suspects(store: Store, query: Doctor, since: float, now: float) -> tuple[lis
     return list(keys)[:limit], [note]
 
 
-class CaseReader:
+class _CaseReader:
+    """Reads each schedule's case, within a budget of runs and bytes that they all share."""
+
     def __init__(self, store: Store, unowned: list[int], since: float, now: float) -> None:
         self._store = store
         self._unowned = unowned
@@ -176,10 +178,9 @@ class CaseReader:
                 self.notes.append(f"schedules: {left} left out, because the others' results are so large")
                 break
             namespace, name = split_key(key)
+            only_this = ListSchedules(namespace=namespace, schedule=name)
             # A page, unlike a load, leaves out the buffer.
-            found = self._store.listings.schedules(
-                ListSchedules(namespace=namespace, schedule=name), (), None, 1
-            )
+            found = self._store.listings.schedules(only_this, (), None, 1)
             cases += [self._case(schedule, limit) for schedule in found]
         if self._cut_short:
             self.notes.append(f"runs: only the newest {limit:,} of {counted(self._cut_short, 'schedule')}")
@@ -203,7 +204,7 @@ class CaseReader:
         is_overdue = record.next_time is not None and record.next_time < self._now
         is_late = is_overdue or any(generate_latency(run) >= LATE_SECONDS for run in runs)
         has_deadlines, second = record.deadlines_until is not None, math.floor(self._now)
-        shard = shard_of(key, store.shard_count)
+        past, shard = store.inspection, shard_of(key, store.shard_count)
         return Case(
             now=self._now,
             since=self._since,
@@ -211,10 +212,8 @@ class CaseReader:
             definition=schedule.definition,
             runs=runs,
             known=known,
-            revisions=store.inspection.revisions_before(key, second + 1, _MAX_ERAS)[::-1] if is_late else [],
-            violations=store.inspection.violations_back_from(key, second, _MAX_VIOLATIONS)
-            if has_deadlines
-            else [],
+            revisions=past.revisions_before(key, second + 1, _MAX_REVISIONS)[::-1] if is_late else [],
+            violations=past.violations_back_from(key, second, _MAX_VIOLATIONS) if has_deadlines else [],
             shard=shard,
             shard_is_owned=shard not in self._unowned,
         )
@@ -232,6 +231,7 @@ class CaseReader:
         return runs[::-1]
 
     def _slim(self, run: Run) -> Run:
+        """Counts the run's large fields against the budget, and drops those that `doctor` does not use."""
         current = run.current_try
         self._bytes += sum(
             len(value or "") for value in (current.result, run.input, current.progress, current.error)
