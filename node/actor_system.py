@@ -1,4 +1,4 @@
-"""A node's actors, wired to the queues of one broker session."""
+"""Runs a node's actors, and wires them to the queues of one broker session."""
 
 import asyncio
 import contextlib
@@ -114,18 +114,19 @@ class ActorSystem:
             await asyncio.gather(*(self._gain(fence) for fence in fences))
 
     async def drop(self, fences: Sequence[Fence]) -> None:
-        """For shards that another node has taken."""
+        """Stops serving shards that another node has taken."""
         async with self._changing_shards:
             await self._unsubscribe(self._stop_serving(fences, handing_over=False))
 
     async def hand_over(self, fences: Sequence[Fence], seconds: float) -> None:
-        """Lets the turn in progress be acknowledged, so that the next owner repeats little."""
+        """Gives shards up once the turn in progress is acknowledged, so the next owner repeats little."""
         async with self._changing_shards:
             shards = self._stop_serving(fences, handing_over=True)
             await self._let_finish(topology.SHARDED_ROLES, seconds)
             await self._unsubscribe(shards)
 
     async def stop_taking_work(self, seconds: float) -> None:
+        """Pauses the shared queues, lets what has arrived be committed, and hands over every shard."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*(subscription.pause() for subscription in self._intake))

@@ -1,11 +1,11 @@
-"""The time that a node goes by, checked against the store's clock."""
+"""Keeps the time that a node goes by, checked against the store's clock."""
 
 import math
 import sys
 import time
 from collections.abc import Callable
 
-from ..rules.cluster.clock_history import RECORD_SECONDS, ClockHistory, has_stepped_back, record_time
+from ..rules.cluster.clock_history import RECORD_SECONDS, ClockHistory, has_jumped_back, record_time
 from ..rules.cluster.clocks import TOLERANCE_SECONDS, ClockState, Reading, judge_clocks
 from ..store.store import Store
 
@@ -22,7 +22,7 @@ def _steady_time() -> float:
 
 
 class NodeClock:
-    """Only `check` blocks on the store. The rest may be used from any thread."""
+    """Tells the time to any thread. Only `check` blocks on the store."""
 
     def __init__(
         self,
@@ -73,8 +73,8 @@ class NodeClock:
 
     def _record(self, history: ClockHistory | None, state: ClockState) -> ClockHistory:
         now = self._steady_clock() + state.store_offset
-        if history and has_stepped_back(history, now):
-            # A node that died before the step would seem alive until the clock had caught up.
+        if history and has_jumped_back(history, now):
+            # A node that died before the jump would seem alive until the clock had caught up.
             self._store.leases.end_those_past(now + self._lease_seconds + TOLERANCE_SECONDS)
         undoes_jump = state.is_as_before and now < self._recorded_time
         return record_time(history, now, self._store.shard_count, undoes_jump=undoes_jump)

@@ -1,4 +1,4 @@
-"""Mends a shard after the clock has stepped back. Its new owner does that before it serves the shard."""
+"""Repairs a shard after the clock has jumped back. Its new owner does that before it serves the shard."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 
 def repair_shards(store: Store, fences: Sequence[Fence], keep_lease: Callable[[], None]) -> None:
-    """Repairs those that the clock's history names. It is safe to interrupt and to repeat."""
+    """Repairs the shards that the clock's history names. It is safe to interrupt and to repeat."""
     history = store.leases.clocks.history() if fences else None
     for fence in fences:
         if history and fence.shard in history.shards_to_rewind:

@@ -1,4 +1,4 @@
-"""The actors of a node, and how each one's handler is made."""
+"""Lists the actors of a node, and makes each one's handler."""
 
 import functools
 import uuid
@@ -23,7 +23,7 @@ from ..queries.answers import answer
 from ..store.store import Store
 from .settings import Settings
 
-# Those that are told which shards the node has. The janitor has no queue.
+# The actors that are told which shards the node has. The janitor has no queue.
 SHARD_HOLDERS = (*SHARDED_ROLES, "janitor")
 
 
@@ -38,10 +38,8 @@ def handler_factories(
 ) -> dict[str, Callable[[], Handler]]:
     run_in_background = run_in_background or BackgroundThreads().run
     declarer = Declarer(work_queues, run_in_background)
-    shard_count, answer_query = (
-        store.shard_count,
-        functools.partial(answer, store, work_queues.depth),
-    )
+    shard_count = store.shard_count
+    answer_query = functools.partial(answer, store, work_queues.depth)
     gateway_answers, callback_answers = (answers_queue(role, session_id) for role in ("gateway", "callback"))
     membership = functools.partial(Membership, store.leases, work_queues.depth, settings.name, session_id)
     return {

@@ -1,4 +1,4 @@
-"""Keeps a node's lease alive, and its crew on the shards that the lease gives it."""
+"""Keeps a node's lease alive, and its actors on the shards that the lease gives it."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ class ClockChanged(Exception):
 
 
 class _StoreThread(pykka.ThreadingActor):
-    """Not asyncio's executor, whose threads would keep the process alive while the store hangs."""
+    """Makes calls to the store. asyncio's own threads would keep the process alive while the store hangs."""
 
     use_daemon_thread = True
 
@@ -46,7 +46,7 @@ class _StoreThread(pykka.ThreadingActor):
 
 class LeaseLoop:
     def __init__(self, store: Store, node_name: str, lease_seconds: float, max_skew_seconds: float) -> None:
-        self._holder = ShardBalancer(store, node_name, lease_seconds)
+        self._balancer = ShardBalancer(store, node_name, lease_seconds)
         self.clock = NodeClock(store, lease_seconds, max_skew_seconds=max_skew_seconds)
         self._lease_seconds = lease_seconds
         self._thread = _StoreThread.start()
@@ -61,18 +61,18 @@ class LeaseLoop:
         )
 
     async def await_store(self) -> None:
-        """A node that cannot reach the store must not take messages that another node could handle."""
+        """Waits until the store answers, since until then the node must leave messages to other nodes."""
         while await self._try(lambda: self.clock.check() or "") is None:
             await asyncio.sleep(TICK_SECONDS)
 
     async def join(self) -> bool:
         """Lists the node as live, which it must be before it takes any message. Says whether that worked."""
         began = time.monotonic()
-        await self._try_for(self._lease_seconds, partial(self._holder.stand_by, began, self.clock.fault))
-        return self._holder.renewed_time == began
+        await self._try_for(self._lease_seconds, partial(self._balancer.stand_by, began, self.clock.fault))
+        return self._balancer.renewed_time == began
 
     async def keep(self, actor_system: ActorSystem, on_tick: Callable[[], None], *, stands_by: bool) -> str:
-        """Returns, with the reason, once the lease has run out. Raises ClockChanged."""
+        """Renews the lease and moves shards until it runs out, and returns why. Raises ClockChanged."""
         while (seconds_left := self.seconds_left()) > 0:
             held = dict(actor_system.fences)
             try:
@@ -86,24 +86,24 @@ class LeaseLoop:
                 await actor_system.gain(moves.gained)
                 if moves.surplus:
                     await actor_system.hand_over(moves.surplus, _HAND_OVER_SECONDS)
-                    await self._try_for(_SILENCE_SECONDS, partial(self._holder.release, moves.surplus))
+                    await self._try_for(_SILENCE_SECONDS, partial(self._balancer.release, moves.surplus))
                 on_tick()
             await asyncio.sleep(TICK_SECONDS)
         return f"this node's lease ran out; the store: {self.trouble() or 'was slow'}"
 
     def seconds_left(self) -> float:
         """Returns for how much longer the node is sure to be listed as live."""
-        return self._holder.renewed_time + self._lease_seconds - time.monotonic()
+        return self._balancer.renewed_time + self._lease_seconds - time.monotonic()
 
     async def free_shards(self) -> None:
         """Lets other nodes take the shards at once, while this one is still listed."""
         await self._try_for(
-            _SILENCE_SECONDS, partial(self._holder.stand_by, time.monotonic(), self.clock.fault)
+            _SILENCE_SECONDS, partial(self._balancer.stand_by, time.monotonic(), self.clock.fault)
         )
 
     async def leave(self) -> None:
-        """If the store does not answer, the lease runs out by itself."""
-        await self._try_for(_SILENCE_SECONDS, self._holder.leave)
+        """Ends the lease. If the store does not answer, it runs out by itself."""
+        await self._try_for(_SILENCE_SECONDS, self._balancer.leave)
 
     def close(self) -> None:
         self._thread.stop(block=False)
@@ -113,8 +113,8 @@ class LeaseLoop:
         if (fault is not None) != stands_by:
             raise ClockChanged
         if fault is None:
-            return self._holder.tick(held, time.monotonic())
-        self._holder.keep_standing_by(time.monotonic(), fault)
+            return self._balancer.tick(held, time.monotonic())
+        self._balancer.keep_standing_by(time.monotonic(), fault)
         return Moves([], [], [])
 
     async def _try_for(self, seconds: float, call: Callable[[], object]) -> None:
@@ -122,6 +122,7 @@ class LeaseLoop:
             await asyncio.wait_for(self._try(call), seconds)
 
     async def _try(self, call: Callable[[], Result]) -> Result | None:
+        """Makes a call on the store's thread. Returns None if the store fails."""
         outcome: Future[Result] = Future()
         self._asked_time = self._asked_time or time.monotonic()
         self._thread.tell((call, outcome))

@@ -1,4 +1,4 @@
-"""Running a node as the main business of a process."""
+"""Runs a node as a process, with its signals and its HTTP port."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ class HttpPort(NamedTuple):
 
 
 def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
-    """The first SIGINT or SIGTERM cancels `main`, which is then left to clean up undisturbed."""
+    """Runs `main` until SIGINT, SIGTERM or SIGHUP cancels it. Later signals leave it to clean up."""
 
     async def guarded() -> None:
         task = asyncio.ensure_future(main)
@@ -48,7 +48,7 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
 
 @contextlib.asynccontextmanager
 async def running(node: Node, port: HttpPort) -> AsyncIterator[asyncio.Task[None]]:
-    """Gives the node's task, which ends only by raising why the node cannot go on."""
+    """Runs the node and serves its port. Yields its task, which ends only by raising why it cannot go on."""
     ProcessCollector(registry=node.metrics.registry)
     async with (
         contextlib.aclosing(Site(Reader(port.store), port.access, node.why_not_ready)) as site,

@@ -1,4 +1,4 @@
-"""`recover`, carried out on a store."""
+"""Carries out `dueline recover` on a store that was restored from a backup."""
 
 import time
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class Summary(NamedTuple):
 def recover_store(
     store: Store, from_time: float, now: float | None = None, *, cursors_only: bool = False
 ) -> Summary:
-    """It takes every shard meanwhile, so a node that is running waits for it. It is safe to repeat."""
+    """Recovers every schedule. It holds all shards meanwhile, so nodes wait for it. It is safe to repeat."""
     now = time.time() if now is None else now
     if from_time > now:
         raise Refusal(f"--from: {format_instant(from_time)} is in the future")
@@ -54,13 +54,8 @@ def recover_store(
                     continue
                 write = writes[shard_of(key, store.shard_count)]
                 done = add_recovery(store, write, schedule, from_time, now, is_reset=is_reset)
-                counts = (
-                    1,
-                    done.gap_count,
-                    done.closed_count,
-                    done.backfill_count,
-                    done.forget_after is not None,
-                )
+                was_reset = done.forget_after is not None
+                counts = 1, done.gap_count, done.closed_count, done.backfill_count, was_reset
                 summary = Summary(*(total + count for total, count in zip(summary, counts, strict=True)))
             if store.commit(writes):
                 raise StoreError("a node took a shard during the recovery; stop the nodes and run it again")

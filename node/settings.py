@@ -18,7 +18,7 @@ MIN_RETENTION_SECONDS = 3_600.0
 
 
 def _new_name() -> str:
-    """Short enough for PostgreSQL's application_name, and never the same twice."""
+    """Returns a name that is never the same twice, and short enough for PostgreSQL's application_name."""
     host = socket.gethostname().encode("ascii", "ignore").decode()[:36]
     return f"{host}:{os.getpid()}:{uuid.uuid4().hex[:6]}"
 
@@ -34,5 +34,5 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     @property
     def heartbeat_seconds(self) -> int:
-        """RabbitMQ drops a frozen node after two or three, which frees its deliveries within the lease."""
+        """Returns the interval. RabbitMQ drops a frozen node after two or three, so within the lease."""
         return max(1, int(self.lease_seconds / 4))

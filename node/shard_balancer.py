@@ -1,4 +1,4 @@
-"""One node's part in sharing out the shards. It blocks on the store, and keeps no timers of its own."""
+"""Takes and frees shards so that this node has its share. It blocks on the store, and keeps no timers."""
 
 import math
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class ShardBalancer:
         self.renewed_time = -math.inf
 
     def tick(self, held: Mapping[int, Fence], steady_time: float) -> Moves:
-        """`steady_time` is from a clock that never steps."""
+        """Renews the lease if that is due, and takes free shards. `steady_time` never jumps."""
         if self._is_renewal_due(steady_time):
             self._renew(steady_time)
         # Shards are read first: whoever owned one by then had its lease by then too.

@@ -1,4 +1,4 @@
-"""A shard's backlog figures. They are for people: nothing's correctness depends on them."""
+"""Counts a shard's backlog. The figures are for people: nothing's correctness depends on them."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -15,6 +15,7 @@ class ShardMetadata(Struct, frozen=True):
 
 
 def count_after(open_runs: dict[str, int], moves: Iterable[tuple[State | None, State]]) -> dict[str, int]:
+    """Returns the count of open runs in each state, after runs have moved from one state to another."""
     counts = dict(open_runs)
     for (before, after), times in Counter(moves).items():
         if before is not None:

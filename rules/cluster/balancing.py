@@ -1,4 +1,4 @@
-"""Which shards a node should take, give up, or accept that it has lost."""
+"""Decides which shards a node should take, give up, or accept that it has lost."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 def plan_shards(
     me: str, held: Mapping[int, int], shards: Sequence[ShardRow], live_nodes: Collection[str]
 ) -> Plan:
-    """`held` has the range_id of each shard that this node serves. No live node's shard is ever taken."""
+    """Plans one node's moves, and takes no live node's shard. `held` has the range_id of each it serves."""
     mine = [row.shard for row in shards if row.owner == me and held.get(row.shard) == row.range_id]
     others = set(live_nodes) - {me}
     free = [row for row in shards if row.shard not in mine and row.owner not in others]

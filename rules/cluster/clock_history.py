@@ -1,4 +1,4 @@
-"""What a store remembers of its clock, so that a jump is still known after a restart.
+"""Keeps the history of the store's clock, so that a jump is still known after a restart.
 
 A leap is a span of time that no node lived through. It may be an outage, a sleep or a wrong clock.
 """
@@ -13,7 +13,7 @@ from .clocks import SETTLE_SECONDS
 # How often the time is recorded while any node runs.
 RECORD_SECONDS = 15.0
 _LEAP_SECONDS = 60.0
-_STEP_BACK_SECONDS = 5.0
+_JUMP_BACK_SECONDS = 5.0
 # A leap is in doubt until nodes have run for as long again, or for this long.
 _MAX_DOUBT_SECONDS = 7 * 86_400.0
 _MAX_LEAPS = 100
@@ -35,21 +35,21 @@ class Leap(NamedTuple):
 
 
 class ClockHistory(Struct, frozen=True, array_like=True):
-    """It is stored by position, so fields are only ever appended."""
+    """What the store remembers of its clock. It is stored by position, so fields are only ever appended."""
 
     time: float
     # The furthest that the clock has been, unless that has been proved wrong.
     latest_time: float
     # Those that are still in doubt, oldest first.
     leaps: tuple[Leap, ...] = ()
-    # Shards whose timers were set before the clock stepped back.
+    # Shards whose timers were set before the clock jumped back.
     shards_to_rewind: tuple[int, ...] = ()
     # Shards whose cursors were moved during a leap that proved wrong.
     shards_to_reset: tuple[int, ...] = ()
 
 
-def has_stepped_back(history: ClockHistory, now: float) -> bool:
-    return now < history.time - _STEP_BACK_SECONDS
+def has_jumped_back(history: ClockHistory, now: float) -> bool:
+    return now < history.time - _JUMP_BACK_SECONDS
 
 
 def record_time(
@@ -61,8 +61,8 @@ def record_time(
     """
     if history is None:
         return ClockHistory(now, now)
-    if has_stepped_back(history, now):
-        return _step_back(history, now, tuple(range(shard_count)), undoes_jump)
+    if has_jumped_back(history, now):
+        return _jump_back(history, now, tuple(range(shard_count)), undoes_jump)
     if now < history.time + RECORD_SECONDS:
         return history
     lived = now - history.time if now <= history.time + _LEAP_SECONDS else 0.0
@@ -75,8 +75,8 @@ def record_time(
     return replace(history, time=now, latest_time=max(now, history.latest_time), leaps=tuple(leaps))
 
 
-def _step_back(history: ClockHistory, now: float, shards: tuple[int, ...], undoes_jump: bool) -> ClockHistory:
-    """A step that cancels a leap proves it wrong. Without such proof, no due time is repeated."""
+def _jump_back(history: ClockHistory, now: float, shards: tuple[int, ...], undoes_jump: bool) -> ClockHistory:
+    """Records a jump back. Due times are repeated only if it cancels a leap, which proves the leap wrong."""
     history = replace(history, time=now, shards_to_rewind=shards)
     if not (undoes_jump or any(_cancels(leap, now) for leap in history.leaps)):
         return history
@@ -87,7 +87,7 @@ def _step_back(history: ClockHistory, now: float, shards: tuple[int, ...], undoe
 def _cancels(leap: Leap, now: float) -> bool:
     """Says whether the clock is where it would have been without the leap.
 
-    To land somewhere inside it proves nothing, since a wrong step back after a real outage does that too.
+    To land somewhere inside it proves nothing, since a wrong jump back after a real outage does that too.
     """
     earliest = leap.start + max(0.0, leap.lived_seconds - _LEAP_SECONDS)
     margin = leap.seconds * _DOWNTIME_SHARE + min(_UNCOUNTED_SECONDS, leap.seconds / 4)

@@ -1,13 +1,13 @@
-"""Whether a node may trust the time, going by its own clock, the store's, and a steady one that never steps.
+"""Decides whether a node may trust the time, by its own clock, the store's, and one that never jumps.
 
-A clock is known by its offset from the steady one. That changes only when the clock jumps or drifts.
+A clock is known by its offset from that steady one. That changes only when the clock jumps or drifts.
 """
 
 from typing import NamedTuple
 
 from ...messages.amounts import format_duration
 
-# The most that a clock may step unremarked, and by default the most that two may differ.
+# The most that a clock may jump unremarked, and by default the most that two may differ.
 TOLERANCE_SECONDS = 2.0
 # How long a jump of the store's clock must last to be believed. A shorter jump need only last its own length.
 SETTLE_SECONDS = 60.0

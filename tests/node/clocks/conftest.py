@@ -1,4 +1,4 @@
-"""Virtual nodes that check their clocks, around a store whose clock a test can step."""
+"""Virtual nodes that check their clocks, around a store whose clock a test can make jump."""
 
 import contextlib
 

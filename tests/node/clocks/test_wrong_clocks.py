@@ -129,7 +129,7 @@ def test_the_deadlines_of_a_schedule_that_a_failure_paused_come_back_too(world):
     assert [(v.nominal_time, v.creation_time) for v in violations(world)][-1] == (200, 210)
 
 
-def test_a_step_back_that_proves_nothing_repeats_nothing_and_removes_nothing(world):
+def test_a_jump_back_that_proves_nothing_repeats_nothing_and_removes_nothing(world):
     world.put(**EVERY_20)
     world.live(205)
     world.jump(-200)
@@ -146,7 +146,7 @@ def test_a_clock_that_keeps_starting_in_the_past_proves_nothing(world):
     assert world.outcomes() == [(20, "sent"), (40, "sent"), (60, "sent")]
 
 
-def test_a_run_that_was_open_when_the_clock_stepped_back_still_times_out(world):
+def test_a_run_that_was_open_when_the_clock_jumped_back_still_times_out(world):
     world.put(timeout=100)
     run_id = world.trigger()
     world.live(20)
@@ -155,7 +155,7 @@ def test_a_run_that_was_open_when_the_clock_stepped_back_still_times_out(world):
     assert [(run.run_id, run.state) for run in world.runs()] == [(run_id, "timed_out")]
 
 
-def test_a_node_that_died_before_a_step_back_does_not_keep_its_shards(world):
+def test_a_node_that_died_before_a_jump_back_does_not_keep_its_shards(world):
     other = world.join()
     world.live(20, 1)
     other.crash()
@@ -188,17 +188,17 @@ def test_an_outage_counts_towards_age_once_nodes_have_run_for_as_long_again(make
     assert world.runs() == []
 
 
-@pytest.mark.parametrize("step", [HOUR, 5 * HOUR, 9 * HOUR])
+@pytest.mark.parametrize("jump", [HOUR, 5 * HOUR, 9 * HOUR])
 @pytest.mark.parametrize("back", ["jump", "restart_with_jump"])
-def test_a_wrong_step_back_into_a_real_outage_repeats_nothing_and_removes_nothing(world, back, step):
+def test_a_wrong_jump_back_into_a_real_outage_repeats_nothing_and_removes_nothing(world, back, jump):
     world.put(every=1_800, protocol="send", overlap="allow_all")
     world.restart_with_jump(10 * HOUR)
     world.live(30)
     outcomes, starts = world.outcomes(), started(world)
     assert len(starts) == 20
-    getattr(world, back)(-step)
+    getattr(world, back)(-jump)
     world.live(70)
     assert (world.outcomes(), "cursor_in_future" in findings(world)) == (outcomes, True)
-    getattr(world, back)(step)
+    getattr(world, back)(jump)
     world.live(70)
     assert (world.outcomes(), started(world)) == (outcomes, starts)

@@ -97,7 +97,7 @@ def test_leases_run_on_the_stores_own_clock(store):
     assert store.leases.live_nodes() == ["alive"]
 
 
-@pytest.mark.parametrize("wakes_first", ["actors", "lease keeper"])
+@pytest.mark.parametrize("wakes_first", ["actors", "lease loop"])
 def test_scenario_10_a_node_that_wakes_after_a_takeover_changes_nothing(pair, wakes_first):
     pair.put(every=10, protocol="send", overlap="allow_all")
     pair.tick_until(25, tick_seconds=1)

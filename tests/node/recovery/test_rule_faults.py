@@ -16,13 +16,13 @@ def broken(monkeypatch):
     """The keys on which the rules fail, after they have done their work."""
     keys, transition = set(), invoker_shard.transition
 
-    def faulty_step(schedule, *given):
+    def faulty_transition(schedule, *given):
         result = transition(schedule, *given)
         if schedule.record.key in keys:
             raise ZeroDivisionError("a bug")
         return result
 
-    monkeypatch.setattr(invoker_shard, "transition", faulty_step)
+    monkeypatch.setattr(invoker_shard, "transition", faulty_transition)
     return keys
 
 
