@@ -215,7 +215,7 @@ _FIELD_KEYS = {
     "backend": word_key(Backend, "v1 has the older buffer rules. Default: v2."),
     "labels": Key(_read_labels, map_of(TEXT), "Names and text, for filtering."),
     "description": Key(read_text, TEXT, "Text for people."),
-    "sla": Key(read_sla, table_of(SLA_KEYS), "Deadlines, whose breach raises an alarm."),
+    "sla": Key(read_sla, table_of(SLA_KEYS), "Deadlines. A missed one raises an alarm."),
 }
 _FIELD_NAMES = {name: key.field or name for name, key in _FIELD_KEYS.items()}
 

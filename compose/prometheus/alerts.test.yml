@@ -312,7 +312,7 @@ tests:
     promql_expr_test:
       - { expr: *firing, eval_time: 12m, exp_samples: [{ labels: '{code="failing_runs"}', value: 1 }] }
 
-  - name: the first breach, which makes its series
+  - name: the first violation, which makes its series
     interval: 1m
     input_series:
       - *up
@@ -323,7 +323,7 @@ tests:
       - { expr: *firing, eval_time: 12m, exp_samples: [{ labels: '{code="deadlines_breached"}', value: 1 }] }
       - { expr: *firing, eval_time: 23m, exp_samples: [] }
 
-  - name: one breach before a restart and one after it, so the count never changes
+  - name: one violation before a restart and one after it, so the count never changes
     interval: 1m
     input_series:
       - *up
@@ -333,7 +333,7 @@ tests:
       - { expr: *firing, eval_time: 10m, exp_samples: [] }
       - { expr: *firing, eval_time: 12m, exp_samples: [{ labels: '{code="deadlines_breached"}', value: 1 }] }
 
-  - name: a gap in the scrapes does not bring back old breaches
+  - name: a gap in the scrapes does not bring back old violations
     interval: 1m
     input_series:
       - *up

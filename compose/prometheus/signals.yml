@@ -9,7 +9,7 @@ groups:
             "metric", "$1", "__name__", "(.+)"
           )
 
-      # A series appears with its first count, which increase() cannot see: it would miss the first breach of a
+      # A series appears with its first count, which increase() cannot see: it would miss the first violation of a
       # deadline after every restart. So this takes the first that applies of
       #   1. all of the count, if the node has only just started;
       #   2. the difference from ten minutes ago;
