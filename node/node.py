@@ -1,4 +1,4 @@
-"""One node. It holds a lease only while it can reach both the broker and the store."""
+"""Runs one node, a broker session at a time. It holds a lease only while both broker and store answer."""
 
 import asyncio
 import contextlib
@@ -36,25 +36,25 @@ class Node:
         self.ready = asyncio.Event()
         self._has_been_ready = False
         self._doubts_clock = False
-        self._keeper = LeaseLoop(store, settings.name, settings.lease_seconds, settings.max_skew_seconds)
+        self._lease_loop = LeaseLoop(store, settings.name, settings.lease_seconds, settings.max_skew_seconds)
         self._actor_system: ActorSystem | None = None
         self._trouble = "starting"
         self.metrics.shards.set(store.shard_count)
         self.metrics.ready.set_function(lambda: self.why_not_ready() is None)
-        self.metrics.clock_skew.set_function(lambda: self._keeper.clock.skew_seconds)
-        self.metrics.clock_trusted.set_function(lambda: self._keeper.clock.fault is None)
+        self.metrics.clock_skew.set_function(lambda: self._lease_loop.clock.skew_seconds)
+        self.metrics.clock_trusted.set_function(lambda: self._lease_loop.clock.fault is None)
 
     def why_not_ready(self) -> str | None:
-        if trouble := self._keeper.trouble():
+        if trouble := self._lease_loop.trouble():
             return f"store: {trouble}"
-        if fault := self._keeper.clock.fault:
+        if fault := self._lease_loop.clock.fault:
             return f"clock: {fault}"
         if self._actor_system is None or not self.ready.is_set():
             return self._trouble
         return self._actor_system.trouble()
 
     async def run(self) -> None:
-        """Until cancelled. It outlasts a broker that is away, but not one that refuses it from the start."""
+        """Serves until cancelled. It outlasts a broker that is away, but not one that refuses it at first."""
 
         async def serve() -> None:
             while True:
@@ -63,7 +63,7 @@ class Node:
         try:
             await keep_trying(serve, self._may_pass, longest_seconds=1.0, first_seconds=0.4)
         finally:
-            self._keeper.close()
+            self._lease_loop.close()
 
     def _may_pass(self, error: BaseException) -> bool:
         if not isinstance(error, BrokerError) or isinstance(error, ForeignVirtualHost):
@@ -79,8 +79,8 @@ class Node:
             log.warning(event, error=reason)
 
     async def _serve_one_session(self) -> None:
-        """Returns if the clock has fallen into doubt or come out of it. Otherwise it ends only by raising."""
-        lease_loop = self._keeper
+        """Serves on one connection until it raises, or the clock falls into doubt or comes out of it."""
+        lease_loop = self._lease_loop
         await lease_loop.await_store()
         stands_by = self._note_clock()
         session = await self.transport.connect(f"dueline node {self._settings.name}")
@@ -132,8 +132,8 @@ class Node:
                     await lease_loop.leave()
 
     async def _join(self, actor_system: ActorSystem, stands_by: bool) -> None:
-        """Starts the crew, which takes no message unless the node is listed as live."""
-        lease_loop = self._keeper
+        """Starts the actors, which take no message unless the node is listed as live."""
+        lease_loop = self._lease_loop
         if await lease_loop.join():
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(lease_loop.seconds_left()):
@@ -149,7 +149,7 @@ class Node:
 
     def _note_clock(self) -> bool:
         """Logs a change, and says whether the clock is in doubt."""
-        fault = self._keeper.clock.fault
+        fault = self._lease_loop.clock.fault
         if fault and not self._doubts_clock:
             log.warning("clock_wrong", error=fault, effect=_WRONG_CLOCK_EFFECT)
         elif self._doubts_clock and not fault:

@@ -24,7 +24,7 @@ class Database(Protocol):
     is_exclusive: bool
 
     def rows(self, name: str, parameters: Parameters = (), **parts: str) -> list[Row]:
-        """Runs a statement once. `parts` fill its named slots, and hold `{}`, never values."""
+        """Runs a statement once. `parts` fill its named slots, and hold no values."""
 
     def rows_for_each(self, name: str, parameters: Sequence[Parameters]) -> list[Row]:
         """Returns what a statement finds for each set of parameters, in no fixed order."""

@@ -1,4 +1,4 @@
-"""The one interface to the durable state, whichever database holds it."""
+"""Gives one interface to the durable state, whichever database holds it."""
 
 import uuid
 from collections.abc import Sequence

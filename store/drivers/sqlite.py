@@ -68,12 +68,14 @@ class SqliteDatabase:
             return [row for each in parameters for row in connection.execute(statement, each)]
 
     def rows_for_keys(self, name: str, keys: Sequence[object]) -> list[Row]:
-        return [row for batch in _batches(keys) for row in self.rows(name, batch, keys=_slots(len(batch)))]
+        return [
+            row for batch in _batches(keys) for row in self.rows(name, batch, keys=_placeholders(len(batch)))
+        ]
 
     def write_rows(self, name: str, rows: Sequence[Parameters], **parts: str) -> None:
         with self._connected() as connection:
             for batch in _batches(rows):
-                statement = _sql(name, rows=_row_slots(len(batch[0]), len(batch)), **parts)
+                statement = _sql(name, rows=_row_placeholders(len(batch[0]), len(batch)), **parts)
                 connection.execute(statement, list(chain.from_iterable(batch)))
 
     def remove_rows(self, name: str, parameters: Sequence[Parameters]) -> None:
@@ -141,13 +143,13 @@ def _sql(name: str, **parts: str) -> str:
 
 
 @cache
-def _slots(count: int) -> str:
-    return ", ".join(["{}"] * count)
+def _placeholders(count: int) -> str:
+    return ", ".join("?" * count)
 
 
 @cache
-def _row_slots(width: int, count: int) -> str:
-    return ", ".join([f"({_slots(width)})"] * count)
+def _row_placeholders(width: int, count: int) -> str:
+    return ", ".join([f"({_placeholders(width)})"] * count)
 
 
 def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
