@@ -154,7 +154,12 @@ def _on_heartbeat(draft: Draft, run: Run, event: Heartbeat, time: float) -> bool
     run = _note_alive(draft, run, time)
     if run.is_open:
         run = draft.edit(run)
-        run.current_try.heard_time, run.current_try.worker = draft.now, run.current_try.worker or event.worker
+        current = run.current_try
+        current.heard_time, current.heartbeat_time, current.worker = (
+            draft.now,
+            time,
+            current.worker or event.worker,
+        )
         _now_running(draft, run)
     if event.progress is not None and time >= (run.current_try.progress_time or 0.0):
         run = draft.edit(run)

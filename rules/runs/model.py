@@ -50,6 +50,7 @@ class Try(Struct, gc=False):
     grant_time: float | None = None
     start_time: float | None = None
     heard_time: float | None = None
+    heartbeat_time: float | None = None  # when the latest one was sent, by the worker's clock
     progress: bytes | None = None
     progress_time: float | None = None
     completion_time: float | None = None  # when the completion was applied, not when the worker finished

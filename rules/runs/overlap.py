@@ -105,7 +105,10 @@ def may_be_lost(draft: Draft, holder: Run | None) -> bool:
     """Says whether the holder is silent past its limit, as it can be after an outage without being `lost`."""
     if holder is None or holder.current_try.heard_time is None:
         return False
-    return holder.current_try.heard_time + draft.definition_of(holder).heartbeat_timeout_seconds <= draft.now
+    heard_time, sent_time = holder.current_try.heard_time, holder.current_try.heartbeat_time
+    if sent_time is not None and sent_time < draft.context.listening_since:
+        heard_time = sent_time  # it waited in the queue during the outage
+    return heard_time + draft.definition_of(holder).heartbeat_timeout_seconds <= draft.now
 
 
 def queue_position(run: Run) -> tuple[bool, float, str]:

@@ -26,12 +26,12 @@ def begin_revision(
     The times due so far are settled first, so that none falls between two revisions.
     """
     record, second = draft.record, math.floor(draft.now)
-    was_paused = record.paused
+    was_paused, is_failure = record.paused, status == "paused_on_failure"
     same_times = definition is None or definition.times == draft.definition.times
     is_watched = not (definition or draft.definition).capabilities.is_sent
-    withdrawn_after = None
+    withdrawn: list[Run] = []
     if record.status == "active":
-        withdrawn_after = _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
+        withdrawn = _settle_due_times(draft, status, may_hold_back=same_times and not is_watched)
     # Only a row of its own excuses a buffered time from its deadlines.
     is_excused = status != "active" and record.deadlines_until is not None
     if is_excused or not may_share_rows(definition or draft.definition, "skip"):
@@ -70,7 +70,7 @@ def begin_revision(
             definition,
             is_used_up=is_used_up,
             catches_up=keeps_place and status == "active",
-            withdrawn_after=withdrawn_after,
+            withdrawn_after=withdrawn[0].nominal_time - 1 if withdrawn and not is_failure else None,
         )
     )
     if keeps_place and record.next_time is not None and record.next_time <= draft.now:
@@ -82,28 +82,28 @@ def begin_revision(
 
     if record.paused and not was_paused:
         announce_pause(draft)
+    for run in withdrawn:
+        outcomes.skip_inactive(draft, run)
     skip_while_inactive(draft)
 
 
-def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> int | None:
+def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> list[Run]:
     """Records the times that are due, unless a catch-up can go on with them in the next revision.
 
-    Returns the nominal time past which it withdraws times that were held back, if it does.
+    Returns the rows of the times that a catch-up had held back, which must be skipped whatever their jitter.
     """
     record = draft.record
     due = generate(draft.key, record.revision, draft.definition, record.cursor, draft.now, ignore_jitter=True)
     if status == "active" and may_hold_back:
         take_due(draft, due)
-        return None
+        return []
     overruns = buffer_due(draft, due)
-    withdraws = bool(overruns) and status != "active" and record.catch_up_until is not None
-    for overrun in overruns:
-        if withdraws:
-            add_range(draft, overrun)  # skipped with the waiting starts, once the status has changed
-        else:
-            add_dropped(draft, overrun)
     record.catch_up_overflows = False
-    return overruns[0].first.nominal_time - 1 if withdraws and status != "paused_on_failure" else None
+    if status != "active" and record.catch_up_until is not None:
+        return [add_range(draft, overrun) for overrun in overruns]
+    for overrun in overruns:
+        add_dropped(draft, overrun)
+    return []
 
 
 def pause_after_failure(draft: Draft, run: Run) -> None:

@@ -24,7 +24,8 @@ def _open(facts: Facts, run: Run) -> Account:
         if run.actual_time > facts.now:
             return Account([f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."])
         holder = facts.schedule.active_runs.get(facts.schedule.record.holder or "")
-        silence = facts.now - (holder.current_try.heard_time or facts.now) if holder else 0.0
+        last_sign = holder and (holder.current_try.heartbeat_time or holder.current_try.heard_time)
+        silence = facts.now - (last_sign or facts.now)
         if silence >= facts.definition.heartbeat_timeout_seconds:
             sentence = "It is in the buffer until the run before it is heard from or lost"
             return Account([f"{sentence}: its worker has been silent for {format_duration(silence)}."])

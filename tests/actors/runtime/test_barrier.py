@@ -217,6 +217,19 @@ def test_a_run_that_died_in_an_outage_does_not_cost_the_catch_up_its_start(world
     assert [(run.reason, run["count"]) for run in world.runs()[2:]] == [("overlap", n) for n in (1, 21, 1)]
 
 
+def test_heartbeats_from_early_in_an_outage_do_not_prove_a_run_alive_at_its_end(world):
+    world.put(every=3_600)
+    world.advance_to(3_600, stride=600)
+    (start,) = world.take_starts()
+    assert world.claim(start)
+    world.stop()
+    world.send(topology.EVENTS, {"type": "heartbeat", "run_id": start.run_id, "time": at(3_600)})
+    world.advance(4_000)
+    world.start()
+    world.advance(61)
+    assert world.outcomes() == [(3_600, "lost"), (7_200, "queued")]
+
+
 def test_a_run_that_outlived_an_outage_has_the_late_times_skipped_at_its_first_heartbeat(world):
     start = restart_during_a_run(world)
     world.advance(5)

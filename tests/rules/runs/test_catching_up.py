@@ -222,3 +222,11 @@ def test_a_pause_on_failure_excuses_no_held_back_time(world, buffer_of_four):
     world.complete(world.last_start(), "failed")
     world.advance_to(3_230)
     assert breached_times(world) == [(time, 1) for time in range(60, 1_201, 60)]
+
+
+def test_a_time_that_a_pause_excuses_is_skipped_though_jitter_still_holds_it(world, buffer_of_four):
+    after_an_outage(world, 359, jitter=59, sla={"expected_end_time": "+2000s"})
+    world.advance_to(360)
+    world.command("pause")
+    world.command("resume")
+    assert world.outcomes()[-1] == (360, "skipped: paused")
