@@ -82,7 +82,7 @@ class LibrarySession(session.AmqpSession):
                 built = aio_pika.Message(message.body, type=message.type, **properties)
                 await exchange.publish(built, message.routing_key, mandatory=message.mandatory)
             else:
-                underlay = await channel.get_underlay_channel()
+                underlay = cast(aiormq.Channel, await channel.get_underlay_channel())
                 await underlay.basic_publish(
                     message.body,
                     exchange=message.exchange,
@@ -101,6 +101,7 @@ class _Subscription:
         self._channel, self._queue, self._receive = channel, queue, receive
         self._unacknowledged: dict[int, None] = {}
         self._acking: set[asyncio.Task[None]] = set()
+        self._sending = asyncio.Lock()
 
     async def start(self, client: Client, prefetch: int) -> None:
         await self._channel.set_qos(prefetch_count=prefetch)
@@ -130,10 +131,12 @@ class _Subscription:
         await self._channel.close()
 
     async def _send_acks(self, oldest: list[int], others: list[int]) -> None:
-        if oldest:
-            await self._underlay.basic_ack(oldest[-1], multiple=True, wait=False)
-        for tag in others:
-            await self._underlay.basic_ack(tag, wait=False)
+        # If a later call's frame covered a tag that is still to be sent, the broker would close the channel.
+        async with self._sending:
+            if oldest:
+                await self._underlay.basic_ack(oldest[-1], multiple=True, wait=False)
+            for tag in others:
+                await self._underlay.basic_ack(tag, wait=False)
 
     async def _on_aio_pika_message(self, message: AbstractIncomingMessage) -> None:
         self._deliver(message.body, message.delivery_tag or 0, message.type, message)
