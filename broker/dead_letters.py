@@ -70,7 +70,7 @@ class DeadLetter(NamedTuple):
     limit_reached: LimitReached | None = None
 
 
-Choice = Callable[[DeadLetter], bool]
+LetterFilter = Callable[[DeadLetter], bool]
 
 
 def read_letter(delivery: Delivery) -> DeadLetter:
@@ -169,7 +169,7 @@ def _count(value: object) -> int:
     return min(max(value, 0), 2**40) if isinstance(value, int) else 0
 
 
-class Reading:
+class LetterScan:
     """One pass over the letters that are in the queue when it begins."""
 
     def __init__(self, session: Session) -> None:
@@ -190,7 +190,9 @@ class Reading:
                 f"letters that are read must be published again, and cannot be: {error}{hint}"
             ) from None
 
-    async def pages(self, choice: Choice, limit: int | None) -> AsyncGenerator[list[DeadLetter], None]:
+    async def pages(
+        self, is_chosen: LetterFilter, limit: int | None
+    ) -> AsyncGenerator[list[DeadLetter], None]:
         """Yields the chosen letters, a page at a time. Close it, so that what it holds is let go."""
         try:
             # Only as many as are there now: copies, and letters that die again, join the queue behind them.
@@ -206,7 +208,7 @@ class Reading:
                 unread -= len(more)
                 letters = [read_letter(delivery) for delivery in deliveries]
                 self._held.update(zip(deliveries, letters, strict=True))
-                chosen = [letter for letter in letters if choice(letter)][:wanted]
+                chosen = [letter for letter in letters if is_chosen(letter)][:wanted]
                 wanted, deliveries = wanted - len(chosen), []
                 yield chosen
                 await self._keep_held()

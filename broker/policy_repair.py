@@ -9,7 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from . import topology
-from .dead_letters import DELIVERIES_HEADER, DeadLetter, Reading, replay_of
+from .dead_letters import DELIVERIES_HEADER, DeadLetter, LetterScan, replay_of
 from .transport import Delivery, Outgoing, Session, acknowledge
 
 # A full quorum queue takes publishes again once it is down to four fifths.
@@ -83,11 +83,11 @@ class Rescuer:
         # A purge can hide growth, hence the search once in a while.
         if not depth.ready or (self._others_letters <= before and seconds < _SEARCH_ANYWAY_SECONDS):
             return 0
-        began, reading, count = time.monotonic(), Reading(self._session), 0
-        await reading.check_can_keep()
-        async with contextlib.aclosing(reading.pages(_is_rescued, None)) as pages:
+        began, scan, count = time.monotonic(), LetterScan(self._session), 0
+        await scan.check_can_keep()
+        async with contextlib.aclosing(scan.pages(_is_rescued, None)) as pages:
             async for page in pages:
-                count += (await reading.replay(page, _sent_back)).count(None)
+                count += (await scan.replay(page, _sent_back)).count(None)
         self._others_letters -= count
         self._search_time = time.monotonic()
         self._pause_seconds = (self._search_time - began) * _SEARCH_PAUSE_FACTOR

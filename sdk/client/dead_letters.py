@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 
 from ...broker import topology
-from ...broker.dead_letters import Choice, DeadLetter, Reading
+from ...broker.dead_letters import DeadLetter, LetterFilter, LetterScan
 from ...broker.transport import BrokerError, Forbidden, Session, Transport
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult, KeptLetter, Letter
 
@@ -44,11 +44,11 @@ async def _work(session: Session, request: DeadLetterRequest) -> DeadLetterResul
     result, counts, listed_bytes = DeadLetterResult(), Counter[str](), 0
     # One more than is listed tells whether there are more.
     limit = request.limit and request.limit + (request.type == "list")
-    reading = Reading(session)
+    scan = LetterScan(session)
     # A purge of everything publishes nothing, so it also works while a disk alarm blocks publishers.
     if request != DeadLetterRequest(type="purge"):
-        await reading.check_can_keep()
-    async with contextlib.aclosing(reading.pages(_choice(request), limit)) as pages:
+        await scan.check_can_keep()
+    async with contextlib.aclosing(scan.pages(_letter_filter(request), limit)) as pages:
         async for page in pages:
             match request.type:
                 case "list":
@@ -61,18 +61,18 @@ async def _work(session: Session, request: DeadLetterRequest) -> DeadLetterResul
                 case "survey":
                     counts.update(letter.id for letter in page)
                 case "replay":
-                    problems = await reading.replay(page)
+                    problems = await scan.replay(page)
                     result.count += problems.count(None)
                     outcomes = zip(page, problems, strict=True)
                     result.kept += [KeptLetter(letter.id, why) for letter, why in outcomes if why]
                 case "purge":
-                    reading.remove(page)
+                    scan.remove(page)
                     result.count += len(page)
     result.counts = dict(counts)
     return result
 
 
-def _choice(request: DeadLetterRequest) -> Choice:
+def _letter_filter(request: DeadLetterRequest) -> LetterFilter:
     ids, text, left = set(request.ids or ()), (request.match or "").casefold(), Counter(request.among)
 
     def chooses(letter: DeadLetter) -> bool:
