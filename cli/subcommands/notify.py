@@ -1,15 +1,13 @@
 """`dueline notify`: forwards alarms to chat, e-mail, pagers and webhooks."""
 
-import logging
 from typing import Annotated
 
 import typer
 
 from ...broker.amqp.session import AmqpTransport
 from ...node.process import run_until_signalled
-from ...runners.notifier.consumer import AlarmConsumer
-from ...runners.notifier.spool import AlarmSpool, spool_directory
-from ...runners.notifier.targets import open_targets
+from ...runners.notifier.consumer import forward_alarms
+from ...runners.notifier.targets import hide_library_logs, open_targets
 from ..connection import BrokerOption, broker_url
 from ..failures import reported_failures
 from ..logs import configure_logging
@@ -28,11 +26,7 @@ def notify(
 ) -> None:
     """Forward deadline alarms, warnings and all-clears to every URL, until stopped."""
     configure_logging()
-    # Apprise and the libraries under it log URLs, tokens included.
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(logging.Filter("dueline"))
+    hide_library_logs()
     with reported_failures():
         targets = open_targets(urls)
-        transport = AmqpTransport(broker_url(broker))
-        spool = AlarmSpool(spool_directory(), transport.location)
-        run_until_signalled(AlarmConsumer(transport, targets, spool).run())
+        run_until_signalled(forward_alarms(AmqpTransport(broker_url(broker)), targets))

@@ -16,7 +16,7 @@ from ...messages.values import unpack_value
 from ...rules.runs.effects import Transition
 from ...rules.runs.model import Run
 from ...rules.runs.notices import MISS_EXPLANATIONS
-from ...runners.notifier.text import read_alarm
+from ...runners.notifier.alarm_text import read_alarm
 
 _STYLES = {
     "running": "cyan",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import structlog
 
 from ...broker import topology
+from ...broker.amqp.session import AmqpTransport
 from ...broker.reconnect import keep_trying
 from ...broker.transport import (
     BrokerError,
@@ -20,10 +21,10 @@ from ...broker.transport import (
     acknowledge,
 )
 from ...sdk.connection import NO_NODE_YET, POLL_SECONDS, Trouble
-from .delivery import TargetDelivery
-from .spool import AlarmSpool
+from .alarm_text import Alarm, read_alarm
+from .spool import AlarmSpool, spool_directory
+from .target_sender import TargetSender
 from .targets import AlarmTarget
-from .text import Alarm, read_alarm
 
 # How far a working target can get ahead of a dead one.
 _PREFETCH = 1_000
@@ -35,6 +36,11 @@ _LONGEST_RECONNECT_SECONDS = 2.0
 _CONFIRM_SECONDS = 10.0
 
 log = structlog.get_logger()
+
+
+async def forward_alarms(transport: AmqpTransport, targets: Sequence[AlarmTarget]) -> None:
+    """Runs `dueline notify` until it is cancelled."""
+    await AlarmConsumer(transport, targets, AlarmSpool(spool_directory(), transport.location)).run()
 
 
 class AlarmConsumer:
@@ -51,23 +57,23 @@ class AlarmConsumer:
         # An alarm stays here when it is given back, since the broker may drop it and not hand it out again.
         self._held: dict[bytes, Alarm] = spool.load() if spool else {}
         self._deliveries: dict[bytes, list[Delivery]] = {}
-        self._couriers = [TargetDelivery(target, self._held, self._settle) for target in targets]
+        self._senders = [TargetSender(target, self._held, self._settle) for target in targets]
         self._unreadable: asyncio.Queue[Outgoing] = asyncio.Queue()
         self._trouble = Trouble()
         self._has_subscribed = False
 
     async def run(self) -> None:
-        """Until it is cancelled. Raises BrokerRefusal if the broker turns it away at the outset."""
-        duties = [asyncio.create_task(courier.run()) for courier in self._couriers]
+        """Forwards alarms until it is cancelled. Raises BrokerRefusal if it is refused at the outset."""
+        tasks = [asyncio.create_task(sender.run()) for sender in self._senders]
         consuming = keep_trying(self._connect_and_consume, self._should_reconnect, _LONGEST_RECONNECT_SECONDS)
-        duties.append(asyncio.create_task(consuming))
+        tasks.append(asyncio.create_task(consuming))
         try:
-            done, _ = await asyncio.wait(duties, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            for duty in duties:
-                duty.cancel()
-            await asyncio.wait(duties)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
     async def _connect_and_consume(self) -> None:
         session = await self._transport.connect("dueline notify")
@@ -85,9 +91,9 @@ class AlarmConsumer:
         return True
 
     async def _consume(self, session: Session) -> None:
-        """Raises BrokerError when the session ends."""
+        """Takes alarms until the session ends, and then raises BrokerError."""
         ended = asyncio.create_task(session.ended())
-        burying = asyncio.create_task(self._bury_unreadable(session))
+        dead_lettering = asyncio.create_task(self._publish_dead_letters(session))
         try:
             while not ended.done():
                 self._deliveries.clear()
@@ -95,7 +101,7 @@ class AlarmConsumer:
                     await asyncio.wait([ended], timeout=POLL_SECONDS)
                     continue
                 if self._trouble.text or not self._has_subscribed:
-                    log.info("forwarding_alarms", targets=len(self._couriers))
+                    log.info("forwarding_alarms", targets=len(self._senders))
                 self._trouble.clear()
                 self._has_subscribed = True
                 await asyncio.wait([ended], timeout=self._hold_seconds)
@@ -103,7 +109,7 @@ class AlarmConsumer:
             raise BrokerError(ended.result())
         finally:
             ended.cancel()
-            burying.cancel()
+            dead_lettering.cancel()
 
     async def _subscribe(self, session: Session) -> Subscription | None:
         if len(self._held) >= _MAX_HELD:
@@ -126,18 +132,22 @@ class AlarmConsumer:
         self._settle(digest)
         if self._spool and digest in self._held:
             self._spool.add(digest, alarm)
-        for courier in self._couriers:
-            courier.wake.set()
+        for sender in self._senders:
+            sender.wake.set()
 
     def _settle(self, digest: bytes) -> None:
-        if digest in self._held and all(courier.has_delivered(digest) for courier in self._couriers):
+        """Acknowledges and forgets the alarm if every target has it."""
+        if digest in self._held and all(sender.has_delivered(digest) for sender in self._senders):
             del self._held[digest]
             acknowledge(self._deliveries.pop(digest, ()))
             if self._spool:
                 self._spool.remove(digest)
 
     def _set_aside(self, delivery: Delivery, problem: str) -> None:
-        """Acknowledged first: a user who may not publish would otherwise meet it again at every reconnect."""
+        """Makes an unreadable message a dead letter.
+
+        It acknowledges first: a user who may not publish would otherwise meet it again at every reconnect.
+        """
         log.error("unreadable_alarm", problem=problem, beginning=repr(delivery.body[:200]))
         acknowledge([delivery])
         headers = {topology.ERROR_HEADER: problem[:1_000], topology.ORIGIN_HEADER: topology.ALERTS_QUEUE}
@@ -147,6 +157,6 @@ class AlarmConsumer:
             )
         )
 
-    async def _bury_unreadable(self, session: Session) -> None:
+    async def _publish_dead_letters(self, session: Session) -> None:
         while True:
             await session.publish([await self._unreadable.get()], _CONFIRM_SECONDS)

@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 import structlog
 
-from .text import Alarm
+from .alarm_text import Alarm
 
 log = structlog.get_logger()
 

@@ -1,7 +1,8 @@
-"""The places that alarms go to. Any part of a URL may be a secret, so no name or error here shows one."""
+"""Sends an alarm through Apprise or a webhook. A URL may be secret, so no name or error here shows one."""
 
 import base64
 import functools
+import logging
 import re
 import urllib.request
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ import msgspec
 
 from ...messages.errors import Refusal
 from ...sdk.client.http import network_cause, tls_context
-from .text import Alarm
+from .alarm_text import Alarm
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -24,7 +25,7 @@ _MENTION = re.compile(r"[!@](?=everyone|here|channel|[^\s>|]*[>|])")
 
 
 class Undelivered(Exception):
-    """Its text is safe to log."""
+    """A target did not take an alarm. The text is safe to log."""
 
 
 class AlarmTarget(NamedTuple):
@@ -32,7 +33,14 @@ class AlarmTarget(NamedTuple):
     send: Callable[[Alarm], None]  # blocks, and raises Undelivered
 
 
+def hide_library_logs() -> None:
+    """Lets only Dueline's logs through, since Apprise and its libraries log URLs, tokens included."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(logging.Filter("dueline"))
+
+
 def open_targets(urls: Sequence[str]) -> list[AlarmTarget]:
+    """Returns a target for each distinct URL. Raises Refusal with the numbers of any bad ones."""
     try:
         from apprise import Apprise
     except ImportError:
@@ -69,7 +77,7 @@ def _send_through_apprise(service: "NotifyBase", alarm: Alarm) -> None:
 
 
 def _webhook(url: str) -> tuple[str, dict[str, str]]:
-    """The address and the headers. Raises ValueError."""
+    """Returns a webhook's address and headers, or raises ValueError."""
     parts = urlsplit(url)
     is_plain = re.fullmatch(r"[!-~]+", url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not is_plain:

@@ -1,4 +1,4 @@
-"""The events that `ping` and `step` send. Each carries the time when it happened, so it may arrive late."""
+"""Sends the events of `ping` and `step`. Each carries the time when it happened, so it may arrive late."""
 
 import asyncio
 import os
@@ -22,6 +22,8 @@ _ASK_AGAIN_SECONDS = 30.0
 
 
 def report_step(job: Job, transport: Callable[[], Transport | Endpoint], name: str) -> None:
+    """Reports the step's start and then its end, and records in `job` how far that got."""
+
     async def report() -> None:
         step = {"type": "step", "step": check_name(name, "step")}
         started = {**step, **_enclosing_run(), "status": "started", "time": job.start_time}
@@ -46,6 +48,7 @@ def report_run(
     beat_seconds: float,
     id_file: Path | None,
 ) -> None:
+    """Reports the run's start, heartbeats and end, and records in `job` how far that got."""
     try:
         watched = _WatchedRun(job, check_namespace(namespace), check_name(name), id_file)
         asyncio.run(watched.report(transport(), beat_seconds))
@@ -68,7 +71,7 @@ class _WatchedRun:
         ended.add_done_callback(lambda _: self._wake.set())
         async with EventSender(transport, _noting_in(job)) as sender:
             if job.start_time is not None:
-                await self._announce(sender, beat_seconds)
+                await self._report_start(sender, beat_seconds)
                 while job.run_id and not ended.done():
                     # The answer is not asked for: Dueline only watches this job, and never stops it.
                     await sender.send({"type": "heartbeat", "run_id": job.run_id, "time": time.time()})
@@ -80,10 +83,13 @@ class _WatchedRun:
             await sender.send(self._completion(ending), None if job.run_id else self._take_reply)
             job.is_queued, job.problem = True, None
             if job.run_id is None:
-                await self._await_verdict(sender)
+                await self._await_answer(sender)
 
-    async def _announce(self, sender: EventSender, look_seconds: float) -> None:
-        """No heartbeat goes before the run is known: it would be taken for the start of a later due time."""
+    async def _report_start(self, sender: EventSender, poll_seconds: float) -> None:
+        """Sends `started` until a node answers or the job ends.
+
+        No heartbeat goes before the run is known: it would be taken for the start of a later due time.
+        """
         ask_time = 0.0
         while not self._is_answered:
             if time.monotonic() >= ask_time or sender.has_lost_reply:
@@ -91,14 +97,14 @@ class _WatchedRun:
                 await sender.send(started, self._take_reply)
                 ask_time = time.monotonic() + _ASK_AGAIN_SECONDS
             if not self._job.ended.done():
-                await wait_to_wake(self._wake, look_seconds)
+                await wait_to_wake(self._wake, poll_seconds)
             if self._job.ended.done():
                 return
 
-    async def _await_verdict(self, sender: EventSender) -> None:
+    async def _await_answer(self, sender: EventSender) -> None:
         self._job.problem = "no node has answered yet"
-        is_heard = self._is_answered or await sender.has_listener()
-        if not is_heard and not self._is_answered:
+        may_answer = self._is_answered or await sender.has_listener()
+        if not may_answer and not self._is_answered:
             self._job.problem = "no Dueline node is running"
             return
         while not self._is_answered:
@@ -146,7 +152,7 @@ class _WatchedRun:
 
 
 def _enclosing_run() -> dict[str, object]:
-    """The run that `dueline worker` or `dueline ping` has put in the environment."""
+    """Returns the address of the run that `dueline worker` or `dueline ping` put in the environment."""
     variables = os.environ
     if run_id := variables.get("DUELINE_RUN_ID"):
         try_number = variables.get("DUELINE_RUN_TRY_NUMBER") or "1"
@@ -154,8 +160,8 @@ def _enclosing_run() -> dict[str, object]:
             raise Refusal(f"DUELINE_RUN_TRY_NUMBER: expected a number, got {quoted(try_number)}")
         return {"run_id": run_id, "try_number": int(try_number)}
     with suppress(KeyError, OSError, ValueError):
-        if (sender := Path(variables[RUN_ID_FILE_VARIABLE]).read_text(encoding="utf-8")).endswith("\n"):
-            return {"run_id": sender[:-1]}
+        if (line := Path(variables[RUN_ID_FILE_VARIABLE]).read_text(encoding="utf-8")).endswith("\n"):
+            return {"run_id": line[:-1]}
     if schedule := variables.get("DUELINE_RUN_SCHEDULE"):
         namespace = variables.get("DUELINE_RUN_NAMESPACE") or DEFAULT_NAMESPACE
         return {"namespace": check_namespace(namespace), "schedule": check_name(schedule)}

@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry
 from dueline.broker.amqp.session import AmqpTransport
 from dueline.messages.replies import failure, success
 from dueline.queries.dashboard import Reader
-from dueline.runners.notifier.text import read_alarm
+from dueline.runners.notifier.alarm_text import read_alarm
 from dueline.sdk import (
     AsyncClient,
     Client,

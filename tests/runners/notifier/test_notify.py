@@ -11,9 +11,9 @@ import pytest
 from dueline.broker import topology
 from dueline.broker.amqp.session import AmqpTransport
 from dueline.messages.errors import Refusal
+from dueline.runners.notifier.alarm_text import Alarm
 from dueline.runners.notifier.consumer import AlarmConsumer
 from dueline.runners.notifier.targets import Undelivered, open_targets
-from dueline.runners.notifier.text import Alarm
 from dueline.sdk import Client
 from tests.cli.helpers import finish, run, started
 from tests.runners.notifier.webhook import Webhook

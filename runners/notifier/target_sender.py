@@ -1,4 +1,4 @@
-"""Takes alarms to one target, at that target's own pace."""
+"""Sends alarms to one target, at that target's own pace."""
 
 import asyncio
 from collections import Counter, OrderedDict
@@ -9,18 +9,18 @@ import structlog
 
 from ...broker.reconnect import keep_trying
 from ...sdk.loops import wait_to_wake
+from .alarm_text import Alarm
 from .targets import AlarmTarget, Undelivered
-from .text import Alarm
 
 _LONGEST_DELAY_SECONDS = 30.0
-_TRIES_IN_A_TURN = 3
+_TRIES_IN_A_ROW = 3
 _MAX_REMEMBERED = 20_000
 
 log = structlog.get_logger()
 
 
-class TargetDelivery:
-    """`held` has the alarms that await acknowledgement, oldest first, each under a digest of its message."""
+class TargetSender:
+    """Sends a target the alarms of `held`, which has them oldest first, under their messages' digests."""
 
     def __init__(
         self, target: AlarmTarget, held: Mapping[bytes, Alarm], on_delivery: Callable[[bytes], None]
@@ -47,12 +47,12 @@ class TargetDelivery:
                 )
 
     def _next(self) -> bytes | None:
-        """The oldest, but one that keeps failing gives others a turn: the target may refuse only that one."""
+        """Picks the oldest alarm, but passes over one that keeps failing: the target may refuse only it."""
         first_of_each: dict[tuple[str, ...], bytes] = {}
         for digest, alarm in self._held.items():
             if digest not in self._delivered:
                 first_of_each.setdefault(alarm.about, digest)
-        return min(first_of_each.values(), key=lambda d: self._failures[d] // _TRIES_IN_A_TURN, default=None)
+        return min(first_of_each.values(), key=lambda d: self._failures[d] // _TRIES_IN_A_ROW, default=None)
 
     async def _deliver_next(self, thread: ThreadPoolExecutor) -> None:
         """Waits for an alarm, and sends it once. Raises Undelivered."""
