@@ -102,6 +102,8 @@ class Stage:
     def step_clock(self, seconds: float) -> None:
         self._latest_reading = self.latest_reading
         self.retaken_times.clear()
+        for queue in self.broker.queues.values():
+            queue.follow_clock(seconds)
         self.clock.now += seconds
         self.clock_offset += seconds
         self._greatest_offset = max(self._greatest_offset, self.clock_offset)

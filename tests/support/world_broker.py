@@ -71,6 +71,10 @@ class VirtualQueue:
     def purge(self) -> None:
         self.entries.clear()
 
+    def follow_clock(self, seconds: float) -> None:
+        """Keeps each delay its length while the clock jumps by `seconds`."""
+        self.entries[:] = [each._replace(ready_time=each.ready_time + seconds) for each in self.entries]
+
     def __len__(self) -> int:
         return len(self.entries)
 
