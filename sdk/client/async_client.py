@@ -59,8 +59,8 @@ class AsyncClient:
         namespace: str = DEFAULT_NAMESPACE,
         timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
-        requester = Requester(endpoint_for(client_address(broker, server, token)), timeout_seconds)
-        self._sender = Sender(requester, namespace)
+        self._endpoint = endpoint_for(client_address(broker, server, token))
+        self._sender = Sender(Requester(self._endpoint, timeout_seconds), namespace)
 
     async def __aenter__(self) -> Self:
         return self
@@ -69,7 +69,7 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        await self._sender.close()
+        await self._endpoint.close()
 
     async def put_schedule(
         self,

@@ -23,11 +23,10 @@ from .retries import Requester
 Item = TypeVar("Item")
 
 _LISTS_AT_ONCE = 4
-
+_PLAIN_TYPES = (str, int, float, bool)
 
 # A datetime, a date, RFC 3339 text or Unix seconds.
 TimeLike = date | str | float
-_PLAIN_TYPES = (str, int, float, bool)
 
 
 class ChangeOptions(TypedDict, total=False):
@@ -55,9 +54,6 @@ class Sender:
     def __init__(self, requester: Requester, namespace: str) -> None:
         self._requester = requester
         self._namespace = namespace
-
-    async def close(self) -> None:
-        await self._requester.close()
 
     async def change(self, kind: str, options: ChangeOptions, **fields: object) -> Any:
         _check_keywords(kind, options, ChangeOptions.__optional_keys__)

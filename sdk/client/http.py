@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-from typing import NamedTuple
 
 import httpx
 import msgspec
@@ -19,12 +18,6 @@ from .endpoint import Endpoint, PendingReply, Request
 _NOT_READY = (502, 503, 504)
 _DEAD_LETTER_SECONDS = 120.0
 _MAX_RESPONSE_BYTES = 32 * 1024 * 1024
-
-
-class _Response(NamedTuple):
-    status: int
-    content_type: str
-    body: bytes
 
 
 class HttpEndpoint(Endpoint):
@@ -48,12 +41,12 @@ class HttpEndpoint(Endpoint):
     async def send(self, request: Request, timeout_seconds: float) -> PendingReply:
         content_type = CONTENT_TYPES[request.encoding]
         response = await self._post(request.inbox, content_type, request.body, timeout_seconds)
-        if response.status in _NOT_READY:
+        if response.status_code in _NOT_READY:
             raise BrokerError(self._complaint(response))
-        if response.status in (401, 403) or response.content_type != content_type:
+        if response.status_code in (401, 403) or response.headers["content-type"] != content_type:
             raise BrokerRefusal(self._complaint(response))
         reply = PendingReply()
-        reply.set_result(response.body)
+        reply.set_result(response.content)
         return reply
 
     async def has_listener(self) -> bool:
@@ -63,38 +56,39 @@ class HttpEndpoint(Endpoint):
         body = encode(request, "msgpack")
         response = await self._post("dead-letters", CONTENT_TYPES["msgpack"], body, _DEAD_LETTER_SECONDS)
         try:
-            return msgspec.msgpack.decode(response.body, type=DeadLetterReply).result
+            return msgspec.msgpack.decode(response.content, type=DeadLetterReply).result
         except msgspec.DecodeError:
             raise BrokerError(self._complaint(response)) from None
 
     async def close(self) -> None:
         pass
 
-    async def _post(self, route: str, content_type: str, body: bytes, timeout_seconds: float) -> _Response:
+    async def _post(self, route: str, content_type: str, body: bytes, seconds: float) -> httpx.Response:
         headers, received = {**self._headers, "content-type": content_type}, bytearray()
         try:
             request = httpx.Request("POST", str(self._url / "api" / route), headers=headers, content=body)
             # A bare transport logs no URL, and follows no proxy or redirect that could leak the token.
-            async with httpx.AsyncHTTPTransport(self._tls) as transport, asyncio.timeout(timeout_seconds):
+            async with httpx.AsyncHTTPTransport(self._tls) as transport, asyncio.timeout(seconds):
                 response = await transport.handle_async_request(request)
                 async for chunk in response.aiter_raw():
                     received += chunk
                     if len(received) > _MAX_RESPONSE_BYTES:
                         raise ConnectionError("the response is larger than any reply")
         except TimeoutError:
-            raise BrokerError(f"{self._origin} did not answer within {timeout_seconds:g} s") from None
+            raise BrokerError(f"{self._origin} did not answer within {seconds:g} s") from None
         except (httpx.TransportError, httpx.InvalidURL, OSError) as error:
             cause = network_cause(error)
             text = "the connection was refused" if isinstance(cause, ConnectionRefusedError) else str(cause)
             raise BrokerError(f"cannot reach {self._origin}: {text or type(cause).__name__}") from None
-        return _Response(response.status_code, response.headers.get("content-type", ""), bytes(received))
+        kept = {"content-type": response.headers.get("content-type", "").encode()}
+        return httpx.Response(response.status_code, headers=kept, content=bytes(received))
 
-    def _complaint(self, response: _Response) -> str:
+    def _complaint(self, response: httpx.Response) -> str:
         try:
-            error = decode(response.body, encoding_of(response.content_type))["error"]
+            error = decode(response.content, encoding_of(response.headers["content-type"]))["error"]
             text = printable(str(error["message"]))
         except (Refusal, msgspec.DecodeError, LookupError, TypeError):
-            text = f"the answer, with status {response.status}, is not a Dueline node's"
+            text = f"the answer, with status {response.status_code}, is not a Dueline node's"
         return f"{self._origin}: {text}"
 
 

@@ -40,9 +40,6 @@ class Requester:
         silence = Reply(error=ReplyError("unavailable", f"no answer in {self._timeout_seconds:g} s: {cause}"))
         return [replies.get(position, silence) for position in range(len(commands))]
 
-    async def close(self) -> None:
-        await self._endpoint.close()
-
     async def _settle(self, commands: dict[int, bytes], replies: dict[int, Reply]) -> None:
         """Fills `replies`, and repeats each command until its reply is final."""
 
