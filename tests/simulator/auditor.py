@@ -40,7 +40,7 @@ class Auditor:
         self._started: set[str] = set()
         self._confirmed: set[tuple[str, int]] = set()
         self._detected: dict[tuple[object, ...], float] = {}
-        # The latest that the clock had ever read when each era began, by schedule and revision.
+        # The latest that the clock had ever read when each revision began, by schedule and revision.
         self.latest_readings: dict[tuple[str, int], float] = {}
         # What the metrics should show: each outcome as it was first recorded, unless a crash came between.
         self.countable: Counter[tuple[str, ...]] = Counter()

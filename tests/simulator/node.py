@@ -124,7 +124,7 @@ class SimulatedNode(LeasedNode):
         stage.note(
             "node wakes" if current.issuperset(self.fences.values()) else "stale owner wakes", self.name
         )
-        # Its actors may run for a while before its lease keeper does, and may not have seen the gap.
+        # Its actors may run for a while before its lease loop does, and may not have seen the gap.
         delay = stage.random.choice((0, 0.25, 1))
         self._no_tick_before = stage.steady_time + delay
         stage.after(delay, self.look)
@@ -137,7 +137,7 @@ class SimulatedNode(LeasedNode):
     # Sessions, the lease and the clock.
 
     def look(self) -> None:
-        """Does one round of the lease keeper."""
+        """Does one round of the lease loop."""
         stage = self._stage
         if not self.has_process or self.is_frozen or stage.steady_time < self._no_tick_before:
             return

@@ -1,4 +1,4 @@
-"""Virtual nodes that get their shards through the real `Leaseholder`."""
+"""Virtual nodes that get their shards through the real `ShardBalancer`."""
 
 from dueline.node.shard_balancer import TICK_SECONDS, ShardBalancer
 from tests.support.world import World
@@ -41,7 +41,7 @@ class LeasedNode(VirtualNode):
         self._silent_since, self._is_dropped = None, False
 
     def tick(self, steady_time: float) -> None:
-        """One round of the lease keeper."""
+        """One round of the lease loop."""
         moves = self.balancer.tick(dict(self.fences), steady_time)
         for shard in moves.lost:
             self.lose(shard)
