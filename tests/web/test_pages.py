@@ -150,7 +150,8 @@ def test_compliance_agrees_with_the_report(page, node):
     expect(page.locator("#compliance")).to_have_text(figures)
     expect(page.locator(".chart circle")).to_have_count(group["due"])
     expect(page.locator(".chart rect")).to_have_count(group["breached"])
-    expect(page.get_by_role("region", name="Violations").locator("tbody tr")).to_have_count(group["breached"])
+    violations = page.get_by_role("region", name="Violations", exact=True)
+    expect(violations.locator("tbody tr")).to_have_count(group["breached"])
 
 
 def test_search_and_paging(page, client, namespace):
