@@ -70,6 +70,7 @@ class MemoryQueue:
         # The session that an exclusive queue belongs to.
         self.owner = owner
         self._ready: list[_Entry] = []
+        self._ready_bytes = 0
         self._places = itertools.count()
         self._consumers: deque[MemorySubscription] = deque()
         self._is_dispatch_due = False
@@ -80,18 +81,21 @@ class MemoryQueue:
 
     def offer(self, message: Outgoing) -> bool:
         """Adds a message, or returns False if the queue is full and rejects publishes."""
-        max_length = self.arguments.get("x-max-length")
-        is_full = isinstance(max_length, int) and len(self._ready) >= max_length
+        sizes = {"x-max-length": len(self._ready), "x-max-length-bytes": self._ready_bytes}
+        is_full = any(
+            size >= int(self.arguments[key]) for key, size in sizes.items() if key in self.arguments
+        )
         if is_full and self.arguments.get("x-overflow") == "reject-publish":
             return False
         self.put_back([(next(self._places), message)])
         if is_full:
-            heapq.heappop(self._ready)
+            self._take_first()
         return True
 
     def put_back(self, entries: Iterable[_Entry]) -> None:
         for entry in entries:
             heapq.heappush(self._ready, entry)
+            self._ready_bytes += len(entry[1].body)
         self.dispatch_soon()
 
     def add_consumer(self, consumer: "MemorySubscription") -> None:
@@ -103,7 +107,12 @@ class MemoryQueue:
             self._consumers.remove(consumer)
 
     def deliver_first(self, consumer: "MemorySubscription") -> None:
-        consumer.deliver(heapq.heappop(self._ready))
+        consumer.deliver(self._take_first())
+
+    def _take_first(self) -> _Entry:
+        entry = heapq.heappop(self._ready)
+        self._ready_bytes -= len(entry[1].body)
+        return entry
 
     def dispatch_soon(self) -> None:
         """Delivers later, since a real broker never calls a receiver from within a publish or an ack."""

@@ -10,6 +10,7 @@ EVENTS = "dueline.events"
 STARTS = "dueline.starts"
 CONTROL = "dueline.control"
 NOTICES = "dueline.notices"
+LOGS = "dueline.logs"
 # The default exchange, which routes to the queue that the routing key names.
 DIRECT = ""
 
@@ -22,6 +23,7 @@ ALERTS_QUEUE = "dueline.alerts"
 RECENT_QUEUE = "dueline.recent"
 OWNER_QUEUE = "dueline.owner"
 CELERY_QUEUE = "dueline.celery"
+LOGS_QUEUE = "dueline.logs"
 # Notices whose routing key begins with this go to `dueline.alerts`.
 ALERT_PREFIX = "sla."
 
@@ -61,6 +63,13 @@ _DEAD_LETTERED: dict[str, str | int] = {
     "x-dead-letter-exchange": DIRECT,
     "x-dead-letter-routing-key": DEAD_QUEUE,
     "x-dead-letter-strategy": "at-least-once",
+    "x-overflow": "reject-publish",
+}
+# Classic, since all quorum queues of a broker share one write-ahead log, where a flood would delay starts.
+_LOGS: dict[str, str | int] = {
+    "x-queue-type": "classic",
+    "x-max-length": 100_000,
+    "x-max-length-bytes": 128 * 1024 * 1024,
     "x-overflow": "reject-publish",
 }
 
@@ -109,7 +118,9 @@ def carries_only_hints(queue: str) -> bool:
 def takes_replies(queue: str) -> bool:
     """Says whether `reply_to` may name the queue. It must not lend an outsider the node's permissions."""
     own = (GATEWAY_QUEUE, CALLBACK_QUEUE, DEAD_QUEUE, ALERTS_QUEUE, RECENT_QUEUE, OWNER_QUEUE, CELERY_QUEUE)
-    return not (queue in own or queue.startswith(work_queue("")) or carries_only_batches(queue))
+    return not (
+        queue in (*own, LOGS_QUEUE) or queue.startswith(work_queue("")) or carries_only_batches(queue)
+    )
 
 
 class ForeignVirtualHost(BrokerRefusal):
@@ -161,6 +172,13 @@ async def declare_event_inbox(session: Session) -> None:
     await session.declare_exchange(EVENTS, _EXCHANGES[EVENTS])
     await session.declare_queue(CALLBACK_QUEUE, _DEAD_LETTERED)
     await session.bind(CALLBACK_QUEUE, EVENTS)
+
+
+async def declare_log_inbox(session: Session) -> None:
+    """Declares the way in for logs. It is not in `declare_shared`, since a node must work on without it."""
+    await session.declare_exchange(LOGS, "fanout")
+    await session.declare_queue(LOGS_QUEUE, _LOGS)
+    await session.bind(LOGS_QUEUE, LOGS)
 
 
 async def declare_work_queue(session: Session, queue: str) -> None:
