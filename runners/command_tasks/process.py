@@ -57,7 +57,7 @@ class CommandProcess:
             seconds = min(2 * seconds, _LONGEST_POLL_SECONDS)
 
     def finish(self) -> str:
-        """Returns the end of what the command wrote to its standard output and error."""
+        """Returns the last lines that the command wrote to its standard output and error."""
         self._is_finished = True
         return self._thread.submit(self._read_the_rest()).result()
 
@@ -67,7 +67,7 @@ class CommandProcess:
         while left > 0 and (count := self._read()):
             left -= count
         self._thread.loop.remove_reader(self._descriptor)
-        return self._tail.decode(errors="replace")
+        return last_lines(self._tail.decode(errors="replace"), _TAIL_BYTES)
 
     def _read(self) -> int:
         try:
@@ -76,12 +76,23 @@ class CommandProcess:
             return 0
         if not chunk:
             self._thread.loop.remove_reader(self._descriptor)
-        self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
+        self._tail = (self._tail + chunk)[-2 * _TAIL_BYTES :]  # more, to see where the first line begins
         return len(chunk)
 
     def _signal(self, number: int, asked_time: float) -> None:
         if not self._is_finished:  # or its id may be another process's by now
             signal_tree(self._process.pid, number, asked_time)
+
+
+def last_lines(text: str, max_bytes: int) -> str:
+    """Returns the whole lines at the end that fit. If the last is too long, returns "…" and its end."""
+    data = text.encode()
+    if len(data) <= max_bytes:
+        return text
+    lines = b"".join(data[-max_bytes - 1 :].splitlines(keepends=True)[1:])
+    if lines.strip():
+        return lines.decode()
+    return "…" + data[len("…".encode()) - max_bytes :].decode(errors="ignore")
 
 
 _threads: list[LoopThread] = []

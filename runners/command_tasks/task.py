@@ -10,11 +10,12 @@ from ...sdk import Cancelled, Context, TaskFailed
 from ...sdk.connection import log
 from ...sdk.context import call_on_stop
 from ..exit_status import described_exit, shell_status
-from .process import CommandProcess
+from .process import CommandProcess, last_lines
 from .process_tree import Guard, kill_tree
 from .run_environment import run_environment
+from .spawn import spawn_guarded
 
-_ERROR_TAIL_CHARACTERS = 1_000
+_ERROR_TAIL_BYTES = 1_000
 # The machine is short of these for the moment, which is no fault of the command's.
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN)
 _SHORTAGE_WAIT_SECONDS = 1.0
@@ -25,8 +26,7 @@ _STARTING = threading.Semaphore(4)
 def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: Context) -> dict[str, object]:
     """Runs the command, and returns its exit code and last output. Raises TaskFailed or Cancelled."""
     with ExitStack() as stack:
-        process = stack.enter_context(_start(task, context, stack))
-        guard.watch(process.pid)  # at once, since the command outlives a worker that is killed before this
+        process = stack.enter_context(_start(task, guard, context, stack))
         command = CommandProcess(process, grace_seconds)
         try:
             call_on_stop(context, command.stop)
@@ -42,27 +42,19 @@ def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: 
     if command.was_stopped:
         raise Cancelled(result=result)
     if status != 0:
-        last_output = tail.strip()[-_ERROR_TAIL_CHARACTERS:]
+        last_output = last_lines(tail.strip(), _ERROR_TAIL_BYTES)
         raise TaskFailed(described_exit(status) + (f": {last_output}" if last_output else ""), result=result)
     return result
 
 
-def _start(task: CommandTask, context: Context, stack: ExitStack) -> subprocess.Popen[bytes]:
+def _start(task: CommandTask, guard: Guard, context: Context, stack: ExitStack) -> subprocess.Popen[bytes]:
     """Starts the command, waiting for as long as the machine has no process or descriptor to spare."""
     has_waited = False
     while True:
         try:
             with _STARTING, ExitStack() as files:
-                process = subprocess.Popen(
-                    task.command,
-                    shell=isinstance(task.command, str),
-                    cwd=task.cwd,
-                    env=files.enter_context(run_environment(context, task.env)),
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                )
+                environment = files.enter_context(run_environment(context, task.env))
+                process = spawn_guarded(task, environment, guard)
                 stack.push(files.pop_all())
                 return process
         except (OSError, ValueError) as error:

@@ -16,6 +16,7 @@ import pytest
 from dueline.definitions.schedule_file import CommandTask, load_schedule_file
 from dueline.messages.starts import Start
 from dueline.messages.values import unpack_value
+from dueline.runners.command_tasks.process import last_lines
 from dueline.runners.command_tasks.process_tree import Guard, kill_tree
 from dueline.runners.command_tasks.task import run_command
 from dueline.runners.command_tasks.worker import command_worker
@@ -106,8 +107,30 @@ def test_an_input_too_large_for_a_variable_is_in_a_file_for_the_length_of_the_ru
 def test_only_the_end_of_the_output_is_kept(command):
     output = run_task(command(r"yes | head -c 20000000; printf '\377the end'")).result["output"]
 
-    assert len(output) == 4096
-    assert output.endswith("y\ny\n\ufffdthe end")
+    assert output == "y\n" * 2043 + "\ufffdthe end"
+
+
+def test_the_result_and_the_error_hold_whole_lines(command):
+    outcome = run_task(command("seq -f 'line %g of the job' 5000; exit 1"))
+    lines = [f"line {number} of the job" for number in range(1, 5001)]
+
+    assert outcome.result["output"].splitlines() == lines[-195:]
+    assert outcome.error == "exited with status 1: " + "\n".join(lines[-47:])
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("one\ntwo\n", "one\ntwo\n"),
+        ("zero\none\ntwo\n", "one\ntwo\n"),
+        ("zero\nthree\ntwo\n", "two\n"),
+        ("10 %\r50 %\r99 %", "99 %"),
+        ("ééééééé", "…éé"),
+        ("a long line\n\n", "…ine\n\n"),
+    ],
+)
+def test_a_line_is_cut_only_if_it_is_the_last_and_does_not_fit(text, kept):
+    assert last_lines(text, 8) == kept
 
 
 @pytest.mark.parametrize(
@@ -127,6 +150,41 @@ def test_a_failure_names_the_exit_status_and_the_last_output(command, script, ex
 def test_a_command_that_cannot_start_says_what_is_missing(command, tmp_path):
     assert "could not be started" in run_task(command(("./nothing",))).error
     assert str(tmp_path / "gone") in run_task(command("true", cwd=tmp_path / "gone")).error
+    assert str(tmp_path / "gone") in run_task(command(("./job",), cwd=tmp_path / "gone")).error
+    (tmp_path / "job").touch()
+    assert "could not be started: [Errno 13] Permission denied" in run_task(command(("./job",))).error
+
+
+def test_a_list_gets_its_own_path_variables_of_any_name_and_no_input(command, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "job").symlink_to(sys.executable)
+    script = "import os; print(os.environ['app.mode'], os.path.samestat(os.fstat(0), os.stat(os.devnull)))"
+
+    outcome = run_task(command(("job", "-Sc", script), env={"PATH": "bin", "app.mode": "a b"}))
+
+    assert outcome.result["output"] == "a b True\n"
+
+
+KILLED_BEFORE_IT_TELLS_THE_GUARD = """
+import os, pathlib, signal
+from dueline.definitions.schedule_file import CommandTask
+from dueline.runners.command_tasks.spawn import spawn_guarded
+
+class Guard:
+    def watch(self, leader):
+        print(leader, flush=True)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+spawn_guarded(CommandTask(command=("touch", "ran"), cwd=pathlib.Path.cwd()), dict(os.environb), Guard())
+"""
+
+
+def test_a_command_never_runs_if_its_worker_dies_before_the_guard_knows_of_it(tmp_path):
+    script = [sys.executable, "-c", KILLED_BEFORE_IT_TELLS_THE_GUARD]
+    leader = int(subprocess.run(script, cwd=tmp_path, stdout=subprocess.PIPE).stdout)
+
+    until(lambda: not is_alive(leader))
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_command_waits_for_a_process_or_a_descriptor_to_be_free(command, monkeypatch):
