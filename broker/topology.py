@@ -41,6 +41,9 @@ REGULAR_PRIORITY = 5
 
 ERROR_HEADER = "x-dueline-error"
 ORIGIN_HEADER = "x-dueline-origin"
+# A command with this header also gets a message of this type from each node that is not ready.
+TROUBLE_HEADER = "x-dueline-trouble"
+TROUBLE_TYPE = "dueline.trouble"
 
 ShardedRole = Literal["generator", "invoker", "monitor"]
 SHARDED_ROLES: tuple[ShardedRole, ...] = ("generator", "invoker", "monitor")
@@ -98,6 +101,11 @@ def answers_queue(role: str, session_id: str) -> str:
 def probe_queue(session_id: str) -> str:
     """Returns the queue to which one node publishes to learn whether the broker takes publishes."""
     return f"dueline.probe.{session_id}"
+
+
+def trouble_queue(session_id: str) -> str:
+    """Returns the queue in which a node that is not ready gets a copy of each command."""
+    return f"dueline.trouble.{session_id}"
 
 
 def is_exclusive(queue: str) -> bool:

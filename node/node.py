@@ -14,6 +14,7 @@ from ..store.store import Store
 from .actor_system import ActorSystem
 from .lease_loop import ClockChanged, LeaseLoop
 from .settings import Settings
+from .trouble_replies import reply_while_troubled
 
 log = structlog.get_logger()
 
@@ -45,13 +46,15 @@ class Node:
         self.metrics.clock_trusted.set_function(lambda: self._lease_loop.clock.fault is None)
 
     def why_not_ready(self) -> str | None:
+        return self._trouble_for_clients() or (None if self.ready.is_set() else self._trouble)
+
+    def _trouble_for_clients(self) -> str | None:
+        """Returns why the node is not ready, unless it is starting, stopping or without its broker."""
         if trouble := self._lease_loop.trouble():
             return f"store: {trouble}"
         if fault := self._lease_loop.clock.fault:
             return f"clock: {fault}"
-        if self._actor_system is None or not self.ready.is_set():
-            return self._trouble
-        return self._actor_system.trouble()
+        return self._actor_system.trouble() if self._actor_system and self.ready.is_set() else None
 
     async def run(self) -> None:
         """Serves until cancelled. It outlasts a broker that is away, but not one that refuses it at first."""
@@ -60,10 +63,15 @@ class Node:
             while True:
                 await self._serve_one_session()
 
+        replying = asyncio.create_task(
+            reply_while_troubled(self.transport, self._settings.name, self._trouble_for_clients)
+        )
         try:
             await keep_trying(serve, self._may_pass, longest_seconds=1.0, first_seconds=0.4)
         finally:
             self._lease_loop.close()
+            replying.cancel()
+            await asyncio.wait([replying])
 
     def _may_pass(self, error: BaseException) -> bool:
         if not isinstance(error, BrokerError) or isinstance(error, ForeignVirtualHost):

@@ -1,12 +1,15 @@
 """Reaches Dueline through the broker: publishes requests, and takes replies from an exclusive queue."""
 
 import asyncio
+import math
+import time
 from weakref import WeakValueDictionary
 
 from ...broker import topology
 from ...broker.transport import BrokerError, Delivery, Forbidden, Outgoing, Transport
 from ...messages.codec import CONTENT_TYPES
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult
+from ...messages.scalars import printable
 from ..connection import NO_NODE_YET, Connection, NotSetUp, Role, connect
 from .dead_letters import handle_dead_letters
 from .endpoint import Endpoint, PendingReply, Request
@@ -28,6 +31,7 @@ class AmqpEndpoint(Endpoint):
         self._connecting = asyncio.Lock()
         self._awaited: WeakValueDictionary[str, PendingReply] = WeakValueDictionary()
         self._is_inbox_missing = False
+        self._trouble = (-math.inf, "")
 
     async def send(self, request: Request, timeout_seconds: float) -> PendingReply:
         correlation_id, reply = request.correlation_id, PendingReply()
@@ -41,6 +45,7 @@ class AmqpEndpoint(Endpoint):
             CONTENT_TYPES[request.encoding],
             correlation_id=correlation_id,
             reply_to=connection.queue if correlation_id else None,
+            headers={topology.TROUBLE_HEADER: 1} if request.asks_for_trouble else None,
         )
         [receipt] = await connection.session.publish([message], timeout_seconds)
         if receipt.outcome == "confirmed":
@@ -52,6 +57,10 @@ class AmqpEndpoint(Endpoint):
             error = connection.why_ended()  # the broker's reason says more than the receipt does
         self._is_inbox_missing |= isinstance(error, NotSetUp) and self._role == "worker"
         raise error
+
+    def trouble_since(self, steady_time: float) -> str | None:
+        heard_time, text = self._trouble
+        return text if heard_time >= steady_time else None
 
     async def has_listener(self) -> bool:
         try:
@@ -100,5 +109,7 @@ class AmqpEndpoint(Endpoint):
         return connection
 
     def _receive(self, delivery: Delivery) -> None:
-        if reply := self._awaited.pop(delivery.correlation_id or "", None):
+        if delivery.type == topology.TROUBLE_TYPE:
+            self._trouble = time.monotonic(), printable(delivery.body.decode(errors="replace"))
+        elif reply := self._awaited.pop(delivery.correlation_id or "", None):
             reply.set_result(delivery.body)

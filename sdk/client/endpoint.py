@@ -20,10 +20,15 @@ class Request(NamedTuple):
     body: bytes
     correlation_id: str | None = None
     encoding: Encoding = "msgpack"
+    # Asks nodes that cannot serve it to say why. `Endpoint.trouble_since` has what they said.
+    asks_for_trouble: bool = False
 
 
 class Endpoint(ABC):
     """A way to reach Dueline. It connects as needed, and leaves retries to its caller."""
+
+    # What a time-out says when nothing more is known.
+    silence_hint = "is a Dueline node running?"
 
     @abstractmethod
     async def send(self, request: Request, timeout_seconds: float) -> PendingReply:
@@ -31,6 +36,10 @@ class Endpoint(ABC):
 
         Raises BrokerRefusal if a repeat would be of no use, and BrokerError otherwise.
         """
+
+    def trouble_since(self, steady_time: float) -> str | None:
+        """Returns what a node that is not ready has said since then, by `time.monotonic`."""
+        return None
 
     @abstractmethod
     async def has_listener(self) -> bool:

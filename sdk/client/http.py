@@ -35,6 +35,8 @@ class HttpEndpoint(Endpoint):
         if self._url.user or self._url.password or self._url.query_string or self._url.fragment:
             raise Refusal("server: expected only the node's address; the token is given separately")
         self._origin = self._url.origin()
+        # A node that is down refuses the connection, and one that knows of its trouble answers at once.
+        self.silence_hint = f"{self._origin} is slow or has just lost its store; its /readyz says which"
         self._headers = {"authorization": f"Bearer {check_token(token)}"} if token else {}
         self._tls = tls_context(self._url.scheme)
 

@@ -1,6 +1,7 @@
 """Gets commands answered: sends them in batches, and repeats them until a reply comes or time runs out."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Sequence
 
@@ -30,13 +31,18 @@ class Requester:
     async def request(self, commands: Sequence[bytes]) -> list[Reply]:
         """Returns a reply for each command. The time-out applies to each batch that they are sent in."""
         replies: dict[int, Reply] = {}
+        began = time.monotonic()
         try:
             for batch in batches(commands):
                 async with asyncio.timeout(self._timeout_seconds):
                     await self._settle({position: commands[position] for position in batch}, replies)
         except TimeoutError:
             pass
-        cause = self._trouble.text or "is a Dueline node running?"
+        # A node's own account says more than its "no answer came in time" does.
+        trouble = self._endpoint.trouble_since(began)
+        if trouble:
+            replies = {position: reply for position, reply in replies.items() if reply.is_final}
+        cause = self._trouble.text or trouble or self._endpoint.silence_hint
         silence = Reply(error=ReplyError("unavailable", f"no answer in {self._timeout_seconds:g} s: {cause}"))
         return [replies.get(position, silence) for position in range(len(commands))]
 
@@ -58,7 +64,8 @@ class Requester:
     async def _ask(self, body: bytes) -> list[Reply] | Reply:
         """Sends one message, and again after each silence or lost connection, until it is answered."""
         # Repeats share the id, so that a slow answer to an earlier one still counts.
-        request, reply = Request("commands", body, uuid.uuid4().hex), PendingReply()
+        request = Request("commands", body, uuid.uuid4().hex, asks_for_trouble=True)
+        reply = PendingReply()
         patience_seconds = _FIRST_PATIENCE_SECONDS
 
         async def send() -> PendingReply:

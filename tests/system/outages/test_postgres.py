@@ -1,11 +1,14 @@
 """PostgreSQL restarts or hangs."""
 
 import psycopg
+import pytest
 
 from dueline.broker.topology import SHARDED_ROLES
 from dueline.messages.internal import encode_batch
+from dueline.sdk import Client, Unavailable
 from tests.support.node import NodeProcess
 from tests.support.plain_client import EVENTS, PlainClient
+from tests.support.waiting import until
 from tests.system.outages.helpers import SHARES_THE_SITE, await_no_shards, frozen, killed
 
 pytestmark = SHARES_THE_SITE
@@ -15,10 +18,17 @@ PREFETCH = {"gateway": 64, "callback": 1_000, "executor": 16} | dict.fromkeys(SH
 NOTES = 5
 
 
+def time_out_of_a_change(site):
+    with Client(site.broker.url, timeout_seconds=1) as client, pytest.raises(Unavailable) as raised:
+        client.pause("nameless")
+    return str(raised.value)
+
+
 def test_postgres_is_killed_and_restarts(site):
     with killed(site.postgres):
         assert site.node.await_unready("store: PostgreSQL").startswith("store: ")
         assert site.node.get("/healthz")[0] == 200
+        until(lambda: "is running, but not ready: store: PostgreSQL" in time_out_of_a_change(site))
     site.assert_recovers()
 
 
@@ -28,6 +38,7 @@ def test_postgres_hangs_for_longer_than_the_lease(site):
         await_no_shards(site.node)
         site.node.await_unready("store: it has not answered")
         assert "has not answered" in site.node.logged("lease_lost")[-1]["error"]
+        until(lambda: "is running, but not ready: store: it has not answered" in time_out_of_a_change(site))
     site.assert_recovers()
 
 

@@ -1,0 +1,62 @@
+"""Tells waiting clients why this node is not ready, so that their time-out can name the cause.
+
+A node without its store takes no commands: they must wait in their queue, or go to another node. So it reads
+copies of them, on a connection of its own. What it sends is no reply, since another node may yet give one.
+"""
+
+import asyncio
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..broker import topology
+from ..broker.transport import BrokerError, Delivery, Outgoing, Transport, acknowledge
+
+_POLL_SECONDS = 0.25
+_RECONNECT_SECONDS = 2.0
+_CONFIRM_SECONDS = 2.0
+_PREFETCH = 16
+
+
+async def reply_while_troubled(transport: Transport, node: str, trouble: Callable[[], str | None]) -> None:
+    """Runs until cancelled. While there is no trouble, it has no connection and no queue."""
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        if trouble():
+            with suppress(BrokerError):
+                await _reply_on_one_connection(transport, node, trouble)
+            await asyncio.sleep(_RECONNECT_SECONDS if trouble() else 0)
+
+
+async def _reply_on_one_connection(
+    transport: Transport, node: str, trouble: Callable[[], str | None]
+) -> None:
+    waiting: set[str] = set()
+
+    def note_sender(copy: Delivery) -> None:
+        acknowledge([copy])
+        # Only those who ask, since any other program would take the message for its reply.
+        has_asked = topology.TROUBLE_HEADER in (copy.headers or {})
+        if has_asked and copy.reply_to and topology.takes_replies(copy.reply_to):
+            waiting.add(copy.reply_to)
+
+    session = await transport.connect(f"dueline node {node} (not ready)")
+    ended = asyncio.create_task(session.ended())
+    try:
+        queue = topology.trouble_queue(uuid.uuid4().hex[:12])
+        await session.declare_exclusive_queue(queue)
+        await session.subscribe(queue, note_sender, _PREFETCH)
+        await session.bind(queue, topology.COMMANDS)
+        while not ended.done() and (reason := trouble()):
+            body = f"the node {node} is running, but not ready: {reason}".encode(errors="replace")
+            messages = [
+                Outgoing(topology.DIRECT, client, body, "text/plain", topology.TROUBLE_TYPE, mandatory=False)
+                for client in waiting
+            ]
+            waiting.clear()
+            if messages:
+                await session.publish(messages, _CONFIRM_SECONDS)
+            await asyncio.wait([ended], timeout=_POLL_SECONDS)
+    finally:
+        ended.cancel()
+        await session.close()
