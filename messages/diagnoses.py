@@ -97,6 +97,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     error: str | None = None
     earlier_tries: list[EarlierTry] = []
     steps: dict[str, StepRecord] = {}
+    # A trigger's own. It is null for a run that had the schedule's.
+    input: Any = None
 
     # The time explained. It differs from `nominal_time` inside a row that stands for a range.
     time: datetime

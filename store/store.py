@@ -11,6 +11,7 @@ from .migrations import migrate
 from .queries.browsing import Browsing
 from .queries.inspection import Inspection
 from .queries.listings import Listings
+from .queries.names import Names
 from .shard.commit import commit
 from .shard.deadlines import Deadlines
 from .shard.ledger import Ledger
@@ -39,6 +40,7 @@ class Store:
         self.listings = Listings(database, self.shard_count)
         self.inspection = Inspection(database, self.shard_count)
         self.browsing = Browsing(database)
+        self.names = Names(database)
 
         self.leases = Leases(database)
         self.levels = Levels(database, self.leases)

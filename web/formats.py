@@ -30,10 +30,6 @@ def tone(word: str) -> str:
     return _TONE_OF.get(word, "quiet")
 
 
-def words(code: str) -> str:
-    return code.replace("_", " ")
-
-
 def link(path: str, **parameters: object) -> str:
     """Returns a page's address. Names go in the query, since a browser would resolve ".." in a path."""
     query = urlencode({name: value for name, value in parameters.items() if value})

@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 from ..messages.amounts import counted, format_duration
 from ..messages.errors import Refusal
+from ..messages.plain_words import cause_words, reason_words, words
 from ..messages.requests import read_command
 from ..messages.scalars import printable
 from ..queries.dashboard import Reader
@@ -28,8 +29,9 @@ Message = TypeVar("Message", bound=msgspec.Struct)
 Handler = Callable[[Request], Awaitable[Response]]
 
 _FILTERS = (
-    *(formats.tone, formats.words, formats.prose, formats.as_json, formats.number, counted),
+    *(formats.tone, formats.prose, formats.as_json, formats.number, counted),
     *(formats.clock, formats.zone_name, formats.relative, printable),
+    *(words, reason_words, cause_words),
 )
 
 

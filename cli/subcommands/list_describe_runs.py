@@ -11,6 +11,7 @@ import typer
 from ...messages.amounts import format_duration
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
+from ...messages.plain_words import cause_words, state_words
 from ...sdk import Description, RunRecord, ScheduleSummary
 from ..completion import NameArgument, schedule_names
 from ..connection import Target, online
@@ -100,7 +101,7 @@ def runs(
         found = client.iter_runs(
             schedule=name,
             labels=labels_of(label),
-            state=state,
+            state=state and [each.replace(" ", "_") for each in state],  # as the table writes it
             since=first,
             until=last,
             limit=_page_size(limit),
@@ -170,12 +171,11 @@ def _facts(found: Description) -> Iterator[tuple[str, object]]:
 
 
 def _print_runs(records: Sequence[RunRecord]) -> None:
-    rows = ((run.run_id, _state(run), run.start_time or "-", _took(run), _detail(run)) for run in records)
+    rows = (
+        (run.run_id, state_words(run.state, run.reason), run.start_time or "-", _took(run), _detail(run))
+        for run in records
+    )
     print_table(("Run", "State", "Started", "Took", "Detail"), rows, right=("Took",))
-
-
-def _state(run: RunRecord) -> str:
-    return f"{run.state}: {run.reason}" if run.reason else run.state
 
 
 def _took(run: RunRecord) -> str:
@@ -190,7 +190,7 @@ def _detail(run: RunRecord) -> str:
     parts = (
         run.count > 1 and f"{run.count:,} due times",
         run.try_number > 1 and f"try {run.try_number}",
-        run.cause and f"cause: {run.cause}",
+        run.cause and f"cause: {cause_words(run.cause)}",
         run.error and run.error.strip().rpartition("\n")[2][:120],  # a traceback ends with what matters
     )
     return "; ".join(part for part in parts if part)

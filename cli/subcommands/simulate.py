@@ -15,6 +15,7 @@ from ...messages.definition import Definition, Overlap
 from ...messages.durations import parse_duration, parse_period
 from ...messages.errors import Refusal, quoted, unknown
 from ...messages.names import schedule_key
+from ...messages.plain_words import cause_words, state_words, words
 from ...messages.requests import read_overlap
 from ...messages.scalars import tidy
 from ...messages.states import STATES
@@ -219,10 +220,10 @@ def _print_columns(comparison: Comparison) -> None:
 def _cells(outcomes: Outcomes) -> Iterator[tuple[_Row, object]]:
     """Yields the rows of one policy's column, each with its value."""
     for state, count in outcomes.ran.items():
-        yield ("ran", STATES.index(state), state), count
+        yield ("ran", STATES.index(state), words(state)), count
     for state, reasons in (("skipped", outcomes.skipped), ("missed", outcomes.missed)):
         for reason, count in reasons.items():
-            yield (state, 0, f"{state}: {reason}"), count
+            yield (state, 0, state_words(state, reason)), count
     rare = {
         ("rest", 0, "  by late callback"): outcomes.dropped_by_late_callback,
         ("rest", 1, "paused or exhausted"): outcomes.inactive,
@@ -240,6 +241,6 @@ def _cells(outcomes: Outcomes) -> Iterator[tuple[_Row, object]]:
         per_mille = math.floor(1000 * compliance.met / (compliance.met + sum(compliance.breached.values())))
         yield (section, 0, f"{section} deadlines met"), f"{per_mille / 10:.1f}%"
         for cause, count in compliance.breached.items():
-            yield (section, 1, f"  {cause}"), count
+            yield (section, 1, f"  {cause_words(cause)}"), count
         if compliance.retracted:
             yield (section, 2, "  alarms retracted"), compliance.retracted

@@ -14,6 +14,7 @@ from ...messages.amounts import format_duration
 from ...messages.errors import Refusal
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
+from ...messages.plain_words import cause_words
 from ...sdk import ComplianceReport, Violation
 from ..connection import Target, online
 from ..options import JsonOption, LabelOption, labels_of, option, switch
@@ -136,7 +137,7 @@ def _report_rows(result: ComplianceReport) -> Iterator[tuple[object, ...]]:
                 *(kind.due, kind.met, kind.breached),
                 text(f"{kind.compliance:.2f}%", "red" if kind.breached else "green"),
                 kind.worst_margin and _margin(kind.worst_margin.seconds),
-                ", ".join(f"{cause} {count:,}" for cause, count in kind.causes.items()),
+                ", ".join(f"{cause_words(cause)} ({count:,})" for cause, count in kind.causes.items()),
             )
 
 
@@ -175,5 +176,5 @@ def _violation_row(violation: Violation, with_namespace: bool) -> tuple[object, 
         deadline_name(violation.step, violation.violation_type),
         violation.expected_time,
         outcome,
-        violation.cause,
+        cause_words(violation.cause),
     )

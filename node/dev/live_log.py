@@ -11,6 +11,7 @@ from ...broker import topology
 from ...broker.transport import Delivery, Transport, acknowledge
 from ...messages.amounts import format_duration
 from ...messages.names import parse_run_id, split_key
+from ...messages.plain_words import words
 from ...messages.scalars import printable
 from ...messages.values import unpack_value
 from ...rules.runs.effects import Transition
@@ -62,7 +63,7 @@ class LiveLog:
         name = split_key(transition.schedule.record.key)[1]
         for run in runs[:_MAX_LINES_AT_ONCE]:
             self._print(
-                name, run.state, _STYLES[run.state], f"due {_clock(run.nominal_time)}  {_detail(run)}"
+                name, words(run.state), _STYLES[run.state], f"due {_clock(run.nominal_time)}  {_detail(run)}"
             )
         if len(runs) > _MAX_LINES_AT_ONCE:
             self._print(name, "…", "dim", f"and {len(runs) - _MAX_LINES_AT_ONCE:,} more, all in the ledger")

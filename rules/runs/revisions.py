@@ -3,6 +3,7 @@
 import math
 
 from ...messages.definition import Definition
+from ...messages.plain_words import ending_words
 from ...messages.states import FAILED_STATES
 from . import outcomes
 from .buffer import add_dropped, add_range, buffer_due, expect, may_share_rows, split_ranges, take_due
@@ -110,7 +111,7 @@ def pause_after_failure(draft: Draft, run: Run) -> None:
     """Pauses the schedule under `pause_on_failure`, if the try that has just ended left its run failed."""
     can_pause = draft.definition.pause_on_failure and draft.record.status in ("active", "exhausted")
     if can_pause and run.state in FAILED_STATES:
-        begin_revision(draft, "paused_on_failure", note=f"run {run.run_id} ended as {run.state}")
+        begin_revision(draft, "paused_on_failure", note=f"run {run.run_id} {ending_words(run.state)}")
 
 
 def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:

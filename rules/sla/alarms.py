@@ -23,7 +23,7 @@ CAUSE_EXPLANATIONS: dict[Cause, str] = {
     "no_worker": "no worker reported taking it",
     "broker": "the broker did not accept the start",
     "job_slow": "it had started, but was too slow",
-    "job_failed": "it failed, or was stopped",
+    "job_failed": "it failed",
 }
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ...messages.definition import Definition
-from ...messages.states import FAILED_STATES, Cause
+from ...messages.plain_words import ending_words, reason_words
+from ...messages.states import FAILED_STATES, STOPPED_STATES, Cause
 from ...messages.violations import ViolationType
 from ..runs.model import Run
 from ..runs.outcomes import fault_of_unsent
@@ -96,7 +97,7 @@ def _cause_of(run: Run, step: str, limit: float) -> Cause:
     if run.cause is not None:
         return run.cause
     never_sent = run.state in FAILED_STATES and run.current_try.sent_time is None
-    if has_ended and (run.state in ("cancelled", "terminated") or never_sent):
+    if has_ended and (run.state in STOPPED_STATES or never_sent):
         return "job_failed"
     sent_time = run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
     if sent_time is not None and sent_time <= limit:
@@ -108,22 +109,40 @@ def _cause_of(run: Run, step: str, limit: float) -> Cause:
     return "scheduler_delay"
 
 
+def _was_paused_by_a_failure(run: Run | None) -> bool:
+    return run is not None and (run.reason, run.cause) == ("paused", "job_failed")
+
+
+def explain_cause(cause: Cause, run: Run | None, step: str, limit: float) -> str:
+    """Returns a violation's cause in words. One cause covers failures and stops, so the run says which."""
+    if cause != "job_failed":
+        return CAUSE_EXPLANATIONS[cause]
+    if run is None or _was_paused_by_a_failure(run):
+        return "the schedule is paused because an earlier run failed"
+    if _closed_by(run, limit) and run.state in STOPPED_STATES:
+        return f"it was stopped ({run.state})"
+    if _closed_by(run, limit) and run.state in FAILED_STATES:
+        return f"it {ending_words(run.state)}"
+    if run.earlier_tries and run.earlier_tries[0].close_time <= limit:
+        return f"its first try {ending_words(run.earlier_tries[0].state)}"
+    return "that step failed" if step else CAUSE_EXPLANATIONS[cause]
+
+
 def blame(
     deadline_range: DeadlineRange, definition: Definition, run: Run | None, step: str, limit: float
 ) -> tuple[Cause, str]:
     """Returns the cause of a violation or of a risk, and the same in words for a notice."""
-    was_skipped_for_a_failure = run is not None and (run.reason, run.cause) == ("paused", "job_failed")
-    if deadline_range.paused_on_failure or was_skipped_for_a_failure:
-        return "job_failed", "the schedule is paused because an earlier run failed"
+    if deadline_range.paused_on_failure or _was_paused_by_a_failure(run):
+        return "job_failed", explain_cause("job_failed", None, step, limit)
     cause = "scheduler_delay" if run is None else _cause_of(run, step, limit)
     if not definition.capabilities.is_sent and cause in ("scheduler_delay", "no_worker"):
         return "no_worker", "the job, which is started elsewhere, has not reported"
     if run is None:
         jitter = ", or its jitter outlasts the deadline" if definition.jitter_seconds else ""
         return cause, f"no run had been created; the scheduler was down or behind{jitter}"
-    why = CAUSE_EXPLANATIONS[cause]
+    why = explain_cause(cause, run, step, limit)
     if run.reason is not None and not is_withdrawn(run):
-        why = f"it was {run.state} ({run.reason}), as {why}"
+        why = f"it was {run.state} ({reason_words(run.reason)}), as {why}"
     elif cause == "scheduler_delay" and run.actual_time > limit:
         why = "its jitter, or an `at` that was put late, held it until after the deadline"
     elif cause == "job_slow" and step and run.state == "succeeded" and step not in run.steps:

@@ -123,12 +123,12 @@ def test_a_result_that_lacks_a_field_is_still_refused():
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("runs", ["new_state: new_reason", "cause: new_cause"]),
-        ("describe job", ["new_state: new_reason"]),
+        ("runs", ["new state: new reason", "cause: new cause"]),
+        ("describe job", ["new state: new reason"]),
         ("why job", ["new phase", "new_violation_type", "new_status"]),
         ("doctor", ["NEW_SEVERITY new_code (new_fault)"]),
-        ("sla report", ["new_violation_type", "new_causes 1"]),
-        ("sla violations", ["new_violation_type", "new_cause"]),
+        ("sla report", ["new_violation_type", "new causes (1)"]),
+        ("sla violations", ["new_violation_type", "new cause"]),
     ],
 )
 def test_the_command_line_shows_unknown_words(later_node, command, words):

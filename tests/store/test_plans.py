@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures("store")
         *("run", "active_runs", "other_runs", "runs_dropped_since", "times_not_to_repeat"),
         *("open_runs_in_state", "count_open_runs", "oldest_sent_time", "unsent_notices", "remove_notices"),
         *("remove_dirty_marks", "remove_runs", "remove_later_runs", "remove_later_tallies"),
+        *("statuses_of_keys", "keys_before", "keys_after", "first_key_from"),
     ],
 )
 def test_a_hot_statement_uses_an_index(place, statement):

@@ -13,7 +13,7 @@ from .cases import Case, Symptom
 from .job_symptoms import job_symptoms
 from .overlap_symptoms import overlap_symptoms
 from .queue_symptoms import queue_symptoms
-from .remedies import REMEDIES
+from .remedies import REMEDIES, remedy_for
 from .system_symptoms import system_symptoms
 
 _MAX_SCHEDULES_NAMED = 20
@@ -71,7 +71,7 @@ def _finding(code: FindingCode, found: list[_Found], general: tuple[Severity, st
             for case, symptom in named
         ],
         schedule_count=len(worst),
-        remedy=remedy.remedy,
+        remedy=remedy_for(code, *(named[0] if named else (None, None))),
     )
 
 

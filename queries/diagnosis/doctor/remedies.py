@@ -1,15 +1,34 @@
 """Lists what each finding means, whose fault it usually is, and what to do. Causes come before effects."""
 
+from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from ....messages.diagnoses import Fault, FindingCode
-from ..wording import LATE_CALLBACK_ADVICE, RECOVER_ADVICE
+from ....messages.names import format_backfill_id
+from ....rules.runs.model import Run
+from ....rules.times import timetable
+from ..wording import (
+    LATE_CALLBACK_ADVICE,
+    RECOVER_ADVICE,
+    backfill_command,
+    command,
+    run_command,
+    why_command,
+)
+from .cases import Case, Symptom
 
 
 class Remedy(NamedTuple):
+    """`remedy` is always said. Each of `commands` is said if the worst schedule has a value for its slots."""
+
     fault: Fault
     summary: str
     remedy: str
+    commands: tuple[str, ...] = ()
+
+
+_RUN_AGAIN = "Once it is mended, {backfill} runs those times again."
 
 
 REMEDIES: dict[FindingCode, Remedy] = {
@@ -49,14 +68,15 @@ REMEDIES: dict[FindingCode, Remedy] = {
     "no_consumers": Remedy(
         "workers",
         "A queue has starts waiting, and no consumer.",
-        "Start a worker for that queue. If the schedule's `queue` is wrong, correct it, and then free the "
-        "slot with `dueline cancel RUN_ID --terminate`: a start that was made keeps its queue.",
+        "Start a worker for that queue. If the schedule's `queue` is wrong, correct it.",
+        ("A start that was made keeps its queue, so after such a change free the slot with {terminate}.",),
     ),
     "start_vanished": Remedy(
         "workers",
         "A start is queued, but its queue is empty and no worker has reported on it.",
-        "It was purged, or a worker took it and said nothing. If no worker has it, free the slot with "
-        "`dueline cancel RUN_ID --terminate`. With `claims = true`, such a start is sent again by itself.",
+        "It was purged, or a worker took it and said nothing. "
+        "With `claims = true`, such a start is sent again by itself.",
+        ("If no worker has it, free the slot with {terminate}.",),
     ),
     "slow_pickup": Remedy(
         "workers",
@@ -66,13 +86,15 @@ REMEDIES: dict[FindingCode, Remedy] = {
     "run_open_too_long": Remedy(
         "schedule",
         "A run has been open for too long.",
-        "See whether the job hangs. `dueline cancel RUN_ID --terminate` ends it; a `timeout` ends the next.",
+        "See whether the job hangs. A `timeout` would end the next one that does.",
+        ("{terminate} ends this one.",),
     ),
     "backfill_holds_slot": Remedy(
         "schedule",
         "A backfill holds the slot, and regular starts pay for it.",
-        "Let it finish, or stop it with `dueline cancel BACKFILL_ID` and run it with `--overlap allow_all`. "
+        "Let it finish, or run it with `--overlap allow_all` instead. "
         'Under `overlap = "buffer_one"`, a regular start waits and goes ahead of the backfill.',
+        ("{cancel_backfill} stops it.",),
     ),
     "job_outlasts_interval": Remedy(
         "schedule",
@@ -84,18 +106,20 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "schedule",
         "A buffer was full, and due times were dropped.",
         'Clear what holds the slot. If not every time has to run, set `catchup = "latest"` or '
-        '`overlap = "buffer_one"`. `dueline backfill --only unsuccessful` runs what was dropped.',
+        '`overlap = "buffer_one"`.',
+        ("{backfill} runs what was dropped.",),
     ),
     "failing_runs": Remedy(
         "schedule",
         "Runs keep failing.",
-        "Read the error with `dueline why RUN_ID`. Once it is mended, resume the schedule if it is paused; "
-        "`dueline backfill --only unsuccessful` runs the failed times again.",
+        "Find the cause in the job's error.",
+        ("{why} shows it.", _RUN_AGAIN, "{resume} ends the pause."),
     ),
     "deadlines_breached": Remedy(
         "schedule",
         "Deadlines were missed.",
-        "`dueline why NAME TIME` says what held each run up. Deal with the findings above this one first.",
+        "Deal with any findings above this one first.",
+        ("{why} says what held the latest up.",),
     ),
     "dead_letters": Remedy(
         "sender",
@@ -103,3 +127,49 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "`dueline dead list` gives the cause of each. Mend the sender, then replay or purge them.",
     ),
 }
+
+
+def remedy_for(code: FindingCode, case: Case | None, symptom: Symptom | None) -> str:
+    """Returns a finding's remedy, with commands for its worst schedule that can be pasted into a shell."""
+    remedy, slots = REMEDIES[code], _slots(case, symptom) if case and symptom else {}
+    sentences = [remedy.remedy]
+    for sentence in remedy.commands:
+        with suppress(KeyError):
+            sentences.append(sentence.format_map(slots))
+    return " ".join(sentences)
+
+
+def _slots(case: Case, symptom: Symptom) -> dict[str, str]:
+    """Returns the commands that apply to the schedule as it is now."""
+    key, run = case.record.key, symptom.run
+    slots = {"resume": command("resume", key)} if case.record.paused else {}
+    if run is None:
+        # A deadline can be missed by a time that has no run.
+        times = [violation.nominal_time for violation in case.violations if violation.retracted_time is None]
+        return slots | {"why": why_command(key, max(times)) if times else command("why", key)}
+    slots["why"] = run_command("why", run.run_id) if run.manual else why_command(key, run.nominal_time)
+    if run.is_open:
+        slots["terminate"] = run_command("cancel", run.run_id, "--terminate")
+    blocker = case.blocker_of(run)
+    if blocker is not None and blocker.from_backfill and _goes_on(case, blocker.suffix):
+        slots["cancel_backfill"] = run_command("cancel", format_backfill_id(key, blocker.suffix))
+    is_due = timetable(case.definition.times).next_after(run.nominal_time - 1) == run.nominal_time
+    if is_due and case.definition.capabilities.is_sent and (run.from_backfill or not run.manual):
+        slots["backfill"] = backfill_command(key, *_unsuccessful_span(case, run), "--only", "unsuccessful")
+    return slots
+
+
+def _goes_on(case: Case, backfill_suffix: str) -> bool:
+    return any(each.suffix == backfill_suffix for each in (*case.record.backfills, *case.open_runs))
+
+
+def _unsuccessful_span(case: Case, run: Run) -> tuple[int, int]:
+    """Returns the first and the last due time of the rows without a success that lead up to the run."""
+    earlier = (
+        each for each in reversed(case.runs) if not each.manual and each.nominal_time < run.nominal_time
+    )
+    streak = [
+        run,
+        *takewhile(lambda each: not each.is_open and each.state not in ("succeeded", "sent"), earlier),
+    ]
+    return streak[-1].nominal_time, run.last_nominal_time or run.nominal_time

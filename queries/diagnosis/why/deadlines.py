@@ -3,9 +3,10 @@
 from ....messages.amounts import format_duration
 from ....messages.diagnoses import DeadlineStatus, Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
-from ....rules.sla.alarms import CAUSE_EXPLANATIONS, verb_for
+from ....messages.plain_words import words
+from ....rules.sla.alarms import verb_for
 from ....rules.sla.deadlines import Check, checks_of, deadlines_apply
-from ....rules.sla.evidence import happened_time, is_excused
+from ....rules.sla.evidence import explain_cause, happened_time, is_excused
 from ....rules.sla.model import StoredViolation
 from ..wording import excerpt
 from .facts import Facts, is_due
@@ -39,7 +40,7 @@ def deadline_sentences(facts: Facts, statuses: list[DeadlineStatus]) -> list[str
                 deadline += (
                     f", by {format_duration((status.happened_time - status.expected_time).total_seconds())}"
                 )
-            cause = f": {CAUSE_EXPLANATIONS[violation.cause]}" if violation else ""
+            cause = f": {_cause(facts, violation)}" if violation else ""
             sentences.append(f"{subject} missed {deadline}{cause}.")
         elif violation is not None:
             sentences.append(f"{subject} met {deadline}. Word of that came late, so the alarm was retracted.")
@@ -54,8 +55,12 @@ def deadline_advice(statuses: list[DeadlineStatus], timeline: list[Span]) -> lis
     if not (breached and spans):
         return []
     longest = max(spans, key=lambda span: span.seconds)
-    phase, took = longest.phase.replace("_", " "), format_duration(longest.seconds)
+    phase, took = words(longest.phase), format_duration(longest.seconds)
     return [f'The longest phase was "{phase}", at {took}. {_PHASE_ADVICE[longest.phase]}']
+
+
+def _cause(facts: Facts, violation: StoredViolation) -> str:
+    return explain_cause(violation.cause, facts.run, violation.step, violation.expected_time)
 
 
 def _has_deadlines(facts: Facts) -> bool:

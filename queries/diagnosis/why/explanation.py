@@ -1,5 +1,6 @@
 """Puts the answer of `why` together from the facts."""
 
+import json
 from typing import Any
 
 from msgspec.structs import asdict
@@ -7,13 +8,15 @@ from msgspec.structs import asdict
 from ....messages.diagnoses import Explanation, Outcome
 from ....messages.instants import optional_datetime, to_datetime
 from ....messages.names import format_backfill_id, name_of, split_key
+from ....messages.plain_words import ending_words, reason_words
 from ....messages.states import FAILED_STATES
+from ....messages.values import unpack_value
 from ....rules.runs.model import Run
 from ....rules.runs.recovery import is_in_the_future
 from ....rules.runs.run_records import run_record
 from ....rules.sla.alarms import violation_of
 from ....rules.times import timetable
-from ..wording import local
+from ..wording import as_json, command, local, shortened
 from .deadlines import deadline_advice, deadline_sentences, deadline_statuses
 from .facts import Account, Facts, is_due
 from .no_run import backfill_advice, cursor_ahead, explain_no_run
@@ -22,6 +25,7 @@ from .skipped_or_missed_run import explain_skipped_or_missed
 from .timeline import timeline_of
 
 _MAX_MANUAL_RUNS_TOLD = 3
+_MAX_INPUT_TO_PASTE_BYTES = 1_000
 
 
 def explain(facts: Facts) -> Explanation:
@@ -44,6 +48,7 @@ def explain(facts: Facts) -> Explanation:
     return Explanation(
         **record,
         time=to_datetime(facts.time),
+        input=unpack_value(run.input) if run else None,
         timezone=facts.timezone,
         outcome=outcome,
         explanation=" ".join(sentences),
@@ -69,9 +74,26 @@ def _recorded(facts: Facts, run: Run) -> Account:
     if is_in_the_future(min(int(run.buffered_time), facts.schedule.record.cursor), facts.now):
         ahead = cursor_ahead(facts)
         sentences, advice = [*sentences, *ahead.sentences], ahead.advice
-    elif (is_dropped or run.state in FAILED_STATES) and (run.from_backfill or not run.manual):
-        advice += backfill_advice(facts)
+    elif is_dropped or run.state in FAILED_STATES:
+        advice += (
+            _trigger_advice(facts, run) if run.manual and not run.from_backfill else backfill_advice(facts)
+        )
     return Account([_opening(facts, run), *sentences], advice)
+
+
+def _trigger_advice(facts: Facts, run: Run) -> list[str]:
+    """Suggests the same trigger again, unless a command line could not repeat its input exactly."""
+    schedule, value = facts.schedule, unpack_value(run.input)
+    if schedule.record.status == "deleted" or not schedule.definition.capabilities.is_sent:
+        return []
+    if len(run.input or b"") > _MAX_INPUT_TO_PASTE_BYTES or json.loads(as_json(value)) != value:
+        return []
+    options = [] if run.input is None else [f"--input={as_json(value)}"]
+    return [f"To run it again: {command('trigger', facts.key, *options)}"]
+
+
+def _input(run: Run) -> str:
+    return "" if run.input is None else f" with the input `{shortened(as_json(unpack_value(run.input)))}`"
 
 
 def _opening(facts: Facts, run: Run) -> str:
@@ -80,7 +102,7 @@ def _opening(facts: Facts, run: Run) -> str:
         backfill_id = format_backfill_id(facts.key, run.suffix)
         return f"The backfill {backfill_id} took up {time} at {facts.at(run.buffered_time)}."
     if run.manual:
-        return f"{name} was triggered {time}."
+        return f"{name} was triggered {time}{_input(run)}."
     is_jittered = run.actual_time >= run.nominal_time + 1 and run.count == 1 and not facts.was_put_late
     jitter = f", which jitter moved to {facts.at(run.actual_time)}" * is_jittered
     return f"{name} was due {time}{jitter}."
@@ -89,10 +111,11 @@ def _opening(facts: Facts, run: Run) -> str:
 def _manual_runs(facts: Facts) -> list[str]:
     sentences = []
     for run in facts.manual_runs[-_MAX_MANUAL_RUNS_TOLD:]:
-        state = f"{run.state}: {run.reason}" if run.reason else run.state
+        state = f"is {run.state}" if run.is_open else ending_words(run.state)
+        reason = f": {reason_words(run.reason)}" if run.reason else ""
         origin = "A backfill of this time" if run.from_backfill else "A trigger in that second"
         closed = f" at {facts.at(run.close_time)}" if run.close_time else ""
-        sentences.append(f"{origin}, {run.run_id}, {'is' if run.is_open else 'ended as'} {state}{closed}.")
+        sentences.append(f"{origin}{_input(run)}, {run.run_id}, {state}{closed}{reason}.")
     schedule, time = facts.schedule, facts.time
     for backfill in schedule.record.backfills:
         if backfill.cursor < time <= backfill.until and is_due(schedule.definition.times, time):

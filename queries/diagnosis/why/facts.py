@@ -7,11 +7,10 @@ from msgspec.structs import replace
 
 from ....broker.transport import QueueDepth
 from ....messages.definition import Definition, Holidays, TimeSpec
-from ....messages.instants import format_instant
 from ....rules.runs.model import Revision, Run, Schedule
 from ....rules.sla.model import StoredViolation
 from ....rules.times import timetable
-from ..wording import command, local
+from ..wording import backfill_command, local
 
 
 class Revisions(NamedTuple):
@@ -51,6 +50,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     run: Run | None = None
     was_put_late: bool = False  # an `at` that had passed when it was put
     blocker: Run | None = None
+    stopper: Run | None = None  # the newer start that had the run stopped
     manual_runs: list[Run] = []
     violations: list[StoredViolation] = []
     shard: int = 0
@@ -70,7 +70,7 @@ class Facts(Struct, frozen=True, kw_only=True):
         first = last = self.time
         if self.run and self.run.last_nominal_time:
             first, last = self.run.nominal_time, self.run.last_nominal_time
-        return command("backfill", self.key, "--from", format_instant(first), "--to", format_instant(last))
+        return backfill_command(self.key, first, last)
 
     def at(self, time: float) -> str:
         """Formats a time for a sentence that follows the asked time."""

@@ -36,7 +36,7 @@ def explain_no_run(facts: Facts) -> tuple[Outcome, Account]:
     else:
         outcome = "pruned"
         sentence = "It was due and was dealt with, but its row has passed the ledger's retention and is gone."
-        account = Account([sentence], ["To keep rows for longer, raise `dueline serve --keep-runs`."])
+        account = Account([sentence], ["To keep rows for longer, raise the nodes' `--keep-runs`."])
     return outcome, Account([subject, *account.sentences], account.advice)
 
 

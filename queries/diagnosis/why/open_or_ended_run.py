@@ -1,12 +1,15 @@
 """Explains a run that is open, or that ended in any way other than being skipped or missed."""
 
 from ....messages.amounts import counted, format_duration
-from ....messages.states import FAILED_STATES
+from ....messages.events import WORKER_STOPPED
+from ....messages.plain_words import ending_words
+from ....messages.states import FAILED_STATES, STOPPED_STATES
 from ....rules.runs.model import Run
 from ..run_times import first_dispatch_time, first_sent_time, generated_time, ready_time
 from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
 from .facts import Account, Facts
-from .skipped_or_missed_run import blocker_name, publish_advice, worker_advice
+from .skipped_or_missed_run import blocker_name, publish_advice, run_name, worker_advice
+from .steps import step_sentences
 
 # Shorter delays are left to the timeline.
 _NOTABLE_SECONDS = 1.0
@@ -15,8 +18,10 @@ _NEEDS_ADVICE_SECONDS = 5.0
 
 def explain_open_or_ended(facts: Facts, run: Run) -> Account:
     state = _open(facts, run) if run.is_open else _ended(facts, run)
+    state.sentences[1:1] = step_sentences(facts, run)
     delays = _delays(facts, run)
-    return Account([*state.sentences, *_tries(run), *delays.sentences], [*state.advice, *delays.advice])
+    sentences = [*state.sentences, *_tries(run), *delays.sentences]
+    return Account(sentences, [*state.advice, *delays.advice])
 
 
 def _open(facts: Facts, run: Run) -> Account:
@@ -46,7 +51,7 @@ def _open(facts: Facts, run: Run) -> Account:
 
     account = _queued(facts, run) if run.state == "queued" else _running(facts, run)
     if run.stop is not None:
-        account.sentences.append(f"It was told to {run.stop} at {facts.at(run.stop_time or facts.now)}.")
+        account.sentences.append(f"It was told to stop {_stop_request(facts, run)}.")
         if run.stop == "cancel":
             account.advice.append(f"If it does not stop: {run_command('cancel', run.run_id, '--terminate')}")
     return account
@@ -105,8 +110,8 @@ def _ended(facts: Facts, run: Run) -> Account:
     if run.state == "sent":
         sentence = f'It was sent to the queue "{definition.queue}" at {facts.at(closed)}.'
         return Account([sentence, 'Under `protocol = "send"` no completion is expected.'])
-    verbs = {"succeeded": "succeeded", "failed": "failed", "timed_out": "timed out"}
-    sentence = f"It {verbs.get(run.state, f'was {run.state}')} at {facts.at(closed)}{_on_worker(run)}"
+    ending = "was stopped" if run.state in STOPPED_STATES else ending_words(run.state)
+    sentence = f"It {ending} at {facts.at(closed)}{_on_worker(run)}"
     if current.start_time is not None:
         sentence += f", after running for {format_duration(closed - current.start_time)}"
     elif current.sent_time is not None:
@@ -116,12 +121,17 @@ def _ended(facts: Facts, run: Run) -> Account:
     sentences, advice = [f"{sentence}."], []
     if current.error:
         sentences.append(f"The error: {excerpt(current.error)}.")
-    if run.stop_time is not None and run.attempt >= 1:
-        policy, may_replace = definition.overlap, definition.overlap.endswith("_other")
-        by_whom = f', by a command or by a newer start under `overlap = "{policy}"`' * may_replace
-        sentences.append(f"It had been told to stop at {facts.at(run.stop_time)}{by_whom}.")
+    if run.state in STOPPED_STATES and run.stop_time is not None:
+        sentences.append(f"It did not fail: it was {run.state} {_stop_request(facts, run)}.")
+    elif run.state in STOPPED_STATES:
+        sentences.append(f"It did not fail: its worker reported it as {run.state}, unasked by Dueline.")
+    elif run.stop_time is not None:
+        sentences.append(f"It had been told to stop {_stop_request(facts, run)}.")
 
-    if run.state == "timed_out" and current.start_time is None and run.alive_time is None:
+    if run.state == "failed" and (current.error or "").startswith(WORKER_STOPPED):
+        sentences.append("The job is not at fault: its worker was shut down under it.")
+        advice.append("Stop workers with SIGTERM, and give them a `--drain` that is longer than the job.")
+    elif run.state == "timed_out" and current.start_time is None and run.alive_time is None:
         sentences.append("No worker ever reported on it.")
         advice.append(worker_advice(facts))
     elif run.state == "timed_out":
@@ -138,12 +148,20 @@ def _ended(facts: Facts, run: Run) -> Account:
     return Account(sentences, advice)
 
 
+def _stop_request(facts: Facts, run: Run) -> str:
+    """Returns when the run was told to stop, and by what."""
+    by_whom = "a command"
+    if stopper := facts.stopper:
+        by_whom = f'{run_name(facts, stopper)}, under `overlap = "{stopper.policy}"`'
+    return f"at {facts.at(run.stop_time or facts.now)} by {by_whom}"
+
+
 def _tries(run: Run) -> list[str]:
     if not run.earlier_tries:
         return []
     last = run.earlier_tries[-1]
     error = f": {excerpt(last.error)}" if last.error else ""
-    return [f"This is try {run.current_try.number}; try {last.try_number} ended as {last.state}{error}."]
+    return [f"This is try {run.current_try.number}; try {last.try_number} {ending_words(last.state)}{error}."]
 
 
 def _delays(facts: Facts, run: Run) -> Account:

@@ -11,12 +11,13 @@ from ....messages.diagnoses import Explanation
 from ....messages.errors import Refusal, quoted
 from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
-from ....rules.runs.commands import no_such_schedule
 from ....rules.runs.model import Run, Schedule
 from ....rules.sla.model import StoredViolation
 from ....rules.times import timetable
 from ....store.store import Store
+from ...near_names import unknown_schedule
 from ..live_state import DepthOf, queue_name, unowned_shards
+from ..run_times import ready_time
 from .asked_time import asked_time, latest_subject
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
@@ -30,7 +31,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
     key = schedule_key(query.namespace, query.schedule)
     schedule = store.schedules.load([key]).get(key)
     if schedule is None:
-        raise no_such_schedule(key)
+        raise unknown_schedule(store, key)
     subject = _subject(store, query, schedule, now)
     time = subject if isinstance(subject, int) else subject.nominal_time
 
@@ -66,6 +67,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         run=run,
         was_put_late=was_put_late,
         blocker=blocker,
+        stopper=_stopper(store, key, run) if run else None,
         manual_runs=sorted(others, key=lambda other: other.buffered_time),
         violations=[] if run and run.manual else _violations(store, schedule, time),
         shard=shard,
@@ -88,7 +90,8 @@ def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | 
             return run
         raise Refusal(f"run_id: the ledger has no run {quoted(query.run_id)}", code="not_found")
     if query.time is not None:
-        return asked_time(query.time, schedule.definition.times, now)
+        time = asked_time(query.time, schedule.definition.times, now)
+        return _only_run_at(store, schedule, time) or time
     latest = table.previous_before(math.floor(now) + 1)
     if latest is not None and schedule.record.status != "deleted":
         for revision in store.inspection.revisions_before(key, latest, 1):
@@ -97,6 +100,30 @@ def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | 
                 return latest
     newest = islice(store.inspection.runs_back_from(key, int(LATEST_INSTANT)), _MAX_RUNS)
     return latest_subject(list(newest), table, now)
+
+
+def _only_run_at(store: Store, schedule: Schedule, time: int) -> Run | None:
+    """Returns the latest trigger of a second that is not a due time, since the question can mean no other."""
+    key = schedule.record.key
+    triggers = [run for run in store.inspection.manual_runs_at(key, time, _MAX_RUNS) if not run.from_backfill]
+    if not triggers or store.ledger.load([format_run_id(key, time)]):
+        return None
+    revisions = store.inspection.revisions_before(key, time, 1)
+    then = (
+        _definition(store, schedule, revisions[0].definition_revision) if revisions else schedule.definition
+    )
+    return None if is_due(then.times, time) else max(triggers, key=lambda run: run.buffered_time)
+
+
+def _stopper(store: Store, key: str, run: Run) -> Run | None:
+    """Returns the start that was waiting to replace the run when it was told to stop, if one was."""
+    if run.stop_time is None:
+        return None
+    for other in islice(store.inspection.runs_back_from(key, math.floor(run.stop_time)), _MAX_RUNS):
+        is_replacing = other.blocked_by == run.run_id and other.policy.endswith("_other")
+        if is_replacing and ready_time(other) <= run.stop_time:
+            return other
+    return None
 
 
 def _definition(store: Store, schedule: Schedule, revision: int) -> Definition:

@@ -62,9 +62,13 @@ def blocker_name(facts: Facts, run: Run) -> str:
     blocker = facts.blocker
     if blocker is None:
         return f"the run {run.blocked_by}" if run.blocked_by else "an earlier run"
-    if blocker.manual and not blocker.from_backfill:
-        return f"the run triggered at {facts.at(blocker.buffered_time)}"
-    return f"{'a backfill of' if blocker.from_backfill else 'the run due'} {facts.at(blocker.nominal_time)}"
+    return run_name(facts, blocker)
+
+
+def run_name(facts: Facts, run: Run) -> str:
+    if run.manual and not run.from_backfill:
+        return f"the run triggered at {facts.at(run.buffered_time)}"
+    return f"{'a backfill of' if run.from_backfill else 'the run due'} {facts.at(run.nominal_time)}"
 
 
 def worker_advice(facts: Facts) -> str:
