@@ -1,9 +1,7 @@
 """Puts the ledger's codes into words. JSON, CSV and metrics keep the codes, and text for people has these."""
 
-from .states import Cause, Reason
-
 # Each follows "skipped:" or "missed:".
-REASON_WORDS: dict[Reason, str] = {
+REASON_WORDS: dict[str, str] = {
     "overlap": "overlap",
     "replaced": "a newer start replaced it",
     "coalesced": "only the latest time is caught up",
@@ -17,7 +15,7 @@ REASON_WORDS: dict[Reason, str] = {
     "not_picked_up": "no worker took it in time",
 }
 # Each follows "cause:".
-CAUSE_WORDS: dict[Cause, str] = {
+CAUSE_WORDS: dict[str, str] = {
     "previous_run": "an earlier run",
     "late_callback": "a late completion",
     "scheduler_delay": "a late scheduler",
@@ -34,15 +32,15 @@ def words(code: str) -> str:
     return code.replace("_", " ")
 
 
-def reason_words(reason: Reason) -> str:
+def reason_words(reason: str) -> str:
     return REASON_WORDS.get(reason) or words(reason)
 
 
-def cause_words(cause: Cause) -> str:
+def cause_words(cause: str) -> str:
     return CAUSE_WORDS.get(cause) or words(cause)
 
 
-def state_words(state: str, reason: Reason | None = None) -> str:
+def state_words(state: str, reason: str | None = None) -> str:
     """Returns "timed out", or "missed: no worker took it in time"."""
     return f"{words(state)}: {reason_words(reason)}" if reason else words(state)
 

@@ -160,7 +160,8 @@ def _slots(case: Case, symptom: Symptom) -> dict[str, str]:
 
 
 def _goes_on(case: Case, backfill_suffix: str) -> bool:
-    return any(each.suffix == backfill_suffix for each in (*case.record.backfills, *case.open_runs))
+    has_open_runs = any(run.suffix == backfill_suffix for run in case.open_runs)
+    return has_open_runs or any(backfill.suffix == backfill_suffix for backfill in case.record.backfills)
 
 
 def _unsuccessful_span(case: Case, run: Run) -> tuple[int, int]:
