@@ -1,19 +1,25 @@
-"""Carries out `dueline recover` on a store that was restored from a backup."""
+"""Repairs a store after a restore, for `dueline recover`, and a shard after the clock has jumped back."""
 
 import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+
+import structlog
 
 from ..messages.errors import Refusal
 from ..messages.instants import format_instant
 from ..messages.names import shard_of
+from ..rules.cluster.clock_history import without_shard
 from ..rules.runs import lookups
 from ..rules.runs.effects import Prefetched
 from ..rules.runs.model import Run, Schedule
 from ..rules.runs.recovery import Recovered, is_in_the_future, recover, rewind
 from ..rules.sla.deadline_ranges import furthest_judged
 from ..store.database import StoreError
-from ..store.shard.writes import ShardWrite
+from ..store.shard.writes import Fence, ShardWrite
 from ..store.store import Store
+
+log = structlog.get_logger()
 
 NODE_NAME = "recover"
 _LEASE_SECONDS = 60.0
@@ -46,16 +52,13 @@ def recover_store(
         summary, after = Summary(), ""
         while keys := store.schedules.keys_after(after, SCHEDULES_A_COMMIT):
             writes = [ShardWrite(fence, now) for fence in fences]
-            judged = {record.key: furthest_judged(record) for record in store.deadlines.records(keys)}
-            for key, schedule in store.schedules.load(keys).items():
+            for schedule, is_reset in _load(store, keys, now):
                 is_restored = not cursors_only and schedule.record.status != "deleted"
-                is_reset = is_in_the_future(max(schedule.record.cursor, judged.get(key, 0)), now)
                 if not is_restored and not is_reset:
                     continue
-                write = writes[shard_of(key, store.shard_count)]
-                done = add_recovery(store, write, schedule, from_time, now, is_reset=is_reset)
-                was_reset = done.forget_after is not None
-                counts = 1, done.gap_count, done.closed_count, done.backfill_count, was_reset
+                write = writes[shard_of(schedule.record.key, store.shard_count)]
+                done = _add_recovery(store, write, schedule, from_time, now, is_reset=is_reset)
+                counts = 1, done.gap_count, done.closed_count, done.backfill_count, is_reset
                 summary = Summary(*(total + count for total, count in zip(summary, counts, strict=True)))
             if store.commit(writes):
                 raise StoreError("a node took a shard during the recovery; stop the nodes and run it again")
@@ -66,7 +69,46 @@ def recover_store(
         store.leases.leave(NODE_NAME)
 
 
-def add_recovery(
+def repair_shards(store: Store, fences: Sequence[Fence], keep_lease: Callable[[], None]) -> None:
+    """Repairs those of a node's new shards that the clock's history names, before the node serves them.
+
+    It is safe to interrupt and to repeat.
+    """
+    history = store.leases.clocks.history() if fences else None
+    for fence in fences:
+        if history and fence.shard in history.shards_to_rewind:
+            _repair(store, fence, fence.shard in history.shards_to_reset, history.time, keep_lease)
+
+
+def _repair(
+    store: Store, fence: Fence, resets: bool, recorded_time: float, keep_lease: Callable[[], None]
+) -> None:
+    now = max(recorded_time, store.leases.clock())
+    keys, reset_count = store.leases.clocks.keys_to_repair(fence.shard, now), 0
+    for first in range(0, len(keys), SCHEDULES_A_COMMIT):
+        write = ShardWrite(fence, now)
+        for schedule, is_ahead in _load(store, keys[first : first + SCHEDULES_A_COMMIT], now):
+            if resets and is_ahead:
+                _add_recovery(store, write, schedule, now, now, is_reset=True)
+                reset_count += 1
+            elif (others := _other_runs(store, schedule)) or schedule.active_runs:
+                write.add_transition(rewind(schedule, others, _prefetch(store, schedule, others), now))
+        if store.commit([write]):
+            return
+        keep_lease()
+    store.leases.clocks.change_history(lambda history: history and without_shard(history, fence.shard))
+    if reset_count:
+        log.warning("cursors_reset", shard=fence.shard, schedules=reset_count)
+
+
+def _load(store: Store, keys: list[str], now: float) -> Iterator[tuple[Schedule, bool]]:
+    """Yields each schedule, and whether its cursor or its judged deadlines are in the future."""
+    judged = {record.key: furthest_judged(record) for record in store.deadlines.records(keys)}
+    for key, schedule in store.schedules.load(keys).items():
+        yield schedule, is_in_the_future(max(schedule.record.cursor, judged.get(key, 0)), now)
+
+
+def _add_recovery(
     store: Store, write: ShardWrite, schedule: Schedule, from_time: float, now: float, *, is_reset: bool
 ) -> Recovered:
     """Adds one schedule's recovery to a write. `is_reset` brings it back from the future."""
@@ -75,18 +117,11 @@ def add_recovery(
         others += [run for run in store.ledger.last_automatic_by(key, int(now)) if not run.is_open]
         if schedule.definition.remaining_actions is not None:
             others += store.ledger.closed_automatic_after(key, int(now))
-    done = recover(schedule, others, _known(store, schedule, others), from_time, now, is_reset=is_reset)
+    done = recover(schedule, others, _prefetch(store, schedule, others), from_time, now, is_reset=is_reset)
     write.add_transition(done.transition)
-    if done.forget_after is not None:
-        write.forget_after(key, done.forget_after)
+    if is_reset:
+        write.forget_after(key, int(now))  # what is recorded past it never really happened
     return done
-
-
-def add_rewind(store: Store, write: ShardWrite, schedule: Schedule, now: float) -> None:
-    """Adds to a write what starts the timers of one schedule's open runs again."""
-    others = _other_runs(store, schedule)
-    if others or schedule.active_runs:
-        write.add_transition(rewind(schedule, others, _known(store, schedule, others), now))
 
 
 def _other_runs(store: Store, schedule: Schedule) -> list[Run]:
@@ -94,6 +129,6 @@ def _other_runs(store: Store, schedule: Schedule) -> list[Run]:
     return store.ledger.other_runs(record.key, record.unslotted) if record.unslotted else []
 
 
-def _known(store: Store, schedule: Schedule, others: list[Run]) -> Prefetched:
+def _prefetch(store: Store, schedule: Schedule, others: list[Run]) -> Prefetched:
     revisions = [(schedule.record.key, revision) for revision in lookups.earlier_revisions(schedule, others)]
     return Prefetched({run.run_id: run for run in others}, definitions=store.schedules.definitions(revisions))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..rules.cluster.balancing import plan_shards
 from ..store.shard.writes import Fence
 from ..store.store import Store
-from .clock_repair import repair_shards
+from .recovery import repair_shards
 
 # How often to look. It bounds how long a free shard waits for its next owner.
 TICK_SECONDS = 0.2

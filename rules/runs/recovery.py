@@ -25,8 +25,6 @@ class Recovered(NamedTuple):
     gap_count: int
     closed_count: int
     backfill_count: int
-    # Set when the cursor came back from the future: what is recorded past it never really happened.
-    forget_after: int | None
 
 
 def is_in_the_future(cursor: int, now: float) -> bool:
@@ -51,17 +49,12 @@ def recover(
     record, table = draft.record, timetable(schedule.definition.times)
     target = math.floor(now) if is_reset else max(record.cursor, math.floor(from_time))
 
-    # What was open at the backup has probably finished since. A run with heartbeats will show which.
-    stale = [
-        run
-        for run in (*schedule.active_runs.values(), *others)
-        if run.is_open
-        and (
-            _is_undone(run, target)
-            if is_reset
-            else run.buffered_time <= from_time and not run.current_try.heard_time
-        )
-    ]
+    open_runs = [run for run in (*schedule.active_runs.values(), *others) if run.is_open]
+    if is_reset:
+        stale = [run for run in open_runs if _is_undone(run, target)]
+    else:
+        # What was open at the backup has probably finished since. A run with heartbeats will show which.
+        stale = [r for r in open_runs if r.buffered_time <= from_time and not r.current_try.heard_time]
     for run in stale:
         if run.attempt < 1:
             outcomes.skip(draft, run, "recovered")
@@ -71,14 +64,10 @@ def recover(
     backfill_count = 0 if is_reset else len(record.backfills)
     record.backfills = record.backfills if is_reset else ()
 
-    gap_count = 0
+    gap_count, first = 0, table.next_after(record.cursor)
     if is_reset:
         _forget_the_future(draft, (*schedule.active_runs.values(), *others), target)
-    elif (
-        record.status == "active"
-        and (first := table.next_after(record.cursor)) is not None
-        and first <= target
-    ):
+    elif record.status == "active" and first is not None and first <= target:
         gap_count = table.count_between(record.cursor, target)
         gap = add_start(draft, DueTime(first, first, table.previous_before(first)))
         if gap_count > 1:
@@ -107,7 +96,7 @@ def recover(
     draft.out.revisions.append(revision)
     if record.deadlines_until is not None:
         draft.out.dirty_times.add(None)
-    return Recovered(finish(draft), gap_count, len(stale), backfill_count, target if is_reset else None)
+    return Recovered(finish(draft), gap_count, len(stale), backfill_count)
 
 
 def rewind(schedule: Schedule, others: Sequence[Run], prefetched: Prefetched, now: float) -> Transition:

@@ -182,7 +182,7 @@ def trust_every_clock(monkeypatch):
 
 
 def never_bring_a_cursor_back(monkeypatch):
-    monkeypatch.setattr("dueline.node.clock_repair.is_in_the_future", lambda *_: False)
+    monkeypatch.setattr("dueline.node.recovery.is_in_the_future", lambda *_: False)
 
 
 @pytest.mark.parametrize(
