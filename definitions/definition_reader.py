@@ -9,7 +9,7 @@ from ..messages.celery_tasks import DEFAULT_CELERY_QUEUE, definition_problems
 from ..messages.codec import Encoding
 from ..messages.definition import MIN_CATCHUP_WINDOW_SECONDS, Backend, Catchup, Definition, Overlap, Retry
 from ..messages.durations import parse_duration
-from ..messages.errors import ErrorCode, Refusal, located, quoted
+from ..messages.errors import ErrorCode, Refusal, located, problems_of, quoted
 from ..messages.limits import MAX_NESTING, MAX_TABLE_KEYS
 from ..messages.names import check_name, check_queue
 from ..messages.protocols import CAPABILITIES, Protocol
@@ -80,10 +80,8 @@ def read_input(value: object) -> bytes | None:
 
 
 def _definition_table(table: object) -> dict[Any, Any]:
-    try:
+    with problems_of("definition"):
         table = expect_table(table)
-    except Refusal as refusal:
-        raise Refusal(*located("definition", refusal)) from None
     if len(table) > MAX_TABLE_KEYS:
         raise Refusal(f"definition: {len(table):,} keys is over the limit of {MAX_TABLE_KEYS}")
     return table

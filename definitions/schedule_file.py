@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from ..messages.definition import Definition
-from ..messages.errors import Refusal, located, quoted
+from ..messages.errors import Refusal, collecting, problems_of, quoted
 from ..messages.limits import MAX_NESTING
 from ..messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
 from ..messages.scalars import read_text, tidy, tidy_name
@@ -44,10 +44,8 @@ def load_schedule_file(path: Path) -> ScheduleFile:
     """Reads and checks a file, or refuses with all of its problems."""
     folder = path.absolute().parent
     problems: list[str] = []
-    try:
+    with problems_of(str(path)):
         sections = read_keys(expect_table(read_document(path)), _FILE_KEYS, problems)
-    except Refusal as refusal:
-        raise Refusal(*located(str(path), refusal), code=refusal.code) from None
     definitions = _read_named(sections.get("schedules", {}), "schedule", _read_schedule, problems)
     tasks = _read_named(sections.get("tasks", {}), "task", lambda table: _read_task(table, folder), problems)
     if problems:
@@ -100,10 +98,8 @@ def _read_schedule(table: dict[str, Any]) -> Definition:
     except Refusal as refusal:
         problems += refusal.problems
         definition = _readable_times(table, refusal)
-    try:
+    with collecting(problems):
         check_times(definition.times)
-    except Refusal as refusal:
-        problems += refusal.problems
     if problems:
         raise Refusal(*problems)
     return definition
@@ -154,14 +150,12 @@ def _read_command(value: object) -> str | tuple[str, ...]:
 
 def _read_env(value: object) -> dict[str, str]:
     variables = {name: text for name, text in expect_table(value).items() if text is not None}
-    problems = []
+    problems: list[str] = []
     for name, text in variables.items():
-        try:
+        with collecting(problems, key_label(name)):
             if not name or "=" in name or not name.isprintable():
                 raise Refusal("is not the name of a variable")
             variables[name] = _read_argument(text)
-        except Refusal as refusal:
-            problems += located(key_label(name), refusal)
     if problems:
         raise Refusal(*problems)
     return variables

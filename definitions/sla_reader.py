@@ -5,7 +5,7 @@ from datetime import time
 
 from ..messages.definition import Deadline, DeadlinePair, Sla
 from ..messages.durations import parse_duration
-from ..messages.errors import Refusal, located, quoted
+from ..messages.errors import Refusal, collecting, quoted
 from ..messages.names import check_name
 from ..messages.scalars import tidy
 from .keys import TEXT, Key, map_of, table_of
@@ -60,14 +60,12 @@ def _pair(given: dict[str, Deadline]) -> DeadlinePair:
 
 def _read_steps(value: object) -> dict[str, DeadlinePair]:
     steps: dict[str, DeadlinePair] = {}
-    problems = []
+    problems: list[str] = []
     for name, table in sorted(expect_table(value).items()):
-        try:
+        with collecting(problems, key_label(name)):
             steps[check_name(name, "step")] = pair = _pair(read_table(table, _PAIR_KEYS))
             if pair == DeadlinePair():
                 raise Refusal("expected expected_start_time or expected_end_time")
-        except Refusal as refusal:
-            problems += located(key_label(name), refusal)
     if problems:
         raise Refusal(*problems)
     return steps

@@ -2,7 +2,8 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 ErrorCode = Literal["invalid", "not_found", "conflict", "too_large", "unavailable"]
@@ -44,3 +45,21 @@ def located(place: str, refusal: Refusal) -> list[str]:
     """Returns the refusal's problems, each beginning with `place` exactly once."""
     prefix = f"{place}: "
     return [prefix + problem.removeprefix(prefix) for problem in refusal.problems]
+
+
+@contextmanager
+def problems_of(place: str) -> Iterator[None]:
+    """Puts the name of a key, a flag or a file before each problem of a Refusal that is raised inside."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(*located(place, refusal), code=refusal.code) from None
+
+
+@contextmanager
+def collecting(problems: list[str], place: str = "") -> Iterator[None]:
+    """Adds the problems of a Refusal that is raised inside to a list, so that the caller can read on."""
+    try:
+        yield
+    except Refusal as refusal:
+        problems += located(place, refusal) if place else refusal.problems

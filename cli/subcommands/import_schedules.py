@@ -16,10 +16,10 @@ from ...definitions.importers.crontab import Machine, import_crontab
 from ...definitions.importers.imported import Imported
 from ...definitions.importers.temporal import import_schedule
 from ...messages.amounts import counted, written_duration
-from ...messages.errors import Refusal, located
+from ...messages.errors import Refusal, collecting, problems_of
 from ...messages.zones import load_zone
 from ..failures import reported_failures
-from ..options import JsonOption, option, problems_of, seconds_of, switch
+from ..options import JsonOption, option, seconds_of, switch
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -118,11 +118,9 @@ def temporal(
             raise Refusal("--name: names one schedule, and there are several files")
         problems: list[str] = []
         for file in files:
-            try:
+            with collecting(problems, _label(file)):
                 stem = file.stem if file.is_file() and file.parent != Path("/dev") else None
                 import_schedule(read_document(file), name, stem, imported)
-            except Refusal as refusal:
-                problems += located(_label(file), refusal)
         if problems:
             raise Refusal(*problems)
 

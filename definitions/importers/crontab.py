@@ -7,7 +7,7 @@ import shutil
 import zlib
 from typing import NamedTuple
 
-from ...messages.errors import Refusal, located, quoted
+from ...messages.errors import Refusal, collecting, problems_of, quoted
 from ...messages.zones import load_zone
 from ...rules.times import timetable
 from ..definition_reader import read_definition
@@ -57,10 +57,8 @@ def import_crontab(text: str, machine: Machine, imported: Imported) -> None:
     if machine.is_system is None:
         machine = machine._replace(is_system=_has_user_column(jobs, imported))
     for job in jobs:
-        try:
+        with collecting(problems, f"line {job.line}"):
             _import_job(job, machine, imported)
-        except Refusal as refusal:
-            problems += located(f"line {job.line}", refusal)
     if problems:
         raise Refusal(*problems)
 
@@ -133,10 +131,8 @@ def _times_of(job: Job, machine: Machine, imported: Imported) -> Table | None:
         when = "when a machine starts" if keyword == "@reboot" else "some time after its last run"
         imported.leave_out(place, f"{whole} runs {when}, not at set times; leave it in cron")
         return None
-    try:
+    with problems_of("CRON_TZ"):
         zone = load_zone(job.variables.get("CRON_TZ") or machine.timezone).key
-    except Refusal as refusal:
-        raise Refusal(*located("CRON_TZ", refusal)) from None
     times = {"cron": _BSD_NAMES.get(keyword) or _with_random_values(job, imported), "timezone": zone}
     if timetable(read_definition(times).times).next_after(-1) is None:
         imported.leave_out(place, f"{whole} matches no date, so it never runs")

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 
 from ...messages.definition import CALENDAR_TEXT_FIELDS, CalendarFields, Dialect
 from ...messages.durations import parse_period, parse_whole_seconds
-from ...messages.errors import Refusal, located, quoted, unknown
+from ...messages.errors import Refusal, collecting, quoted, unknown
 from . import cron_fields
 from .cron_fields import Grammar
 from .cron_text import normal_expression, normal_fields
@@ -118,12 +118,10 @@ def _resolve_question_marks(table: CalendarFields, dialect: Dialect) -> Calendar
 
 def _pattern(table: CalendarFields, grammar: Grammar, dialect: Dialect, either_day: bool = False) -> Pattern:
     parsed = []
-    problems = []
+    problems: list[str] = []
     for (name, text), parse in zip(_texts(table).items(), _FIELD_PARSERS, strict=True):
-        try:
+        with collecting(problems, name):
             parsed.append(parse(text, grammar))
-        except Refusal as refusal:
-            problems += located(name, refusal)
     if problems:
         raise Refusal(*problems)
     seconds, minutes, hours, (month_days, moving_days), months, (weekdays, nth_weekdays), years = parsed

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from ...messages.definition import Holidays, TimeSpec
-from ...messages.errors import Refusal, located, quoted
+from ...messages.errors import Refusal, collecting, quoted
 from .dialects import parse_calendar, parse_cron
 from .patterns import Interval, Pattern
 
@@ -55,21 +55,16 @@ def parse_recurrence(spec: TimeSpec) -> Recurrence:
     skips: list[Pattern] = []
     intervals = {Interval(spec.every_seconds, spec.offset_seconds)} if spec.every_seconds else set()
     for expression in spec.cron:
-        try:
+        with collecting(problems, f"cron: {quoted(expression)}"):
             parsed = parse_cron(expression, spec.dialect)
-        except Refusal as refusal:
-            problems += located(f"cron: {quoted(expression)}", refusal)
-        else:
             if isinstance(parsed, Interval):
                 intervals.add(parsed)
             else:
                 patterns.append(parsed)
     for key, tables, results in (("calendar", spec.calendar, patterns), ("skip", spec.skip, skips)):
         for table in tables:
-            try:
+            with collecting(problems, key):
                 results.append(parse_calendar(table, spec.dialect))
-            except Refusal as refusal:
-                problems += located(key, refusal)
     if len(intervals) > MAX_INTERVALS:
         problems.append(f"cron: {len(intervals)} intervals is over the limit of {MAX_INTERVALS}")
     if problems:
