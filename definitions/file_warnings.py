@@ -15,8 +15,7 @@ def file_warnings(loaded: ScheduleFile, now: int) -> list[str]:
     warnings = [] if loaded.definitions or loaded.tasks else ["has no schedules and no tasks"]
     for name, definition in loaded.definitions.items():
         spec = definition.times
-        has_times = spec.cron or spec.calendar or spec.every_seconds or spec.at
-        if has_times and timetable(spec).next_after(now) is None:
+        if spec.has_times and timetable(spec).next_after(now) is None:
             warnings.append(f"{name}: has no due times left")
         warnings += (f"{name}: {warning}" for warning in _holiday_warnings(spec, now))
         if definition.sla:

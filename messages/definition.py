@@ -63,6 +63,10 @@ class TimeSpec(Struct, frozen=True, omit_defaults=True, cache_hash=True, dict=Tr
     end: int | None = None
     holidays: Holidays = NO_HOLIDAYS
 
+    @property
+    def has_times(self) -> bool:
+        return bool(self.cron or self.calendar or self.every_seconds or self.at)
+
 
 class Retry(Struct, frozen=True, omit_defaults=True):
     tries: int = 1

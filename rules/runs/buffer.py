@@ -32,10 +32,9 @@ def on_due(draft: Draft, due: Due) -> None:
         return
     if not record.catch_up_overflows:
         _measure_lateness(draft, due)
-    if draft.definition.catchup == "latest" and due.next_time is not None and due.next_time <= draft.now:
-        # A newer time has fallen due since the batch was made, and that is the one to run.
-        due = generate(draft.key, due.revision, draft.definition, due.from_cursor, draft.now)
-    elif due.dropped and _has_outlived_its_window(draft, due):
+    # A newer time may have fallen due since the batch was made, and then that is the one to run.
+    is_overtaken = draft.definition.catchup == "latest" and (due.next_time or math.inf) <= draft.now
+    if is_overtaken or (due.dropped and _has_outlived_its_window(draft, due)):
         due = generate(draft.key, due.revision, draft.definition, due.from_cursor, draft.now)
     take_due(draft, due)
     if draft.now - due.time >= _NOTABLE_TRANSIT_SECONDS:

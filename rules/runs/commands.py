@@ -28,7 +28,6 @@ from .buffer import add_dropped, add_start, on_due, room_in_buffer
 from .draft import Draft
 from .effects import Reply
 from .generation import generate
-from .model import ScheduleStatus
 from .revisions import begin_revision, unpaused_status
 from .stopping import request_stop
 
@@ -39,10 +38,8 @@ def on_command(draft: Draft, command: Change, definition: Definition | None) -> 
     """Applies a command and returns its reply. A repeated request gets the first reply again."""
     request_id = command.request_id
     if request_id is not None:
-        earlier = draft.out.remembered.get(request_id) or draft.prefetched.replies.get(
-            (draft.key, request_id)
-        )
-        if earlier is not None:
+        stored = draft.prefetched.replies.get((draft.key, request_id))
+        if earlier := draft.out.remembered.get(request_id, stored):
             return earlier
     try:
         reply = success(_apply(draft, command, definition))
@@ -102,15 +99,11 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
         record.actions_used = 0
     if is_new and record.revision:
         _reset_counts(draft)
-    status: ScheduleStatus
     if record.paused and definition.paused is not False:
-        status, note = record.status, record.note
+        begin_revision(draft, record.status, note=record.note, definition=definition)
     else:
-        status, note = (
-            "paused" if definition.paused else unpaused_status(definition, record.actions_used),
-            None,
-        )
-    begin_revision(draft, status, note=note, definition=definition)
+        status = "paused" if definition.paused else unpaused_status(definition, record.actions_used)
+        begin_revision(draft, status, definition=definition)
     _take_past_at_times(draft, previous)
 
 

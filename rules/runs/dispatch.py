@@ -197,8 +197,7 @@ def _celery_task(draft: Draft, run: Run, definition: Definition) -> CeleryTask:
 
 
 def _start(draft: Draft, run: Run, definition: Definition) -> Start:
-    current = run.current_try
-    record = draft.record
+    current, record = run.current_try, draft.record
     namespace, name = split_key(draft.key)
     return Start(
         run_id=run.run_id,
@@ -214,9 +213,7 @@ def _start(draft: Draft, run: Run, definition: Definition) -> Start:
         desired_time=to_datetime(run.desired_time),
         attempt=run.attempt,
         manual=run.manual,
-        expires_at=None
-        if current.expires_at is None
-        else to_datetime(min(current.expires_at, LATEST_INSTANT)),
+        expires_at=optional_datetime(current.expires_at and min(current.expires_at, LATEST_INSTANT)),
         timeout=definition.timeout_seconds,
         heartbeat_timeout=definition.heartbeat_timeout_seconds,
         last_result=unpack_value(record.last_result),

@@ -155,11 +155,8 @@ def _on_heartbeat(draft: Draft, run: Run, event: Heartbeat, time: float) -> bool
     if run.is_open:
         run = draft.edit(run)
         current = run.current_try
-        current.heard_time, current.heartbeat_time, current.worker = (
-            draft.now,
-            time,
-            current.worker or event.worker,
-        )
+        current.heard_time, current.heartbeat_time = draft.now, time
+        current.worker = current.worker or event.worker
         _now_running(draft, run)
     if event.progress is not None and time >= (run.current_try.progress_time or 0.0):
         run = draft.edit(run)

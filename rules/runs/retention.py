@@ -16,21 +16,14 @@ def idle_since(draft: Draft) -> float | None:
 
     One that has no times at all exists to be triggered, and is never idle.
     """
-    record, times = draft.record, draft.definition.times
-    if (
-        record.next_time is not None
-        or draft.active_runs
-        or draft.tail
-        or record.unslotted
-        or record.backfills
-    ):
+    record = draft.record
+    if record.next_time is not None or draft.active_runs or draft.tail:
         return None
-    has_times = bool(times.at or times.cron or times.calendar or times.every_seconds)
-    if not (has_times and record.status in ("active", "exhausted")):
+    is_live = record.status in ("active", "exhausted")
+    if record.unslotted or record.backfills or not (is_live and draft.definition.times.has_times):
         return None
-    return (
-        draft.now if record.idle_since is None or draft.out.runs or draft.out.revisions else record.idle_since
-    )
+    has_changed = draft.out.runs or draft.out.revisions
+    return draft.now if has_changed or record.idle_since is None else record.idle_since
 
 
 def retire(draft: Draft) -> None:

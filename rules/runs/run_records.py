@@ -11,6 +11,7 @@ from .model import Run
 
 def run_record(key: str, run: Run) -> RunRecord:
     namespace, name = split_key(key)
+    current = run.current_try
     return RunRecord(
         run_id=run.run_id,
         namespace=namespace,
@@ -19,23 +20,22 @@ def run_record(key: str, run: Run) -> RunRecord:
         actual_time=to_datetime(run.actual_time),
         desired_time=to_datetime(run.desired_time),
         attempt=run.attempt,
-        try_number=run.current_try.number,
+        try_number=current.number,
         manual=run.manual,
         state=run.state,
         reason=run.reason,
         cause=run.cause,
         blocked_by=run.blocked_by,
-        sent_time=optional_datetime(run.current_try.sent_time),
-        start_time=optional_datetime(run.current_try.start_time),
+        sent_time=optional_datetime(current.sent_time),
+        start_time=optional_datetime(current.start_time),
         close_time=optional_datetime(run.close_time),
         count=run.count,
         last_nominal_time=optional_datetime(run.last_nominal_time),
         backfill_id=format_backfill_id(key, run.suffix) if run.from_backfill else None,
-        worker=run.current_try.worker,
-        progress=unpack_value(run.current_try.progress),
-        result=unpack_value(run.current_try.result),
-        error=run.current_try.error
-        or (run.current_try.publish_error if run.current_try.sent_time is None else None),
+        worker=current.worker,
+        progress=unpack_value(current.progress),
+        result=unpack_value(current.result),
+        error=current.error or (current.publish_error if current.sent_time is None else None),
         earlier_tries=[
             EarlierTry(past.try_number, past.state, to_datetime(past.close_time), past.error, past.worker)
             for past in run.earlier_tries

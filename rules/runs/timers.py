@@ -47,9 +47,8 @@ def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
     if run.stop_sent_time is not None and run.stop_time is not None:
         timers.append((run.stop_sent_time + STOP_REPEAT_SECONDS, "repeat_stop"))
         if run.stop == "terminate":
-            timers.append(
-                (max(run.stop_time, draft.context.listening_since) + TERMINATE_GRACE_SECONDS, "terminated")
-            )
+            asked_since = max(run.stop_time, draft.context.listening_since)
+            timers.append((asked_since + TERMINATE_GRACE_SECONDS, "terminated"))
     return timers
 
 

@@ -31,10 +31,8 @@ def candidate_times(definition: Definition, event: Event) -> tuple[int | None, i
     latest, following = table.previous_before(math.floor(time) + 1), table.next_after(math.floor(time))
     if following is None:
         return latest, None
-    lead = (
-        _MAX_CLOCK_LEAD_SECONDS if latest is None else min(_MAX_CLOCK_LEAD_SECONDS, (following - latest) / 4)
-    )
-    return latest, following if following - time <= lead else None
+    gap = math.inf if latest is None else following - latest
+    return latest, following if following - time <= min(_MAX_CLOCK_LEAD_SECONDS, gap / 4) else None
 
 
 def run_of(draft: Draft, event: Event) -> Run | None:
@@ -48,10 +46,8 @@ def run_of(draft: Draft, event: Event) -> Run | None:
         return None
     record = draft.record
     if time > record.cursor and record.status == "active":
-        take_due(
-            draft,
-            generate(draft.key, record.revision, draft.definition, record.cursor, time, ignore_jitter=True),
-        )
+        due = generate(draft.key, record.revision, draft.definition, record.cursor, time, ignore_jitter=True)
+        take_due(draft, due)
         draft.out.generator_is_stale = True
     expect_ready_starts(draft, time)
     return draft.find(format_run_id(draft.key, time))
@@ -67,7 +63,6 @@ def _means_the_early_one(draft: Draft, event: Event, latest: int, early: int) ->
     earlier, later = (draft.find(format_run_id(draft.key, time)) for time in (latest, early))
     if later is not None and later.attempt >= 1:
         return True
-    is_opening = (
-        isinstance(event, Step) and event.status == "started" and not (earlier and earlier.alive_time)
-    )
-    return earlier is None or earlier.current_try.completion_time is not None or is_opening
+    if earlier is None or earlier.current_try.completion_time is not None:
+        return True
+    return isinstance(event, Step) and event.status == "started" and not earlier.alive_time

@@ -28,7 +28,7 @@ def _check_that_it_fires(spec: TimeSpec) -> None:
     unbounded = replace(spec, start=None, end=None)
     if spec.holidays and _falls_only_on_holidays(unbounded):
         raise Refusal("holidays: every due time is on a holiday, so the schedule would never fire")
-    if _ever_fires(unbounded) or not (spec.cron or spec.calendar or spec.every_seconds or spec.at):
+    if _ever_fires(unbounded) or not spec.has_times:
         return
     if spec.skip and _ever_fires(replace(unbounded, skip=())):
         raise Refusal("skip: leaves out every due time, so the schedule would never fire")
