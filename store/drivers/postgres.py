@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -44,9 +44,8 @@ class PostgresDatabase:
                 "store: expected a URL such as postgresql://USER:PASSWORD@HOST:5432/DATABASE; "
                 "percent-encode the password's special characters"
             ) from None
-        if "@" in str(given.get("host", "")) + str(given.get("dbname", "")) or not _is_ports(
-            given.get("port")
-        ):
+        host, port, name = (str(given.get(key) or "") for key in ("host", "port", "dbname"))
+        if "@" in host + name or not re.fullmatch(r"[\d,]*", port):
             raise Refusal(
                 "store: the URL's host or port is malformed; percent-encode the password's special characters"
             )
@@ -93,19 +92,15 @@ class PostgresDatabase:
     def run_script(self, script: str) -> None:
         self._execute(script, ())
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED"):
-            yield
+    def writing(self) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED")
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> AbstractContextManager[None]:
         # A reader holds no lock that a takeover waits for, and may think for a while between its statements.
-        with self._transaction(
+        return self._transaction(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
             "SET LOCAL idle_in_transaction_session_timeout = 60000"
-        ):
-            yield
+        )
 
     def close(self) -> None:
         self._sessions.close()
@@ -146,10 +141,6 @@ class PostgresDatabase:
                 cause = cause.replace(secret, "***")
             is_final = isinstance(error, psycopg.errors.InsufficientPrivilege) or _FINAL_REFUSAL.search(cause)
             raise (StoreRefusal if is_final else StoreError)(f"PostgreSQL store: {cause}") from None
-
-
-def _is_ports(ports: object) -> bool:
-    return re.fullmatch(r"[\d,]*", str(ports or "")) is not None
 
 
 @lru_cache(maxsize=512)

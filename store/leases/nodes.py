@@ -33,7 +33,7 @@ class Leases:
 
     def live_nodes(self) -> list[str]:
         """Returns the nodes that may hold messages from the shared queues, whether they serve or stand by."""
-        return [name for (name,) in self._database.rows("live_nodes", (self.clock(),))]
+        return list(self.live_levels())
 
     def serving_nodes(self) -> list[str]:
         """Returns the live nodes among which the shards are shared."""
@@ -44,7 +44,7 @@ class Leases:
         return dict(self._database.rows("clock_faults", (self.clock(),)))
 
     def live_levels(self) -> dict[str, int]:
-        """Returns the feature level of each node that has a lease."""
+        """Returns the feature level of each live node."""
         return dict(self._database.rows("live_levels", (self.clock(),)))
 
     def shards(self) -> list[ShardRow]:

@@ -19,10 +19,6 @@ ON CONFLICT (name) DO UPDATE
 SET expires = excluded.expires, level = excluded.level, level_expires = excluded.level_expires,
     standby_until = excluded.standby_until, clock_fault = excluded.clock_fault
 
--- name: live_nodes
--- A node of level 1 leaves the other columns as a newer node of its name wrote them, and then they do not count.
-SELECT name FROM nodes WHERE coalesce(CASE WHEN level_expires = expires THEN standby_until END, expires) > {}
-
 -- name: serving_nodes
 SELECT name FROM nodes WHERE expires > {} AND (standby_until IS NULL OR level_expires <> expires)
 
@@ -30,6 +26,7 @@ SELECT name FROM nodes WHERE expires > {} AND (standby_until IS NULL OR level_ex
 SELECT name, clock_fault FROM nodes WHERE standby_until > {} AND clock_fault IS NOT NULL ORDER BY name
 
 -- name: live_levels
+-- A node of level 1 leaves the other columns as a newer node of its name wrote them, and then they do not count.
 SELECT name, CASE WHEN level_expires = expires THEN level ELSE 1 END FROM nodes
 WHERE coalesce(CASE WHEN level_expires = expires THEN standby_until END, expires) > {}
 

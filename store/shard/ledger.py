@@ -24,22 +24,19 @@ class Ledger:
 
     def other_runs(self, key: str, limit: int) -> list[Run]:
         """Returns a schedule's open runs that are not among its active runs."""
-        rows = self._database.rows("other_runs", (shard_of(key, self._shard_count), key, limit))
-        return [unpack_run(record) for (record,) in rows]
+        return self._runs("other_runs", shard_of(key, self._shard_count), key, limit)
 
     def last_automatic_by(self, key: str, time: int) -> list[Run]:
         """Returns the latest automatic run that is not after `time`, in a list of at most one."""
-        return [unpack_run(record) for (record,) in self._database.rows("last_automatic_run_by", (key, time))]
+        return self._runs("last_automatic_run_by", key, time)
 
     def closed_automatic_after(self, key: str, time: int) -> list[Run]:
         """Returns the closed automatic runs after a time, except those that were skipped."""
-        rows = self._database.rows("closed_automatic_runs_after", (key, time))
-        return [unpack_run(record) for (record,) in rows]
+        return self._runs("closed_automatic_runs_after", key, time)
 
     def dropped_behind(self, key: str, blocker: Run, since: float) -> list[Run]:
         """Returns the runs that were skipped or missed because of `blocker`, and closed after `since`."""
-        rows = self._database.rows("runs_dropped_since", (key, blocker.blocked_from, since))
-        runs = (unpack_run(record) for (record,) in rows)
+        runs = self._runs("runs_dropped_since", key, blocker.blocked_from, since)
         return [run for run in runs if run.blocked_by == blocker.run_id]
 
     def times_not_to_repeat(self, key: str, first: int, last: int) -> set[int]:
@@ -64,9 +61,8 @@ class Ledger:
                 last = max(its_rows[0][1], its_rows[-1][1] - 1)
                 complete_until[key] = min(last, complete_until.get(key, last))
             rows += its_rows
-        for key, nominal_time, record in dict.fromkeys(
-            rows + self._database.rows_for_each("runs_in_span", short)
-        ):
+        rows += self._database.rows_for_each("runs_in_span", short)
+        for key, nominal_time, record in dict.fromkeys(rows):
             found.setdefault(key, {}).setdefault(nominal_time, []).append(unpack_run(record))
         return found, complete_until
 
@@ -86,3 +82,6 @@ class Ledger:
     def oldest_sent_time(self, shard: int, state: OpenState) -> float | None:
         time: float | None = self._database.rows("oldest_sent_time", (shard, state))[0][0]
         return time
+
+    def _runs(self, name: str, *parameters: object) -> list[Run]:
+        return [unpack_run(record) for (record,) in self._database.rows(name, parameters)]

@@ -51,10 +51,7 @@ class Retention:
         """Returns a page of all shards' revisions by schedule and number, going on from `after`."""
         position = ("", 0) if after is None else (after.key, after.revision.number)
         rows = self._database.rows("revisions_from", (*position, limit))
-        return [
-            StoredRevision(key, first_revision, unpack_revision(record))
-            for key, first_revision, record in rows
-        ]
+        return [StoredRevision(key, first, unpack_revision(record)) for key, first, record in rows]
 
     def idle_schedules(self, shard: int, since_before: float, limit: int) -> list[str]:
         return [key for (key,) in self._database.rows("idle_schedules", (shard, since_before, limit))]
