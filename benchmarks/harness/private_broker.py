@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dueline.node.dev.private_rabbitmq import INSTALL_ADVICE, PrivateRabbitMQ, find_rabbitmq
+from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
+from dueline.node.dev.rabbitmq_installation import INSTALL_ADVICE, find_rabbitmq
 
 
 @contextlib.contextmanager

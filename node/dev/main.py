@@ -27,7 +27,8 @@ from ..process import HttpPort, run_until_signalled, running
 from ..settings import DEFAULT_HTTP, Settings
 from .address import TOKEN_FILE_NAME, DevAddress, advertised, stored_token
 from .live_log import LiveLog
-from .private_rabbitmq import INSTALL_ADVICE, PrivateRabbitMQ, find_rabbitmq
+from .private_rabbitmq import PrivateRabbitMQ
+from .rabbitmq_installation import INSTALL_ADVICE, find_rabbitmq
 
 _SHARD_COUNT = 4
 

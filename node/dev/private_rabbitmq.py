@@ -13,20 +13,17 @@ from typing import IO, Self
 from ...broker.transport import BrokerError
 from . import rabbitmq_watchdog
 from .rabbitmq_config import LOOPBACK, Ports, RabbitMQConfig
-from .rabbitmq_installation import INSTALL_ADVICE, Installation, find_rabbitmq
-
-__all__ = ["INSTALL_ADVICE", "Installation", "PrivateRabbitMQ", "find_rabbitmq"]
+from .rabbitmq_installation import Installation
 
 _START_SECONDS = 90
 _STOP_SECONDS = rabbitmq_watchdog.GRACE_SECONDS + 10
-_CTL_SECONDS = 60
 _POLL_SECONDS = 0.05
 _START_TRIES = 3
 _PORT_TAKEN = ("eaddrinuse", "dist_port_already_used", "epmd could not listen")
 
 
 class PrivateRabbitMQ:
-    """One such node, whose account is guest:guest. A second start in a directory keeps the data."""
+    """Runs one RabbitMQ, whose account is guest:guest. A second start in a directory keeps the data."""
 
     def __init__(self, installation: Installation, directory: Path, management: bool = False) -> None:
         self._installation = installation
@@ -63,27 +60,6 @@ class PrivateRabbitMQ:
         """Returns once every process of the node has exited. Does nothing if it is not running."""
         self._ports = None
         self._running.close()
-
-    def ctl(self, *args: str) -> str:
-        """Runs rabbitmqctl against this node, and returns its output."""
-        environment = self._files.environment(self._installation, self._started_ports())
-        command = [str(self._installation.scripts / "rabbitmqctl"), "--quiet", *args]
-        # Only the verb is named in errors: the rest may hold a password.
-        label = " ".join(["rabbitmqctl", *args[:1]])
-        try:
-            done = subprocess.run(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=_CTL_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise BrokerError(f"{label} did not finish in {_CTL_SECONDS} s") from None
-        if done.returncode:
-            raise BrokerError(f"{label} failed: {(done.stderr or done.stdout).strip()}")
-        return done.stdout
 
     def __enter__(self) -> Self:
         self.start()

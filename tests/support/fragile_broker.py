@@ -4,11 +4,15 @@ import contextlib
 import os
 import secrets
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from dueline.broker.transport import BrokerError
 from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
 from dueline.node.dev.rabbitmq_config import RabbitMQConfig
 from tests.support.rabbitmq import require_installation
+
+_CTL_SECONDS = 60
 
 
 class FragileBroker(PrivateRabbitMQ):
@@ -19,6 +23,27 @@ class FragileBroker(PrivateRabbitMQ):
     def start(self):
         super().start()
         self._pid = int((self._files.directory / "rabbitmq.pid").read_text())
+
+    def ctl(self, *args):
+        """Runs rabbitmqctl against this node, and returns its output."""
+        environment = self._files.environment(self._installation, self._started_ports())
+        command = [str(self._installation.scripts / "rabbitmqctl"), "--quiet", *args]
+        # Only the verb is named in errors: the rest may hold a password.
+        label = " ".join(["rabbitmqctl", *args[:1]])
+        try:
+            done = subprocess.run(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=_CTL_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise BrokerError(f"{label} did not finish in {_CTL_SECONDS} s") from None
+        if done.returncode:
+            raise BrokerError(f"{label} failed: {(done.stderr or done.stdout).strip()}")
+        return done.stdout
 
     def send_signal(self, number):
         os.kill(self._pid, number)

@@ -11,7 +11,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from dueline.broker.transport import BrokerError
-from dueline.node.dev.private_rabbitmq import INSTALL_ADVICE, PrivateRabbitMQ, find_rabbitmq
+from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
+from dueline.node.dev.rabbitmq_installation import INSTALL_ADVICE, find_rabbitmq
 
 
 class RabbitMQ:

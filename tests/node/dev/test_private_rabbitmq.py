@@ -17,6 +17,7 @@ from dueline.broker.transport import BrokerError, acknowledge
 from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
 from dueline.node.dev.rabbitmq_config import RabbitMQConfig
 from tests.broker.helpers import Inbox, await_depth, connected, eventually, outcomes, send, to
+from tests.support.fragile_broker import FragileBroker
 from tests.support.rabbitmq import require_installation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks for processes and sockets in /proc")
@@ -24,7 +25,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks for proce
 OWNER = """
 import signal, sys
 from pathlib import Path
-from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ, find_rabbitmq
+from dueline.node.dev.private_rabbitmq import PrivateRabbitMQ
+from dueline.node.dev.rabbitmq_installation import find_rabbitmq
 
 # A shell's `&` starts a program with SIGINT ignored, and its children inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -94,7 +96,7 @@ async def test_a_node_is_private_goes_with_its_killed_owner_and_comes_back_with_
 
 
 async def test_a_memory_alarm_blocks_only_publishing_and_a_stop_ends_the_session(tmp_path):
-    with PrivateRabbitMQ(require_installation(), tmp_path) as node:
+    with FragileBroker(tmp_path) as node:
         async with connected(AmqpTransport(node.url), "q", "held up") as session:
             await send(session, "q", b"first", b"second")
             inbox = await Inbox.of(session, "q", prefetch=1)

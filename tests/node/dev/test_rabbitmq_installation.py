@@ -2,7 +2,7 @@ import pytest
 
 from dueline.broker.transport import BrokerError
 from dueline.node.dev import rabbitmq_installation
-from dueline.node.dev.private_rabbitmq import Installation, find_rabbitmq
+from dueline.node.dev.rabbitmq_installation import Installation, find_rabbitmq
 
 
 def install(home, scripts, erlang="bin"):
