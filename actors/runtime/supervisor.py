@@ -3,12 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from typing import NamedTuple
 
 import pykka
 import structlog
-import tenacity
 
 from ...broker.transport import Delivery
 from ...rules.backoff import doubled
@@ -16,8 +17,7 @@ from ...store.database import StoreError
 from ...store.shard.writes import Fence
 from ..metrics import Metrics
 from . import envelopes
-from .actor import HandlerActor, Turn, TurnOutcome
-from .handler import Arrival, Confirmed, Deposed, Handler, Send, ShardGained, ShardLost
+from .handler import Arrival, Confirmed, Deposed, Effect, Handler, Send, ShardGained, ShardLost
 from .inbox import Inbox
 from .publisher import Publisher
 
@@ -28,6 +28,45 @@ _TICK_SECONDS = 1.0
 # A longer gap between two ticks means that the process was frozen, or that the clock jumped.
 _BREAK_SECONDS = 5.0
 _MAX_RESTART_PAUSE_SECONDS = 2.0
+
+
+class TurnOutcome(NamedTuple):
+    effects: list[Effect]
+    wake_time: float
+
+
+class Turn(NamedTuple):
+    arrivals: Sequence[Arrival]
+    # Not pykka's own future, which cannot be awaited without blocking the event loop.
+    outcome: Future[TurnOutcome]
+    # The handler is told no earlier time than this.
+    time: float = -math.inf
+
+
+class HandlerActor(pykka.ThreadingActor):
+    """Runs a handler's turns on a thread of its own."""
+
+    # A thread stuck in a store that hangs must not keep the process from ending.
+    use_daemon_thread = True
+
+    def __init__(self, handler: Handler, clock: Callable[[], float]) -> None:
+        super().__init__()
+        self._handler = handler
+        self._clock = clock
+
+    def on_receive(self, message: Turn) -> None:
+        if not message.outcome.set_running_or_notify_cancel():
+            return
+        try:
+            effects = self._handler.take_turn(message.arrivals, max(self._clock(), message.time))
+            message.outcome.set_result(TurnOutcome(effects, self._handler.wake_time()))
+        except BaseException as error:
+            # Its memory may be ahead of the store, so it ends here. Left to pykka, a BaseException
+            # would end every actor in the process.
+            self.stop()
+            message.outcome.set_exception(
+                error if isinstance(error, Exception) else RuntimeError(repr(error))
+            )
 
 
 class Supervisor:
@@ -43,7 +82,7 @@ class Supervisor:
         head_start_seconds: float = 0.0,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """Sets it up so that a turn that only a timer calls for begins `head_start_seconds` early.
+        """Makes a supervisor. A turn that only a timer calls for begins `head_start_seconds` early.
 
         The turn runs as of the timer's time. Its effects wait for that time, and so does all that arrives
         meanwhile. So nobody is answered before the time only to find that the answer did not count.
@@ -106,14 +145,10 @@ class Supervisor:
 
     async def run(self) -> None:
         """Runs the actor, and restarts it after each failure, until cancelled."""
-        async for attempt in tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Exception), wait=lambda _: self._pause_before_restart()
-        ):
-            with attempt:
+        while True:
+            with suppress(Exception):
                 await self._live()
-
-    def _pause_before_restart(self) -> float:
-        return doubled(0.02, self._recent_failures, _MAX_RESTART_PAUSE_SECONDS)
+            await asyncio.sleep(doubled(0.02, self._recent_failures, _MAX_RESTART_PAUSE_SECONDS))
 
     async def _live(self) -> None:
         actor = HandlerActor.start(self._make_handler(), self._clock)

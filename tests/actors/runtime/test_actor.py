@@ -7,7 +7,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from dueline.actors.runtime.actor import HandlerActor, Turn
+from dueline.actors.runtime.supervisor import HandlerActor, Turn
 
 
 class Handler:
