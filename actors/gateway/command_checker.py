@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from ...broker import topology
-from ...definitions.definition_cache import DefinitionCache
+from ...definitions.definition_reader import DefinitionCache
 from ...messages.codec import decode_request
 from ...messages.commands import Change, Command, PutSchedule, Query, Selection
 from ...messages.definition import Definition

@@ -4,8 +4,7 @@ import itertools
 
 import msgpack
 
-from dueline.definitions.definition_cache import DefinitionCache
-from dueline.definitions.definition_reader import read_definition
+from dueline.definitions.definition_reader import DefinitionCache, read_definition
 from dueline.messages.errors import Refusal
 
 CELERY = {"every": 60, "protocol": "celery", "timeout": 5}
