@@ -32,12 +32,12 @@ class Janitor:
         self._store = store
         self._policy = policy
         self._metrics = metrics
-        self._revisions = RevisionPruner(store)
         self._fences: dict[int, Fence] = {}
         self._batch_time = math.inf
         # What is left of this round.
         self._shards_to_do: list[int] = []
         self._position: OldRun | None = None
+        self._revisions_position: StoredRevision | None = None
 
     def wake_time(self) -> float:
         return self._batch_time if self._fences else math.inf
@@ -64,7 +64,7 @@ class Janitor:
         elif not self._prune_ledger(writes, trusted_time):
             self._shards_to_do, self._batch_time = list(self._fences), now + _ROUND_SECONDS
             # `why` explains runs and violations by their revisions, so those outlast both.
-            self._revisions.prune(writes, trusted_time - max(self._policy))
+            self._prune_revisions(writes, trusted_time - max(self._policy))
             self._survey(now)
         if needed := [write for write in writes.values() if write.size]:
             stale = self._store.commit(needed)
@@ -115,19 +115,11 @@ class Janitor:
                 writes[row.shard].remove_run(RunKey(row.key, row.nominal_time, row.suffix))
         return self._position is not None
 
-
-class RevisionPruner:
-    """Walks through past definitions and pauses, a page at a time."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._position: StoredRevision | None = None
-
-    def prune(self, writes: Mapping[int, ShardWrite], before: float) -> None:
+    def _prune_revisions(self, writes: Mapping[int, ShardWrite], before: float) -> None:
         """Removes the old revisions on one page. Only a history's beginning goes, so it has no gap."""
         store = self._store
-        page = store.retention.revisions_from(self._position, _ROWS_A_BATCH)
-        self._position = page[-1] if len(page) == _ROWS_A_BATCH else None
+        page = store.retention.revisions_from(self._revisions_position, _ROWS_A_BATCH)
+        self._revisions_position = page[-1] if len(page) == _ROWS_A_BATCH else None
         by_shard: dict[int, list[StoredRevision]] = {}
         for row in page:
             if row.revision.number > row.first_revision and can_begin_history(row.revision, before):
