@@ -206,15 +206,13 @@ def _read_jobs(text: str, problems: list[str]) -> list[Job]:
         if line.startswith("#"):
             comments.append(line.lstrip("#").strip())
             continue
-        try:
+        with collecting(problems, f"line {number}"):
             if "\0" in line:
                 raise Refusal("holds a NUL character, so this is not a text file")
             if variable := _VARIABLE.fullmatch(line):
                 variables = variables | {variable[1] or variable[2] or variable[3]: _unquoted(variable[4])}
             elif line:
                 jobs.append(Job(number, *_split_job(line), variables, _description(comments)))
-        except Refusal as refusal:
-            problems.append(f"line {number}: {refusal}")
         comments = []
     return jobs
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ...messages.durations import parse_duration
-from ...messages.errors import Refusal
+from ...messages.errors import Refusal, problems_of
 from ...messages.scalars import count_reader, read_switch, read_text
 from ..tables import expect_table, key_label
 
@@ -65,10 +65,8 @@ class Message:
 
     def _read(self, key: str, read: Callable[[Any], Value], zero: Value) -> Value:
         value = self.take(key)
-        try:
+        with problems_of(self._path_of(key)):
             return zero if value is None else read(value)
-        except Refusal as refusal:
-            raise Refusal(f"{self._path_of(key)}: {refusal}") from None
 
     def _path_of(self, key: str) -> str:
         return f"{self.path}.{key_label(key)}" if self.path else key_label(key)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...messages.amounts import written_duration
 from ...messages.definition import Definition
-from ...messages.errors import Refusal, quoted
+from ...messages.errors import Refusal, problems_of, quoted
 from ...messages.instants import format_instant, parse_instant
 from ...messages.limits import MAX_NAMESPACE_CHARACTERS
 from ...messages.requests import read_overlap
@@ -110,10 +110,8 @@ def _queue_of(task_queue: str, note: Note) -> str | None:
 
 def _retry_of(policy: Message, note: Note) -> Table | None:
     tries, backoff = policy.count("maximumAttempts"), policy.seconds("initialInterval") or 1.0
-    max_backoff, factor = (
-        policy.seconds("maximumInterval") or 100 * backoff,
-        policy.take("backoffCoefficient"),
-    )
+    max_backoff = policy.seconds("maximumInterval") or 100 * backoff
+    factor = policy.take("backoffCoefficient")
     if tries == 1:
         return None
     if factor == 1:
@@ -155,10 +153,8 @@ def _compare_times(definition: Definition, info: Message, note: Note) -> None:
     """Notes if the schedule misses one of the next times that Temporal lists, which include jitter."""
     table = timetable(definition.times)
     for written in info.items("futureActionTimes"):
-        try:
+        with problems_of("info.futureActionTimes"):
             expected = parse_instant(written)
-        except Refusal as refusal:
-            raise Refusal(f"info.futureActionTimes: {refusal}") from None
         nominal = table.previous_before(math.floor(expected) + 1)
         if nominal is None or expected - nominal > definition.jitter_seconds:
             note(
