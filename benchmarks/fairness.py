@@ -20,6 +20,7 @@ from harness.private_broker import private_broker
 from harness.private_postgres import private_postgres
 from workloads import heavy_loads
 from workloads.heavy_loads import MAX_SILENCE_SECONDS, Outcome, Setting
+from workloads.log_flood import log_flood
 
 from dueline.sdk import Client
 
@@ -45,6 +46,7 @@ SCENARIOS = {
     "list-runs": Scenario(heavy_loads.list_runs, 1_000, "queries"),
     "describes": Scenario(heavy_loads.describes, 2_000, "queries"),
     "new-queues": Scenario(heavy_loads.new_queues, 1_000, "puts"),
+    "log-flood": Scenario(log_flood, 8, "jobs"),
     "day-kinds": Scenario(heavy_loads.day_kinds, 50, "schedules"),
 }
 

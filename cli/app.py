@@ -22,6 +22,7 @@ _COMMANDS = {
     "describe": "list_describe_runs:describe",
     "runs": "list_describe_runs:runs",
     "why": "why:why",
+    "logs": "logs:logs",
     "doctor": "doctor:doctor",
     "pause": "pause_resume_delete:pause",
     "resume": "pause_resume_delete:resume",

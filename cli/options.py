@@ -1,5 +1,6 @@
 """Declares flags, reads their values, and holds those that several commands take."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,6 +54,15 @@ def labels_of(pairs: list[str] | None) -> dict[str, str]:
 def seconds_of(text: str, flag: str) -> float:
     with problems_of(flag):
         return parse_duration(text)
+
+
+def bytes_of(text: str, flag: str) -> int:
+    """Reads a size such as "10MiB" or "1.5 GB". A bare number is in bytes, and "10M" means "10MiB"."""
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?) ?(?:([kmgt])(i?b?)|b)?", text.strip().lower(), re.ASCII)
+    if match is None:
+        raise Refusal(f'{flag}: expected a size such as "10MiB" or "2GB", got {quoted(text)}')
+    base = 1_000 if match[3] == "b" else 1_024
+    return int(float(match[1]) * base ** " kmgt".index(match[2] or " "))
 
 
 @contextmanager

@@ -79,6 +79,20 @@ class Why(Command, frozen=True, kw_only=True, tag="why"):
     run_id: Id | None = None
 
 
+class ReadLog(Command, frozen=True, kw_only=True, tag="read_log"):
+    """Reads a page of what a run wrote. Without `time` or `run_id`, it is the run that was sent last."""
+
+    schedule: str = ""
+    time: ZonedTime | None = None
+    run_id: Id | None = None
+    try_number: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
+    # Stops at a gap that may still be filled and, without `try_number`, goes on to later tries.
+    follow: bool = False
+    # Begins this far before the end.
+    last_bytes: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+    page: str | None = None
+
+
 class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     """A query about many schedules. Without `namespace` it covers the default one; "*" covers all."""
 
@@ -132,4 +146,4 @@ class Shards(Struct, frozen=True, tag_field="type", tag="shards"):
 
 
 Change = PutSchedule | Pause | Resume | DeleteSchedule | Trigger | Backfill | CancelRun
-Query = Describe | ListSchedules | ListRuns | ListViolations | SlaReport | Why | Doctor | Shards
+Query = Describe | ListSchedules | ListRuns | ListViolations | SlaReport | Why | Doctor | Shards | ReadLog

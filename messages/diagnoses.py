@@ -113,6 +113,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     manual_runs: list[RunRecord] = []
     previous_due_time: datetime | None = None
     next_due_time: datetime | None = None
+    # Whether `read_log` has output of the run.
+    has_log: bool = False
 
 
 class Affected(Struct, frozen=True):

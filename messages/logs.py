@@ -1,11 +1,12 @@
-"""What jobs send to `dueline.logs`."""
+"""What jobs send to `dueline.logs`, and what readers of a log get back."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from .field_types import Id, Time
 from .names import DEFAULT_NAMESPACE
+from .states import State
 
 MAX_CHUNK_BYTES = 256 * 1024
 # What a node keeps of one try unless it is told otherwise: half from the beginning, and half from the end.
@@ -32,3 +33,38 @@ class LogChunk(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field=
     skipped: ByteCount = 0
     # No output follows this chunk.
     end: bool = False
+
+
+# Output; bytes over a limit; bytes that have not arrived; where another execution of the try begins.
+PartKind = Literal["text", "cut", "missing", "repeat"]
+
+
+class LogPart(Struct, frozen=True):
+    """`size` bytes of a log. Unless `kind` is "text", `text` is a line that stands in for them."""
+
+    kind: PartKind
+    offset: int
+    size: int
+    text: str
+
+
+class LogPage(Struct, frozen=True, kw_only=True):
+    """Consecutive parts of one try's log. The text is as the job wrote it, control characters included."""
+
+    run_id: str
+    try_number: int
+    # The run's tries that have a log.
+    tries: list[int]
+    # The run's. It is null if the ledger no longer has the run.
+    state: State | None
+    parts: list[LogPart]
+    # Goes on from here, now or later.
+    next_page: str
+    # The next page can be read at once.
+    more: bool
+    # No further output is expected.
+    complete: bool
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts)

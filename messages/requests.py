@@ -1,4 +1,4 @@
-"""Checks one decoded command or event, field by field, and gives it its type."""
+"""Checks one decoded command, event or log chunk, field by field, and gives it its type."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
-from .commands import CancelRun, Change, Command, ListViolations, Query, Selection, SlaReport, Why
+from .commands import CancelRun, Change, Command, ListViolations, Query, ReadLog, Selection, SlaReport, Why
 from .definition import Overlap
 from .errors import Refusal, located, quoted, unknown
 from .events import Event
 from .instants import parse_instant
 from .limits import MAX_ID_BYTES, MAX_PROGRESS_BYTES, MAX_TABLE_KEYS, MAX_TEXT_CHARACTERS, MAX_VALUE_BYTES
-from .names import ALL_NAMESPACES, check_name, check_namespace, key_of_id, split_key
+from .logs import MAX_CHUNK_BYTES, LogChunk
+from .names import ALL_NAMESPACES, check_name, check_namespace, key_of_id, parse_run_id, split_key
 from .scalars import word_reader
 from .values import pack_value
 
@@ -37,9 +38,9 @@ def read_command(item: object) -> Change | Query:
     kind, fields = _typed_fields(item, _COMMANDS)
     readers = _SLA_QUERY_FIELDS if kind in (ListViolations, SlaReport) else _COMMAND_FIELDS
     command: Change | Query = _convert(kind, fields, readers)
-    if isinstance(command, Why) and command.time is not None and command.run_id is not None:
+    if isinstance(command, Why | ReadLog) and command.time is not None and command.run_id is not None:
         raise Refusal("time: cannot be given together with run_id")
-    if isinstance(command, CancelRun | Why) and command.run_id is not None:
+    if isinstance(command, CancelRun | Why | ReadLog) and command.run_id is not None:
         return _addressed(command, command.run_id)
     if isinstance(command, Selection):
         _check_listing(command)
@@ -74,15 +75,31 @@ def read_event(item: object, now: float) -> ReadEvent:
     return ReadEvent(_convert(kind, fields, _EVENT_FIELDS), loss)
 
 
-def _by_tag(union: Any) -> dict[str, tuple[Any, frozenset[str]]]:
+def read_log_chunk(item: object) -> LogChunk:
+    kind, fields = _typed_fields(item, _LOG_CHUNKS)
+    if "run_id" in fields:
+        fields.pop("schedule", None)
+        fields.pop("namespace", None)
+    elif not ("schedule" in fields and "start_time" in fields):
+        raise Refusal("run_id: is missing; a watched job's log gives schedule and start_time in its place")
+    chunk: LogChunk = _convert(kind, fields, _LOG_FIELDS)
+    if chunk.run_id is not None and parse_run_id(chunk.run_id) is None:
+        raise Refusal(f"run_id: expected the id of one run, got {quoted(chunk.run_id)}")
+    if chunk.skipped > chunk.offset:
+        raise Refusal(f"skipped: expected at most the offset, {chunk.offset}, got {chunk.skipped}")
+    return chunk
+
+
+def _by_tag(*kinds: Any) -> dict[str, tuple[Any, frozenset[str]]]:
     return {
         kind.__struct_config__.tag: (kind, frozenset(("type", *kind.__struct_encode_fields__)))
-        for kind in get_args(union)
+        for kind in kinds
     }
 
 
-_COMMANDS = _by_tag(Change | Query)
-_EVENTS = _by_tag(Event)
+_COMMANDS = _by_tag(*get_args(Change | Query))
+_EVENTS = _by_tag(*get_args(Event))
+_LOG_CHUNKS = _by_tag(LogChunk)
 
 
 def _typed_fields(item: object, kinds: dict[str, tuple[Any, frozenset[str]]]) -> tuple[Any, dict[str, Any]]:
@@ -122,7 +139,7 @@ def _explain(problem: str, kind: Any, fields: dict[str, Any]) -> str:
     return f"{path}: {cause[0].lower()}{cause[1:200]}"
 
 
-def _addressed(command: CancelRun | Why, run_id: str) -> CancelRun | Why:
+def _addressed(command: CancelRun | Why | ReadLog, run_id: str) -> CancelRun | Why | ReadLog:
     key = key_of_id(run_id)
     if key is None:
         raise Refusal(f"run_id: no run has the id {quoted(run_id)}", code="not_found")
@@ -196,6 +213,16 @@ def _error_text(value: object, key: str) -> str:
         return f"{quoted(value)}, nested too deeply to show"
 
 
+def _log_text(value: object, key: str) -> str:
+    """Reads a job's output. What is not Unicode becomes "?", so a stray byte moves no later offset."""
+    if not isinstance(value, str):
+        raise Refusal(f"{key}: expected text, got {quoted(value)}")
+    data = value.encode(errors="replace")
+    if len(data) > MAX_CHUNK_BYTES:
+        raise Refusal(f"{key}: {len(data):,} bytes is over the limit of 256 KiB", code="too_large")
+    return data.decode()
+
+
 _COMMAND_FIELDS: dict[str, FieldReader] = {
     "request_id": _identifier,
     "run_id": _identifier,
@@ -219,4 +246,9 @@ _EVENT_FIELDS: dict[str, FieldReader] = {
     "step": check_name,
     "worker": lambda value, key: _error_text(value, key)[:MAX_ID_BYTES] or None,
     "error": _error_text,
+}
+_LOG_FIELDS: dict[str, FieldReader] = {
+    **{key: _EVENT_FIELDS[key] for key in ("run_id", "namespace", "schedule")},
+    "start_time": _time,
+    "text": _log_text,
 }

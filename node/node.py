@@ -6,6 +6,8 @@ import contextlib
 import structlog
 
 from ..actors.invoker.handler import Observer
+from ..actors.log_metrics import LogMetrics
+from ..actors.log_writer import LogWriter
 from ..actors.metrics import Metrics
 from ..broker.reconnect import keep_trying
 from ..broker.topology import ForeignVirtualHost
@@ -13,6 +15,7 @@ from ..broker.transport import BrokerError, BrokerRefusal, Transport
 from ..store.store import Store
 from .actor_system import ActorSystem
 from .lease_loop import ClockChanged, LeaseLoop
+from .log_intake import LogIntake
 from .settings import Settings
 from .trouble_replies import reply_while_troubled
 
@@ -34,6 +37,7 @@ class Node:
         self._settings = settings
         self._observer = observer
         self.metrics = Metrics()
+        self.log_metrics = LogMetrics(self.metrics.registry)
         self.ready = asyncio.Event()
         self._has_been_ready = False
         self._doubts_clock = False
@@ -66,12 +70,18 @@ class Node:
         replying = asyncio.create_task(
             reply_while_troubled(self.transport, self._settings.name, self._trouble_for_clients)
         )
+        writer = LogWriter(self._store, self._settings.logs, self.log_metrics)
+        intake = LogIntake(
+            self.transport, self._settings.name, writer, self.log_metrics, self._lease_loop.clock.now
+        )
+        taking_logs = asyncio.create_task(intake.run(self.ready))
         try:
             await keep_trying(serve, self._may_pass, longest_seconds=1.0, first_seconds=0.4)
         finally:
             self._lease_loop.close()
             replying.cancel()
-            await asyncio.wait([replying])
+            taking_logs.cancel()
+            await asyncio.wait([replying, taking_logs])
 
     def _may_pass(self, error: BaseException) -> bool:
         if not isinstance(error, BrokerError) or isinstance(error, ForeignVirtualHost):

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from ..actors.invoker.backlog_sync import DEFAULT_SYNC_SECONDS
 from ..actors.janitor import RetentionPolicy
+from ..actors.log_writer import LogPolicy
 from ..rules.cluster.clocks import TOLERANCE_SECONDS
 from ..store.opening import DEFAULT_LEASE_SECONDS
 
@@ -29,6 +30,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_skew_seconds: float = TOLERANCE_SECONDS
     metadata_sync_seconds: float = DEFAULT_SYNC_SECONDS
     retention: RetentionPolicy = RetentionPolicy()
+    logs: LogPolicy = LogPolicy()
     # False for the in-process transport, whose queues are gone after a restart.
     broker_is_durable: bool = True
 

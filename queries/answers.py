@@ -1,11 +1,24 @@
 """Passes each kind of query to the function that answers it."""
 
-from ..messages.commands import Describe, Doctor, ListRuns, ListViolations, Query, Shards, SlaReport, Why
+from msgspec.structs import replace
+
+from ..messages.commands import (
+    Describe,
+    Doctor,
+    ListRuns,
+    ListViolations,
+    Query,
+    ReadLog,
+    Shards,
+    SlaReport,
+    Why,
+)
 from ..store.store import Store
 from .compliance import list_violations, sla_report
 from .diagnosis.doctor.reading import doctor
 from .diagnosis.live_state import DepthOf
 from .diagnosis.why.reading import why
+from .logs import read_log
 from .runs import list_runs
 from .schedules import describe, list_schedules
 from .shards import list_shards
@@ -15,6 +28,12 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
     """Returns the query's result. Raises Refusal or StoreError, and for `doctor` BrokerError too."""
     if isinstance(query, Doctor):
         return doctor(store, query, now, depth_of)
+    if isinstance(query, ReadLog):
+        return read_log(store, query, now)
+    if isinstance(query, Why):
+        with store.snapshot():
+            found = why(store, query, now, depth_of)
+        return replace(found, has_log=True) if found.run_id and store.logs.has_log(found.run_id) else found
     with store.snapshot():
         match query:
             case Describe():
@@ -25,8 +44,6 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
                 return list_violations(store, query)
             case SlaReport():
                 return sla_report(store, query)
-            case Why():
-                return why(store, query, now, depth_of)
             case Shards():
                 return list_shards(store, now)
             case _:

@@ -10,11 +10,12 @@ from typing import Concatenate, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 from ..broker.transport import BrokerError
 from ..definitions.english import spec_in_english
-from ..messages.commands import Describe, ListRuns, ListSchedules, ListViolations, Selection, Why
+from ..messages.commands import Describe, ListRuns, ListSchedules, ListViolations, ReadLog, Selection, Why
 from ..messages.definition import Definition
 from ..messages.diagnoses import Explanation
 from ..messages.errors import Refusal
 from ..messages.instants import to_datetime
+from ..messages.logs import LogPage
 from ..messages.names import schedule_key, split_key
 from ..messages.replies import Description, Page, ScheduleSummary
 from ..messages.states import State
@@ -24,6 +25,7 @@ from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
 from .compliance import list_violations
 from .diagnosis.why.reading import why
+from .logs import read_log
 from .paging import bad_page, chosen_states
 from .runs import list_runs
 from .schedules import describe, summary_of
@@ -50,6 +52,12 @@ class Reader:
                 return query(self._store, *arguments, **options)
         except StoreError as error:
             raise Refusal(f"the store cannot be read: {error}", code="unavailable") from None
+
+    def read_log(self, query: ReadLog) -> LogPage:
+        try:
+            return read_log(self._store, query, self.clock())
+        except StoreError as error:
+            raise Refusal(f"the log cannot be read: {error}", code="unavailable") from None
 
 
 class ScheduleRow(NamedTuple):

@@ -2,6 +2,7 @@
 
 from ..broker.transport import BrokerError
 from ..messages.diagnoses import Diagnosis, Explanation, Finding
+from ..messages.logs import LogPage, LogPart
 from ..messages.replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from ..messages.violations import ComplianceReport, Violation
 from .client.async_client import AsyncClient
@@ -26,6 +27,8 @@ __all__ = [
     "Explanation",
     "Finding",
     "Invalid",
+    "LogPage",
+    "LogPart",
     "NotFound",
     "Page",
     "RunRecord",

@@ -41,8 +41,12 @@ def migrate(database: Database) -> None:
             f"the store has schema version {version} and needs code that knows version {oldest_reader}; "
             f"this Dueline knows {SCHEMA_VERSION}, so upgrade it"
         )
-    slots = {slot: by_dialect[database.dialect] for slot, by_dialect in _SLOTS.items()}
     for migration in MIGRATIONS[version:]:
         file = resources.files(__package__) / "schema" / migration.script.format(dialect=database.dialect)
-        database.run_script(file.read_text(encoding="utf-8").format_map(slots))
+        database.run_script(for_dialect(file.read_text(encoding="utf-8"), database.dialect))
         database.rows("add_migration", (migration.version, migration.oldest_reader))
+
+
+def for_dialect(script: str, dialect: str) -> str:
+    """Returns a script with the types of one database in its slots."""
+    return script.format_map({slot: by_dialect[dialect] for slot, by_dialect in _SLOTS.items()})

@@ -8,6 +8,7 @@ import tenacity
 from ..messages.errors import Refusal
 from .database import Database, StoreError, StoreRefusal
 from .drivers.sqlite import SqliteDatabase
+from .logs.log_store import LogStore
 from .store import Store
 
 log = structlog.get_logger()
@@ -16,6 +17,8 @@ DEFAULT_LEASE_SECONDS = 10.0
 
 _SQLITE_PREFIX = "sqlite:///"
 _PATIENCE_SECONDS = 60
+# A checkpoint of logs is kept short, since the ledger's next fsync may wait for the same disk.
+_LOG_CHECKPOINT_PAGES = 500
 
 
 def open_store(
@@ -25,8 +28,10 @@ def open_store(
     lease_seconds: float = DEFAULT_LEASE_SECONDS,
     *,
     patient: bool = False,
+    log_url: str | None = None,
 ) -> Store:
     """Opens or creates a store. Only a new one takes `shard_count`; `patient` waits for a server to start."""
+    logs = _log_store(url, log_url, node_name, lease_seconds)
     database = open_database(url, node_name, lease_seconds)
     waits = patient and not database.is_exclusive
     retrying = tenacity.Retrying(
@@ -41,10 +46,28 @@ def open_store(
         reraise=True,
     )
     try:
-        return retrying(Store, database, shard_count)
+        return retrying(Store, database, shard_count, logs)
     except BaseException:
         database.close()
         raise
+
+
+def _log_store(url: str, log_url: str | None, node_name: str, lease_seconds: float) -> LogStore:
+    """Returns the store of logs. By default it is a file beside SQLite's, or in PostgreSQL's database."""
+    ledger_path, path = sqlite_path(url), sqlite_path(log_url or "")
+    if ledger_path and not log_url:
+        path = ledger_path.with_stem(f"{ledger_path.stem}-logs")
+    if path is None:
+        try:
+            database = open_database(log_url or url, node_name, lease_seconds)
+        except Refusal as refusal:
+            raise (Refusal(f"log {refusal}") if log_url else refusal) from None
+        return LogStore(lambda: database)
+    if ledger_path is None:
+        raise Refusal("log store: expected postgresql://… like the store, since all its nodes must read it")
+    if path.resolve() == ledger_path.resolve():
+        raise Refusal("log store: expected a file other than the store's, whose commits logs would hold up")
+    return LogStore(lambda: SqliteDatabase(path, _LOG_CHECKPOINT_PAGES))
 
 
 def sqlite_path(url: str) -> Path | None:

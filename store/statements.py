@@ -14,7 +14,7 @@ from string import Formatter
 def statements(dialect: str) -> dict[str, str]:
     """Returns the templates by name. One in the driver's own file replaces the shared one."""
     root = resources.files(__package__)
-    folders = (root, root / "shard", root / "leases", root / "queries")
+    folders = (root, root / "shard", root / "leases", root / "queries", root / "logs")
     files = [file for folder in folders for file in folder.iterdir() if file.name.endswith(".sql")]
     named = {}
     for file in (*files, root / "drivers" / f"{dialect}.sql"):

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from .database import Database, StoreRefusal
 from .leases.levels import Levels
 from .leases.nodes import Leases
+from .logs.log_store import LogStore
 from .migrations import migrate
 from .queries.browsing import Browsing
 from .queries.inspection import Inspection
@@ -26,8 +27,12 @@ DEFAULT_SHARD_COUNT = 16
 class Store:
     """Joins the three surfaces: a shard's hot path, queries and leases. Threads may share it."""
 
-    def __init__(self, database: Database, shard_count: int | None = None) -> None:
+    def __init__(
+        self, database: Database, shard_count: int | None = None, logs: LogStore | None = None
+    ) -> None:
+        """Without `logs`, they share the ledger's database. That suits a tool or a test, and not a node."""
         self._database = database
+        self.logs = logs or LogStore(lambda: database)
         with database.writing():
             migrate(database)
             self.store_id, self.shard_count = self._installation(shard_count)
@@ -62,6 +67,7 @@ class Store:
         return self._database.reading()
 
     def close(self) -> None:
+        self.logs.close()
         self._database.close()
 
     def _installation(self, shard_count: int | None) -> tuple[str, int]:

@@ -1,6 +1,7 @@
 """Serves the JSON API, which takes the messages of AMQP as a POST each."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -14,9 +15,10 @@ from starlette.routing import Route
 from ..messages.codec import CONTENT_TYPES, Encoding, decode_request, encode, encoding_of
 from ..messages.commands import Query
 from ..messages.dead_letters import DeadLetterRequest
-from ..messages.errors import Refusal
+from ..messages.errors import Refusal, located
 from ..messages.limits import MAX_BODY_BYTES
 from ..messages.replies import success
+from ..messages.requests import read_log_chunk
 from ..messages.scalars import printable
 from ..sdk import DuelineError, Unavailable
 from ..sdk.client.endpoint import Inbox
@@ -29,6 +31,8 @@ from .statuses import STATUSES
 _QUERY_TYPES = [kind.__struct_config__.tag for kind in get_args(Query)]
 # Large bodies are held until they have been answered, so others wait unread.
 _MAX_LARGE_BODIES = 8
+# Bodies of logs are checked on the event loop, which is given at most a tenth of its time for that.
+_LOG_REST_FACTOR = 9
 
 
 class _Error(msgspec.Struct):
@@ -47,17 +51,20 @@ class Api:
         self._access = access
         self._why_not_ready = why_not_ready
         self._large_bodies = asyncio.Semaphore(_MAX_LARGE_BODIES)
+        self._large_logs = asyncio.Semaphore(_MAX_LARGE_BODIES)
+        self._checking_logs = asyncio.Lock()
         self._replies = LargeReplies()
 
     def routes(self) -> list[Route]:
         return [
             Route("/api/commands", partial(self._post, "commands"), methods=["POST"]),
             Route("/api/events", partial(self._post, "events"), methods=["POST"]),
+            Route("/api/logs", partial(self._post, "logs"), methods=["POST"]),
             Route("/api/dead-letters", partial(self._post, "dead-letters"), methods=["POST"]),
             Route("/api/openapi.json", self._describe),
         ]
 
-    async def _post(self, inbox: Inbox | Literal["dead-letters"], request: Request) -> Response:
+    async def _post(self, inbox: Inbox | Literal["logs", "dead-letters"], request: Request) -> Response:
         encoding: Encoding = "json"
         room = AsyncExitStack()
         try:
@@ -65,9 +72,8 @@ class Api:
             encoding = _encoding_of(request)
             rights = self._access.of_program(request)
             self._access.require(rights, to_change=inbox != "commands")
-            body = await read_body(
-                request, MAX_BODY_BYTES, lambda: room.enter_async_context(self._large_bodies)
-            )
+            slots = self._large_logs if inbox == "logs" else self._large_bodies
+            body = await read_body(request, MAX_BODY_BYTES, lambda: room.enter_async_context(slots))
             if not rights.may_change:
                 self._access.require(rights, to_change=not _only_reads(decode_request(body, encoding)))
             if reason := self._why_not_ready():
@@ -75,6 +81,10 @@ class Api:
             if inbox == "dead-letters":
                 result = await self._relay.handle_dead_letters(_dead_letter_request(body, encoding))
                 reply = encode(success(result), encoding)
+            elif inbox == "logs":
+                await self._check_logs(body, encoding)
+                await self._relay.send_logs(body, encoding)
+                reply = encode(success({}), encoding)
             else:
                 reply = await self._relay.ask(inbox, body, encoding)
             return self._replies.response(reply, _status_of(reply, encoding), CONTENT_TYPES[encoding])
@@ -84,6 +94,20 @@ class Api:
             return _failure(STATUSES[error.code], error.code, str(error), encoding)
         finally:
             await room.aclose()
+
+    async def _check_logs(self, body: bytes, encoding: Encoding) -> None:
+        """Refuses the whole body if a chunk is wrong, which the log writer could not tell its sender."""
+        async with self._checking_logs:
+            began = time.thread_time()
+            try:
+                message = decode_request(body, encoding)
+                for position, item in enumerate(message if isinstance(message, list) else [message], 1):
+                    try:
+                        read_log_chunk(item)
+                    except Refusal as refusal:
+                        raise Refusal(*located(f"chunk {position}", refusal), code=refusal.code) from None
+            finally:
+                await asyncio.sleep((time.thread_time() - began) * _LOG_REST_FACTOR)
 
     async def _describe(self, request: Request) -> Response:
         try:

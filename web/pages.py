@@ -8,10 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..messages.commands import Backfill, Describe, ListRuns, ListSchedules, ListViolations, Why
-from ..messages.errors import Refusal, unknown
+from ..messages.commands import Backfill, Describe, ListRuns, ListSchedules, ListViolations, ReadLog, Why
+from ..messages.errors import Refusal, located, unknown
+from ..messages.logs import LogPage
 from ..messages.names import ALL_NAMESPACES
-from ..messages.scalars import printable
+from ..messages.scalars import count_reader, printable
 from ..queries import dashboard
 from ..queries.backfill_preview import preview_backfill
 from ..queries.compliance import list_violations
@@ -19,6 +20,7 @@ from ..queries.runs import list_runs
 from ..queries.shards import list_shards
 from ..sdk import AsyncClient, BrokerError, Diagnosis, DuelineError
 from .charts import draw_compliance, draw_runs
+from .log_lines import TAIL_BYTES, lines_of, tail_of
 from .site import Site, checked
 from .store_reads import ReadCache
 
@@ -30,6 +32,7 @@ _RUNS_A_PAGE = 20
 _ROWS_A_PAGE = 50
 _MAX_SEARCH_CHARACTERS = 300
 _BROKER_PATIENCE_SECONDS = 1.0
+_LOG_PATIENCE_SECONDS = 5.0
 _DIAGNOSIS_LASTS_SECONDS = 90.0
 
 
@@ -49,6 +52,7 @@ class Pages:
             "/schedule": self._schedule,
             "/backfill": self._backfill,
             "/why": self._why,
+            "/log": self._log,
             "/deadlines": self._deadlines,
             "/shards": self._shards,
         }
@@ -118,7 +122,28 @@ class Pages:
                 async with asyncio.timeout(_BROKER_PATIENCE_SECONDS):
                     run = await self._client.why(run_id=run.run_id)
         drawing = draw_runs([run], with_deadlines=False)
-        return await self._site.render(request, "why.html", run=run, drawing=drawing)
+        log = await self._end_of_log(run.run_id) if run.run_id else None
+        tail = tail_of(log) if isinstance(log, LogPage) else None
+        return await self._site.render(request, "why.html", run=run, drawing=drawing, log=log, tail=tail)
+
+    async def _end_of_log(self, run_id: str) -> LogPage | str:
+        """Returns the end of a run's log, or why it cannot be read."""
+        try:
+            async with asyncio.timeout(_LOG_PATIENCE_SECONDS):
+                return await self._site.read_log(ReadLog(run_id=run_id, last_bytes=TAIL_BYTES))
+        except (TimeoutError, Refusal) as error:
+            return str(error) or "the store of logs has not answered yet"
+
+    async def _log(self, request: Request) -> Response:
+        fields: dict[str, object] = {name: request.query_params.get(name) for name in ("run_id", "page")}
+        if number := request.query_params.get("try_number"):
+            try:
+                fields["try_number"] = count_reader(1, 2**31 - 1)(number)
+            except Refusal as refusal:
+                raise Refusal(*located("try_number", refusal)) from None
+        page = await self._site.read_log(checked(ReadLog, fields))
+        lines = await asyncio.to_thread(lines_of, page)
+        return await self._site.render(request, "log.html", page=page, lines=lines)
 
     async def _deadlines(self, request: Request) -> Response:
         period = request.query_params.get("days") or "30"

@@ -12,7 +12,9 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from ..messages.amounts import counted, format_duration
+from ..messages.commands import ReadLog
 from ..messages.errors import Refusal
+from ..messages.logs import LogPage
 from ..messages.plain_words import cause_words, reason_words, words
 from ..messages.requests import read_command
 from ..messages.scalars import printable
@@ -41,6 +43,8 @@ class Site:
         self.access = access
         self.why_not_ready = why_not_ready
         self._threads = ReadingThreads()
+        # A store of logs that hangs must not hold up the other pages.
+        self._log_thread = ReadingThreads(1)
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,
@@ -58,6 +62,7 @@ class Site:
 
     async def aclose(self) -> None:
         self._threads.close()
+        self._log_thread.close()
 
     def route(
         self, path: str, handler: Handler, need: Literal["nothing", "read", "change"], method: str = "GET"
@@ -88,6 +93,9 @@ class Site:
     ) -> T:
         """Calls `query` on a reading thread, with the store as its first argument."""
         return await self._threads.run(lambda: self.reader.read(query, *arguments, **options))
+
+    async def read_log(self, query: ReadLog) -> LogPage:
+        return await self._log_thread.run(lambda: self.reader.read_log(query))
 
     async def render(self, request: Request, template: str, status: int = 200, **values: Any) -> Response:
         rights = self.access.of_browser(request)

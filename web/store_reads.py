@@ -26,10 +26,10 @@ _MAX_QUESTIONS = 64
 class ReadingThreads:
     """Runs reads on daemon threads. An executor's would keep the process alive while the store hangs."""
 
-    def __init__(self) -> None:
+    def __init__(self, count: int = _THREAD_COUNT) -> None:
         self._calls = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
         self._threads = [
-            threading.Thread(target=self._work, name="dashboard", daemon=True) for _ in range(_THREAD_COUNT)
+            threading.Thread(target=self._work, name="dashboard", daemon=True) for _ in range(count)
         ]
         for thread in self._threads:
             thread.start()

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from ...broker.transport import BrokerError
 from ...messages.codec import Encoding, encode
-from ...messages.commands import Doctor, Query, SlaReport
+from ...messages.commands import Doctor, Query, ReadLog, SlaReport
 from ...messages.errors import Refusal
 from ...messages.replies import failure, success
 from ...rules.runs.effects import Reply
@@ -30,7 +30,7 @@ _MIB = 1024 * 1024
 _SLICE_QUERIES = 100
 _SLICE_BYTES = _MIB
 _SLICE_SECONDS = 0.05
-_MAX_SLICES: dict[Pool, int] = {"small_queries": 4, "bulk_queries": 1, "reports": 1}
+_MAX_SLICES: dict[Pool, int] = {"small_queries": 4, "bulk_queries": 1, "reports": 1, "log_reads": 2}
 _SMALL_QUERY_COUNT = 16
 _MAX_SHARERS = 16
 _STALL_SECONDS = 5.0
@@ -65,6 +65,8 @@ class _Job:
     def pool(self) -> Pool:
         if _is_report(self.queries[0][1]):
             return "reports"
+        if isinstance(self.queries[0][1], ReadLog):
+            return "log_reads"
         return "small_queries" if self.is_small and self.read_bytes < _SLICE_BYTES else "bulk_queries"
 
 

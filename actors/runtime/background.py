@@ -6,12 +6,19 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
-Pool = Literal["small_queries", "bulk_queries", "reports", "declarations"]
+Pool = Literal["small_queries", "bulk_queries", "reports", "log_reads", "log_writes", "declarations"]
 Work = Callable[[], None]
 # Starts work that never raises. A simulation may run it on the spot.
 RunInBackground = Callable[[Pool, Work], None]
 
-THREAD_COUNTS: dict[Pool, int] = {"small_queries": 2, "bulk_queries": 1, "reports": 1, "declarations": 2}
+THREAD_COUNTS: dict[Pool, int] = {
+    "small_queries": 2,
+    "bulk_queries": 1,
+    "reports": 1,
+    "log_reads": 1,
+    "log_writes": 1,
+    "declarations": 2,
+}
 # A thread that ends gives back its connection to the store.
 _IDLE_SECONDS = 30.0
 

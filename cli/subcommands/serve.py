@@ -7,6 +7,7 @@ from typing import Annotated
 import structlog
 
 from ...actors.janitor import RetentionPolicy
+from ...actors.log_writer import LogPolicy
 from ...broker.amqp.session import AmqpTransport
 from ...messages.errors import Refusal
 from ...node.node import Node
@@ -18,9 +19,12 @@ from ...web.access import Access
 from ...web.server import listen, url_of
 from ..failures import reported_failures
 from ..logs import configure_logging
-from ..options import DEFAULT_STORE, StoreOption, option, seconds_of
+from ..options import DEFAULT_STORE, StoreOption, bytes_of, option, seconds_of
 
 log = structlog.get_logger()
+
+_MIN_LOG_BYTES = 1024
+_MAX_LOG_BYTES = 1024**4
 
 
 def serve(
@@ -50,6 +54,19 @@ def serve(
     keep_violations: Annotated[
         str, option("--keep-violations", "DURATION", "How long violations and daily totals are kept.")
     ] = "400d",
+    log_store: Annotated[
+        str | None,
+        option("--log-store", "URL", "Where jobs' output is kept.", show_default="beside the store"),
+    ] = None,
+    keep_logs: Annotated[
+        str, option("--keep-logs", "DURATION", "How long a try's output is kept after its last line.")
+    ] = "14d",
+    log_limit: Annotated[
+        str, option("--log-limit", "SIZE", "How much of one try's output is kept, half from each end.")
+    ] = "10MiB",
+    log_space: Annotated[
+        str, option("--log-space", "SIZE", "How much all logs may take before the oldest go.")
+    ] = "2GiB",
     max_clock_skew: Annotated[
         str, option("--max-clock-skew", "DURATION", "How far the node's clock may be from the store's.")
     ] = "2s",
@@ -65,12 +82,15 @@ def serve(
                 _at_least(MIN_RETENTION_SECONDS, keep_runs, "--keep-runs"),
                 _at_least(MIN_RETENTION_SECONDS, keep_violations, "--keep-violations"),
             ),
+            logs=_log_policy(keep_logs, log_limit, log_space),
         )
         transport = AmqpTransport(broker, settings.heartbeat_seconds)
         # The store comes last, so that a refused command line does not create one and fix its shard count.
         with listen(http) as listener:
             access = Access(token, listener.getsockname()[0])
-            opened = open_store(store, shards, settings.name, settings.lease_seconds, patient=True)
+            opened = open_store(
+                store, shards, settings.name, settings.lease_seconds, patient=True, log_url=log_store
+            )
             with contextlib.closing(opened):
                 log.info("listening", url=url_of(listener))
                 if limitation := access.limitation():
@@ -85,6 +105,15 @@ def _at_least(least_seconds: float, text: str, flag: str) -> float:
     if seconds < least_seconds:
         raise Refusal(f"{flag}: expected at least {least_seconds:,.0f} seconds, got {seconds:g}")
     return seconds
+
+
+def _log_policy(keep: str, limit: str, space: str) -> LogPolicy:
+    try_bytes, space_bytes = bytes_of(limit, "--log-limit"), bytes_of(space, "--log-space")
+    if not _MIN_LOG_BYTES <= try_bytes <= _MAX_LOG_BYTES:
+        raise Refusal(f"--log-limit: expected 1KiB to 1TiB, got {try_bytes:,} bytes")
+    if space_bytes < 2 * try_bytes:
+        raise Refusal(f"--log-space: expected at least twice --log-limit, got {space_bytes:,} bytes")
+    return LogPolicy(_at_least(MIN_RETENTION_SECONDS, keep, "--keep-logs"), try_bytes, space_bytes)
 
 
 async def _serve(node: Node, port: HttpPort) -> None:

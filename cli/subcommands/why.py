@@ -1,5 +1,6 @@
 """`dueline why`: explains what became of one due time."""
 
+import shlex
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated
@@ -81,6 +82,8 @@ def _print(found: Explanation) -> None:
     if found.run_id:
         print()
         screen.print(text(f"Run {found.run_id}", "dim"), soft_wrap=True)
+        if found.has_log:
+            screen.print(text(f"Its output: dueline logs {shlex.quote(found.run_id)}"), soft_wrap=True)
 
 
 def _took(span: Span) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Self, Unpack
 from ...broker.transport import Transport
 from ...messages.definition import Overlap
 from ...messages.diagnoses import Diagnosis, Explanation
+from ...messages.logs import LogPage
 from ...messages.names import DEFAULT_NAMESPACE
 from ...messages.replies import (
     BackfillResult,
@@ -25,6 +26,7 @@ from ..errors import DuelineError, checking_arguments
 from .amqp import endpoint_for
 from .commands import ChangeOptions, Filters, Sender, TimeLike
 from .endpoint import Endpoint
+from .logs import log_page, log_pages
 from .replies import read_result
 from .retries import Requester
 
@@ -263,6 +265,37 @@ class AsyncClient:
         """
         subject = {"namespace": namespace, "schedule": schedule, "time": time, "run_id": run_id}
         return read_result(await self._sender.send({"type": "why", **subject}), Explanation)
+
+    async def read_log(
+        self,
+        schedule: str | None = None,
+        time: TimeLike | None = None,
+        *,
+        run_id: str | None = None,
+        try_number: int | None = None,
+        last_bytes: int | None = None,
+        page: str | None = None,
+        namespace: str | None = None,
+    ) -> LogPage:
+        """Returns one page of what a run wrote. Without a time or an id, of the run that was sent last."""
+        subject = {"namespace": namespace, "schedule": schedule, "time": time, "run_id": run_id}
+        return await log_page(
+            self._sender, {**subject, "try_number": try_number, "last_bytes": last_bytes, "page": page}
+        )
+
+    def iter_log(
+        self,
+        schedule: str | None = None,
+        time: TimeLike | None = None,
+        *,
+        run_id: str | None = None,
+        try_number: int | None = None,
+        follow: bool = False,
+        namespace: str | None = None,
+    ) -> AsyncIterator[LogPage]:
+        """Yields a log in pages. With `follow` it goes on, through retries, until the run is over."""
+        subject = {"namespace": namespace, "schedule": schedule, "time": time, "run_id": run_id}
+        return log_pages(self._sender, {**subject, "try_number": try_number}, follow)
 
     async def doctor(
         self,

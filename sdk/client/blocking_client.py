@@ -96,6 +96,8 @@ class Client:
     iter_violations = _iterating(AsyncClient.iter_violations)
     sla_report = _blocking(AsyncClient.sla_report)
     why = _blocking(AsyncClient.why)
+    read_log = _blocking(AsyncClient.read_log)
+    iter_log = _iterating(AsyncClient.iter_log)
     doctor = _blocking(AsyncClient.doctor)
     shards = _blocking(AsyncClient.shards)
     cluster = _blocking(AsyncClient.cluster)

@@ -3,8 +3,9 @@
 import asyncio
 import uuid
 
-from ...broker.transport import BrokerError, Transport
-from ...messages.codec import Encoding
+from ...broker import topology
+from ...broker.transport import BrokerError, Outgoing, Session, Transport
+from ...messages.codec import CONTENT_TYPES, Encoding
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult
 from ..errors import Unavailable
 from .amqp import AmqpEndpoint
@@ -20,6 +21,10 @@ class Relay:
     def __init__(self, transport: Transport) -> None:
         self._endpoint = AmqpEndpoint(transport)
         self._reading_letters = asyncio.Lock()
+        self._transport = transport
+        # Logs have their own, since the broker slows a whole connection when one of its queues falls behind.
+        self._log_session: Session | None = None
+        self._connecting = asyncio.Lock()
 
     async def ask(self, inbox: Inbox, body: bytes, encoding: Encoding) -> bytes:
         """Returns the reply's body. Raises Unavailable."""
@@ -36,6 +41,24 @@ class Relay:
             raise Unavailable(str(reply))
         return reply
 
+    async def send_logs(self, body: bytes, encoding: Encoding) -> None:
+        """Returns once the broker has the chunks. Raises Unavailable."""
+        async with self._connecting:
+            try:
+                session = self._log_session or await self._transport.connect("dueline log relay")
+            except BrokerError as error:
+                raise Unavailable(str(error)) from None
+            self._log_session = session
+        message = Outgoing(topology.LOGS, "", body, CONTENT_TYPES[encoding])
+        [receipt] = await session.publish([message], _TIMEOUT_SECONDS)
+        if receipt.outcome == "rejected":
+            raise Unavailable(f"the queue {topology.LOGS_QUEUE} is full; send the chunks again later")
+        if receipt.outcome != "confirmed":
+            if self._log_session is session:
+                self._log_session = None
+                await session.close()
+            raise Unavailable(f"the broker did not confirm the chunks ({receipt.outcome})")
+
     async def handle_dead_letters(self, request: DeadLetterRequest) -> DeadLetterResult:
         """Handles one request at a time, since each holds the letters while it reads. Raises Unavailable."""
         async with self._reading_letters:
@@ -46,3 +69,5 @@ class Relay:
 
     async def aclose(self) -> None:
         await self._endpoint.close()
+        if self._log_session:
+            await self._log_session.close()

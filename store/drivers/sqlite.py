@@ -25,7 +25,6 @@ _PRAGMAS = (
     "fullfsync = ON",
     "cache_size = -32000",
     "temp_store = MEMORY",
-    "wal_autocheckpoint = 8000",
     "journal_size_limit = 67108864",
 )
 _BUSY_TIMEOUT_SECONDS = 10
@@ -43,7 +42,7 @@ class SqliteDatabase:
     dialect = "sqlite"
     is_exclusive = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, checkpoint_pages: int = 8_000) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
             oldest = ".".join(map(str, _OLDEST_VERSION))
             raise StoreRefusal(
@@ -51,6 +50,7 @@ class SqliteDatabase:
                 f"{sqlite3.sqlite_version}; use a Python built with a newer one, or PostgreSQL"
             )
         self._path = path
+        self._pragmas = (*_PRAGMAS, f"wal_autocheckpoint = {checkpoint_pages}")
         self._local = threading.local()
         # SQLite's own wait for the write lock polls, and so adds delay.
         self._write_lock = threading.Lock()
@@ -127,7 +127,7 @@ class SqliteDatabase:
                     check_same_thread=False,
                     cached_statements=256,
                 )
-                for pragma in _PRAGMAS:
+                for pragma in self._pragmas:
                     connection.execute(f"PRAGMA {pragma}")
                 self._local.connection = connection
             yield connection

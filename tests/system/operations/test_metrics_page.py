@@ -2,6 +2,7 @@
 
 import re
 
+from dueline.actors.log_metrics import LogMetrics
 from dueline.actors.metrics import Metrics
 from tests.compose.configuration import ALERTS, ROOT
 
@@ -20,10 +21,12 @@ def test_every_metric_is_listed_with_its_type_and_labels():
         for heading, common in (("Schedules", ("namespace", "scheduler_backend")), ("The node", ()))
         for name, kind, labels, _ in rows_under(heading)
     }
+    registry = Metrics().registry
+    LogMetrics(registry)
     # A metric has no samples, and so no public label names, until it is first used.
     registered = {
         family.name + "_total" * (family.type == "counter"): (family.type, collector._labelnames)
-        for collector in Metrics().registry._collector_to_names
+        for collector in registry._collector_to_names
         for family in collector.describe()
     }
     assert listed == registered

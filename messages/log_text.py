@@ -1,0 +1,37 @@
+"""Makes a job's output harmless in a terminal or a page, and keeps its lines and tabs."""
+
+import re
+
+_COLOUR = re.compile(r"\x1b\[[0-9;:]{0,64}[mK]")
+# Controls, and the marks that reorder or break a line.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_UNFINISHED = re.compile(r"\x1b(?:\[[0-9;:]{0,64})?\Z")
+_CARRIAGE_RETURN = re.compile(r"\r\n?")
+
+
+def harmless(text: str) -> str:
+    """Drops colours, makes a line's end of a carriage return, and shows any other control as an escape."""
+    plain = _CARRIAGE_RETURN.sub("\n", _COLOUR.sub("", text))
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], plain)
+
+
+class HarmlessStream:
+    """Does as `harmless` for text that comes in pieces, which may divide a colour code or a line's end."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._follows_return = False
+
+    def feed(self, text: str) -> str:
+        text = self._held + text
+        unfinished = _UNFINISHED.search(text)
+        self._held = unfinished[0] if unfinished else ""
+        plain = _COLOUR.sub("", text.removesuffix(self._held))
+        if not plain:
+            return ""
+        follows_return, self._follows_return = self._follows_return, plain.endswith("\r")
+        return harmless(plain.removeprefix("\n") if follows_return else plain)
+
+    def finish(self) -> str:
+        held, self._held, self._follows_return = self._held, "", False
+        return harmless(held)

@@ -1,0 +1,1 @@
+"""Decides what is kept of a try's output, and how it is read back."""

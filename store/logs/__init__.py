@@ -1,0 +1,1 @@
+"""Keeps jobs' output, apart from the ledger."""
