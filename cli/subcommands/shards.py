@@ -27,8 +27,8 @@ def shards(target: Target, as_json: JsonOption = False) -> None:
         )
         for status in cluster.items
     )
-    columns = ("Shard", "Owner", "range_id", "Backlog", "Age", "Open runs")
-    print_table(columns, rows, right=("Shard", "range_id", "Backlog", "Age"))
+    columns = ("Shard", "Owner", "Range ID", "Backlog", "Age", "Open runs")
+    print_table(columns, rows, right=("Shard", "Range ID", "Backlog", "Age"))
     print()
     _print_levels(cluster)
 

@@ -56,6 +56,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     shard: int = 0
     shard_is_owned: bool = True
     depth: QueueDepth | None = None  # of the run's queue, while the run or its blocker is queued
+    # How many messages wait in the queue that brings the next word of an open run.
+    backlog: int = 0
 
     @property
     def key(self) -> str:

@@ -13,6 +13,8 @@ from ..wording import RECOVER_ADVICE, local
 from .facts import Account, Facts, is_due, without_exclusions
 from .inactive_schedule import explain_inactive
 
+LATE_SCHEDULER_ADVICE = "Run `dueline doctor`, and look at the load on the node and on its store."
+
 # A due time takes a moment to get its row.
 _PROMPT_SECONDS = 5.0
 
@@ -103,7 +105,7 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
         sentences.append("A catch-up has filled the buffer. It will get its start as the earlier ones run.")
     elif late >= _PROMPT_SECONDS:
         sentences.append(f"{overdue}: the scheduler is late, and the job is not at fault.")
-        advice.append("Run `dueline doctor`, and look at the load on the node and on its store.")
+        advice.append(LATE_SCHEDULER_ADVICE)
     if late > definition.catchup_window_seconds:
         sentences.append("It is past its catchup window, so it will be recorded as missed.")
     return "overdue", Account(sentences, advice)

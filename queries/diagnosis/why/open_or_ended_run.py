@@ -8,6 +8,7 @@ from ....rules.runs.model import Run
 from ..run_times import first_dispatch_time, first_sent_time, generated_time, ready_time
 from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
 from .facts import Account, Facts
+from .no_run import LATE_SCHEDULER_ADVICE
 from .skipped_or_missed_run import blocker_name, publish_advice, run_name, worker_advice
 from .steps import step_sentences
 
@@ -47,7 +48,12 @@ def _open(facts: Facts, run: Run) -> Account:
         sentence = f"It is being published (attempt {run.attempt}), and the broker has not confirmed it."
         if error := run.current_try.publish_error:
             return Account([sentence, f"The last error: {error}."], [publish_advice(error)])
-        return Account([sentence])
+        if facts.now - (run.dispatch_time or facts.now) < _NEEDS_ADVICE_SECONDS:
+            return Account([sentence])
+        waiting = (
+            f"The invoker's queue has {counted(facts.backlog, 'message')} waiting: the scheduler is late."
+        )
+        return Account([sentence, *[waiting] * bool(facts.backlog)], [LATE_SCHEDULER_ADVICE])
 
     account = _queued(facts, run) if run.state == "queued" else _running(facts, run)
     if run.stop is not None:
@@ -76,6 +82,8 @@ def _queued(facts: Facts, run: Run) -> Account:
     waited = facts.now - (run.current_try.sent_time or facts.now)
     sent = f'It was sent to the queue "{definition.queue}" {format_duration(waited)} ago'
     sentences = [f"{sent}, and no worker has reported on it."]
+    if facts.backlog and waited >= _NEEDS_ADVICE_SECONDS and not (depth and depth.ready):
+        return Account([*sentences, _backed_up(facts)], [LATE_CALLBACK_ADVICE])
     if depth is None:
         return Account(sentences)
     if depth.ready:
@@ -101,7 +109,14 @@ def _running(facts: Facts, run: Run) -> Account:
     if current.heard_time is not None:
         silence = format_duration(facts.now - current.heard_time)
         sentences.append(f"Its worker was last heard from {silence} ago.")
+    if facts.backlog and facts.now - (current.heard_time or began) >= _NEEDS_ADVICE_SECONDS:
+        sentences.append(_backed_up(facts))
     return Account(sentences)
+
+
+def _backed_up(facts: Facts) -> str:
+    waiting = counted(facts.backlog, "message")
+    return f"Word of it may be on its way: workers' events are backed up, with {waiting} waiting."
 
 
 def _ended(facts: Facts, run: Run) -> Account:

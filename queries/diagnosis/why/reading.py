@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from itertools import islice
 
+from ....broker import topology
 from ....broker.transport import BrokerError, QueueDepth
 from ....messages.commands import Why
 from ....messages.definition import Definition
@@ -73,6 +74,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         shard=shard,
         shard_is_owned=shard not in unowned_shards(store),
         depth=_depth(run_definition, depth_of) if is_queued else None,
+        backlog=_backlog(run, shard, depth_of),
     )
     return explain(facts)
 
@@ -156,3 +158,12 @@ def _depth(definition: Definition, depth_of: DepthOf) -> QueueDepth | None:
         with suppress(BrokerError):
             return depth_of(queue_name(definition)) or QueueDepth(0, 0)
     return None
+
+
+def _backlog(run: Run | None, shard: int, depth_of: DepthOf) -> int:
+    if run is None or run.state not in ("dispatching", "queued", "running"):
+        return 0
+    queue = topology.shard_queue("invoker", shard) if run.state == "dispatching" else topology.CALLBACK_QUEUE
+    with suppress(BrokerError):
+        return depth.ready if (depth := depth_of(queue)) else 0
+    return 0

@@ -40,7 +40,7 @@ def explain_skipped_or_missed(facts: Facts, run: Run) -> Account:
     if run.reason == "overlap":
         policy = "allows one start to wait, and one did" if run.policy == "buffer_one" else "does not wait"
         opening = f'It was skipped at {closed}: the slot was taken, and `overlap = "{run.policy}"` {policy}.'
-        advice = 'To have such starts wait, set `overlap = "buffer_all"`; to run them at once, "allow_all".'
+        advice = 'To have such starts wait, set `overlap = "buffer_all"`; to run them at once, `"allow_all"`.'
     elif run.reason == "replaced":
         opening = f'It was skipped at {closed}: under `overlap = "{run.policy}"` a newer start replaced it.'
         advice = "Have the job stop promptly when it is asked to."

@@ -25,7 +25,7 @@ def test_nodes_that_start_at_once_on_an_empty_database_share_one_store(fleet):
     shards, levels = shards_command(fleet).split("\n\n")
     assert all(owner in levels for owner in {item["owner"] for item in items})
     heading, *lines = shards.splitlines()
-    assert heading.split()[:5] == ["Shard", "Owner", "range_id", "Backlog", "Age"]
+    assert heading.split()[:6] == ["Shard", "Owner", "Range", "ID", "Backlog", "Age"]
     assert sum(line.split()[0].isdigit() for line in lines) == SHARDS
 
 

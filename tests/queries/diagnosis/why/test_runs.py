@@ -180,3 +180,16 @@ def test_deadlines(world):
     assert "It missed its deadline to finish by 00:01:10, by 3 s" in found.explanation
     assert found.advice[0].startswith('The longest phase was "run", at 13 s. Make the job faster')
     assert [each.status for each in why(world, 120).deadlines] == ["pending", "pending"]
+
+
+@pytest.mark.parametrize(
+    ("queue", "words"), [("callback", "events are backed up, with"), ("invoker", "the scheduler is late")]
+)
+def test_word_of_a_run_that_waits_in_a_queue(world, queue, words):
+    world.put(every=60)
+    world.advance_to(59)
+    world.queue(queue).hold()
+    work(world, 62, claims=False)
+    assert words not in why(world).explanation
+    world.advance(5)
+    assert words in why(world).explanation
