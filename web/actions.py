@@ -24,31 +24,22 @@ _FIELDS = {
 _JSON_FIELDS = ("input", "catch_up")
 
 
-class Actions:
-    def __init__(self, site: Site, client: AsyncClient, on_change: Callable[[], None]) -> None:
-        self._site = site
-        self._client = client
-        self._on_change = on_change
-
-    def routes(self) -> list[Route]:
-        return [
-            self._site.route(f"/actions/{kind}", partial(self._act, kind), "change", "POST")
-            for kind in _FIELDS
-        ]
-
-    async def _act(self, kind: str, request: Request) -> Response:
+def action_routes(site: Site, client: AsyncClient, on_change: Callable[[], None]) -> list[Route]:
+    async def act(kind: str, request: Request) -> Response:
         form = await read_form(request)
         names = ("namespace", "schedule", "request_id", *_FIELDS[kind])
         fields = {name: _value(name, form[name]) for name in names if name in form}
-        if reason := self._site.why_not_ready():
+        if reason := site.why_not_ready():
             raise Unavailable(f"nothing was changed, since this node is not ready: {reason}")
-        [result] = await self._client.send_changes([{"type": kind, **fields}])
+        [result] = await client.send_changes([{"type": kind, **fields}])
         if isinstance(result, DuelineError):
             raise result
-        self._on_change()
+        on_change()
         return see_other(
             link("/schedule", namespace=form.get("namespace"), schedule=form.get("schedule"), done=kind)
         )
+
+    return [site.route(f"/actions/{kind}", partial(act, kind), "change", "POST") for kind in _FIELDS]
 
 
 def _value(name: str, text: str) -> object:

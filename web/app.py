@@ -10,12 +10,12 @@ from starlette.types import ASGIApp
 
 from ..sdk import AsyncClient
 from ..sdk.client.relay import Relay
-from .actions import Actions
+from .actions import action_routes
 from .api import Api
 from .health import health_routes
 from .pages import Pages
 from .security_headers import SecurityHeaders
-from .sign_in import SignIn
+from .sign_in import sign_in_routes
 from .site import Site
 
 
@@ -28,8 +28,8 @@ def web_app(registry: CollectorRegistry, site: Site, relay: Relay, client: Async
         *health_routes(registry, site.why_not_ready),
         *Api(relay, site.access, site.why_not_ready).routes(),
         *pages.routes(),
-        *Actions(site, client, pages.notice_change).routes(),
-        *SignIn(site).routes(),
+        *action_routes(site, client, pages.notice_change),
+        *sign_in_routes(site),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]
     return SecurityHeaders(Starlette(routes=routes, exception_handlers={404: not_found}))

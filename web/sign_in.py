@@ -14,27 +14,17 @@ from .site import Site, see_other
 _OWN_PAGE = re.compile(r"/[a-z]*(\?[!-~]*)?")
 
 
-class SignIn:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-
-    def routes(self) -> list[Route]:
-        return [
-            self._site.route("/sign-in", self._ask, "nothing"),
-            self._site.route("/sign-in", self._sign_in, "nothing", "POST"),
-            self._site.route("/sign-out", self._sign_out, "nothing", "POST"),
-        ]
-
-    async def _ask(self, request: Request) -> Response:
+def sign_in_routes(site: Site) -> list[Route]:
+    async def ask(request: Request) -> Response:
         back = request.query_params.get("back", "/")
-        return await self._site.render(request, "sign_in.html", back=back, problem=None)
+        return await site.render(request, "sign_in.html", back=back, problem=None)
 
-    async def _sign_in(self, request: Request) -> Response:
-        form, access = await read_form(request), self._site.access
+    async def sign_in(request: Request) -> Response:
+        form, access = await read_form(request), site.access
         back = form.get("back", "/")
         if not access.is_token(form.get("token", "").strip()):
             problem = "That is not this node's token."
-            return await self._site.render(request, "sign_in.html", 401, back=back, problem=problem)
+            return await site.render(request, "sign_in.html", 401, back=back, problem=problem)
         response = see_other(back if _OWN_PAGE.fullmatch(back) else "/")
         # Behind a proxy that ends TLS, only the browser knows that it is in use.
         is_secure = request.headers.get("origin", "").startswith("https:")
@@ -43,7 +33,13 @@ class SignIn:
         )
         return response
 
-    async def _sign_out(self, _: Request) -> Response:
+    async def sign_out(_: Request) -> Response:
         response = see_other("/")
-        response.delete_cookie(self._site.access.cookie_name)
+        response.delete_cookie(site.access.cookie_name)
         return response
+
+    return [
+        site.route("/sign-in", ask, "nothing"),
+        site.route("/sign-in", sign_in, "nothing", "POST"),
+        site.route("/sign-out", sign_out, "nothing", "POST"),
+    ]
