@@ -6,12 +6,12 @@ import time
 from weakref import WeakValueDictionary
 
 from ...broker import topology
+from ...broker.dead_letters import handle_dead_letters
 from ...broker.transport import BrokerError, Delivery, Forbidden, Outgoing, Transport
 from ...messages.codec import CONTENT_TYPES
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult
 from ...messages.scalars import printable
 from ..connection import NO_NODE_YET, Connection, NotSetUp, Role, connect
-from .dead_letters import handle_dead_letters
 from .endpoint import Endpoint, PendingReply, Request
 
 _EXCHANGES = {"commands": topology.COMMANDS, "events": topology.EVENTS}
