@@ -2,16 +2,19 @@
 
 import heapq
 import math
-from collections import defaultdict
+import statistics
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ...messages.commands import PutSchedule
 from ...messages.definition import DeadlinePair, Definition, Overlap, Sla
 from ...messages.internal import Published, Requested, StartOrder
 from ...messages.names import split_key
+from ...messages.violations import ViolationType
 from ..runs.buffer import wants_due_times
 from ..runs.effects import Input, Prefetched, Transition, TransitionContext, Wake
 from ..runs.generation import generate
@@ -19,13 +22,37 @@ from ..runs.lookups import late_completions
 from ..runs.model import Run, absent_schedule
 from ..runs.transition import transition
 from .monitor import SimulatedMonitor
-from .outcomes import Outcomes, outcomes_of
 from .scenario import Scenario
 from .workers import SimulatedWorkers
 
 # Runs that are open when the span ends are followed for as long again, and for at least this long.
 _MIN_FOLLOW_SECONDS = 7 * 86_400
 _NEVER_SECONDS = 1e10
+
+
+class DeadlineCounts(Struct, frozen=True):
+    met: int
+    breached: dict[str, int]  # by cause
+    retracted: int  # alarms that a late event proved wrong. They count as met.
+
+
+class Outcomes(Struct, frozen=True, kw_only=True):
+    """The totals of one simulation. `ran`, `skipped`, `missed`, `inactive` and `unfinished` make `due`."""
+
+    due: int
+    ran: dict[str, int]  # by state
+    skipped: dict[str, int]  # by reason
+    missed: dict[str, int]
+    inactive: int  # the schedule had paused on a failure, or used up its actions
+    unfinished: int
+    dropped_by_late_callback: int
+    retries: int
+    most_at_once: int
+    # From a run's actual time to the start of its first try.
+    median_wait_seconds: float | None
+    longest_wait_seconds: float | None
+    deadlines: dict[ViolationType, DeadlineCounts]
+
 
 Spread = Callable[[Callable[[Overlap], Outcomes], Sequence[Overlap]], Iterable[Outcomes]]
 
@@ -115,9 +142,37 @@ class _Simulation:
         return any(run.was_deferred or run.reason or run.probe_time for run in self._runs.values())
 
     def outcomes(self) -> Outcomes:
+        """Sums up what has happened, in the words of the ledger."""
+        runs, monitor = self._runs.values(), self._monitor
         due = self._scenario.count_due(self._definition.times)
         is_active = self._schedule.record.status == "active"
-        return outcomes_of(self._runs.values(), due, is_active, self._workers.most_at_once, self._monitor)
+        counts: dict[str, Counter[str]] = {group: Counter() for group in ("ran", "skipped", "missed", "open")}
+        for run in runs:
+            group = "open" if run.is_open else run.state if run.reason else "ran"
+            counts[group][run.reason or run.state] += run.count
+        without_row = due - sum(run.count for run in runs)
+        waits = [wait for run in runs if (wait := _wait_seconds(run)) is not None]
+        return Outcomes(
+            due=due,
+            ran=dict(counts["ran"]),
+            skipped=dict(counts["skipped"]),
+            missed=dict(counts["missed"]),
+            inactive=0 if is_active else without_row,
+            unfinished=counts["open"].total() + (without_row if is_active else 0),
+            dropped_by_late_callback=sum(run.count for run in runs if run.cause == "late_callback"),
+            retries=sum(run.current_try.number - 1 for run in runs),
+            most_at_once=self._workers.most_at_once,
+            median_wait_seconds=round(statistics.median(waits), 3) if waits else None,
+            longest_wait_seconds=round(max(waits), 3) if waits else None,
+            deadlines={
+                kind: DeadlineCounts(
+                    met=outcomes["met"],
+                    breached={cause: count for cause, count in outcomes.items() if count and cause != "met"},
+                    retracted=monitor.retractions[kind],
+                )
+                for kind, outcomes in sorted(monitor.outcomes.items(), reverse=True)
+            },
+        )
 
     def _next_time(self) -> float:
         record, timers = self._schedule.record, self._timers
@@ -176,3 +231,8 @@ class _Simulation:
                 heapq.heappush(self._timers, (run.wake_time, run_id))
             if run.reason and run.blocked_by:
                 self._dropped_behind[run.blocked_by].add(run_id)
+
+
+def _wait_seconds(run: Run) -> float | None:
+    sent_time = run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
+    return None if sent_time is None else sent_time - run.actual_time
