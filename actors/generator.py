@@ -142,9 +142,8 @@ class Generator:
 
     def _expect_stored(self, batch: Due) -> float:
         """Returns by when the invoker should have stored a batch, given those that are ahead of it."""
-        done_time = max(self._invoker_busy_until, batch.time) + timing.GENERATOR_SECONDS_A_START * len(
-            batch.starts
-        )
+        seconds = timing.GENERATOR_SECONDS_A_START * len(batch.starts)
+        done_time = max(self._invoker_busy_until, batch.time) + seconds
         self._invoker_busy_until = min(done_time, batch.time + timing.GENERATOR_MAX_BURST_SECONDS)
         return self._invoker_busy_until + timing.SWEEP_SECONDS
 

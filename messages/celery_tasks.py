@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .errors import Refusal, quoted, unknown
+from .errors import quoted, unknown
 from .instants import LATEST_INSTANT, to_datetime
 from .starts import Control
 
@@ -82,11 +82,6 @@ def definition_problems(values: dict[str, Any], table: dict[Any, Any]) -> list[s
             f"queue: {quoted(values['queue'])} is Dueline's or RabbitMQ's own, not one of Celery's"
         )
     return problems
-
-
-def check_input(value: object) -> None:
-    if problems := input_problems(value):
-        raise Refusal(*problems)
 
 
 def celery_task(task_id: str, name: str, arguments: Any, begin_by: float, retry_by: float) -> CeleryTask:

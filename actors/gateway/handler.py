@@ -151,13 +151,13 @@ class Gateway(Ingress):
         original = None if pending.delivery.reply_to else (pending.encoding, self._body_of(pending, position))
         self._forward(pending, position, planned.key or "", command, planned.definition, original)
 
-    def _catch_up(self, now: float) -> None:
+    def _after_arrivals(self, now: float) -> None:
         if checked := self._checker.advance():
             super()._begin(checked, now)
         while self._shedding_time() <= now:
             self._shed_queries(next(reversed(self._unforwarded.values())).pending, now)
         self._take_results(now)
-        super()._catch_up(now)
+        super()._after_arrivals(now)
         self._take_results(now)  # what expired has made room for other queries
         if not self._queries.is_stalled(now):
             for pending in list(self._unacknowledged_queries.values())[_MAX_UNACKNOWLEDGED_QUERIES:]:

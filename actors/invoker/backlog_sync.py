@@ -29,10 +29,9 @@ class BacklogSync:
             self._open_runs = count_after(self._open_runs, moves)
         if now >= self.sync_time:
             self.sync_time = now + (self._sync_seconds or DEFAULT_SYNC_SECONDS)
-            queued = self._open_runs.get("queued")
-            self._oldest_queued_time = (
-                self._store.ledger.oldest_sent_time(self._shard, "queued") if queued else None
-            )
+            self._oldest_queued_time = None
+            if self._open_runs.get("queued"):
+                self._oldest_queued_time = self._store.ledger.oldest_sent_time(self._shard, "queued")
             self._metrics.show_backlog(self._shard, self._open_runs, self._oldest_queued_time, now)
         elif self._sync_seconds or not moves:
             return

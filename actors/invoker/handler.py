@@ -22,7 +22,7 @@ from ..runtime.membership import Membership
 from ..runtime.sharded_writer import ShardedWriter, ShardTurn, WorkBatch
 from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
 from .bulk_work import BulkWork, HeldMessages
-from .bursts import PendingWork
+from .bursts import PendingWork, fallen_due
 from .shard import InvokerShard
 
 log = structlog.get_logger()
@@ -42,7 +42,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         observer: Observer | None = None,
         contains_faults: bool = False,
     ) -> None:
-        """Sets it up. `observer` sees every transition once it is durable.
+        """Makes an invoker whose `observer` sees every transition once it is durable.
 
         With `contains_faults`, a schedule on which the rules fail is set aside, and the others' turn goes on.
         """
@@ -71,9 +71,9 @@ class Invoker(ShardedWriter[InvokerShard]):
 
     def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:
         # Shards alternate, so that a commit covers neighbouring names, whose rows share their pages.
-        rounds = zip_longest(*(shard.fallen_due(now) for shard in self._shards.values()))
-        fallen_due = (work_batch for work_batches in rounds for work_batch in work_batches if work_batch)
-        self._pending_work.add(delivered, fallen_due, now)
+        rounds = zip_longest(*(fallen_due(shard.upcoming, number, now) for number, shard in self._shards.items()))
+        due = (work_batch for work_batches in rounds for work_batch in work_batches if work_batch)
+        self._pending_work.add(delivered, due, now)
         work_batches = self._pending_work.take(now)
         for shard in self._shards.values():
             shard.burst_seconds = self._pending_work.burst_seconds
@@ -144,9 +144,8 @@ class Invoker(ShardedWriter[InvokerShard]):
         log.error("step_failed", schedule=key, exc_info=error)
         self._metrics.step_faults.inc()
         cause = f"the invoker failed on {key}: {error!r}"
-        for message in envelopes.to_invoker(
-            turn.write.fence.shard, [i for i in inputs if isinstance(i, Requested)]
-        ):
+        requests = [item for item in inputs if isinstance(item, Requested)]
+        for message in envelopes.to_invoker(turn.write.fence.shard, requests):
             dead = envelopes.dead_letter(
                 message.body, message.content_type, message.routing_key, cause, self._metrics
             )
@@ -155,7 +154,7 @@ class Invoker(ShardedWriter[InvokerShard]):
     def _answer(
         self, replies: Sequence[tuple[Requested, Reply]], answers: dict[str, list[Item]]
     ) -> Iterator[Outgoing]:
-        """Adds to `answers`, and yields a dead letter for each refusal that nobody waits to hear."""
+        """Adds to `answers`, and yields a dead letter for each refusal that nobody waits for."""
         for requested, reply in replies:
             if ticket := requested.ticket:
                 answers.setdefault(ticket.queue, []).append(Answer(ticket.pending_id, ticket.position, reply))
@@ -168,11 +167,8 @@ class Invoker(ShardedWriter[InvokerShard]):
 
 
 def _onward(shard: InvokerShard) -> Iterator[Outgoing]:
-    """Yields what the shard's generator and monitor need to hear."""
-    number, pending_effects = shard.fence.shard, shard.pending_effects
-    if pending_effects.for_generator:
-        yield from envelopes.batches(
-            topology.shard_queue("generator", number), number, pending_effects.for_generator
-        )
-    if for_monitor := shard.markers_for_monitor + ([Changed()] if pending_effects.has_dirty_marks else []):
-        yield from envelopes.batches(topology.shard_queue("monitor", number), number, for_monitor)
+    """Yields what the shard's generator and monitor must be told."""
+    number, effects = shard.fence.shard, shard.pending_effects
+    for_monitor = shard.markers_for_monitor + ([Changed()] if effects.has_dirty_marks else [])
+    yield from envelopes.batches(topology.shard_queue("generator", number), number, effects.for_generator)
+    yield from envelopes.batches(topology.shard_queue("monitor", number), number, for_monitor)

@@ -1,7 +1,7 @@
 """Gathers one shard's inputs and due timers, runs each schedule's transition, and says what to write."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
 from ...messages.names import format_run_id, split_key
@@ -15,12 +15,12 @@ from ...store.shard.writes import Fence
 from ...store.store import Store
 from ..runtime.barrier import Barrier
 from ..runtime.outbox_relay import OutboxRelay
-from ..runtime.sharded_writer import ShardTurn, WorkBatch
+from ..runtime.sharded_writer import ShardTurn
 from ..runtime.timer_queue import TimerQueue
 from . import timing
 from .backlog_sync import BacklogSync
 from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES, BulkWork, HeldMessages, expected_rows
-from .bursts import fallen_due, postpone_resends
+from .bursts import postpone_resends
 from .cache import ShardCache
 
 _MAX_TIMERS_A_TURN = 1_000
@@ -77,9 +77,6 @@ class InvokerShard:
     def wake_time(self) -> float:
         timers = self.barrier.wake_time(min(self._timer_time, self._resend_time))
         return min(timers, self.backlog.sync_time, self.outbox_relay.wake_time())
-
-    def fallen_due(self, now: float) -> Iterator[WorkBatch]:
-        return fallen_due(self.upcoming, self.fence.shard, now)
 
     def begin_turn(self, now: float) -> None:
         self.pending_effects = PendingEffects(generator_horizon=now + timing.REPORT_CHANGES_SECONDS)
@@ -149,7 +146,7 @@ class InvokerShard:
         if self.pending_effects.has_notices:
             self.outbox_relay.note_new()
         if self._timer_time <= now:
-            # The timer of a schedule that fails or waits as bulk work, is still due. It must not spin.
+            # The timer of a schedule that fails or waits as bulk work is still due. It must not spin.
             if self._had_fault:
                 self._paused_until, self._had_fault = now + timing.PAUSE_AFTER_FAULT_SECONDS, False
             elif self._bulk.count_timers(self.fence.shard):

@@ -58,7 +58,7 @@ class Ingress(ABC):
     def __init__(
         self, exchange: str, answers_queue: str, name: str, shard_count: int, metrics: Metrics
     ) -> None:
-        """Sets it up. `name` must differ from that of any earlier handler on the same answers queue."""
+        """Makes a handler, whose `name` must differ from any earlier one's on the same answers queue."""
         self._exchange = exchange
         self._answers_queue = answers_queue
         self._names = (f"{name}.{number}" for number in itertools.count())
@@ -92,7 +92,7 @@ class Ingress(ABC):
         for arrival in arrivals:
             if isinstance(arrival, Delivery):
                 (self._read_batch if arrival.type == BATCH_TYPE else self._receive)(arrival, now)
-        self._catch_up(now)
+        self._after_arrivals(now)
         return self._flush()
 
     def _flush(self) -> list[Effect]:
@@ -104,7 +104,7 @@ class Ingress(ABC):
         self._forwards, self._messages, self._acks = {}, [], []
         return [send] if send.messages or send.acks else []
 
-    def _catch_up(self, now: float) -> None:
+    def _after_arrivals(self, now: float) -> None:
         """Does what is due once a turn's arrivals have been read."""
         while self._first_deadline() <= now:
             self._expire(next(iter(self._pending.values())), now)

@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from ...messages.celery_tasks import check_input
+from ...messages.celery_tasks import input_problems
 from ...messages.commands import (
     Backfill,
     CancelRun,
@@ -155,8 +155,9 @@ def _delete(draft: Draft, note: str | None) -> None:
 
 
 def _trigger(draft: Draft, command: Trigger) -> str:
-    if draft.definition.capabilities.uses_celery_messages:
-        check_input(unpack_value(command.input))
+    is_celery = draft.definition.capabilities.uses_celery_messages
+    if is_celery and (problems := input_problems(unpack_value(command.input))):
+        raise Refusal(*problems)
     draft.record.manual_count += 1
     has_room = room_in_buffer(draft) > 0
     second = math.floor(draft.now)
