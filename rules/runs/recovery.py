@@ -10,9 +10,8 @@ from . import outcomes
 from .buffer import add_start
 from .draft import Draft
 from .effects import Prefetched, Transition, TransitionContext
-from .generation import next_due_time
-from .model import Revision, Run, Schedule
-from .revisions import unpaused_status
+from .model import Run, Schedule
+from .revisions import add_revision, unpaused_status
 from .timers import on_rewind
 from .transition import finish
 
@@ -79,21 +78,8 @@ def recover(
     # If only the monitor was in the future, the due times past the cursor are still to be generated.
     record.cursor = min(record.cursor, target) if is_reset else target
     record.revision += 1
-    record.next_time = (
-        next_due_time(draft.key, draft.definition, record.cursor) if record.status == "active" else None
-    )
+    add_revision(draft, target, recovered=True)
     record.wake_time = now if draft.waiting() or record.backfills else None
-    revision = Revision(
-        record.revision,
-        target,
-        now,
-        record.status,
-        record.definition_revision,
-        record.note,
-        recovered=True,
-        is_used_up=unpaused_status(draft.definition, record.actions_used) == "exhausted",
-    )
-    draft.out.revisions.append(revision)
     if record.deadlines_until is not None:
         draft.out.dirty_times.add(None)
     return Recovered(finish(draft), gap_count, len(stale), backfill_count)

@@ -1,6 +1,7 @@
 """Changes a schedule's definition or status, and counts the actions that it has used."""
 
 import math
+from typing import Any
 
 from ...messages.definition import Definition
 from ...messages.plain_words import ending_words
@@ -54,26 +55,9 @@ def begin_revision(
     record.status, record.note = status, note
     if definition is not None:
         draft.definition, record.definition_revision = definition, record.revision
-    record.next_time = (
-        next_due_time(draft.key, draft.definition, record.cursor) if status == "active" else None
-    )
-    after = max(record.cursor, second)
-    is_used_up = unpaused_status(draft.definition, record.actions_used) == "exhausted"
-    draft.out.revisions.append(
-        Revision(
-            record.revision,
-            after,
-            draft.now,
-            status,
-            record.definition_revision,
-            note,
-            (),
-            definition,
-            is_used_up=is_used_up,
-            catches_up=keeps_place and status == "active",
-            withdrawn_after=withdrawn[0].nominal_time - 1 if withdrawn and not is_failure else None,
-        )
-    )
+    after, catches_up = max(record.cursor, second), keeps_place and status == "active"
+    withdrawn_after = withdrawn[0].nominal_time - 1 if withdrawn and not is_failure else None
+    add_revision(draft, after, definition=definition, catches_up=catches_up, withdrawn_after=withdrawn_after)
     if keeps_place and record.next_time is not None and record.next_time <= draft.now:
         begin_catch_up(draft, after)
     draft.out.generator_is_stale = True
@@ -86,6 +70,16 @@ def begin_revision(
     for run in withdrawn:
         outcomes.skip_inactive(draft, run)
     skip_while_inactive(draft)
+
+
+def add_revision(draft: Draft, after: int, **details: Any) -> None:
+    """Adds the record's new revision to the history, and finds its first due time."""
+    record, is_active = draft.record, draft.record.status == "active"
+    record.next_time = next_due_time(draft.key, draft.definition, record.cursor) if is_active else None
+    is_used_up = unpaused_status(draft.definition, record.actions_used) == "exhausted"
+    state = record.status, record.definition_revision, record.note
+    revision = Revision(record.revision, after, draft.now, *state, is_used_up=is_used_up, **details)
+    draft.out.revisions.append(revision)
 
 
 def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bool) -> list[Run]:
