@@ -3,18 +3,18 @@
 import os
 import pwd
 import re
+import shlex
 import shutil
 import zlib
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ...messages.errors import Refusal, collecting, problems_of, quoted
 from ...messages.zones import load_zone
 from ...rules.times import timetable
 from ..definition_reader import read_definition
-from . import shell_commands
 from .cron_field_writer import SCALES
 from .imported import Imported, Table
-from .shell_commands import DEFAULT_SHELL, Command
 
 # cron lets runs overlap, and makes up for a pause of five minutes at most. `dueline worker` claims.
 _LIKE_CRON = {"overlap": "allow_all", "catchup_window": "5m", "claims": True}
@@ -33,6 +33,32 @@ _ONE_MORE_FIELD = re.compile(r"[\d*?][\d*,/-]*(?:\s|$)")
 _LEGEND = re.compile(r"\bm(in|inute)?\s+h(our)?\s+(dom|day|mday)\b|\* +\* +\*|[|│]\s+[|│]", re.IGNORECASE)
 _MAX_DESCRIPTION_LINES = 3
 
+_DEFAULT_SHELL = "/bin/sh"
+_BEFORE_PERCENT = re.compile(r"((?:[^\\%]|\\.?)*)%?(.*)")
+_CONNECTIVES = {"&&", "||", ";", "|", "&", "(", ")"}
+# Commands that only prepare for the one that matters.
+_PRELUDES = {
+    "cd",
+    "test",
+    "[",
+    "[[",
+    "source",
+    ".",
+    "export",
+    "sleep",
+    "umask",
+    "set",
+    "command",
+    "echo",
+    "}",
+}
+_WRAPPERS = re.compile(
+    r"nice|ionice|nohup|env|exec|time|timeout|sudo|flock|chronic|cronic|run-one|run-parts|bundle|poetry|uv|run"
+    r"|(ba|z|da)?sh|python[\d.]*|php[\d.]*|perl|ruby|node|java|manage\.py|django-admin|artisan|console|rake"
+)
+_NO_NAME = re.compile(r"[-{!].*|\d+[smhd]?|\w+=.*|.*\.(lock|lockfile|lck|pid)")
+_EXTENSION = re.compile(r"\.(sh|bash|py|php|pl|rb|js|jar)$")
+
 
 class Machine(NamedTuple):
     """What cron takes from the machine that it runs on. `is_system` is None if the file has to show it."""
@@ -48,6 +74,11 @@ class Job(NamedTuple):
     rest: str  # the command, after the user if there is one
     variables: dict[str, str]
     comment: str | None
+
+
+class Command(NamedTuple):
+    text: str
+    input_lines: list[str]
 
 
 def import_crontab(text: str, machine: Machine, imported: Imported) -> None:
@@ -90,7 +121,7 @@ def _import_job(job: Job, machine: Machine, imported: Imported) -> None:
     user, written = _split_user(job.rest) if machine.is_system else (None, job.rest)
     flags = _FLAGS.match(written)
     assert flags is not None
-    command = shell_commands.split_command(written[flags.end() :])
+    command = _split_command(written[flags.end() :])
     if not command.text:
         raise Refusal("has no command before its %")
     times = _times_of(job, machine, imported)
@@ -105,11 +136,11 @@ def _import_job(job: Job, machine: Machine, imported: Imported) -> None:
         **({"overlap": "skip"} if "s" in flags[0] else {}),
     }
     task = {
-        "command": shell_commands.task_command(command, variables.get("SHELL") or DEFAULT_SHELL),
+        "command": _task_command(command, variables.get("SHELL") or _DEFAULT_SHELL),
         "cwd": variables.get("HOME") or machine.home or _home_of(user, imported),
         "env": {name: value for name, value in variables.items() if name not in _READ_BY_CRON} or None,
     }
-    imported.add(shell_commands.name_of(command), schedule, task)
+    imported.add(_name_of(command), schedule, task)
     if user:
         imported.note(None, f"a worker keeps its own user, so run one as {user} with --queue {user}")
     _note_variables(variables, times["timezone"], imported)
@@ -188,9 +219,9 @@ def _note_variables(variables: dict[str, str], zone: str, imported: Imported) ->
 
 
 def _note_command(place: str, written: str, command: Command, imported: Imported) -> None:
-    if shell_commands.looks_cut_short(command):
+    if _looks_cut_short(command):
         imported.note(place, f"as in cron, the command ends at its first %: {quoted(command.text)}")
-    if shell_commands.runs_in_background(command):
+    if _runs_in_background(command):
         imported.note(place, "remove the final &, since a worker ends whatever a command leaves running")
     if "\\\\" in written:
         imported.note(place, "two backslashes are read as one, as by Debian's cron and unlike cronie")
@@ -241,3 +272,68 @@ def _description(comments: list[str]) -> str | None:
 
 def _is_boilerplate(comment: str) -> bool:
     return bool(_LEGEND.search(comment) or _JOB.fullmatch(comment) or _VARIABLE.fullmatch(comment))
+
+
+def _split_command(written: str) -> Command:
+    """Splits as Debian's cron does: the first bare % ends the command, and each later one an input line."""
+    parts = _BEFORE_PERCENT.fullmatch(written)
+    assert parts is not None
+    text = re.sub(r"\\([\\%])", r"\1", parts[1])
+    fed = re.sub(r"\\%|%", lambda match: "\n" if match[0] == "%" else "%", parts[2])
+    return Command(text.rstrip(), fed.removesuffix("\n").split("\n") if fed else [])
+
+
+def _task_command(command: Command, shell: str) -> str | list[str]:
+    """Returns a task's `command`, in which a string is run by /bin/sh."""
+    in_shell = [shell, "-c", command.text]
+    if command.input_lines:
+        return f"printf '%s\\n' {shlex.join(command.input_lines)} | {shlex.join(in_shell)}"
+    return command.text if shell == _DEFAULT_SHELL else in_shell
+
+
+def _looks_cut_short(command: Command) -> bool:
+    """Returns whether the % was more likely meant for `date` than for cron."""
+    return bool(command.input_lines) and (command.text.endswith("+") or _words(command.text) is None)
+
+
+def _runs_in_background(command: Command) -> bool:
+    return (_words(command.text) or [""])[-1] == "&"
+
+
+def _name_of(command: Command) -> str:
+    """Returns the program that does the work: "backup" for `cd /srv && nice python backup.py --all`."""
+    simple_commands: list[list[str]] = [[]]
+    for word in _words(command.text) or command.text.split():
+        if word in _CONNECTIVES:
+            simple_commands.append([])
+        elif word != "{":
+            simple_commands[-1].append(word)
+    simple_commands = [words for words in simple_commands if words]
+    working = [words for words in simple_commands if PurePosixPath(words[0]).name not in _PRELUDES]
+    names = (_program_of(words) for words in working + simple_commands)
+    return next(filter(None, names), "job")
+
+
+def _program_of(words: list[str]) -> str:
+    name = ""
+    for word in words:
+        if word.startswith((">", "<", "&>")):
+            break
+        if _NO_NAME.fullmatch(word) or not word.strip():
+            continue
+        if " " in word and name:  # as in sh -c "..."
+            return _name_of(Command(word, []))
+        name = PurePosixPath(word).name
+        if not _WRAPPERS.fullmatch(name):
+            break
+    return re.sub(r"\W+", "-", _EXTENSION.sub("", name)).strip("-")[:60]
+
+
+def _words(text: str) -> list[str] | None:
+    """Splits a command as a shell does. Returns None if a quote is left open."""
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return list(lexer)
+    except ValueError:
+        return None
