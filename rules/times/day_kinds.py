@@ -1,11 +1,13 @@
 """Sorts all days into kinds, such that the same patterns and skips apply to every day of a kind.
 
-A long search then looks at a few sets of bits, and never tries and rejects candidates one by one.
+A long search then looks at a few sets of bits, and never tries and rejects candidates one by one. A short one
+works out the kinds of single days, so that it costs the same however many kinds there are.
 """
 
 import math
+import weakref
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
@@ -14,7 +16,8 @@ from ...messages.definition import Holidays
 from ...messages.errors import Refusal
 from ...messages.limits import FIRST_YEAR
 from . import bits
-from .holiday_calendars import business_days, holiday_days
+from .caches import SizedCache
+from .holiday_calendars import business_days, date_of, holiday_days
 from .patterns import (
     ALL_DAYS,
     ALL_SECONDS,
@@ -24,15 +27,22 @@ from .patterns import (
     Cycle,
     Interval,
     Pattern,
+    day_number,
     days_of,
     month_span,
     seconds_of,
 )
-from .recurrence import Recurrence
+from .recurrence import KeptRecurrence, Recurrence
 
 MAX_DAY_KINDS = 512
 _MAX_COMPARISONS = 20_000  # of one effect on one kind
 _KIND_BYTES = 500  # beside its sets
+_LAST_DAY = bits.highest(ALL_DAYS)
+_WHOLE_DAY = ClockPattern(bits.between(0, 59), bits.between(0, 59), bits.between(0, 23))
+_EFFECT_BYTES = 250
+# Enough for both sides of a midnight or a new year, and for a backfill beside them.
+_KEPT_YEARS = 3
+_KEPT_KINDS = 4
 
 # What a pattern does to a day: its role, which is "skipped", "fixed" or "wildcard", and at which seconds.
 Effect = tuple[str, ClockPattern]
@@ -90,7 +100,7 @@ def check_day_kinds(recurrence: Recurrence) -> None:
         _partial_kinds(recurrence)
 
 
-def kind_with(effects: Iterable[Effect], intervals: tuple[Interval, ...]) -> DayKind:
+def _kind_with(effects: Iterable[Effect], intervals: tuple[Interval, ...]) -> DayKind:
     """Returns the kind of a day to which just these effects apply."""
     seconds: dict[str, int] = {}
     for role, clock in effects:
@@ -98,7 +108,7 @@ def kind_with(effects: Iterable[Effect], intervals: tuple[Interval, ...]) -> Day
     return _finish(_PartialKind(0, **seconds), intervals)
 
 
-def days_by_effect(recurrence: Recurrence, years: range) -> dict[Effect, int]:
+def _days_by_effect(recurrence: Recurrence, years: range) -> dict[Effect, int]:
     """Returns the days of those years to which each effect applies.
 
     Patterns that do the same to a day act as one, so a list of dates does not make a kind of each.
@@ -117,7 +127,7 @@ def _partial_kinds(recurrence: Recurrence) -> list[_PartialKind]:
     kinds = [_PartialKind(ALL_DAYS & ~holiday_days(holidays) if holidays else ALL_DAYS)]
     comparisons = 0
     # What applies to all days splits nothing, so it is cheapest while there is still one kind.
-    effects = sorted(days_by_effect(recurrence, ALL_YEARS).items(), key=lambda effect: effect[1] != ALL_DAYS)
+    effects = sorted(_days_by_effect(recurrence, ALL_YEARS).items(), key=lambda effect: effect[1] != ALL_DAYS)
     for (role, clock), days in effects:
         seconds = seconds_of(clock)
         split = []
@@ -192,3 +202,104 @@ def _nth_business_days(holidays: Holidays, nth: int, years: range) -> int:
         for index in islice(in_order, abs(nth) - 1, abs(nth)):
             days |= 1 << first + index
     return days
+
+
+class _Year(NamedTuple):
+    """One year of a recurrence. Each set of days counts from `first_day`."""
+
+    first_day: int
+    open_days: int  # neither holidays nor skipped whole by one table
+    candidate_days: int  # the open days on which a pattern or an interval may be due
+    effects: tuple[tuple[Effect, int], ...]  # each with its days
+
+
+class _Recent(NamedTuple):
+    """What one recurrence has needed lately, oldest first. It is replaced whole, so threads may share it."""
+
+    years: dict[int, _Year]
+    kinds: dict[tuple[int, int], DayKind]  # by the year's first day and the set of its effects that apply
+
+    @property
+    def size_bytes(self) -> int:
+        effects = sum(len(year.effects) + 1 for year in self.years.values())
+        return effects * _EFFECT_BYTES + sum(kind.size_bytes for kind in self.kinds.values())
+
+
+_NOTHING = _Recent({}, {})
+_SHARED: SizedCache[object, _Recent] = SizedCache(32 * 2**20)
+
+
+class NearbyDays:
+    """Remembers a few years and kinds: in the shared cache, or in itself if they are costly to work out."""
+
+    __slots__ = ("__weakref__", "_own", "_recurrence")
+
+    def __init__(self, recurrence: KeptRecurrence) -> None:
+        self._recurrence = recurrence
+        self._own = _NOTHING if recurrence.compressed_bytes else None
+
+    @property
+    def size_bytes(self) -> int:
+        return self._recurrence.compressed_bytes + self._recent().size_bytes
+
+    def kind_of(self, day: int) -> DayKind | None:
+        """Returns the day's kind. It is None for a holiday, and may be for a day that is skipped whole."""
+        return next((kind for _, kind in self.kinds_between(day, day, True, False)), None)
+
+    def kinds_between(
+        self, first_day: int, last_day: int, all_open: bool, descending: bool
+    ) -> Iterator[tuple[int, DayKind]]:
+        """Yields each day that may have times, or with `all_open` each that is open, and its kind."""
+        first_day, last_day = max(first_day, 0), min(last_day, _LAST_DAY)
+        if first_day > last_day:
+            return
+        for number in range(date_of(first_day).year, date_of(last_day).year + 1)[:: -1 if descending else 1]:
+            year = self._year(number)
+            days = year.open_days if all_open else year.candidate_days
+            days &= bits.between(max(first_day - year.first_day, 0), last_day - year.first_day)
+            for index in bits.members(days, descending=descending):
+                yield year.first_day + index, self._kind(year, index)
+
+    def _year(self, number: int) -> _Year:
+        recent = self._recent()
+        if (year := recent.years.get(number)) is None:
+            year = _work_out_year(self._recurrence.parsed(), number)
+            self._keep(recent._replace(years=dict([*recent.years.items(), (number, year)][-_KEPT_YEARS:])))
+        return year
+
+    def _kind(self, year: _Year, index: int) -> DayKind:
+        day, recent = 1 << index, self._recent()
+        key = year.first_day, sum(1 << place for place, (_, days) in enumerate(year.effects) if days & day)
+        if (kind := recent.kinds.get(key)) is None:
+            effects = (effect for effect, days in year.effects if days & day)
+            kind = _kind_with(effects, self._recurrence.intervals)
+            self._keep(recent._replace(kinds=dict([*recent.kinds.items(), (key, kind)][-_KEPT_KINDS:])))
+        return kind
+
+    def _recent(self) -> _Recent:
+        return self._own or _SHARED.get(weakref.ref(self)) or _NOTHING
+
+    def _keep(self, recent: _Recent) -> None:
+        if self._own:
+            self._own = recent
+        else:
+            _SHARED.put(weakref.ref(self), recent, recent.size_bytes)
+
+
+def _work_out_year(recurrence: Recurrence, number: int) -> _Year:
+    first_day, last_day = day_number(number, 1, 1), day_number(number, 12, 31)
+    open_days = bits.between(0, last_day - first_day)
+    if recurrence.holidays:
+        open_days &= ~(holiday_days(recurrence.holidays) >> first_day)
+    due_days = open_days if recurrence.intervals else 0
+    effects = []
+    for (role, clock), all_days in _days_by_effect(recurrence, range(number, number + 1)).items():
+        if not (days := all_days >> first_day):
+            continue
+        if role != "skipped":
+            due_days |= days
+        elif clock == _WHOLE_DAY:
+            open_days &= ~days
+            continue
+        effects.append(((role, clock), days))
+    return _Year(first_day, open_days, due_days & open_days, tuple(effects))

@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 from . import bits
 from .caches import SizedCache
 from .clock_changes import Span, spans, utc_offset
-from .day_kinds import DayKind, sort_days
-from .nearby_days import NearbyDays
+from .day_kinds import DayKind, NearbyDays, sort_days
 from .patterns import DAY_SECONDS, Interval
 from .recurrence import KeptRecurrence
 

@@ -14,7 +14,7 @@ from ...messages.definition import TimeSpec
 from ...messages.limits import FIRST_YEAR, LAST_YEAR
 from ...messages.zones import load_zone
 from .caches import SizedCache
-from .nearby_days import NearbyDays
+from .day_kinds import NearbyDays
 from .recurrence import KeptRecurrence, parse_recurrence
 from .searches import DaySearch, IntervalSearch
 

@@ -14,7 +14,7 @@ from dueline.messages.zones import load_zone
 from dueline.rules.runs.generation import generate
 from dueline.rules.times import check_times, timetable
 from dueline.rules.times.caches import SizedCache
-from dueline.rules.times.nearby_days import NearbyDays
+from dueline.rules.times.day_kinds import NearbyDays
 from dueline.rules.times.recurrence import KeptRecurrence, parse_recurrence
 from dueline.rules.times.searches import DaySearch
 from dueline.store.records import pack, unpack_definition
@@ -106,7 +106,7 @@ def test_costly_work_drops_nothing_that_another_schedule_needs(ordinary_calls):
 
 
 def test_a_large_definition_keeps_its_timetable_whatever_the_caches_drop(monkeypatch, ordinary_calls):
-    for name in ("timetables._SMALL", "timetables._LARGE", "nearby_days._SHARED", "searches._SORTED_DAYS"):
+    for name in ("timetables._SMALL", "timetables._LARGE", "day_kinds._SHARED", "searches._SORTED_DAYS"):
         monkeypatch.setattr(f"dueline.rules.times.{name}", SizedCache(0))
     definitions = [read_definition({"every": "1s", "skip": a_kind_for_each_date(200)})]
     fire(definitions, NOW)
