@@ -13,10 +13,10 @@ from ...definitions.written_times import parse_written_time
 from ...messages.amounts import counted, format_duration
 from ...messages.definition import Definition, Overlap
 from ...messages.durations import parse_duration, parse_period
-from ...messages.errors import Refusal, quoted, unknown
+from ...messages.errors import Refusal, problems_of, quoted, unknown
 from ...messages.names import schedule_key
 from ...messages.plain_words import cause_words, state_words, words
-from ...messages.requests import read_overlap
+from ...messages.requests import read_policy
 from ...messages.scalars import tidy
 from ...messages.states import STATES
 from ...messages.zones import load_zone
@@ -24,7 +24,7 @@ from ...rules.simulation import Lengths, Outage, Outcomes, Scenario
 from ...rules.times import timetable
 from ...runners.simulation import Comparison, compare
 from ..failures import reported_failures
-from ..options import FileArgument, JsonOption, option, problems_of
+from ..options import FileArgument, JsonOption, option
 from ..output import console, print_json, print_table, text
 from ..progress import progress_bar
 
@@ -62,15 +62,7 @@ class _ScenarioFlags(NamedTuple):
             rate = _read_rate(self.failure_rate)
         with problems_of("--outage"):
             outages = tuple(_read_outage(text, start, end, zone) for text in self.outages)
-        return Scenario(
-            start=start,
-            end=end,
-            duration=duration,
-            callback_delay=delay,
-            failure_rate=rate,
-            outages=outages,
-            seed=self.seed,
-        )
+        return Scenario(start, end, duration, delay, rate, outages, self.seed)
 
 
 def simulate(
@@ -135,10 +127,8 @@ def simulate(
 def _read_policies(written: list[str] | None) -> list[Overlap]:
     if not written:
         return list(get_args(Overlap))
-    try:
-        return list(dict.fromkeys(read_overlap(word) for listed in written for word in listed.split(",")))
-    except Refusal as refusal:
-        raise Refusal(f"--{refusal}") from None
+    with problems_of("--overlap"):
+        return list(dict.fromkeys(read_policy(word) for listed in written for word in listed.split(",")))
 
 
 def _chosen(definitions: dict[str, Definition], names: list[str] | None) -> dict[str, Definition]:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...messages.internal import DueTime
+from ...messages.internal import DroppedTimes, DueTime
 from ..times import timetable
 from . import outcomes
-from .buffer import add_start
+from .buffer import add_range
 from .draft import Draft
 from .effects import Prefetched, Transition, TransitionContext
 from .model import Run, Schedule
@@ -68,9 +68,8 @@ def recover(
         _forget_the_future(draft, (*schedule.active_runs.values(), *others), target)
     elif record.status == "active" and first is not None and first <= target:
         gap_count = table.count_between(record.cursor, target)
-        gap = add_start(draft, DueTime(first, first, table.previous_before(first)))
-        if gap_count > 1:
-            gap.count, gap.last_nominal_time = gap_count, table.previous_before(target + 1)
+        due, last = DueTime(first, first, table.previous_before(first)), table.previous_before(target + 1)
+        gap = add_range(draft, DroppedTimes("recovered", due, last or first, gap_count))
         outcomes.skip(draft, gap, "recovered")
         record.actions_used += gap_count
         record.status = unpaused_status(draft.definition, record.actions_used)
