@@ -1,27 +1,38 @@
-"""Runs a node's actors, and wires them to the queues of one broker session."""
+"""Makes and runs a node's actors, and wires them to the queues of one broker session."""
 
 import asyncio
 import contextlib
+import functools
 import time
 import uuid
 from collections.abc import Callable, Sequence
 
 import structlog
 
+from ..actors.callback import Callback
+from ..actors.executor import Executor
+from ..actors.gateway.handler import Gateway
+from ..actors.gateway.query_runner import QueryRunner
+from ..actors.gateway.queue_declarer import Declarer, PromptWorkQueues
+from ..actors.generator import Generator
 from ..actors.invoker.bursts import SHARD_PREFETCH
-from ..actors.invoker.handler import Observer
+from ..actors.invoker.handler import Invoker, Observer
 from ..actors.invoker.timing import HEAD_START_SECONDS
+from ..actors.janitor import Janitor
 from ..actors.metrics import Metrics
-from ..actors.runtime.handler import ShardLost
+from ..actors.monitor import Monitor
+from ..actors.runtime.background import BackgroundThreads, RunInBackground
+from ..actors.runtime.handler import Handler, ShardLost
+from ..actors.runtime.membership import Membership
 from ..actors.runtime.publisher import Publisher
 from ..actors.runtime.supervisor import Supervisor
 from ..actors.runtime.work_queues import BrokerWorkQueues
 from ..broker import topology
 from ..broker.transport import Session, Subscription
+from ..queries.answers import answer
 from ..store.shard.writes import Fence
 from ..store.store import Store
 from .broker_watch import BrokerWatch
-from .handler_factories import SHARD_HOLDERS, handler_factories
 from .settings import Settings
 
 log = structlog.get_logger()
@@ -34,6 +45,53 @@ _INTAKE = (
     ("executor", topology.EXECUTOR_QUEUE, 32),
 )
 _ANSWERS_PREFETCH = 256
+# The actors that are told which shards the node has. The janitor has no queue.
+SHARD_HOLDERS = (*topology.SHARDED_ROLES, "janitor")
+
+
+def handler_factories(
+    session_id: str,
+    store: Store,
+    settings: Settings,
+    metrics: Metrics,
+    work_queues: BrokerWorkQueues,
+    observer: Observer | None,
+    run_in_background: RunInBackground | None = None,
+) -> dict[str, Callable[[], Handler]]:
+    """Lists the actors of a node, each with a function that makes its handler."""
+    run_in_background = run_in_background or BackgroundThreads().run
+    declarer = Declarer(work_queues, run_in_background)
+    shard_count = store.shard_count
+    answer_query = functools.partial(answer, store, work_queues.depth)
+    answers_queue = functools.partial(topology.answers_queue, session_id=session_id)
+    membership = functools.partial(Membership, store.leases, work_queues.depth, settings.name, session_id)
+    return {
+        "gateway": lambda: Gateway(
+            answers_queue("gateway"),
+            uuid.uuid4().hex,
+            shard_count,
+            metrics,
+            declarer,
+            QueryRunner(answer_query, run_in_background),
+            store.levels,
+        ),
+        "callback": lambda: Callback(
+            answers_queue("callback"), uuid.uuid4().hex[:8], shard_count, metrics, settings.name, session_id
+        ),
+        "generator": lambda: Generator(store, metrics),
+        "invoker": lambda: Invoker(
+            store,
+            metrics,
+            membership(),
+            sync_seconds=settings.metadata_sync_seconds,
+            broker_is_durable=settings.broker_is_durable,
+            observer=observer,
+            contains_faults=True,
+        ),
+        "executor": lambda: Executor(PromptWorkQueues(work_queues, declarer), shard_count, metrics),
+        "monitor": lambda: Monitor(store, metrics, membership(), settings.lease_seconds),
+        "janitor": lambda: Janitor(store, settings.retention, metrics),
+    }
 
 
 class ActorSystem:

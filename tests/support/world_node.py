@@ -25,8 +25,8 @@ from dueline.actors.runtime.handler import (
 )
 from dueline.broker import topology
 from dueline.broker.transport import Delivery, QueueDepth, Receipt, acknowledge
-from dueline.node import actor_system, handler_factories
-from dueline.node.handler_factories import SHARD_HOLDERS
+from dueline.node import actor_system
+from dueline.node.actor_system import SHARD_HOLDERS
 from dueline.node.settings import Settings
 from dueline.store.shard.writes import Fence
 from dueline.store.store import Store
@@ -157,9 +157,9 @@ class VirtualNode:
             return Invoker(*arguments, **options | {"contains_faults": self.contains_faults})
 
         with mock.patch.multiple(
-            handler_factories, uuid=SimpleNamespace(uuid4=lambda: fixed_id), Invoker=invoker
+            actor_system, uuid=SimpleNamespace(uuid4=lambda: fixed_id), Invoker=invoker
         ):
-            factories = handler_factories.handler_factories(
+            factories = actor_system.handler_factories(
                 self.session_id,
                 self.store,
                 self.settings,
