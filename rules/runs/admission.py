@@ -7,7 +7,7 @@ from .draft import Draft
 from .model import Run, is_head_used_up
 from .overlap import may_be_lost, pass_slot, queue_position, undecided_until
 from .revisions import skip_while_inactive, use_actions
-from .watching import expect_ready_starts
+from .watched_jobs import expect_ready_starts
 
 
 def admit(draft: Draft, starts: list[Run]) -> None:

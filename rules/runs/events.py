@@ -16,7 +16,7 @@ from .effects import Reply
 from .model import Run, StepTimes
 from .revisions import pause_after_failure
 from .timers import time_limit
-from .watching import run_of
+from .watched_jobs import run_of
 
 # A worker that goes on repeating its claim for longer gains no more time by it.
 _MAX_CLAIMING_SECONDS = 60.0

@@ -10,7 +10,7 @@ from ...messages.internal import Due, Expired, Published, Requested
 from ...messages.names import format_run_id
 from .effects import Input, Resend, Rewind, Wake
 from .model import Run, Schedule
-from .watching import candidate_times
+from .watched_jobs import candidate_times
 
 
 class Named(NamedTuple):
