@@ -66,7 +66,7 @@ class Rescuer:
     """
 
     def __init__(self, session: Session, count_own_letters: Callable[[], int]) -> None:
-        """`count_own_letters` says how many dead letters this node has made, which call for no search."""
+        """Makes a rescuer. `count_own_letters` counts this node's dead letters, which call for no search."""
         self._session = session
         self._count_own_letters = count_own_letters
         self._others_letters = 0

@@ -8,7 +8,7 @@ Positive = Annotated[int, Meta(ge=1)]
 
 
 class DeadLetterRequest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """A misspelt or empty filter is refused, since it would widen a purge to everything."""
+    """What to do with which letters. A misspelt or empty filter is refused, since it would widen a purge."""
 
     # `survey` counts by id, and gives no bodies.
     type: Literal["list", "survey", "replay", "purge"]
@@ -33,7 +33,7 @@ class KeptLetter(Struct, frozen=True):
 
 
 class DeadLetterResult(Struct, kw_only=True):
-    """`count` is of the letters that were replayed or purged."""
+    """What a request found or did. `count` is of the letters that were replayed or purged."""
 
     items: list[Letter] = []
     more: bool = False

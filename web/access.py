@@ -29,7 +29,7 @@ class Rights(NamedTuple):
 
 class Access:
     def __init__(self, token: str | None, listening_host: str) -> None:
-        """Raises Refusal for a token that is too weak."""
+        """Keeps a digest of the token. Raises Refusal for one that is too weak."""
         self._key = _digest(check_token(token)) if token else None
         self._is_on_loopback = _is_loopback(listening_host)
 

@@ -32,7 +32,7 @@ _MAX_CONCURRENT_DECLARATIONS = MAX_CONCURRENT_REQUESTS - 2
 
 class AmqpTransport:
     def __init__(self, url: str, heartbeat_seconds: int = 10) -> None:
-        """Raises Refusal for a malformed URL. `heartbeat_seconds` overrides a heartbeat in the URL."""
+        """Reads the URL, or raises Refusal. `heartbeat_seconds` overrides a heartbeat in the URL."""
         self._url = parse_url(url).update_query(heartbeat=heartbeat_seconds)
         # Tells one installation from another, and holds no secret.
         self.location = f"{address(self._url)}/{self._url.path[1:] or '/'}"

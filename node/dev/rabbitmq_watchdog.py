@@ -59,7 +59,7 @@ def _spawn(program: str, group: int) -> subprocess.Popen[bytes]:
 
 
 def _await_listening(epmd: subprocess.Popen[bytes]) -> None:
-    """If RabbitMQ finds no epmd, it starts one that outlives it."""
+    """Waits until epmd listens. If RabbitMQ found none, it would start one that outlives it."""
     address = (os.environ["ERL_EPMD_ADDRESS"], int(os.environ["ERL_EPMD_PORT"]))
     while epmd.poll() is None:
         with contextlib.suppress(OSError), socket.create_connection(address, timeout=1):

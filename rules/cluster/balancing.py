@@ -20,11 +20,11 @@ class Plan(NamedTuple):
 
 
 def plan_shards(
-    me: str, held: Mapping[int, int], shards: Sequence[ShardRow], live_nodes: Collection[str]
+    me: str, held: Mapping[int, int], shards: Sequence[ShardRow], serving_nodes: Collection[str]
 ) -> Plan:
     """Plans one node's moves, and takes no live node's shard. `held` has the range_id of each it serves."""
     mine = [row.shard for row in shards if row.owner == me and held.get(row.shard) == row.range_id]
-    others = set(live_nodes) - {me}
+    others = set(serving_nodes) - {me}
     free = [row for row in shards if row.shard not in mine and row.owner not in others]
 
     # The odd shards go to those that have most already, so that few move.

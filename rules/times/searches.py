@@ -55,7 +55,7 @@ class DaySearch:
     __slots__ = ("__weakref__", "_nearby", "_recurrence", "_zone")
 
     def __init__(self, recurrence: KeptRecurrence, zone: ZoneInfo, nearby: NearbyDays | None) -> None:
-        """Without `nearby` it sorts all days at once, which suits many questions about scattered days."""
+        """Makes a search. Without `nearby` it sorts all days, which suits questions about scattered ones."""
         self._recurrence = recurrence
         self._zone = zone
         self._nearby = nearby

@@ -24,7 +24,7 @@ class HttpEndpoint(Endpoint):
     """Makes a connection for each request, so event loops and forked processes can share one endpoint."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
-        """Raises Refusal, whose text repeats neither argument."""
+        """Checks the address and the token. Raises Refusal, whose text repeats neither."""
         try:
             self._url = URL(url)
             is_valid = self._url.scheme in ("http", "https") and self._url.host and self._url.port

@@ -17,7 +17,7 @@ class Requirement(NamedTuple):
 
 class Levels:
     def __init__(self, database: Database, leases: Leases) -> None:
-        """Raises StoreRefusal if the store requires a higher level than this code has."""
+        """Reads the level that the store requires, and raises StoreRefusal if this code's is lower."""
         self._database = database
         self._leases = leases
         # The level never falls, so a feature at or below this one needs no look at the store.

@@ -127,7 +127,7 @@ class Auditor:
             self._stage.note("outcome corrected", run.run_id, before.state)
 
     def _check_not_early(self, run: Run) -> None:
-        """A node cannot know of a step back that came after it last checked its clock."""
+        """A node cannot know of a jump back that came after it last checked its clock."""
         stage = self._stage
         early_seconds = run.actual_time - stage.steady_time - max(stage.clock_offset, stage.checked_offset)
         if early_seconds > _ROUNDING_SECONDS:

@@ -140,7 +140,7 @@ class Faults:
         self._stage.note("fault: clocks differ a little", *(node.skew_seconds for node in self._nodes))
 
     def _step_clock(self) -> None:
-        """Every clock steps for good, the workers' too. Sometimes a second step undoes the first."""
+        """Every clock jumps for good, the workers' too. Sometimes a second jump undoes the first."""
         stage = self._stage
         if not self._is_a_clock_wrong:
             self._step(seconds := stage.random.choice((-20, -8, -2, 2, 8, 20)))
@@ -153,7 +153,7 @@ class Faults:
         self._step(-seconds)
 
     def _step(self, seconds: float) -> None:
-        self._stage.note(f"fault: clock steps {'back' if seconds < 0 else 'forwards'}", seconds)
+        self._stage.note(f"fault: clock jumps {'back' if seconds < 0 else 'forwards'}", seconds)
         self._stage.step_clock(seconds)
         self._stage.has_sound_clocks = False
         self._let_nodes_look()

@@ -222,7 +222,7 @@ def _proofs(jobs: list[Job], runs: dict[str, Run], step: str, kind: str) -> Iter
     """Yields the reports that surely meet a deadline, if they are in time."""
     workers_of_try = Counter((job.run_id, job.try_number) for job in jobs if job.has_run)
     for job in jobs:
-        # A backfill's run that a step back put before its own time meets no deadline in advance.
+        # A backfill's run that a jump back put before its own time meets no deadline in advance.
         run = runs[job.run_id]
         if run.manual and run.buffered_time < run.nominal_time:
             continue

@@ -24,7 +24,7 @@ def watching(stage: Stage) -> Iterator[None]:
     def release(held_messages, *given):
         released = real_release(held_messages, *given)
         if held_messages._held:
-            stage.reached["a message waits for a bulk step"] += 1
+            stage.reached["a message waits for bulk work"] += 1
         return released
 
     with (

@@ -64,7 +64,7 @@ class Stage:
         self.reached: Counter[str] = Counter()
         self.is_calm = False
         self.no_boot_before = 0.0
-        # When each shard was first taken after the clock's latest step.
+        # When each shard was first taken after the clock's latest jump.
         self.retaken_times: dict[int, float] = {}
         # Whether no fault loses or delays a message, and whether every clock is always right.
         self.has_sound_queues = False
@@ -96,7 +96,7 @@ class Stage:
 
     @property
     def latest_time(self) -> float:
-        """What the clock would show if it had never stepped back. No node goes by a later time."""
+        """What the clock would show if it had never jumped back. No node goes by a later time."""
         return self.steady_time + self._greatest_offset
 
     def step_clock(self, seconds: float) -> None:

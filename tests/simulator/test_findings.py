@@ -7,7 +7,7 @@ from tests.rules.sla.helpers import sla, standing_violations, totals
 from tests.support.world_clock import DAY, HOUR, at
 
 
-def test_a_dead_worker_is_lost_in_time_after_the_clock_steps_back(world):
+def test_a_dead_worker_is_lost_in_time_after_the_clock_jumps_back(world):
     world.put(heartbeat_timeout=20)
     run_id = world.trigger()
     world.claim(run_id)
@@ -19,7 +19,7 @@ def test_a_dead_worker_is_lost_in_time_after_the_clock_steps_back(world):
 
 
 @pytest.mark.parametrize("is_claimed", [False, True])
-def test_a_try_times_out_in_time_after_the_clock_steps_back(world, is_claimed):
+def test_a_try_times_out_in_time_after_the_clock_jumps_back(world, is_claimed):
     world.put(timeout=20)
     run_id = world.trigger()
     if is_claimed:
@@ -31,7 +31,7 @@ def test_a_try_times_out_in_time_after_the_clock_steps_back(world, is_claimed):
     assert world.run(run_id).state == "timed_out"
 
 
-def test_a_start_picked_up_after_the_clock_stepped_back_gets_its_whole_time_limit(world):
+def test_a_start_picked_up_after_the_clock_jumped_back_gets_its_whole_time_limit(world):
     world.put(timeout=20)
     run_id = world.trigger()
     world.step_clock(-HOUR)
@@ -41,7 +41,7 @@ def test_a_start_picked_up_after_the_clock_stepped_back_gets_its_whole_time_limi
     assert world.run(run_id).state == "running"
 
 
-def test_a_retry_is_not_postponed_by_the_clock_stepping_back(world):
+def test_a_retry_is_not_postponed_by_the_clock_jumping_back(world):
     world.put(retry={"tries": 2, "backoff": 20})
     world.complete(world.trigger(), "failed")
     world.step_clock(-HOUR)
@@ -52,7 +52,7 @@ def test_a_retry_is_not_postponed_by_the_clock_stepping_back(world):
 
 
 @pytest.mark.parametrize("trouble", ["refused", "order lost"])
-def test_a_start_is_sent_again_in_time_after_the_clock_steps_back(world, trouble):
+def test_a_start_is_sent_again_in_time_after_the_clock_jumps_back(world, trouble):
     world.put()
     world.work_queue().refuse() if trouble == "refused" else world.queue("executor").drop()
     run_id = world.trigger()
@@ -62,7 +62,7 @@ def test_a_start_is_sent_again_in_time_after_the_clock_steps_back(world, trouble
     assert world.run(run_id).state == "queued"
 
 
-def test_a_terminated_run_closes_in_time_after_the_clock_steps_back(world):
+def test_a_terminated_run_closes_in_time_after_the_clock_jumps_back(world):
     world.put()
     run_id = world.trigger()
     world.claim(run_id)
@@ -141,7 +141,7 @@ def test_a_confirm_that_arrives_just_as_a_new_owner_would_resend_prevents_that(w
     assert (len(world.starts()), world.metric("schedule_action_success_total")) == (1, 1)
 
 
-def test_a_resume_after_the_clock_steps_back_gives_no_time_its_deadline_twice(world):
+def test_a_resume_after_the_clock_jumps_back_gives_no_time_its_deadline_twice(world):
     world.put(every=100, pause_on_failure=True, sla=sla(end="+50s"))
     world.advance_to(100, stride=10)
     world.complete(world.last_start(), "failed")

@@ -37,7 +37,7 @@ SMALL_VALUES = {
     "actors.invoker.bursts._OTHER_ITEMS_A_TURN": (1, 3),
     # A few starts then last as long as a real burst.
     "actors.invoker.timing.SECONDS_A_START": (1.0,),
-    # Below 0, every step is bulk work and every start is large.
+    # Below 0, every transition is bulk work and every start is large.
     "actors.invoker.bulk_work.MAX_LIGHT_ROWS": (-1, 0),
     "rules.runs.dispatch._MAX_SENDING_BYTES": (1, 2),
 }

@@ -86,7 +86,7 @@ class VirtualQueue:
             return Receipt("rejected", now)
         self.history.append(message)
         for delay in self.fate(message):
-            # Without a delay it is ready even if the clock steps back.
+            # Without a delay it is ready even if the clock jumps back.
             self.put_back(_Entry(now + delay if delay else -math.inf, next(self._tags), message))
         self.deal()
         return Receipt("confirmed", now + self.confirm_seconds)

@@ -20,7 +20,7 @@ from .cases import Case, Symptom
 
 
 class Remedy(NamedTuple):
-    """`remedy` is always said. Each of `commands` is said if the worst schedule has a value for its slots."""
+    """What to do about a finding. A command is shown only if the worst schedule can fill in its blanks."""
 
     fault: Fault
     summary: str

@@ -56,7 +56,7 @@ def test_commands_and_small_queries_overtake_a_bulk_list(world, described):
     assert codes(world.reply_to(bulk)) == ["ok"] * 500
 
 
-def test_bulk_lists_take_turns(world):
+def test_bulk_lists_are_served_in_rotation(world):
     world.put()
     slices = world.node.background.hold("bulk_queries")
     long, short = send(world, [DESCRIBE] * 2_000), send(world, [DESCRIBE] * 20)

@@ -41,7 +41,8 @@ def test_why_does_the_same_work_on_a_ledger_thirty_times_as_long(request, tmp_pa
 
 @pytest.mark.usefixtures("store")
 @pytest.mark.parametrize(
-    "statement", ["runs_back_from", "manual_runs_at", "violations_back_from", "eras_before", "eras_following"]
+    "statement",
+    ["runs_back_from", "manual_runs_at", "violations_back_from", "revisions_before", "revisions_following"],
 )
 def test_one_schedule_s_past_is_read_by_an_index(place, statement):  # noqa: F811
     assert place.unindexed_steps(statement) == []

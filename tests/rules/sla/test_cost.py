@@ -48,8 +48,8 @@ def test_a_record_is_not_read_again_before_its_deadline(tmp_path, monkeypatch):
     assert (reads["deadline_record"], reads["deadlines_to_wake"]) == (20, 0)
 
 
-@pytest.mark.parametrize("are_touched", [False, True])
-def test_the_deadlines_that_an_outage_leaves_are_judged_over_many_turns(world, monkeypatch, are_touched):
+@pytest.mark.parametrize("are_dirty", [False, True])
+def test_the_deadlines_that_an_outage_leaves_are_judged_over_many_turns(world, monkeypatch, are_dirty):
     names = [f"job-{number}" for number in range(60)]
     for name in names:
         world.put(name, every=60, sla=sla("+30s"))
@@ -63,7 +63,7 @@ def test_the_deadlines_that_an_outage_leaves_are_judged_over_many_turns(world, m
 
     monkeypatch.setattr(Monitor, "_commit", recording)
     world.node.start()
-    if are_touched:
+    if are_dirty:
         world.node.take_turn("monitor")
         world.node.freeze("monitor")
         world.settle()
