@@ -71,7 +71,7 @@ class Invoker(ShardedWriter[InvokerShard]):
 
     def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:
         # Shards alternate, so that a commit covers neighbouring names, whose rows share their pages.
-        rounds = zip_longest(*(fallen_due(shard.upcoming, number, now) for number, shard in self._shards.items()))
+        rounds = zip_longest(*(fallen_due(s.upcoming, number, now) for number, s in self._shards.items()))
         due = (work_batch for work_batches in rounds for work_batch in work_batches if work_batch)
         self._pending_work.add(delivered, due, now)
         work_batches = self._pending_work.take(now)
