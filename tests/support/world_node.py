@@ -156,9 +156,7 @@ class VirtualNode:
         def invoker(*arguments, **options) -> Invoker:
             return Invoker(*arguments, **options | {"contains_faults": self.contains_faults})
 
-        with mock.patch.multiple(
-            actor_system, uuid=SimpleNamespace(uuid4=lambda: fixed_id), Invoker=invoker
-        ):
+        with mock.patch.multiple(actor_system, uuid=SimpleNamespace(uuid4=lambda: fixed_id), Invoker=invoker):
             factories = actor_system.handler_factories(
                 self.session_id,
                 self.store,
