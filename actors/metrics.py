@@ -69,6 +69,9 @@ class Metrics:
         self._counters["skipped_for_backfill"] = counter(
             "skipped_for_backfill", "Automatic starts skipped because a backfill held the slot", *common
         )
+        self._counters["incidents"] = counter(
+            "incidents", "Incidents opened and closed", *common, "subject", "change"
+        )
         self.ready = gauge("ready", "1 while /readyz answers 200")
         self.clock_skew = gauge("clock_skew_seconds", "How far this node's clock is ahead of the store's")
         self.clock_trusted = gauge("clock_trusted", "0 while this node takes no shards because of a clock")

@@ -134,8 +134,7 @@ class MonitorShard:
             evidence = Evidence(
                 its_definitions, runs.get(key, {}), complete_until.get(key), its_times, violations[key]
             )
-            newest = its_definitions[max(its_definitions)] if its_definitions else None
-            self.judgements.append((judge(record, evidence, until, now), newest))
+            self.judgements.append((judge(record, evidence, until, now), evidence.newest_definition))
 
     def _choose(
         self,
@@ -161,7 +160,10 @@ class MonitorShard:
         self, records: Sequence[DeadlineRecord], revisions: Mapping[str, list[Revision]]
     ) -> defaultdict[str, dict[int, Definition]]:
         wanted = {
-            (r.key, s.definition_revision) for r in records for s in (*r.ranges, *revisions.get(r.key, ()))
+            (r.key, s.definition_revision)
+            for r in records
+            for s in (r, *r.ranges, *revisions.get(r.key, ()))
+            if s.definition_revision
         }
         by_key: defaultdict[str, dict[int, Definition]] = defaultdict(dict)
         for (key, revision), definition in self._store.schedules.definitions_without_input(wanted).items():
@@ -184,6 +186,7 @@ class Monitor(ShardedWriter[MonitorShard]):
                     ("sla_violations", violation.count, (violation.violation_type,))
                     for violation in judgement.new_violations
                 ]
+                measures += [("incidents", 1, ("deadlines", change)) for change in judgement.incident_changes]
                 if definition is not None:
                     self._metrics.record(split_key(judgement.record.key)[0], definition.backend, measures)
         return []

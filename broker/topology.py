@@ -20,12 +20,13 @@ EXECUTOR_QUEUE = "dueline.executor"
 DEAD_QUEUE = "dueline.dead"
 REPLIES_QUEUE = "dueline.replies"
 ALERTS_QUEUE = "dueline.alerts"
+FAILURES_QUEUE = "dueline.failures"
 RECENT_QUEUE = "dueline.recent"
 OWNER_QUEUE = "dueline.owner"
 CELERY_QUEUE = "dueline.celery"
 LOGS_QUEUE = "dueline.logs"
-# Notices whose routing key begins with this go to `dueline.alerts`.
-ALERT_PREFIX = "sla."
+# The queues that `dueline notify` reads, each with the routing keys of the notices that it gets.
+PAGE_QUEUES = {ALERTS_QUEUE: ("sla.#",), FAILURES_QUEUE: ("run.#", "schedule.paused.#")}
 
 CELERY_EVENTS = "celeryev"
 CELERY_CONTROL = "celery.pidbox"
@@ -35,7 +36,7 @@ _CELERY_EVENT_KEYS = ("task.multi", "task.started", "task.succeeded", "task.fail
 
 EXCHANGE_OF_QUEUE = {GATEWAY_QUEUE: COMMANDS, CALLBACK_QUEUE: EVENTS}
 # How many messages each of these keeps, since they may have no reader.
-KEPT_NEWEST = {REPLIES_QUEUE: 1_000, ALERTS_QUEUE: 100_000, RECENT_QUEUE: 1_000}
+KEPT_NEWEST = {REPLIES_QUEUE: 1_000, ALERTS_QUEUE: 100_000, FAILURES_QUEUE: 100_000, RECENT_QUEUE: 1_000}
 # RabbitMQ 4 lets priorities above 4 overtake the rest of a quorum queue.
 REGULAR_PRIORITY = 5
 
@@ -125,7 +126,7 @@ def carries_only_hints(queue: str) -> bool:
 
 def takes_replies(queue: str) -> bool:
     """Says whether `reply_to` may name the queue. It must not lend an outsider the node's permissions."""
-    own = (GATEWAY_QUEUE, CALLBACK_QUEUE, DEAD_QUEUE, ALERTS_QUEUE, RECENT_QUEUE, OWNER_QUEUE, CELERY_QUEUE)
+    own = (GATEWAY_QUEUE, CALLBACK_QUEUE, DEAD_QUEUE, *PAGE_QUEUES, RECENT_QUEUE, OWNER_QUEUE, CELERY_QUEUE)
     return not (
         queue in (*own, LOGS_QUEUE) or queue.startswith(work_queue("")) or carries_only_batches(queue)
     )
@@ -171,7 +172,9 @@ async def declare_shared(session: Session) -> None:
     )
     await session.bind(GATEWAY_QUEUE, COMMANDS)
     await session.bind(CALLBACK_QUEUE, EVENTS)
-    await session.bind(ALERTS_QUEUE, NOTICES, f"{ALERT_PREFIX}#")
+    for queue, keys in PAGE_QUEUES.items():
+        for key in keys:
+            await session.bind(queue, NOTICES, key)
     await session.bind(RECENT_QUEUE, NOTICES, "#")
 
 

@@ -18,6 +18,7 @@ from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode
 from .events import Event
 from .limits import MAX_LIST_ITEMS
+from .notices import DeadlineResolution, IncidentState, NoticeKind, RunResolution
 from .replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from .starts import Control, Start
 from .states import Cause, State
@@ -73,6 +74,23 @@ class RunNotice(RunRecord, frozen=True, kw_only=True):
 
     type: Literal["RUN_MISSED", "RUN_FAILED"]
     message: str
+    next_command: str | None = None
+    kind: NoticeKind | None = None
+    labels: dict[str, str] | None = None
+    incident: IncidentState | None = None
+
+
+class RecoveryNotice(Struct, kw_only=True):
+    """A schedule's failures and misses are over."""
+
+    type: Literal["RUN_RECOVERED"]
+    message: str
+    namespace: str
+    schedule: str
+    resolution: RunResolution
+    kind: NoticeKind
+    labels: dict[str, str]
+    incident: IncidentState
 
 
 class PauseNotice(Struct, kw_only=True):
@@ -86,6 +104,9 @@ class PauseNotice(Struct, kw_only=True):
     on_failure: bool
     note: str | None = None
     conflict_token: int
+    kind: NoticeKind | None = None
+    labels: dict[str, str] | None = None
+    incident: IncidentState | None = None
 
 
 class ViolationNotice(Violation, frozen=True, kw_only=True):
@@ -94,6 +115,28 @@ class ViolationNotice(Violation, frozen=True, kw_only=True):
     type: Literal["SLA_ALARM", "SLA_RETRACTED"]
     message: str
     next_command: str
+    kind: NoticeKind | None = None
+    labels: dict[str, str] | None = None
+    incident: IncidentState | None = None
+
+
+class ResolutionNotice(Struct, kw_only=True):
+    """A missed deadline was made good late, or a schedule has no unmet deadline any more."""
+
+    type: Literal["SLA_RESOLVED"]
+    message: str
+    namespace: str
+    schedule: str
+    step: str | None
+    nominal_time: datetime
+    violation_type: ViolationType
+    resolution: DeadlineResolution
+    # Set, with the violation's other fields, where one violation was made good.
+    id: str | None = None
+    happened_time: datetime | None = None
+    kind: NoticeKind
+    labels: dict[str, str]
+    incident: IncidentState
 
 
 class RiskNotice(Struct, kw_only=True):
@@ -111,9 +154,12 @@ class RiskNotice(Struct, kw_only=True):
     expected_time: datetime
     cause: Cause
     next_command: str
+    kind: NoticeKind | None = None
+    labels: dict[str, str] | None = None
+    incident: IncidentState | None = None
 
 
-_NOTICES = (RunNotice, PauseNotice, ViolationNotice, RiskNotice)
+_NOTICES = (RunNotice, RecoveryNotice, PauseNotice, ViolationNotice, ResolutionNotice, RiskNotice)
 _RESULTS = (
     PutResult,
     TriggerResult,

@@ -69,7 +69,7 @@ class BrokerWatch:
             await asyncio.sleep(_REPAIR_SECONDS)
             try:
                 for queue, count in (await trim_full_queues(self._session)).items():
-                    report = log.warning if queue == topology.ALERTS_QUEUE else log.debug
+                    report = log.warning if queue in topology.PAGE_QUEUES else log.debug
                     report("queue_trimmed", queue=queue, dropped=count)
                 if count := await self._rescuer.rescue():
                     log.warning("sent_back_after_delivery_limit", messages=count)

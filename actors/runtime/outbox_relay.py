@@ -3,7 +3,8 @@
 The broker gives one answer for all the queues that are bound to `dueline.notices`. A refusal means that some
 queue is full or away, and that all the others have the notice. So a refused notice is set aside, where it
 holds up no later one, and is published just once more. If that is refused too, the full queue may be
-`dueline.alerts`, so an alarm is then *owed* to that queue, and is published to it alone until it is taken.
+the one that `dueline notify` reads. The notice is then *owed* to that queue, and is published to it alone
+until it is taken.
 """
 
 import math
@@ -82,12 +83,13 @@ class OutboxRelay:
     def __init__(self, store: Store, shard: int, sender: Sender) -> None:
         self.shard = shard
         is_invoker = sender == "invoker"
+        self._owed_queue = topology.FAILURES_QUEUE if is_invoker else topology.ALERTS_QUEUE
         self._new = _Outbox(store, shard, sender)
         self._refused = _Outbox(
             store, shard, "invoker_refused" if is_invoker else "monitor_refused", _REPEAT_SECONDS
         )
         self._owed = _Outbox(store, shard, "invoker_owed" if is_invoker else "monitor_owed")
-        # The ids of new notices whose alarms are already owed.
+        # The ids of new notices that are already owed.
         self._unanswered: set[str] = set()
 
     def wake_time(self) -> float:
@@ -99,7 +101,10 @@ class OutboxRelay:
     def send(self, now: float) -> list[Send]:
         """Returns what is due to be published. To be called after a commit."""
         return [
-            Send([_message(each, outbox is self._owed) for each in notices], token=SentNotice(self, notices))
+            Send(
+                [_message(each, self._owed_queue if outbox is self._owed else None) for each in notices],
+                token=SentNotice(self, notices),
+            )
             for outbox in (self._owed, self._refused, self._new)
             if (notices := outbox.take(now))
         ]
@@ -113,12 +118,12 @@ class OutboxRelay:
         taken, refused = by_outcome["confirmed"], by_outcome["rejected"]
         if notices is self._owed.publishing:
             if expired := [stored for stored in refused if now - stored.time > _MAX_OWED_SECONDS]:
-                log.warning("alarms_given_up", queue=topology.ALERTS_QUEUE, alarms=len(expired))
+                log.warning("alarms_given_up", queue=self._owed_queue, alarms=len(expired))
             self._owed.finish(taken + expired, write, now)
         elif notices is self._refused.publishing:
             if refused:
                 log.warning("notices_refused_by_a_queue", notices=len(refused))
-            self._owed.add(_alarms(refused), write, now)
+            self._owed.add(refused, write, now)
             self._refused.finish(taken + refused, write, now)
         else:
             answered = {stored.notice.notice_id for stored in taken + refused}
@@ -129,22 +134,18 @@ class OutboxRelay:
             self._new.finish(taken + refused, write, now)
 
     def _owe_unanswered(self, answered: set[str], write: ShardWrite, now: float) -> None:
-        """Sends alarms round a bound queue that has no leader, and so holds up every new notice."""
+        """Sends notices round a bound queue that has no leader, and so holds up every new notice."""
         known = answered | self._unanswered
         waiting = self._new.oldest(len(known) + _NOTICES_AT_ONCE)
-        self._owed.add(_alarms([each for each in waiting if each.notice.notice_id not in known]), write, now)
+        self._owed.add([each for each in waiting if each.notice.notice_id not in known], write, now)
         self._unanswered |= {stored.notice.notice_id for stored in waiting}
 
 
-def _alarms(notices: list[StoredNotice]) -> list[StoredNotice]:
-    return [stored for stored in notices if stored.notice.routing_key.startswith(topology.ALERT_PREFIX)]
-
-
-def _message(stored: StoredNotice, is_owed: bool) -> Outgoing:
+def _message(stored: StoredNotice, owed_to: str | None) -> Outgoing:
     notice = stored.notice
     return Outgoing(
-        topology.DIRECT if is_owed else topology.NOTICES,
-        topology.ALERTS_QUEUE if is_owed else notice.routing_key,
+        topology.DIRECT if owed_to else topology.NOTICES,
+        owed_to or notice.routing_key,
         notice.body,
         CONTENT_TYPES["json"],
         type=notice_type(notice.routing_key.rpartition(".")[0]),

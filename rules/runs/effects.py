@@ -36,6 +36,7 @@ Quantity = Literal[
     "callback_ignored",
     "runs",
     "sla_violations",
+    "incidents",
 ]
 # A quantity, its amount, and its labels after namespace and backend.
 Measure = tuple[Quantity, float, tuple[str, ...]]

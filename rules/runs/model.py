@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from ...messages.definition import Definition, Overlap
 from ...messages.states import OPEN_STATES, WAITING_STATES, BackfillScope, Cause, Reason, State, StopKind
+from ..incidents import OpenIncident
 
 MAX_WAITING_STARTS = 1_000
 DEFERRED = -1
@@ -186,6 +187,8 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     retired: bool = False  # deleted for being finished, rather than by a person
     catch_up_until: int | None = None  # set during a catch-up: nominal times up to this one are late
     catch_up_overflows: bool = False  # it has filled the buffer, and more due times wait past the cursor
+    incident: OpenIncident | None = None  # set from a failed or missed run until the recovery
+    notice_sequence: int = 0  # that of the latest notice about an incident
 
     @property
     def paused(self) -> bool:

@@ -1,7 +1,12 @@
-"""Writes the notices of a missed run, a failed run and a paused schedule."""
+"""Announces failed runs, missed runs and pauses, and the recovery that ends their incident."""
 
+from msgspec.structs import asdict, replace
+
+from ...messages.amounts import counted
 from ...messages.instants import format_instant
-from ...messages.notices import make_notice
+from ...messages.notices import IncidentState, Notice, NoticeKind, RunResolution, make_notice, with_routing
+from ..incidents import OpenIncident, incident_state, next_sequence, with_problem
+from ..sla.alarms import next_command
 from .draft import Draft
 from .model import MAX_WAITING_STARTS, Run
 from .run_records import run_record
@@ -18,9 +23,10 @@ def announce_miss(draft: Draft, run: Run) -> None:
     what = f"the run due at {format_instant(run.nominal_time)}"
     if run.count > 1:
         what += f" and the {run.count - 1:,} after it"
-    message = f"{draft.key} missed {what}: {MISS_EXPLANATIONS[run.reason or '']}."
-    notice = make_notice("run.missed", draft.namespace, run.run_id, message, run_record(draft.key, run))
-    draft.out.notices.append(notice)
+    why = MISS_EXPLANATIONS[run.reason or ""]
+    if run.reason == "not_buffered" and run.cause is None:
+        why = "its `at` was put after its time"
+    _announce_run(draft, run, "run.missed", f"{draft.key} missed {what}: {why}.")
 
 
 def announce_failure(draft: Draft, run: Run) -> None:
@@ -29,20 +35,91 @@ def announce_failure(draft: Draft, run: Run) -> None:
     if run.current_try.number > 1:
         message += f" on try {run.current_try.number}"
     message += f": {run.current_try.error}" if run.current_try.error else "."
-    notice = make_notice("run.failed", draft.namespace, run.run_id, message, run_record(draft.key, run))
-    draft.out.notices.append(notice)
+    _announce_run(draft, run, "run.failed", message)
 
 
 def announce_pause(draft: Draft) -> None:
     record = draft.record
+    on_failure = record.status == "paused_on_failure"
     message = f"{draft.key} is paused" + (f": {record.note}" if record.note else ".")
     subject = {
         "namespace": draft.namespace,
         "schedule": draft.name,
         "paused": True,
-        "on_failure": record.status == "paused_on_failure",
+        "on_failure": on_failure,
         "note": record.note,
         "conflict_token": record.revision,
     }
-    about = f"{draft.key}#{record.revision}"
-    draft.out.notices.append(make_notice("schedule.paused", draft.namespace, about, message, subject))
+    notice = make_notice(
+        "schedule.paused", draft.namespace, f"{draft.key}#{record.revision}", message, subject
+    )
+    _send(draft, notice, _note_problem(draft, "schedule.paused", draft.now, 0) if on_failure else None)
+
+
+def note_success(draft: Draft, run: Run, close_time: float) -> None:
+    """Marks the incident as mended, unless one of its runs ended later than this one."""
+    record = draft.record
+    if record.incident is None:
+        if record.notice_sequence or not record.last_failure_time:
+            return
+        # An older node wrote the record last. It announced that failure, or dropped an incident unclosed.
+        failure_time = record.last_failure_time
+        record.incident = OpenIncident(failure_time, 0, last_time=failure_time)
+    incident = record.incident
+    is_later = _end_time(run, close_time) >= incident.last_time or incident.last_time > draft.now
+    if is_later or run.run_id == incident.last_run_id:
+        record.incident = replace(incident, has_succeeded=True)
+
+
+def announce_recovery(draft: Draft, incident: OpenIncident) -> None:
+    """Closes the incident if it is over. A schedule that a failure has paused must first be resumed."""
+    record = draft.record
+    resolution: RunResolution
+    if record.status == "deleted" or any(revision.status == "deleted" for revision in draft.out.revisions):
+        resolution, message = "deleted", f"{draft.key} has been deleted"
+    elif incident.has_succeeded and record.status != "paused_on_failure":
+        resolution, message = "succeeded", f"{draft.key} has succeeded"
+    else:
+        return
+    what = counted(incident.count, "failed or missed run") if incident.count else "a failure"
+    message += f", after {what} since {format_instant(int(incident.since))}."
+    sequence = record.notice_sequence = next_sequence(record.notice_sequence, draft.now)
+    record.incident = None
+    if incident.first_sequence:
+        draft.measure("incidents", 1, "runs", "closed")
+    subject = {"namespace": draft.namespace, "schedule": draft.name, "resolution": resolution}
+    notice = make_notice("run.recovered", draft.namespace, f"{draft.key}#{sequence}", message, subject)
+    _send(draft, notice, incident_state(draft.key, "runs", incident, sequence, is_open=False))
+
+
+def _announce_run(draft: Draft, run: Run, kind: NoticeKind, message: str) -> None:
+    record, earlier = draft.record, draft.record.incident
+    time = _end_time(run, run.close_time or draft.now)
+    state = _note_problem(draft, kind, time, run.count)
+    assert record.incident is not None
+    # Word of a failure can come after that of a later success. It is announced all the same.
+    is_over = time < record.last_result_time <= draft.now and (earlier is None or earlier.has_succeeded)
+    record.incident = replace(record.incident, has_succeeded=is_over)
+    if time >= record.incident.last_time or record.incident.last_time > draft.now:
+        record.incident = replace(record.incident, last_time=time, last_run_id=run.run_id)
+    fields = {**asdict(run_record(draft.key, run)), "next_command": next_command(draft.key, run.nominal_time)}
+    _send(draft, make_notice(kind, draft.namespace, run.run_id, message, fields), state)
+
+
+def _note_problem(draft: Draft, kind: NoticeKind, time: float, count: int) -> IncidentState:
+    record = draft.record
+    earlier = record.incident if record.incident and record.incident.first_sequence else None
+    if earlier is None:
+        draft.measure("incidents", 1, "runs", "opened")
+    sequence = record.notice_sequence = next_sequence(record.notice_sequence, draft.now)
+    record.incident = with_problem(earlier, sequence, time, kind, count)
+    return incident_state(draft.key, "runs", record.incident, sequence, is_open=True)
+
+
+def _end_time(run: Run, close_time: float) -> float:
+    """Returns when a run ended. Its worker's clock may be behind, but it cannot have ended unsent."""
+    return max(close_time, run.dispatch_time or 0.0)
+
+
+def _send(draft: Draft, notice: Notice, incident: IncidentState | None) -> None:
+    draft.out.notices.append(with_routing(notice, draft.definition.labels, incident))

@@ -8,7 +8,7 @@ from ...messages.states import FAILED_STATES, Cause, MissReason, Reason, SkipRea
 from ..backoff import doubled
 from .draft import Draft
 from .model import ClosedTry, Run, Try
-from .notices import announce_failure, announce_miss
+from .notices import announce_failure, announce_miss, note_success
 
 _INACTIVE_REASONS: dict[str, SkipReason] = {
     "paused": "paused",
@@ -42,6 +42,8 @@ def close(
     run.close_time, run.reason, run.cause = close_time, reason, cause
     run.current_try.resend_time = run.current_try.heard_time = run.current_try.grant_time = None
     draft.measure("runs", run.count, state, reason or "")
+    if (record.incident or record.last_failure_time) and state in ("succeeded", "sent"):
+        note_success(draft, run, close_time)
     return run
 
 
@@ -192,6 +194,8 @@ def end_run(draft: Draft, run: Run, state: State, close_time: float) -> None:
 def correct(draft: Draft, run: Run, state: State, close_time: float) -> None:
     """Gives a closed run another outcome. It recounts nothing. `run` is the draft's own copy."""
     run.state, run.close_time, run.reason, run.cause = state, close_time, None, None
+    if state == "succeeded":
+        note_success(draft, run, close_time)
     _remember_outcome(draft, run, close_time)
 
 

@@ -13,6 +13,7 @@ from .draft import Draft
 from .effects import Input, Prefetched, Resend, Rewind, Transition, TransitionContext, Wake
 from .events import on_event
 from .model import Run, Schedule, is_head_used_up
+from .notices import announce_recovery
 from .retention import idle_since, retire
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
 
@@ -74,8 +75,10 @@ def _advance(draft: Draft) -> None:
 
 
 def finish(draft: Draft) -> Transition:
-    """Returns the draft's transition, with its wake times, orders and dirty marks filled in."""
+    """Returns the draft's transition, with its recovery, wake times, orders and dirty marks filled in."""
     out, record = draft.out, draft.record
+    if record.incident is not None:
+        announce_recovery(draft, record.incident)
     for run in out.runs.values():
         run.wake_time = wake_time_of(draft, run)
     for run in draft.to_send.values():

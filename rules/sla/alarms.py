@@ -6,15 +6,16 @@ from functools import lru_cache
 
 import msgspec
 
+from ...messages.amounts import format_duration
 from ...messages.instants import format_instant, optional_datetime, to_datetime
 from ...messages.names import DEFAULT_NAMESPACE, format_run_id, name_of, split_key
-from ...messages.notices import Notice, NoticeKind, make_notice
+from ...messages.notices import DeadlineResolution, Notice, NoticeKind, make_notice
 from ...messages.states import Cause
 from ...messages.violations import Violation
 from ...messages.zones import load_zone
 from ..runs.model import Run
 from .deadlines import Check
-from .model import StoredViolation
+from .model import StoredViolation, Unmet
 
 CAUSE_EXPLANATIONS: dict[Cause, str] = {
     "previous_run": "an earlier run was still going",
@@ -72,6 +73,39 @@ def retraction(key: str, stored: StoredViolation, happened_time: float) -> Notic
         f"{verb_for(stored.violation_type)} in time, at {_local(happened_time, zone)}. Word of it came late."
     )
     return _about(key, "sla.retracted", stored, text)
+
+
+def made_good(key: str, stored: StoredViolation, happened_time: float) -> Notice:
+    zone, late = stored.timezone, format_duration(happened_time - stored.expected_time)
+    text = (
+        f"Resolved: {_subject(key, stored.step)}, due {_local(stored.nominal_time, zone)}, did "
+        f"{verb_for(stored.violation_type)} at {_local(happened_time, zone)}, {late} late."
+    )
+    violation = violation_of(key, stored)
+    fields = {**msgspec.structs.asdict(violation), "resolution": "late"}
+    return make_notice("sla.resolved", violation.namespace, violation.id, text, fields)
+
+
+def all_clear(key: str, last: Unmet, resolution: DeadlineResolution, sequence: int) -> Notice:
+    """Words the end of an incident, where no single violation was made good or retracted."""
+    namespace, name = split_key(key)
+    run = f"{_subject(key, last.step)}, due {format_instant(last.nominal_time)},"
+    verb = verb_for(last.violation_type)
+    text = {
+        "late": f"{run} did {verb}, though late",
+        "met": f"{run} did {verb} in time",
+        "withdrawn": f"the deadline of {run} no longer applies",
+        "deleted": f"{name_of(key)} has been deleted",
+    }[resolution]
+    fields = {
+        "namespace": namespace,
+        "schedule": name,
+        "step": last.step or None,
+        "nominal_time": to_datetime(last.nominal_time),
+        "violation_type": last.violation_type,
+        "resolution": resolution,
+    }
+    return make_notice("sla.resolved", namespace, f"{key}#{sequence}", f"Resolved: {text}.", fields)
 
 
 def warning(key: str, nominal_time: int, check: Check, run: Run | None, cause: Cause, why: str) -> Notice:

@@ -28,7 +28,12 @@ def take_in_revisions(
         # After a clock has jumped back, a revision can begin among times that an earlier range has.
         boundary = max([revision.after, *(time for r in earlier for time in (*r.cursors, r.until or 0))])
         ranges = [r if r.until is not None else replace(r, until=boundary) for r in earlier]
+        unmet = record.unmet
+        if revision.recovered:
+            # One that a wrong clock left in the future would wait for a due time later still.
+            unmet = tuple(replace(u, nominal_time=min(u.nominal_time, revision.after)) for u in unmet)
         if revision.status == "deleted":
+            unmet = tuple(replace(u, is_deleted=True) for u in unmet)
             ranges = [replace(r, deleted_time=r.deleted_time or revision.time) for r in ranges]
         if revision.withdrawn_after is not None:
             withdrawal = Withdrawal(revision.withdrawn_after, revision.time)
@@ -41,7 +46,9 @@ def take_in_revisions(
                 DeadlineRange(number, (after,) * len(checks), after, until, paused_on_failure=revision.paused)
                 for after, until in (*spans, (boundary, None))
             ]
-        record = replace(record, revision=revision.number, ranges=tuple(ranges))
+        record = replace(
+            record, revision=revision.number, definition_revision=number, ranges=tuple(ranges), unmet=unmet
+        )
     return record
 
 

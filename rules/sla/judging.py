@@ -11,11 +11,20 @@ from msgspec.structs import replace
 from ...messages.definition import Definition
 from ..runs.model import Run
 from ..times import Timetable, timetable
-from . import alarms, risks
+from . import alarms, incidents, risks
 from .deadline_ranges import fallen_spans, last_fallen, last_unexcused, next_limit
 from .deadlines import Check, checks_of
 from .evidence import automatic_run, blame, could_have_met, existed_by, happened_time, is_excused
-from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan, StoredViolation, Tally
+from .model import (
+    DeadlineRange,
+    DeadlineRecord,
+    Evidence,
+    Judgement,
+    NominalSpan,
+    StoredViolation,
+    Tally,
+    Unmet,
+)
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
 _MAX_SINGLE_VERDICTS = 100
@@ -45,7 +54,8 @@ def count_backlog(spans: Iterable[NominalSpan], definitions: Mapping[int, Defini
 
 def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: float) -> Judgement:
     """Judges the deadlines that had passed by `watermark`, and what has changed about the dirty times."""
-    out = Judgement(record)
+    newest = evidence.newest_definition
+    out = Judgement(record, labels=newest.labels if newest else {})
     for violation in evidence.violations:
         review(out, violation, evidence.runs.get(violation.nominal_time, []), now)
     changed = [run for time in evidence.dirty_times if (run := automatic_run(evidence.runs.get(time, [])))]
@@ -70,6 +80,8 @@ def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: flo
             wake_times.append(min(limit, risks.next_look_time(record, deadline_range, definition) or limit))
     record = replace(record, ranges=tuple(kept), wake_time=min(wake_times, default=None))
     out.record = replace(record, warned=risks.forget_old_warnings(record)) if record.warned else record
+    if out.record.incident is not None:
+        incidents.close_if_over(out, evidence, now)
     return out
 
 
@@ -96,13 +108,15 @@ def review(out: Judgement, violation: StoredViolation, runs: Sequence[Run], now:
     is_final = violation.retracted_time is not None or violation.count > 1
     if is_final or happened in (None, violation.happened_time):
         return
+    is_news = violation.happened_time is None
     violation = replace(violation, happened_time=happened)
     if happened is not None and happened <= violation.limit:
         violation = replace(violation, retracted_time=now)
         nominal_time, what = violation.nominal_time, (violation.day, violation.step, violation.violation_type)
         out.tallies.append(Tally(*what, violation.cause, -1, nominal_time, nominal_time))
         out.tallies.append(Tally(*what, "met", 1, nominal_time, nominal_time, violation.margin_seconds))
-        out.notices.append(alarms.retraction(out.record.key, violation, happened))
+    if happened is not None and (is_news or violation.retracted_time is not None):
+        incidents.announce_happening(out, violation, happened, now)
     out.changed_violations.append(violation)
 
 
@@ -154,6 +168,7 @@ class _Verdicts:
         day = _day_of(self._table, nominal_time)
         if happened is not None and happened <= limit:
             self._tally(day, "met", 1, nominal_time, nominal_time, limit - happened)
+            incidents.note_met(self._out, check, nominal_time, self._now)
         elif not is_excused(automatic_run(runs), limit, self._range.deleted_time):
             self._tally(day, self._raise(nominal_time, happened).cause, 1, nominal_time, nominal_time)
 
@@ -192,7 +207,12 @@ class _Verdicts:
             last_nominal_time=last,
         )
         self._out.new_violations.append(violation)
-        self._out.notices.append(alarms.alarm(self._out.record.key, violation, why))
+        is_deleted = self._range.deleted_time is not None
+        unmet = Unmet(check.step, check.violation_type, last or nominal_time, is_deleted=is_deleted)
+        alarm = alarms.alarm(self._out.record.key, violation, why)
+        incidents.announce_problem(self._out, alarm, unmet, count, self._now)
+        if happened is not None:
+            incidents.announce_happening(self._out, violation, happened, self._now)
         return violation
 
     def _tally(

@@ -9,6 +9,7 @@ from ...messages.definition import Definition
 from ...messages.notices import Notice
 from ...messages.states import Cause
 from ...messages.violations import ViolationType
+from ..incidents import OpenIncident
 from ..runs.model import Run
 
 
@@ -32,6 +33,16 @@ class DeadlineRange(Struct, frozen=True, array_like=True):
     withdrawal: Withdrawal | None = None
 
 
+class Unmet(Struct, frozen=True, array_like=True):
+    """The latest due time for which one of a schedule's deadlines was breached, or is at risk."""
+
+    step: str
+    violation_type: ViolationType
+    nominal_time: int
+    is_warning: bool = False
+    is_deleted: bool = False  # its schedule has been deleted since
+
+
 class DeadlineRecord(Struct, frozen=True, array_like=True):
     """All that the monitor keeps about one schedule."""
 
@@ -43,6 +54,10 @@ class DeadlineRecord(Struct, frozen=True, array_like=True):
     last_sampled: int = 0
     warned: tuple[int, ...] = ()  # nominal times whose deadlines are at risk and still ahead
     reports_starts: bool = True  # whether the latest success had sent `started`
+    definition_revision: int = 0  # that of the last revision taken in
+    incident: OpenIncident | None = None  # set while anything is unmet
+    unmet: tuple[Unmet, ...] = ()
+    notice_sequence: int = 0  # that of the latest notice
 
 
 class StoredViolation(Struct, frozen=True, array_like=True):
@@ -100,6 +115,10 @@ class Evidence(Struct, frozen=True):
     dirty_times: list[int] = []  # those whose runs have changed since the last judgement
     violations: list[StoredViolation] = []  # those of the dirty times
 
+    @property
+    def newest_definition(self) -> Definition | None:
+        return self.definitions[max(self.definitions)] if self.definitions else None
+
 
 class Judgement(Struct):
     """A schedule's new record, and what is to be committed with it."""
@@ -109,6 +128,8 @@ class Judgement(Struct):
     changed_violations: list[StoredViolation] = []
     tallies: list[Tally] = []
     notices: list[Notice] = []
+    labels: dict[str, str] = {}  # the schedule's, for its notices
+    incident_changes: list[str] = []  # "opened" or "closed", for the metrics
 
 
 def merged(tallies: Iterable[Tally]) -> list[Tally]:

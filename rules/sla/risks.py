@@ -9,11 +9,11 @@ from ...messages.definition import Definition
 from ...messages.states import Cause
 from ..runs.model import Run
 from ..times import timetable
-from . import alarms
+from . import alarms, incidents
 from .deadline_ranges import judged_until, next_time
 from .deadlines import Check, checks_of
 from .evidence import automatic_run, blame, happened_time, is_excused, is_withdrawn
-from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan
+from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan, Unmet
 
 _MIN_SAMPLES = 3
 _MAX_SAMPLES = 10
@@ -47,7 +47,7 @@ def warn_if_over(out: Judgement, run: Run, evidence: Evidence, now: float) -> No
             check = min(ahead, key=lambda check: check.time_for(nominal_time).limit)
             limit = check.time_for(nominal_time).limit
             cause, why = blame(deadline_range, definition, run, check.step, limit)
-            _warn(out, nominal_time, check, run, cause, why)
+            _warn(out, deadline_range, nominal_time, check, run, cause, why, now)
 
 
 def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: float) -> None:
@@ -64,7 +64,7 @@ def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: flo
             continue
         if run.earlier_tries[-1].close_time + usual_seconds > check.time_for(run.nominal_time).limit:
             why = f"recent runs took about {usual_seconds:,.0f} s, and a try failed too late for that"
-            _warn(out, run.nominal_time, check, run, "job_failed", why)
+            _warn(out, deadline_range, run.nominal_time, check, run, "job_failed", why, now)
 
 
 def _checks_ahead(
@@ -119,7 +119,7 @@ def look_ahead(
             cause, why = blame(deadline_range, definition, run, "", now)
             why = f"it is not running ({why})" if began is None else "it started too late for that"
             why = f"recent runs took about {usual_seconds:,.0f} s, and {why}"
-            _warn(out, nominal_time, check, run, cause, why)
+            _warn(out, deadline_range, nominal_time, check, run, cause, why, now)
     return deadline_range
 
 
@@ -172,10 +172,23 @@ def _times_to_look_at(
     return times
 
 
-def _warn(out: Judgement, nominal_time: int, check: Check, run: Run | None, cause: Cause, why: str) -> None:
+def _warn(
+    out: Judgement,
+    deadline_range: DeadlineRange,
+    nominal_time: int,
+    check: Check,
+    run: Run | None,
+    cause: Cause,
+    why: str,
+    now: float,
+) -> None:
     warned = out.record.warned
     # Only the newest are kept, so a time that is older than all of a full set may have had its warning.
     if nominal_time in warned or (len(warned) == _MAX_WARNINGS_KEPT and nominal_time < warned[0]):
         return
     out.record = replace(out.record, warned=tuple(sorted((*warned, nominal_time))[-_MAX_WARNINGS_KEPT:]))
-    out.notices.append(alarms.warning(out.record.key, nominal_time, check, run, cause, why))
+    unmet = Unmet(
+        check.step, check.violation_type, nominal_time, True, deadline_range.deleted_time is not None
+    )
+    warning = alarms.warning(out.record.key, nominal_time, check, run, cause, why)
+    incidents.announce_problem(out, warning, unmet, 0, now)
