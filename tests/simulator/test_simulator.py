@@ -156,6 +156,10 @@ def never_raise_a_violation(monkeypatch):
     monkeypatch.setattr(monitor_shard, "judge", lambda *given: replace(real(*given), new_violations=[]))
 
 
+def never_recover(monkeypatch):
+    monkeypatch.setattr("dueline.rules.runs.outcomes.note_success", lambda *_: None)
+
+
 def count_twice(monkeypatch):
     real = Metrics.record
     monkeypatch.setattr(Metrics, "record", lambda self, *given: (real(self, *given), real(self, *given)))
@@ -197,6 +201,7 @@ def never_bring_a_cursor_back(monkeypatch):
         (never_retract, "a deadline that was met has no violation"),
         (never_raise_a_violation, "each breached deadline has one violation"),
         (never_excuse, "an excused deadline has no violation"),
+        (never_recover, "each failure streak has one recovery"),
         (count_twice, "metrics agree with the ledger"),
         (never_repeat_a_lost_order, "everything settles"),
         (trust_every_clock, "no start leaves early"),

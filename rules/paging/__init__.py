@@ -1,0 +1,1 @@
+"""Decides which notices become pages for people, for `dueline notify`."""
