@@ -20,6 +20,9 @@ _FLAPPING_SECONDS = 3_600.0
 _STEADY_SECONDS = 300.0
 # A closed incident is remembered for as long as a node goes on trying to send a notice.
 _MEMORY_SECONDS = 7 * 86_400.0
+# An open one is closed after a silence that outlasts a monthly schedule's. Its all-clear may never come: an
+# older node sends none, and a store that is restored from a backup has forgotten the incident.
+_SILENCE_SECONDS = 35 * 86_400.0
 
 
 class Incident(Struct, omit_defaults=True):
@@ -32,8 +35,6 @@ class Incident(Struct, omit_defaults=True):
     first_sequence: int = 0
     shown: Literal["singly", "in_summary"] | None = None  # None while it is closed
     is_warning: bool = False
-    # False while only an older node has told of it, which sends no all-clear.
-    is_followed: bool = False
     # It began before this state did, so a page that is not remembered may have opened it.
     is_inherited: bool = False
     must_reopen: bool = False
@@ -50,6 +51,10 @@ class TargetState(Struct):
     created_time: float
     incidents: dict[str, Incident] = {}
     summaries: dict[IncidentSubject, Summary] = {}
+
+    def is_busy(self) -> bool:
+        has_news = any(summary.news or summary.strays for summary in self.summaries.values())
+        return has_news or any(incident.shown for incident in self.incidents.values())
 
 
 class TargetIncidents:
@@ -74,7 +79,7 @@ class TargetIncidents:
         else:
             incident.heard_time = now
             if state is not None:
-                incident.sequence, incident.is_followed = state.sequence, True
+                incident.sequence = state.sequence
             take = self._take_problem if notice.role == "problem" else self._take_all_clear
             pages = take(incident, notice, now)
         self._set_timer(notice.incident)
@@ -150,7 +155,6 @@ class TargetIncidents:
         )
         incident.opening_times = (*incident.opening_times, now)[-_FLAPPING_OPENINGS:]
         incident.paged_times, incident.is_warning = {notice.problem: now}, notice.is_warning
-        incident.is_followed = state is not None
         pages = summary.close_earlier(notice) if incident.is_inherited else []
         if summary.admits_single(now):
             incident.shown = "singly"
@@ -217,7 +221,7 @@ class TargetIncidents:
             del self._state.incidents[key]
             if incident.shown == "in_summary":
                 return self._summary(incident.subject).remove(key)
-            return [quiet_close(key, "Nothing has been heard of it for a week.")] if incident.shown else []
+            return [quiet_close(key, "Nothing has been heard of it for five weeks.")] if incident.shown else []
         else:
             pages = [] if incident.all_clear else self._remind(incident, now)
         self._set_timer(key)
@@ -239,7 +243,7 @@ class TargetIncidents:
         return -math.inf if paged_time is None else paged_time + self._remind_seconds
 
     def _forget_time(self, incident: Incident) -> float:
-        return math.inf if incident.shown and incident.is_followed else incident.heard_time + _MEMORY_SECONDS
+        return incident.heard_time + (_SILENCE_SECONDS if incident.shown else _MEMORY_SECONDS)
 
     def _summary(self, subject: IncidentSubject) -> Summary:
         summaries = self._state.summaries

@@ -31,12 +31,17 @@ class Paging:
         started_time: float = 0.0,
     ) -> None:
         """`remind_seconds` names the targets. What began before `started_time` may be open at a pager."""
-        remind_seconds = remind_seconds or {"default": DEFAULT_REMIND_SECONDS}
+        remind_seconds = {"default": DEFAULT_REMIND_SECONDS} if remind_seconds is None else remind_seconds
         self.state = state = state or PagingState()
-        state.targets = {name: state.targets.get(name) or TargetState(started_time) for name in remind_seconds}
+        # A target that is no longer named keeps its state while it has all-clears to come.
+        state.targets = {
+            name: target for name, target in state.targets.items() if name in remind_seconds or target.is_busy()
+        }
+        for name in remind_seconds:
+            state.targets.setdefault(name, TargetState(started_time))
         self._targets = {
-            name: TargetIncidents(name, state.targets[name], seconds)
-            for name, seconds in remind_seconds.items()
+            name: TargetIncidents(name, target, remind_seconds.get(name, DEFAULT_REMIND_SECONDS))
+            for name, target in state.targets.items()
         }
         self._choose = choose or (lambda *_: remind_seconds)
 

@@ -116,12 +116,12 @@ def test_an_incident_whose_all_clear_was_lost_does_not_swallow_the_next(node, no
     assert (notify.actions(), len(notify.quiet)) == (["open", "open"], 1)
 
 
-def test_an_older_node_s_notices_page_once_and_are_closed_after_a_silent_week(node, notify):
+def test_an_older_node_s_notices_page_once_and_are_closed_after_five_silent_weeks(node, notify):
     old = [node.notice("SLA_ALARM", incident=None, nominal_time=str(time)) for time in range(3)]
     notify.take(*old, *old)
     notify.advance(HOUR)
     assert (notify.actions(), notify.told[1][1].notice["repeats"]) == (["open", "remind"], 2)
-    notify.advance(7 * DAY)
+    notify.advance(35 * DAY)
     assert (len(notify.told), notify.open, notify.paging.state.targets["default"].incidents) == (2, set(), {})
 
 
@@ -146,6 +146,14 @@ def test_an_all_clear_follows_its_incident_whatever_the_routes_say_of_it(node):
         ["open", "close"],
         [],
     ]
+
+
+def test_a_target_that_was_removed_still_gets_its_all_clears_and_is_then_forgotten(node, notify):
+    notify.take(node.notice())
+    later = Notify(remind_seconds={"new": HOUR}, state=notify.paging.state)
+    later.take(node.notice(schedule="other"), node.notice("RUN_RECOVERED"))
+    assert later.actions("default") == ["close"]
+    assert list(Notify(remind_seconds={"new": HOUR}, state=later.paging.state).paging.state.targets) == ["new"]
 
 
 def many(node, kind="RUN_FAILED", count=1_000):
