@@ -160,11 +160,10 @@ class MonitorShard:
         self, records: Sequence[DeadlineRecord], revisions: Mapping[str, list[Revision]]
     ) -> defaultdict[str, dict[int, Definition]]:
         wanted = {
-            (r.key, s.definition_revision)
-            for r in records
-            for s in (r, *r.ranges, *revisions.get(r.key, ()))
-            if s.definition_revision
+            (r.key, s.definition_revision) for r in records for s in (*r.ranges, *revisions.get(r.key, ()))
         }
+        # A paused schedule has no range, but its notices still need its labels and its deadlines.
+        wanted |= {(r.key, r.definition_revision) for r in records if r.definition_revision}
         by_key: defaultdict[str, dict[int, Definition]] = defaultdict(dict)
         for (key, revision), definition in self._store.schedules.definitions_without_input(wanted).items():
             by_key[key][revision] = definition

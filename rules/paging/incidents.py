@@ -221,7 +221,9 @@ class TargetIncidents:
             del self._state.incidents[key]
             if incident.shown == "in_summary":
                 return self._summary(incident.subject).remove(key)
-            return [quiet_close(key, "Nothing has been heard of it for five weeks.")] if incident.shown else []
+            return (
+                [quiet_close(key, "Nothing has been heard of it for five weeks.")] if incident.shown else []
+            )
         else:
             pages = [] if incident.all_clear else self._remind(incident, now)
         self._set_timer(key)

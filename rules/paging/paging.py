@@ -35,7 +35,9 @@ class Paging:
         self.state = state = state or PagingState()
         # A target that is no longer named keeps its state while it has all-clears to come.
         state.targets = {
-            name: target for name, target in state.targets.items() if name in remind_seconds or target.is_busy()
+            name: target
+            for name, target in state.targets.items()
+            if name in remind_seconds or target.is_busy()
         }
         for name in remind_seconds:
             state.targets.setdefault(name, TargetState(started_time))
@@ -74,8 +76,12 @@ class Paging:
         targets = []
         if notice.role == "all_clear":
             kinds = notice.state.kinds if notice.state else ("sla.alarm",)
-            targets = [target for target, incidents in self._targets.items() if incidents.knows(notice.incident)]
-        targets += [target for kind in kinds for target in self._choose(notice.namespace, notice.labels, kind)]
+            targets = [
+                target for target, incidents in self._targets.items() if incidents.knows(notice.incident)
+            ]
+        targets += [
+            target for kind in kinds for target in self._choose(notice.namespace, notice.labels, kind)
+        ]
         return list(dict.fromkeys(targets))
 
     def _is_copy(self, notice: ReceivedNotice) -> bool:

@@ -23,7 +23,7 @@ _TROUBLES = {"runs": "failed or missed runs", "deadlines": "deadlines missed or 
 
 
 class Summary(Struct):
-    """The incidents of one subject for one target that have no page of their own. It is one incident itself."""
+    """A target's incidents of one subject that have no page of their own. It is one incident itself."""
 
     key: str
     subject: IncidentSubject

@@ -6,7 +6,7 @@ from ...messages.amounts import counted
 from ...messages.instants import format_instant
 from ...messages.notices import IncidentState, Notice, NoticeKind, RunResolution, make_notice, with_routing
 from ..incidents import OpenIncident, incident_state, next_sequence, with_problem
-from ..sla.alarms import next_command
+from ..sla.alarms import CAUSE_EXPLANATIONS, next_command
 from .draft import Draft
 from .model import MAX_WAITING_STARTS, Run
 from .run_records import run_record
@@ -26,6 +26,10 @@ def announce_miss(draft: Draft, run: Run) -> None:
     why = MISS_EXPLANATIONS[run.reason or ""]
     if run.reason == "not_buffered" and run.cause is None:
         why = "its `at` was put after its time"
+    elif not draft.definition.capabilities.is_sent and run.reason == "not_picked_up":
+        why = "the job, which is started elsewhere, has not reported"
+    elif run.reason in ("buffer_expired", "buffer_overrun") and run.cause:
+        why += f", as {CAUSE_EXPLANATIONS[run.cause]}"
     _announce_run(draft, run, "run.missed", f"{draft.key} missed {what}: {why}.")
 
 
@@ -34,6 +38,8 @@ def announce_failure(draft: Draft, run: Run) -> None:
     message = f"The run of {draft.key} due at {format_instant(run.nominal_time)} {verb}"
     if run.current_try.number > 1:
         message += f" on try {run.current_try.number}"
+    if run.state == "timed_out" and run.alive_time is None and run.current_try.start_time is None:
+        message += ", and no worker reported taking it"
     message += f": {run.current_try.error}" if run.current_try.error else "."
     _announce_run(draft, run, "run.failed", message)
 

@@ -37,7 +37,7 @@ class Unmet(Struct, frozen=True, array_like=True):
     """The latest due time for which one of a schedule's deadlines was breached, or is at risk."""
 
     step: str
-    violation_type: ViolationType
+    violation_type: str
     nominal_time: int
     is_warning: bool = False
     is_deleted: bool = False  # its schedule has been deleted since

@@ -30,6 +30,7 @@ async def test_the_topology_routes_and_can_be_declared_by_two_nodes_at_once(tran
             "dueline.work.reports": [b"start"],
             "dueline.work.own": [b"own start"],
             topology.ALERTS_QUEUE: [b"alarm"],
+            topology.FAILURES_QUEUE: [b"failure"],
             topology.RECENT_QUEUE: [b"alarm", b"failure"],
             "dueline.invoker.15": [b"batch"],
         }

@@ -9,7 +9,8 @@ from dueline.actors.metrics import Metrics
 from dueline.broker import topology
 from dueline.messages.names import shard_of
 from dueline.rules.runs.model import Revision, Run
-from dueline.store.records import unpack_run, unpack_violation
+from dueline.store.records import unpack_deadline_record, unpack_run, unpack_schedule, unpack_violation
+from tests.simulator import incidents
 from tests.simulator.oracle import Oracle
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise
@@ -58,6 +59,7 @@ def audit(simulation: "Simulation") -> None:
     simulation.auditor.verdicts.check_time_limits()
     _check_schedules(simulation)
     _check_alarms(simulation)
+    _check_incidents(simulation)
     _check_metrics(simulation)
 
 
@@ -114,9 +116,7 @@ def _runs(simulation: "Simulation", plan: Plan) -> list[Run]:
 def _check_alarms(simulation: "Simulation") -> None:
     execute = simulation.database.connection.execute
     raised, retracted = execute("SELECT count(*), coalesce(sum(retracted), 0) FROM violations").fetchone()
-    notices = [
-        json.loads(message.body) for message in simulation.stage.broker.queues[topology.NOTICES].history
-    ]
+    notices = _notices(simulation)
     told = Counter(kind for kind, _ in {(notice["type"], notice.get("id")) for notice in notices})
     if (told["SLA_ALARM"], told["SLA_RETRACTED"]) != (raised, retracted):
         raise BrokenPromise("each violation is announced", f"{raised} raised, {retracted} retracted: {told}")
@@ -125,6 +125,30 @@ def _check_alarms(simulation: "Simulation") -> None:
         raise BrokenPromise(
             "each breached deadline has one violation", f"{raised - retracted} stand, {reported} are reported"
         )
+
+
+def _check_incidents(simulation: "Simulation") -> None:
+    execute, stage, notices = simulation.database.connection.execute, simulation.stage, _notices(simulation)
+    streaks = incidents.streaks_by_key(notices)
+    if stage.has_sound_clocks:
+        for plan in simulation.producers.plans:
+            incidents.check_against_ledger(streaks[f"{plan.key}#runs"], _runs(simulation, plan))
+    schedules = {key: unpack_schedule(record) for key, record in execute("SELECT key, record FROM schedules")}
+    deadlines = {
+        key: unpack_deadline_record(record) for key, record in execute("SELECT key, record FROM deadlines")
+    }
+    open_keys = set()
+    for subject, records in (("runs", schedules), ("deadlines", deadlines)):
+        for key in (key for key, record in records.items() if record.incident):
+            if schedules[key].status == "deleted":
+                raise BrokenPromise("a deleted schedule has no incident", f"{key}: {subject}")
+            open_keys.add(f"{key}#{subject}")
+    incidents.check_pages(notices, open_keys)
+    stage.reached.update(f"{n['kind']}: {n['resolution']}" for n in notices if "resolution" in n)
+
+
+def _notices(simulation: "Simulation") -> list[dict]:
+    return [json.loads(message.body) for message in simulation.stage.broker.queues[topology.NOTICES].history]
 
 
 def _check_metrics(simulation: "Simulation") -> None:

@@ -153,7 +153,9 @@ def test_a_target_that_was_removed_still_gets_its_all_clears_and_is_then_forgott
     later = Notify(remind_seconds={"new": HOUR}, state=notify.paging.state)
     later.take(node.notice(schedule="other"), node.notice("RUN_RECOVERED"))
     assert later.actions("default") == ["close"]
-    assert list(Notify(remind_seconds={"new": HOUR}, state=later.paging.state).paging.state.targets) == ["new"]
+    assert list(Notify(remind_seconds={"new": HOUR}, state=later.paging.state).paging.state.targets) == [
+        "new"
+    ]
 
 
 def many(node, kind="RUN_FAILED", count=1_000):
