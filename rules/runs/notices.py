@@ -1,5 +1,7 @@
 """Announces failed runs, missed runs and pauses, and the recovery that ends their incident."""
 
+import shlex
+
 from msgspec.structs import asdict, replace
 
 from ...messages.amounts import counted
@@ -108,7 +110,10 @@ def _announce_run(draft: Draft, run: Run, kind: NoticeKind, message: str) -> Non
     record.incident = replace(record.incident, has_succeeded=is_over)
     if time >= record.incident.last_time or record.incident.last_time > draft.now:
         record.incident = replace(record.incident, last_time=time, last_run_id=run.run_id)
-    fields = {**asdict(run_record(draft.key, run)), "next_command": next_command(draft.key, run.nominal_time)}
+    command = next_command(draft.key, run.nominal_time)
+    if run.manual:
+        command = shlex.join(["dueline", "why", *["--"] * run.run_id.startswith("-"), run.run_id])
+    fields = {**asdict(run_record(draft.key, run)), "next_command": command}
     _send(draft, make_notice(kind, draft.namespace, run.run_id, message, fields), state)
 
 
