@@ -14,7 +14,7 @@ from ..messages.logs import DEFAULT_LOG_BYTES, LogChunk
 from ..messages.names import format_run_id, schedule_key
 from ..messages.requests import read_log_chunk
 from ..rules.cluster.clock_history import pruning_time
-from ..rules.runs.watching import candidate_times
+from ..rules.runs.watched_jobs import candidate_times
 from ..store.database import StoreError
 from ..store.logs.log_store import Execution
 from ..store.store import Store
