@@ -1,15 +1,13 @@
 """Declares flags, reads their values, and holds those that several commands take."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ..messages.durations import parse_duration
-from ..messages.errors import Refusal, located, quoted
+from ..messages.errors import Refusal, problems_of, quoted
 
 
 def option(flag: str, metavar: str | None, text: str | None, short: str = "", **settings: Any) -> Any:
@@ -63,12 +61,3 @@ def bytes_of(text: str, flag: str) -> int:
         raise Refusal(f'{flag}: expected a size such as "10MiB" or "2GB", got {quoted(text)}')
     base = 1_000 if match[3] == "b" else 1_024
     return int(float(match[1]) * base ** " kmgt".index(match[2] or " "))
-
-
-@contextmanager
-def problems_of(place: str) -> Iterator[None]:
-    """Puts the name of a flag or a file before each problem of a Refusal that is raised inside."""
-    try:
-        yield
-    except Refusal as refusal:
-        raise Refusal(*located(place, refusal)) from None

@@ -7,9 +7,9 @@ from typing import Annotated, NamedTuple
 
 from ..definitions.written_times import parse_date, parse_written_time
 from ..messages.durations import parse_duration
-from ..messages.errors import Refusal, quoted
+from ..messages.errors import Refusal, problems_of, quoted
 from ..messages.scalars import tidy
-from .options import option, problems_of
+from .options import option
 
 _FORMS = 'A date or time, a month (2026-11), "today", "yesterday", "last month", or a time ago (7d).'
 

@@ -13,10 +13,11 @@ from ...definitions.deadline_previews import deadline_lines, deadline_records
 from ...definitions.schedule_file import load_schedule_file
 from ...definitions.written_times import parse_written_time
 from ...messages.definition import Definition
+from ...messages.errors import problems_of
 from ...messages.instants import format_instant
 from ...rules.times import Timetable, timetable
 from ..failures import reported_failures
-from ..options import FileArgument, JsonOption, option, problems_of, switch
+from ..options import FileArgument, JsonOption, option, switch
 from ..output import console
 
 MAX_PREVIEW_COUNT = 100_000
