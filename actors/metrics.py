@@ -97,6 +97,9 @@ class Metrics:
         self.inbox_depth = gauge("inbox_depth", "Messages waiting for an actor's next turn", "actor")
         self.actor_restarts = counter("actor_restarts", "Actors restarted after a failure", "actor")
         self.reconnects = counter("reconnects", "Broker sessions lost")
+        self.outside_heartbeats = counter(
+            "outside_heartbeats", "Calls of the heartbeat URL that were sent, failed or withheld", "outcome"
+        )
         self.dead_letters = counter("dead_letters", "Messages sent to dueline.dead")
         self.commit_seconds = Histogram(
             "dueline_commit_seconds", "Time that a commit took", registry=registry, buckets=_SECONDS

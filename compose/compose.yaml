@@ -19,6 +19,8 @@ x-node: &node
     DUELINE_HTTP: 0.0.0.0:9470
     DUELINE_TOKEN: ${DUELINE_TOKEN:?run ./make-env first}
     DUELINE_LOG_FORMAT: json
+    # Optional, and a secret: put it in .env. Both nodes call it, so it goes silent only if neither can start runs.
+    DUELINE_HEARTBEAT_URL: ${DUELINE_HEARTBEAT_URL:-}
   depends_on:
     rabbitmq: { condition: service_healthy }
     postgres: { condition: service_healthy }

@@ -155,6 +155,10 @@ class ActorSystem:
         )
         return self._watch.trouble() or self._publisher.trouble() or next(failures, None)
 
+    async def caught_up(self) -> None:
+        """Waits until every actor has taken a turn."""
+        await asyncio.gather(*(supervisor.caught_up() for supervisor in self._supervisors.values()))
+
     async def broken(self) -> str:
         """Waits until this session can serve no longer, and returns why."""
         watchers = [asyncio.ensure_future(self._session.ended()), asyncio.ensure_future(self._watch.run())]

@@ -60,6 +60,14 @@ class Node:
             return f"clock: {fault}"
         return self._actor_system.trouble() if self._actor_system and self.ready.is_set() else None
 
+    async def why_not_firing(self) -> str | None:
+        """Says why this node would not start a run now. It has every actor take a turn, even an idle one."""
+        if self.why_not_ready() is None and self._actor_system:
+            await self._actor_system.caught_up()
+        if reason := self.why_not_ready():
+            return reason
+        return None if self._actor_system and self._actor_system.fences else "this node serves no shards"
+
     async def run(self) -> None:
         """Serves until cancelled. It outlasts a broker that is away, but not one that refuses it at first."""
 

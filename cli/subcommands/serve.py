@@ -9,8 +9,9 @@ import structlog
 from ...actors.janitor import RetentionPolicy
 from ...actors.log_writer import LogPolicy
 from ...broker.amqp.session import AmqpTransport
-from ...messages.errors import Refusal
+from ...messages.errors import Refusal, problems_of
 from ...node.node import Node
+from ...node.outside_heartbeat import MIN_EVERY_SECONDS, OutsideHeartbeat, read_heartbeat_url
 from ...node.process import HttpPort, run_until_signalled, running
 from ...node.settings import DEFAULT_HTTP, MIN_LEASE_SECONDS, MIN_RETENTION_SECONDS, Settings
 from ...rules.cluster.clocks import TOLERANCE_SECONDS
@@ -70,6 +71,13 @@ def serve(
     max_clock_skew: Annotated[
         str, option("--max-clock-skew", "DURATION", "How far the node's clock may be from the store's.")
     ] = "2s",
+    heartbeat_url: Annotated[
+        str | None,
+        option("--heartbeat-url", "URL", "An outside monitor, called while schedules are being started."),
+    ] = None,
+    heartbeat_every: Annotated[
+        str, option("--heartbeat-every", "DURATION", "How often it is called.")
+    ] = "1m",
 ) -> None:
     """Run one node."""
     configure_logging()
@@ -84,6 +92,9 @@ def serve(
             ),
             logs=_log_policy(keep_logs, log_limit, log_space),
         )
+        every_seconds = _at_least(MIN_EVERY_SECONDS, heartbeat_every, "--heartbeat-every")
+        with problems_of("--heartbeat-url"):
+            monitor = read_heartbeat_url(heartbeat_url) if heartbeat_url else None
         transport = AmqpTransport(broker, settings.heartbeat_seconds)
         # The store comes last, so that a refused command line does not create one and fix its shard count.
         with listen(http) as listener:
@@ -95,9 +106,12 @@ def serve(
                 log.info("listening", url=url_of(listener))
                 if limitation := access.limitation():
                     log.info("no_token", effect=limitation)
-                run_until_signalled(
-                    _serve(Node(transport, opened, settings), HttpPort(listener, access, opened))
+                node = Node(transport, opened, settings)
+                outcomes = node.metrics.outside_heartbeats
+                heartbeat = monitor and OutsideHeartbeat(
+                    monitor, every_seconds, opened, node.why_not_firing, outcomes
                 )
+                run_until_signalled(_serve(node, HttpPort(listener, access, opened), heartbeat))
 
 
 def _at_least(least_seconds: float, text: str, flag: str) -> float:
@@ -116,6 +130,7 @@ def _log_policy(keep: str, limit: str, space: str) -> LogPolicy:
     return LogPolicy(_at_least(MIN_RETENTION_SECONDS, keep, "--keep-logs"), try_bytes, space_bytes)
 
 
-async def _serve(node: Node, port: HttpPort) -> None:
+async def _serve(node: Node, port: HttpPort, heartbeat: OutsideHeartbeat | None) -> None:
     async with running(node, port) as task:
-        await asyncio.shield(task)
+        with heartbeat.running() if heartbeat else contextlib.nullcontext():
+            await asyncio.shield(task)

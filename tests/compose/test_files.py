@@ -31,8 +31,8 @@ def secrets_of(folder):
 def test_nothing_starts_without_its_secrets(tmp_path):
     refused = compose_config(copy_of_compose(tmp_path))
     assert (refused.returncode != 0, "make-env" in refused.stderr) == (True, True)
-    uses = re.findall(r"\$\{\w+(.?.?)", (COMPOSE / "compose.yaml").read_text())
-    assert set(uses) == {":?"}
+    uses = re.findall(r"\$\{(.*?)\}", (COMPOSE / "compose.yaml").read_text())
+    assert [use for use in uses if not re.match(r"\w+:\?", use)] == ["DUELINE_HEARTBEAT_URL:-"]
 
 
 def test_secrets_are_random_private_and_never_replaced(folder):

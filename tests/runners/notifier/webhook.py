@@ -13,6 +13,8 @@ class Webhook:
     def __init__(self):
         self.status_for = lambda payload: 200
         self.accepted, self.refused, self.requests = [], [], []
+        self.headers = {"Location": "/login"}
+        self.gets, self.get_status = [], 200
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -24,17 +26,22 @@ class Webhook:
                 self.answer(status)
 
             def do_GET(self):
-                self.answer(200)
+                hook.gets.append(self.path)
+                self.answer(hook.get_status)
 
             def answer(self, status):
                 self.send_response(status)
-                self.send_header("Location", "/login")
+                for name, value in hook.headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
 
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 64
+
+        self._server = Server(("127.0.0.1", 0), Handler)
         self.address = f"127.0.0.1:{self._server.server_port}"
         self.url = f"http://{self.address}/hook"
 
