@@ -93,7 +93,9 @@ class Metrics:
         self.pruned_rows = counter("pruned_rows", "Rows removed for being past their retention")
         self.step_faults = counter("step_faults", "Times that the rules failed on one schedule")
         self.verdict_wait = gauge("verdict_wait_seconds", "How long verdicts have waited for workers' events")
-        self.bulk_steps = gauge("bulk_steps", "Schedules with costly work that waits for its share of a turn")
+        self.bulk_waiting = gauge(
+            "bulk_waiting", "Schedules with costly work that waits for its share of a turn"
+        )
         self.inbox_depth = gauge("inbox_depth", "Messages waiting for an actor's next turn", "actor")
         self.actor_restarts = counter("actor_restarts", "Actors restarted after a failure", "actor")
         self.reconnects = counter("reconnects", "Broker sessions lost")

@@ -66,7 +66,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         effects = super().take_turn(arrivals, now)
         asked_times = (shard.barrier.asked_time or now for shard in self._shards.values())
         self._metrics.verdict_wait.set(now - min(asked_times, default=now))
-        self._metrics.bulk_steps.set(len(self._bulk.waiting))
+        self._metrics.bulk_waiting.set(len(self._bulk.waiting))
         return effects
 
     def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:

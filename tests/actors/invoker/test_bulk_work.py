@@ -177,7 +177,7 @@ def test_many_large_starts_wait_for_room_and_a_small_one_does_not(world):
     world.advance_to(61)
     assert 4 * 1024 * 1024 < waiting_bytes(world) < 9 * 1024 * 1024
     assert world.outcomes() == [(60, "dispatching")]
-    assert world.metric("dueline_bulk_steps") > 20
+    assert world.metric("dueline_bulk_waiting") > 20
     world.heal()
     assert len(world.broker.starts) == 61
 
@@ -192,12 +192,12 @@ def test_a_command_that_waits_as_bulk_work_is_not_lost(world, monkeypatch, then)
     world.node.freeze("invoker")
     world.send(topology.COMMANDS, [{"type": "pause", "schedule": name} for name in names], reply=False)
     world.node.take_turn("invoker")
-    assert world.metric("dueline_bulk_steps") == 2
+    assert world.metric("dueline_bulk_waiting") == 2
     world.node.thaw()
     world.restart() if then == "crash" else world.step_clock(0)
     assert world.metric("schedule_runs_total", reason="paused") == 4 * 99
     world.restart()
-    assert world.metric("dueline_bulk_steps") == len(world.queue("invoker", "job0")) == 0
+    assert world.metric("dueline_bulk_waiting") == len(world.queue("invoker", "job0")) == 0
 
 
 def test_no_alarm_overtakes_a_completion_that_waits_as_bulk_work(world, monkeypatch):
