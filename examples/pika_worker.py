@@ -5,20 +5,23 @@
 Its schedules need `encoding = "json"`. It exits when it loses the broker, so run it under a supervisor.
 """
 
+import functools
 import json
 import signal
 import sys
 import threading
 import time
 import uuid
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import pika
 
 
-def job(start, stop):
+def job(start, stop, log):
     """Replace this. It has a thread of its own, and should end early once `stop` is set."""
     given = start["input"] or {}
+    log(f"greeting {given.get('name')}")
     stop.wait(given.get("seconds", 0))
     return {"greeting": f"Hello, {given['name']}"}
 
@@ -39,8 +42,55 @@ def wait_for_queue(url, name):
             time.sleep(1)
 
 
+class Log:
+    """Sends one try's output, from a thread and a connection of its own so that it delays nothing else."""
+
+    def __init__(self, url, start):
+        run = {"run_id": start["run_id"], "try_number": start["try_number"]}
+        self.fields = {"type": "log", **run, "start_time": time.time()}
+        self.unsent = deque(maxlen=250)  # in a flood, the oldest lines are dropped
+        self.written = self.sent = 0  # in bytes of UTF-8
+        self.ended = threading.Event()
+        threading.Thread(target=self.send, args=[url]).start()
+
+    def write(self, line):
+        data = f"{line[:1000]}\n".encode(errors="replace")
+        self.unsent.append((self.written, data))
+        self.written += len(data)
+
+    def chunk(self, offset, data):
+        skipped, self.sent = offset - self.sent, offset + len(data)
+        return {**self.fields, "offset": offset, "text": data.decode(), "skipped": skipped}
+
+    def send(self, url):
+        parameters = pika.URLParameters(url)
+        parameters.blocked_connection_timeout = 10
+        properties = pika.BasicProperties(content_type="application/json", delivery_mode=2)
+        try:
+            with pika.BlockingConnection(parameters) as connection:
+                channel = connection.channel()
+                channel.confirm_delivery()
+                is_last = False
+                while not is_last:
+                    is_last = self.ended.wait(0.5)
+                    chunks = [self.chunk(*self.unsent.popleft()) for _ in range(len(self.unsent))]
+                    if is_last:
+                        chunks.append({**self.fields, "offset": self.sent, "end": True})
+                    if chunks:
+                        channel.basic_publish("dueline.logs", "", json.dumps(chunks), properties)
+                    connection.process_data_events()
+        except (pika.exceptions.AMQPError, OSError) as error:
+            say_once(f"output is not being kept: {error!r}")
+
+
+@functools.cache
+def say_once(text):
+    print(text, file=sys.stderr)
+
+
 class Worker:
     def __init__(self, url, queue):
+        self.url = url
         self.work_queue = f"dueline.work.{queue}"
         wait_for_queue(url, self.work_queue)
         self.connection = pika.BlockingConnection(pika.URLParameters(url))
@@ -93,7 +143,9 @@ class Worker:
                 self.connection.process_data_events(0.1)
 
     def run(self):
-        running = self.threads.submit(job, self.start, self.stop)
+        log = Log(self.url, self.start)
+        running = self.threads.submit(job, self.start, self.stop, log.write)
+        running.add_done_callback(lambda _: log.ended.set())
         while not running.done():
             if self.is_leaving:
                 self.stop.set()

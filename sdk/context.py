@@ -33,13 +33,17 @@ class Cancelled(BaseException):
 
 
 class WorkerLink:
-    """Joins a task to its worker across threads: progress and steps go one way, stop requests the other."""
+    """Joins a task to its worker across threads: reports and output go one way, stop requests the other."""
 
     def __init__(
-        self, on_progress: Callable[[bytes | None], None], on_step: Callable[[str, StepStatus], None]
+        self,
+        on_progress: Callable[[bytes | None], None],
+        on_step: Callable[[str, StepStatus], None],
+        on_output: Callable[[str], None] | None = None,
     ) -> None:
         self.on_progress = on_progress
         self.on_step = on_step
+        self.on_output = on_output  # None if output is not kept
         self.stop_request: StopKind | None = None
         self.stopping = threading.Event()
         self._interrupt: Callable[[], None] | None = None
@@ -104,6 +108,11 @@ class Context(Start, frozen=True, kw_only=True):
             self._link.on_step(name, "failed")
             raise
         self._link.on_step(name, "succeeded")
+
+
+def output_writer(context: Context) -> Callable[[str], None] | None:
+    """Returns the function that adds text to the try's log without blocking, or None if none is kept."""
+    return context._link.on_output
 
 
 def call_on_stop(context: Context, callback: Callable[[StopKind], None]) -> None:

@@ -18,7 +18,7 @@ __all__ = ["TaskOutcome", "run_task", "run_task_async"]
 
 @dataclass(frozen=True)
 class TaskOutcome:
-    """What the worker would have reported. `progress` and `steps` hold all that the task gave, in order."""
+    """What the worker would have reported. `progress`, `steps` and `logs` hold all that the task gave."""
 
     status: Status
     result: Any
@@ -26,6 +26,7 @@ class TaskOutcome:
     retryable: bool
     progress: list[Any]
     steps: list[tuple[str, StepStatus]] = field(default_factory=list)
+    logs: str = ""
 
 
 def run_task(task: Task, /, *, cancel_after_seconds: float | None = None, **fields: Any) -> TaskOutcome:
@@ -40,7 +41,10 @@ async def run_task_async(
     loop = asyncio.get_running_loop()
     progress: list[Any] = []
     steps: list[tuple[str, StepStatus]] = []
-    link = WorkerLink(lambda packed: progress.append(unpack_value(packed)), lambda *step: steps.append(step))
+    logs: list[str] = []
+    link = WorkerLink(
+        lambda packed: progress.append(unpack_value(packed)), lambda *step: steps.append(step), logs.append
+    )
     if cancel_after_seconds == 0:
         link.request_stop("cancel")
     elif cancel_after_seconds is not None:
@@ -48,7 +52,7 @@ async def run_task_async(
     ended: asyncio.Future[Outcome] = loop.create_future()
     launch(task, _start(task, fields), link, loop, lambda outcome: post(loop, ended.set_result, outcome))
     status, result, error, retryable = await ended
-    return TaskOutcome(status, unpack_value(result), error, retryable, progress, steps)
+    return TaskOutcome(status, unpack_value(result), error, retryable, progress, steps, "".join(logs))
 
 
 def _start(task: Task, fields: dict[str, Any]) -> Start:

@@ -23,9 +23,12 @@ WaitOption = Annotated[
     str,
     option("--wait", "DURATION", "Longest wait for the report to get through, once the command has ended."),
 ]
-# Typer would refuse to go on over a bad DUELINE_JSON, so `_conclude` reads it.
+# Typer would refuse to go on over a bad DUELINE_JSON, so `_is_set` reads the variables of switches.
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print what became of the report, after the command's own output.")
+]
+NoLogsFlag = Annotated[
+    bool, typer.Option("--no-logs", help="Leave the command's output alone, and do not send it to Dueline.")
 ]
 
 
@@ -48,6 +51,7 @@ def ping(
         ),
     ] = f"{_HEARTBEAT_SECONDS:g}s",
     wait: WaitOption = f"{_WAIT_SECONDS:g}s",
+    no_logs: NoLogsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a job that cron or another system starts, and record it as a run of a watch schedule."""
@@ -55,7 +59,8 @@ def ping(
     target = Target(broker, namespace, server=server, token=token)
     reporter = Reporter(target.transport, _seconds(wait, "--wait", _WAIT_SECONDS))
     variables = _connection_variables(target)
-    job = reporter.ping(namespace or DEFAULT_NAMESPACE, name, command, variables, beat_seconds)
+    sends_logs = not (no_logs or _is_set("DUELINE_NO_LOGS"))
+    job = reporter.ping(namespace or DEFAULT_NAMESPACE, name, command, variables, beat_seconds, sends_logs)
     _conclude(job, f"the run of {quoted(name)}", as_json)
 
 
@@ -79,11 +84,13 @@ def _conclude(job: Job, subject: str, as_json: bool) -> NoReturn:
     is_queued, problem = job.is_queued and not job.is_refused, job.problem
     if problem:
         say(f"warning: {subject} {'is queued, but' if is_queued else 'was not reported:'} {problem}")
+    elif problem := job.output_problem:
+        say(f"warning: {problem}")
     status = job.ended.result().status
     if job.start_time is None and not is_queued:
         # With no command, reporting was the whole job.
         status = 2 if job.is_refused else 1
-    if as_json or os.environ.get("DUELINE_JSON", "").lower() in ("1", "true", "yes", "on"):
+    if as_json or _is_set("DUELINE_JSON"):
         with suppress(OSError):
             summary = {"exit_code": status, "reported": is_queued, "run_id": job.run_id, "warning": problem}
             print(json.dumps(summary), flush=True)
@@ -105,6 +112,10 @@ def _connection_variables(target: Target) -> dict[str, str | None]:
     with suppress(OSError):
         variables["DUELINE_STATE"] = str(state_folder().absolute())  # the script may change folder
     return variables
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes", "on")
 
 
 def _seconds(text: str, flag: str, default: float) -> float:

@@ -15,7 +15,7 @@ from ...runners.command_tasks.worker import GRACE_SECONDS, command_worker
 from ...runners.python_app import import_worker
 from ..failures import reported_failures
 from ..logs import configure_logging
-from ..options import option, seconds_of
+from ..options import option, seconds_of, switch
 
 _APP = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
 
@@ -47,6 +47,7 @@ def worker(
     grace: Annotated[
         str, option("--grace", "DURATION", "How long a cancelled command has between SIGTERM and SIGKILL.")
     ] = f"{GRACE_SECONDS:g}s",
+    no_logs: Annotated[bool, switch("--no-logs", "Do not send the tasks' output to Dueline.")] = False,
 ) -> None:
     """Run tasks. SIGTERM lets runs finish first; Ctrl-C cancels them."""
     configure_logging()
@@ -63,6 +64,7 @@ def worker(
         chosen.broker = AmqpTransport(given) if isinstance(given, str) else given
         chosen.queues = [check_queue(name) for name in queue or chosen.queues]
         chosen.concurrency = concurrency or chosen.concurrency
+        chosen.send_logs &= not no_logs
         if drain is not None:
             chosen.drain_seconds = seconds_of(drain, "--drain")
         if not chosen.tasks:

@@ -9,9 +9,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import amqp from "amqplib";
 
 // Replace this. It must not block the event loop, which sends the heartbeats, and should heed `signal`.
-async function job(start, signal) {
+async function job(start, signal, log) {
   const { name, seconds = 0 } = start.input ?? {};
   if (!name) throw new Error("the input has no name");
+  log(`greeting ${name}`);
   await sleep(seconds * 1000, null, { signal });
   return { greeting: `Hello, ${name}` };
 }
@@ -27,6 +28,7 @@ channel.on("close", () => process.exit(1));
 
 let current = null; // the run in hand
 let leaving = false;
+let hasWarnedOfLogs = false;
 
 process.on("SIGTERM", () => {
   if (!current?.granted) process.exit(0);
@@ -61,6 +63,56 @@ function send({ start, claim }, type, fields = {}) {
   return channel.waitForConfirms();
 }
 
+// Sends one try's output, on a connection of its own so that it delays nothing else.
+function openLog({ run_id, try_number }) {
+  const fields = { type: "log", run_id, try_number, start_time: new Date() };
+  const unsent = [];
+  let written = 0; // in bytes of UTF-8
+  let ended = false;
+
+  async function send(logConnection) {
+    logConnection.on("error", warnOfLogs);
+    try {
+      const logChannel = await logConnection.createConfirmChannel();
+      logChannel.on("error", warnOfLogs); // a refusal closes the channel
+      for (let isLast = false; !isLast; ) {
+        await sleep(500);
+        isLast = ended;
+        if (isLast) unsent.push({ offset: written, end: true });
+        if (!unsent.length) continue;
+        const chunks = unsent.splice(0).map((chunk) => ({ ...fields, ...chunk }));
+        const options = { contentType: "application/json", persistent: true };
+        logChannel.publish("dueline.logs", "", Buffer.from(JSON.stringify(chunks)), options);
+        await logChannel.waitForConfirms();
+      }
+    } finally {
+      await logConnection.close();
+    }
+  }
+
+  const sent = amqp.connect(url).then(send).catch(warnOfLogs);
+  return {
+    write(line) {
+      const data = Buffer.from(`${line.slice(0, 1000)}\n`);
+      unsent.push({ offset: written, text: data.toString(), skipped: 0 });
+      written += data.length;
+      if (unsent.length > 250) {
+        const oldest = unsent.shift(); // dropped in a flood
+        unsent[0].skipped = oldest.skipped + Buffer.byteLength(oldest.text);
+      }
+    },
+    end() {
+      ended = true;
+      return sent;
+    },
+  };
+}
+
+function warnOfLogs(error) {
+  if (!hasWarnedOfLogs) console.error(`output is not being kept: ${error.message}`);
+  hasWarnedOfLogs = true;
+}
+
 function parse(message) {
   try {
     return JSON.parse(message.content);
@@ -93,16 +145,19 @@ async function claim(run) {
 async function perform(run) {
   run.onVerdict = (proceed) => proceed || run.stop.abort();
   const beating = setInterval(() => send(run, "heartbeat"), run.beatMilliseconds);
+  const log = openLog(run.start);
   let outcome;
   try {
-    outcome = { status: "succeeded", result: await job(run.start, run.stop.signal) };
+    outcome = { status: "succeeded", result: await job(run.start, run.stop.signal, log.write) };
   } catch (error) {
     if (leaving) outcome = { status: "failed", error: "the worker was stopped" }; // so it is retried
     else if (run.stop.signal.aborted) outcome = { status: "cancelled" };
     else outcome = { status: "failed", error: String(error) };
   }
   clearInterval(beating);
+  const logSent = log.end();
   await send(run, "completed", outcome);
+  if (leaving) await Promise.race([logSent, sleep(2000)]);
 }
 
 await waitForWorkQueue();

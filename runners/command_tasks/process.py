@@ -1,14 +1,16 @@
-"""Keeps the end of a running command's output, and stops it on request.
+"""Reads a running command's output, and stops it on request.
 
 The task's thread sleeps until the process exits. One event loop reads and signals for all commands, so a
 quiet command costs one descriptor and no work.
 """
 
+import codecs
 import os
 import signal
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 
 from ...messages.states import StopKind
 from ...sdk.loops import LoopThread, post
@@ -22,13 +24,17 @@ _LONGEST_POLL_SECONDS = 0.5
 
 
 class CommandProcess:
-    def __init__(self, process: subprocess.Popen[bytes], grace_seconds: float) -> None:
+    def __init__(
+        self, process: subprocess.Popen[bytes], grace_seconds: float, on_output: Callable[[str], None] | None
+    ) -> None:
         assert process.stdout is not None
         self._process = process
         self._descriptor = process.stdout.fileno()
         self._grace_seconds = grace_seconds
         self._kill_time = 0.0
         self._tail = b""
+        self._on_output = on_output
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._is_finished = False
         self._thread = _shared_thread()
         self.was_stopped = False
@@ -67,6 +73,8 @@ class CommandProcess:
         while left > 0 and (count := self._read()):
             left -= count
         self._thread.loop.remove_reader(self._descriptor)
+        if self._on_output:
+            self._on_output(self._decoder.decode(b"", final=True))
         return last_lines(self._tail.decode(errors="replace"), _TAIL_BYTES)
 
     def _read(self) -> int:
@@ -77,6 +85,8 @@ class CommandProcess:
         if not chunk:
             self._thread.loop.remove_reader(self._descriptor)
         self._tail = (self._tail + chunk)[-2 * _TAIL_BYTES :]  # more, to see where the first line begins
+        if self._on_output:
+            self._on_output(self._decoder.decode(chunk))
         return len(chunk)
 
     def _signal(self, number: int, asked_time: float) -> None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from ...definitions.schedule_file import CommandTask
 from ...sdk import Cancelled, Context, TaskFailed
 from ...sdk.connection import log
-from ...sdk.context import call_on_stop
+from ...sdk.context import call_on_stop, output_writer
 from ..exit_status import described_exit, shell_status
 from .process import CommandProcess, last_lines
 from .process_tree import Guard, kill_tree
@@ -27,7 +27,7 @@ def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: 
     """Runs the command, and returns its exit code and last output. Raises TaskFailed or Cancelled."""
     with ExitStack() as stack:
         process = stack.enter_context(_start(task, guard, context, stack))
-        command = CommandProcess(process, grace_seconds)
+        command = CommandProcess(process, grace_seconds, output_writer(context))
         try:
             call_on_stop(context, command.stop)
             command.wait()

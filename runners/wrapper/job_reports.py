@@ -15,6 +15,7 @@ from ...sdk.client.replies import Reply
 from ...sdk.loops import wait_to_wake
 from .event_sender import EventSender
 from .job import RUN_ID_FILE_VARIABLE, Job
+from .job_output import send_output
 from .wrapped_command import Ending
 
 # A node that dies takes the replies that it owed with it. One that is down should not come back to a flood.
@@ -46,12 +47,13 @@ def report_run(
     namespace: str,
     name: str,
     beat_seconds: float,
+    wait_seconds: float,
     id_file: Path | None,
 ) -> None:
-    """Reports the run's start, heartbeats and end, and records in `job` how far that got."""
+    """Reports the run's start, heartbeats, output and end, and records in `job` how far that got."""
     try:
         watched = _WatchedRun(job, check_namespace(namespace), check_name(name), id_file)
-        asyncio.run(watched.report(transport(), beat_seconds))
+        asyncio.run(watched.report(transport(), beat_seconds, wait_seconds))
     except (Refusal, BrokerError) as error:
         _give_up(job, error)
 
@@ -65,7 +67,13 @@ class _WatchedRun:
         self._refusal: str | None = None
         self._wake = asyncio.Event()
 
-    async def report(self, transport: Transport | Endpoint, beat_seconds: float) -> None:
+    async def report(self, transport: Transport | Endpoint, beat_seconds: float, wait_seconds: float) -> None:
+        output = asyncio.create_task(send_output(self._job, transport, self._address, wait_seconds))
+        await self._report_events(transport, beat_seconds)
+        if not self._job.is_refused:
+            await output
+
+    async def _report_events(self, transport: Transport | Endpoint, beat_seconds: float) -> None:
         job = self._job
         ended = asyncio.wrap_future(job.ended)
         ended.add_done_callback(lambda _: self._wake.set())

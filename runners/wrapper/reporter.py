@@ -33,6 +33,7 @@ class Reporter(NamedTuple):
         command: Sequence[str] | None,
         variables: Mapping[str, str | None],
         beat_seconds: float,
+        sends_logs: bool,
     ) -> Job:
         """Runs the command with `variables` as a run of a watch schedule. With none, reports a success."""
         with _run_id_file() as id_file:
@@ -40,14 +41,15 @@ class Reporter(NamedTuple):
             def report(job: Job) -> None:
                 from .job_reports import report_run
 
-                report_run(job, self.transport, namespace, name, beat_seconds, id_file)
+                report_run(job, self.transport, namespace, name, beat_seconds, self.wait_seconds, id_file)
 
             # This process may itself be inside some run, whose variables are not the command's.
             inherited = {k: v for k, v in os.environ.items() if not k.startswith(RUN_VARIABLE_PREFIX)}
             run = {"DUELINE_RUN_NAMESPACE": namespace, "DUELINE_RUN_SCHEDULE": name}
             merged = {**inherited, **variables, **run, RUN_ID_FILE_VARIABLE: id_file}
             environment = {key: str(value) for key, value in merged.items() if value is not None}
-            return self._run(WrappedCommand(command, environment) if command else None, report)
+            wrapped = WrappedCommand(command, environment, copies_output=sends_logs) if command else None
+            return self._run(wrapped, report)
 
     def step(self, name: str, command: Sequence[str]) -> Job:
         """Runs the command as a step of the run that the environment names."""
@@ -61,7 +63,7 @@ class Reporter(NamedTuple):
 
     def _run(self, command: WrappedCommand | None, report: Callable[[Job], None]) -> Job:
         """Calls `report` on a thread, waits for the command, and gives the thread `wait_seconds` more."""
-        job = Job(command.start_time if command else None)
+        job = Job(command.start_time, command.relay) if command else Job(None)
         if command and command.failure:
             say(command.failure.error or "")
 
@@ -78,8 +80,12 @@ class Reporter(NamedTuple):
             job.problem = str(error)
         job.ended.set_running_or_notify_cancel()  # a reporter that gives up must not cancel it
         job.ended.set_result(command.wait() if command else Ending(0, None, time.time()))
+        if command and command.output_problem:
+            say(f"warning: {command.output_problem}")
         if thread.is_alive():
             thread.join(self.wait_seconds)
+        if job.relay:
+            job.relay.reap()
         return job
 
 

@@ -14,7 +14,7 @@ from ...messages.scalars import printable
 from ..connection import NO_NODE_YET, Connection, NotSetUp, Role, connect
 from .endpoint import Endpoint, PendingReply, Request
 
-_EXCHANGES = {"commands": topology.COMMANDS, "events": topology.EVENTS}
+_EXCHANGES = {"commands": topology.COMMANDS, "events": topology.EVENTS, "logs": topology.LOGS}
 
 
 def endpoint_for(address: Transport | Endpoint, role: Role = "client") -> Endpoint:
@@ -55,7 +55,8 @@ class AmqpEndpoint(Endpoint):
             error = NotSetUp(NO_NODE_YET)
         elif (await asyncio.wait([connection.ended], timeout=0.1))[0]:
             error = connection.why_ended()  # the broker's reason says more than the receipt does
-        self._is_inbox_missing |= isinstance(error, NotSetUp) and self._role == "worker"
+        if isinstance(error, NotSetUp) and self._role == "worker" and request.inbox == "events":
+            self._is_inbox_missing = True
         raise error
 
     def trouble_since(self, steady_time: float) -> str | None:

@@ -8,7 +8,7 @@ from ...broker.transport import BrokerError
 from ...messages.codec import Encoding
 from ...messages.dead_letters import DeadLetterRequest, DeadLetterResult
 
-Inbox = Literal["commands", "events"]
+Inbox = Literal["commands", "events", "logs"]
 # Its result is the reply's body, or the error after which no reply can come.
 PendingReply = asyncio.Future[bytes | BrokerError]
 

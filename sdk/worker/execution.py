@@ -15,6 +15,7 @@ from ...messages.starts import Start
 from ...messages.states import Status
 from ...messages.values import pack_value
 from ..context import Cancelled, Context, TaskFailed, WorkerLink
+from ..logs.capture import capture_logging
 from ..loops import post
 
 Task = Callable[[Context], object]
@@ -44,14 +45,17 @@ def launch(
         assert this is not None
         link.interrupt_with(lambda: post(loop, this.cancel))
         try:
-            outcome = _with_result(Outcome("succeeded"), await begin())
+            with capture_logging(task, link.on_output):
+                result = await begin()
+            outcome = _with_result(Outcome("succeeded"), result)
         except BaseException as error:
             outcome = _outcome_of(error, link)
         done(outcome)
 
     def call_task() -> None:
         try:
-            result = task(context)
+            with capture_logging(task, link.on_output):
+                result = task(context)
             if inspect.isawaitable(result):  # an async function behind a plain decorator
                 asyncio.run_coroutine_threadsafe(await_task(lambda: result), loop)
                 return
@@ -90,7 +94,11 @@ def _outcome_of(error: BaseException, link: WorkerLink) -> Outcome:
     if isinstance(error, TaskFailed):
         failure = Outcome(status, error=error_text(str(error)), retryable=error.retry)
         return _with_result(failure, error.result)
-    return Outcome(status, error=_described(error))
+    frames = error.__traceback__.tb_next if error.__traceback__ else None
+    trace = "".join(traceback.format_exception(type(error), error, frames))
+    if link.on_output:
+        link.on_output(trace)
+    return Outcome(status, error=_described(error, trace.rstrip()))
 
 
 def _with_result(outcome: Outcome, result: object) -> Outcome:
@@ -103,10 +111,8 @@ def _with_result(outcome: Outcome, result: object) -> Outcome:
         return Outcome("failed", error=error_text(str(refusal)), retryable=False)
 
 
-def _described(error: BaseException) -> str:
+def _described(error: BaseException, trace: str) -> str:
     """Returns the exception on the first line, for lists and alerts, and then the traceback's end."""
     headline = "".join(traceback.format_exception_only(error)).strip()[:_MAX_HEADLINE_CHARACTERS]
-    frames = error.__traceback__.tb_next if error.__traceback__ else None
-    trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     room = MAX_TEXT_CHARACTERS - len(headline) - 2
     return error_text(f"{headline}\n\n{trace[-room:]}")

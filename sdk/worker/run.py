@@ -13,6 +13,7 @@ from ...messages.starts import Start
 from ...messages.states import StopKind
 from ..connection import log
 from ..context import StepStatus, WorkerLink
+from ..logs.sender import LogSender, TryLog
 from ..loops import post, wait_to_wake
 from .execution import Outcome, Task, error_text, launch, stopped_status
 from .outbox import Outbox
@@ -24,12 +25,14 @@ _PROGRESS_SECONDS = 1.0
 
 
 class Run:
-    def __init__(self, start: Start, outbox: Outbox) -> None:
+    def __init__(self, start: Start, outbox: Outbox, logs: LogSender | None) -> None:
         self.start = start
         self.key = (start.run_id, start.try_number)
         self.deliveries: list[Delivery] = []
         self.granted: bool | None = None
         self._outbox = outbox
+        self._logs = logs
+        self._try_log: TryLog | None = None
         self._loop = asyncio.get_running_loop()
         self._link = WorkerLink(self._note_progress, self._note_step)
         self._wake = asyncio.Event()
@@ -61,6 +64,10 @@ class Run:
             self._complete(Outcome(stopped_status(self._link)))
             return
         self._start_time = time.time()
+        if self._logs:
+            run_id, try_number = self.key
+            self._try_log = self._logs.open(run_id=run_id, try_number=try_number, start_time=self._start_time)
+            self._link.on_output = self._try_log.write
         self._last_beat_time = time.monotonic()
         self._next_beat_time = self._last_beat_time + self._beat_seconds
         launch(task, self.start, self._link, task_loop, functools.partial(post, self._loop, self._complete))
@@ -133,6 +140,8 @@ class Run:
         self._outcome = outcome
         self._outbox.withdraw(self.key)
         self._outbox.complete(self.key, completion(outcome, self._start_time))
+        if self._try_log:
+            self._try_log.end()
         self._wake.set()
         if outcome.status == "failed":
             log.warning("%s (try %d) failed: %s", *self.key, outcome.error)

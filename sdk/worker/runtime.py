@@ -16,6 +16,7 @@ from ...messages.names import parse_run_id
 from ...messages.starts import Control, Start
 from ..connection import NO_NODE_YET, POLL_SECONDS, Connection, NotPermitted, Trouble, connect, log, read_body
 from ..context import Context, TaskFailed
+from ..logs.sender import LogSender
 from ..loops import wait_to_wake
 from .consumer import Consumer
 from .execution import Outcome, Task, error_text
@@ -27,6 +28,7 @@ _LONGEST_RECONNECT_SECONDS = 2.0
 _CANCEL_SECONDS = 3.0
 _TERMINATE_SECONDS = 1.0
 _FLUSH_SECONDS = 5.0
+_LOG_FLUSH_SECONDS = 3.0
 
 
 class Runtime:
@@ -38,11 +40,13 @@ class Runtime:
         concurrency: int,
         name: str,
         task_loop: asyncio.AbstractEventLoop,
+        logs: LogSender | None,
     ) -> None:
         self._transport = transport
         self._tasks = tasks
         self._queues = queues
         self._task_loop = task_loop
+        self._logs = logs
         self._runs: dict[TryKey, Run] = {}
         self._handling: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
@@ -72,8 +76,9 @@ class Runtime:
         finally:
             try:
                 await self._cancel_runs()
-                await self._until(
-                    lambda: connected.done() or not self._outbox.has_unconfirmed, _FLUSH_SECONDS
+                await asyncio.gather(
+                    self._until(lambda: connected.done() or not self._outbox.has_unconfirmed, _FLUSH_SECONDS),
+                    self._flush_logs(),
                 )
             finally:
                 for key in self._outbox.unconfirmed:
@@ -97,6 +102,10 @@ class Runtime:
             run.abandon()
         for handling in self._handling:
             handling.cancel()
+
+    async def _flush_logs(self) -> None:
+        if self._logs and not await self._logs.flush(_LOG_FLUSH_SECONDS):
+            log.warning("stopped before all output had been sent")
 
     async def _until(self, condition: Callable[[], bool], seconds: float | None) -> None:
         deadline = None if seconds is None else time.monotonic() + seconds
@@ -176,7 +185,7 @@ class Runtime:
             return
         run = self._runs.get((start.run_id, start.try_number))
         if run is None:
-            run = Run(start, self._outbox)
+            run = Run(start, self._outbox, self._logs)
             self._runs[run.key] = run
             handling = asyncio.create_task(self._claim_and_perform(run))
             self._handling.add(handling)

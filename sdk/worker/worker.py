@@ -6,14 +6,15 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TypeVar, overload
 
 from ...broker.transport import Transport
 from ...messages.limits import MAX_ID_BYTES
 from ...messages.names import check_name, check_queue
-from ..connection import transport_for
+from ..connection import log, transport_for
 from ..errors import checking_arguments
+from ..logs.sender import LogSender
 from ..loops import LoopThread, post
 from .execution import Task
 from .runtime import Runtime
@@ -32,12 +33,14 @@ class Worker:
         concurrency: int = 10,
         drain_seconds: float = 25.0,
         name: str | None = None,
+        send_logs: bool = True,
     ) -> None:
         self.broker = broker
         self.queues = [queues] if isinstance(queues, str) else list(queues)
         self.concurrency = concurrency
         self.drain_seconds = drain_seconds
         self.name = name
+        self.send_logs = send_logs
         self.tasks: dict[str, Task] = {}
         self._serving: tuple[asyncio.AbstractEventLoop, Runtime] | None = None
         self._stopping = self._cancelling = False
@@ -73,12 +76,14 @@ class Worker:
         name = self.name or f"{socket.gethostname()}:{os.getpid()}"
         queues = list(dict.fromkeys(self.queues))
         task_loop = thread.loop if thread else loop
-        runtime = Runtime(transport, self.tasks, queues, self.concurrency, name, task_loop)
+        logs = LogSender(transport, lambda text: log.warning("%s", text)) if self.send_logs else None
+        runtime = Runtime(transport, self.tasks, queues, self.concurrency, name, task_loop, logs)
         self._serving = (loop, runtime)
         try:
             if self._stopping:
                 runtime.stop(self._cancelling)
-            await runtime.serve(self.drain_seconds)
+            async with logs or nullcontext():
+                await runtime.serve(self.drain_seconds)
         finally:
             self._serving = None
             self._stopping = self._cancelling = False

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.sdk.helpers import DUELINE, PATIENCE_SECONDS, plain_channel, run_in_state, running, take
+from tests.sdk.helpers import (
+    DUELINE,
+    PATIENCE_SECONDS,
+    plain_channel,
+    run_in_state,
+    running,
+    stored_log,
+    take,
+)
 from tests.support.waiting import until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -37,6 +45,7 @@ def test_a_worker_without_the_sdk_follows_the_protocol(node, client, command, ca
         channel.basic_publish("dueline.control", "greetings", unknown, properties)
         run = run_in_state(client, outlasting_silence, "succeeded", "cancelled", "lost")
         assert (run.state, run.result) == ("succeeded", {"greeting": "Hello, Ada"})
+        assert stored_log(client, outlasting_silence) == "greeting Ada\n"
 
         assert "name" in run_in_state(client, client.trigger("greet"), "failed").error
 

@@ -30,6 +30,21 @@ def run_in_state(client, run_id, *states):
         raise AssertionError(f"expected {states}, got {find_run(client, run_id)}") from None
 
 
+def stored_log(client, run_id):
+    return "".join(page.text for page in client.iter_log(run_id=run_id, follow=True))
+
+
+def log_text(chunks):
+    """Joins one try's chunks, which must follow on from each other. A cut reads as <BYTES>."""
+    text, position = "", 0
+    for chunk in chunks:
+        skipped = chunk.get("skipped", 0)
+        assert chunk["offset"] == position + skipped
+        text += f"<{skipped}>" * bool(skipped) + chunk.get("text", "")
+        position = chunk["offset"] + len(chunk.get("text", "").encode())
+    return text
+
+
 def is_alive(pid):
     """A zombie is dead: in a container there may be nobody to reap it."""
     if sys.platform == "linux":

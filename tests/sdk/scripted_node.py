@@ -53,6 +53,11 @@ class ScriptedNode:
     def declare_queue(self, queue):
         self._wait(topology.declare_work_queue(self._session, queue))
 
+    def take_logs(self):
+        """Without this, it is like a node of the first release, which has no exchange for logs."""
+        self._wait(topology.declare_log_inbox(self._session))
+        self._wait(self._session.subscribe(topology.LOGS_QUEUE, self._receive, 100))
+
     def depth(self, queue="default"):
         return self._wait(self._session.depth(topology.work_queue(queue)))
 

@@ -110,6 +110,12 @@ def test_only_the_end_of_the_output_is_kept(command):
     assert output == "y\n" * 2043 + "\ufffdthe end"
 
 
+def test_the_log_has_all_of_the_output_with_no_character_broken_by_a_read(command):
+    outcome = run_task(command(r"yes €€ | head -n 100000; printf 'err\342' >&2"))
+
+    assert outcome.logs == "€€\n" * 100_000 + "err\ufffd"
+
+
 def test_the_result_and_the_error_hold_whole_lines(command):
     outcome = run_task(command("seq -f 'line %g of the job' 5000; exit 1"))
     lines = [f"line {number} of the job" for number in range(1, 5001)]

@@ -112,20 +112,21 @@ def test_a_stopped_worker_reports_its_runs_as_failed(scripted, start_worker, tmp
 
 def test_a_run_that_a_deploy_stops_is_retried_by_the_next_worker(client, start_worker, tmp_path):
     client.put_schedule("job", {"retry": {"tries": 2, "backoff": 0}})
-    first = start_worker(FAMILY, "--drain", "0.1s")
+    first = start_worker(f"echo going; {FAMILY}", "--drain", "0.1s")
     run_id = client.trigger("job")
     pids_in(tmp_path / "pids", 2)
 
     first.terminate()
     assert first.wait(PATIENCE_SECONDS) == 0
     (tmp_path / "release").touch()
-    start_worker(FAMILY)
+    start_worker(f"echo unsent; {FAMILY}", "--no-logs")
 
     run = run_in_state(client, run_id, "succeeded", "cancelled")
     assert (run.state, [past.error for past in run.earlier_tries]) == (
         "succeeded",
         ["the worker was stopped"],
     )
+    assert until(lambda: "".join(page.text for page in client.iter_log(run_id=run_id))) == "going\n"
 
 
 @pytest.mark.parametrize(("flag", "is_raised"), [("-Sn", True), ("-n", False)])

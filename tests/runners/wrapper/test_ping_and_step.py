@@ -9,7 +9,7 @@ import pytest
 from dueline.messages.replies import success
 from tests.cli.helpers import IN_A_SHELL, finish, run, started
 from tests.sdk.cuttable_proxy import CuttableProxy
-from tests.sdk.helpers import run_in_state
+from tests.sdk.helpers import run_in_state, stored_log
 from tests.sdk.scripted_node import ScriptedNode
 from tests.support.waiting import until
 
@@ -38,6 +38,7 @@ def test_ping_records_a_job_and_its_steps(client, run_id):
     dump, upload = record.steps["dump"], record.steps["upload"]
     assert record.start_time < dump.start_time < dump.success_time < upload.failure_time < record.close_time
     assert (dump.failure_time, upload.success_time) == (None, None)
+    assert stored_log(client, run_id) == "rows"
 
 
 def test_a_job_that_a_deploy_stops_has_failed(client, run_id):

@@ -1,0 +1,1 @@
+"""Collects the output of tries, and sends it to `dueline.logs`."""
