@@ -9,7 +9,7 @@ from ...messages.amounts import counted
 from ...messages.notices import IncidentSubject
 from .pages import Action, Page, Severity
 from .reading import ReceivedNotice
-from .wording import heading, quiet_close
+from .wording import heading, page_for, quiet_close
 
 _MAX_SINGLE_PAGES = 5
 _WINDOW_SECONDS = 60.0
@@ -37,6 +37,7 @@ class Summary(Struct):
     severity: Severity = "warning"
     # What the next page is to say: a title by incident, and a count of the repeats.
     news: dict[str, str] = {}
+    first_body: str = ""  # that of the first in `news`. A burst often has one cause
     repeats: int = 0
     news_time: float = 0.0
     repeat_time: float = 0.0
@@ -63,7 +64,7 @@ class Summary(Struct):
         if self.severity == "warning" and not notice.is_warning:
             self.severity, self.must_reopen = "failure", self.opened_time is not None
         if not self.news:
-            self.news_time = now
+            self.news_time, self.first_body = now, page_for(notice, "open").body
         self.news[notice.incident] = heading(notice)[1]
         self.sources.append(notice.id)
 
@@ -138,6 +139,8 @@ class Summary(Struct):
             lines = _listed(list(islice(self.members.values(), _MAX_LINES)), count)
         if self.repeats:
             lines.append(f"{counted(self.repeats, 'repeat')} since the last page.")
+        if self.news:
+            lines += ["The first of them:", self.first_body.partition("\nNext: ")[0]]
         page = self._page(
             self.key, action, title, [*lines, "Next: dueline doctor"], tuple(self.sources), count
         )
@@ -149,7 +152,7 @@ class Summary(Struct):
 
     def _close(self, sources: tuple[str, ...] = ()) -> Page:
         title = f"All clear: the summary of {_TROUBLES[self.subject]}"
-        lines = [f"None of its {counted(self.total, 'incident')} is open any more."]
+        lines = [f"It covered {counted(self.total, 'incident')}, and none is open any more."]
         page = self._page(self.key, "close", title, lines, (*sources, *self.sources))
         self.opened_time = self.join_time = None
         self.total, self.repeats, self.sources, self.severity = 0, 0, [], "warning"

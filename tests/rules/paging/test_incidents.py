@@ -168,6 +168,7 @@ def test_a_thousand_that_fail_together_are_a_summary_which_their_last_all_clear_
     notify.advance(5)
     assert notify.titles()[5:] == ["Summary: 995 schedules with failed or missed runs"]
     assert "Run failed: job5\n" in notify.told[5][1].body and "and 985 more" in notify.told[5][1].body
+    assert notify.told[5][1].body.endswith("The first of them:\njob5 RUN_FAILED\nNext: dueline doctor")
     assert (len(notify.told[5][1].sources), notify.paging.held_notices()) == (995, set())
 
     notify.take(*many(node), *many(node))
