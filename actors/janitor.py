@@ -16,6 +16,7 @@ from ..store.store import Store
 from .metrics import Metrics
 from .runtime import envelopes
 from .runtime.handler import Arrival, Deposed, Effect, Send, ShardGained, ShardLost
+from .trouble_notes import TroubleNotes
 
 _ROUND_SECONDS = 60.0
 _BATCH_GAP_SECONDS = 0.05
@@ -32,12 +33,14 @@ class Janitor:
         self._store = store
         self._policy = policy
         self._metrics = metrics
+        self._notes = TroubleNotes(store)
         self._fences: dict[int, Fence] = {}
         self._batch_time = math.inf
         # What is left of this round.
         self._shards_to_do: list[int] = []
         self._position: OldRun | None = None
         self._revisions_position: StoredRevision | None = None
+        self._is_reviewing = True
 
     def wake_time(self) -> float:
         return self._batch_time if self._fences else math.inf
@@ -51,31 +54,45 @@ class Janitor:
             elif isinstance(arrival, ShardLost):
                 self._fences.pop(arrival.shard, None)
                 if not self._fences:
-                    self._survey(now)
+                    self._set_gauges(now)
         if self.wake_time() > now:
             return []
 
         writes = {shard: ShardWrite(fence, now) for shard, fence in self._fences.items()}
         effects: list[Effect] = []
         self._batch_time = now + _BATCH_GAP_SECONDS
-        trusted_time = pruning_time(self._store.leases.clocks.history(), now)
-        if self._shards_to_do:
-            effects += self._prune_shard(writes, trusted_time)
-        elif not self._prune_ledger(writes, trusted_time):
-            self._shards_to_do, self._batch_time = list(self._fences), now + _ROUND_SECONDS
-            # `why` explains runs and violations by their revisions, so those outlast both.
-            self._prune_revisions(writes, trusted_time - max(self._policy))
-            self._survey(now)
+        # The survey goes first, since it needs the runs that pruning removes.
+        is_surveying = self._notes.survey(writes, now)
+        if not is_surveying and self._is_reviewing:
+            self._is_reviewing = self._notes.review(writes, now)
+        noted = {write.fence: write.size for write in writes.values()}
+        if not (is_surveying or self._is_reviewing):
+            effects += self._prune(writes, now)
         if needed := [write for write in writes.values() if write.size]:
             stale = self._store.commit(needed)
-            self._metrics.pruned_rows.inc(sum(write.size for write in needed if write.fence not in stale))
+            self._metrics.pruned_rows.inc(
+                sum(write.size - noted[write.fence] for write in needed if write.fence not in stale)
+            )
             self._metrics.fence_rejections.inc(len(stale))
             for fence in stale:
                 del self._fences[fence.shard]
                 effects.append(Deposed(fence))
         return effects
 
-    def _survey(self, now: float) -> None:
+    def _prune(self, writes: dict[int, ShardWrite], now: float) -> list[Effect]:
+        """Removes the round's next batch, and ends the round if that was its last."""
+        trusted_time = pruning_time(self._store.leases.clocks.history(), now)
+        if self._shards_to_do:
+            return self._prune_shard(writes, trusted_time)
+        if not self._prune_ledger(writes, trusted_time):
+            self._shards_to_do, self._batch_time = list(self._fences), now + _ROUND_SECONDS
+            self._is_reviewing = True
+            # `why` explains runs and violations by their revisions, so those outlast both.
+            self._prune_revisions(writes, trusted_time - max(self._policy))
+            self._set_gauges(now)
+        return []
+
+    def _set_gauges(self, now: float) -> None:
         """Sets the gauges that cost too much to keep current. A node without shards has nothing to report."""
         cursor = self._store.schedules.furthest_cursor() if self._fences else None
         self._metrics.cursor_ahead.set(max(0.0, (cursor or now) - now))

@@ -11,6 +11,7 @@ from ..messages.internal import Changed, Marker
 from ..messages.names import split_key
 from ..rules.runs.effects import Measure
 from ..rules.runs.model import Revision
+from ..rules.sla.causes import blocker_ids
 from ..rules.sla.deadline_ranges import take_in_revisions
 from ..rules.sla.judging import count_backlog, judge, spans_to_read
 from ..rules.sla.model import DeadlineRecord, Evidence, Judgement, NominalSpan, StoredViolation
@@ -52,6 +53,7 @@ class MonitorShard:
         self._barrier = Barrier(fence.shard, membership, now, for_monitor=True)
         self._sweep_time = now
         self._timer_time = now
+        self._unproven_watermark: float | None = None
         self._most_due = _MAX_SCHEDULES_A_TURN
         self.judgements: list[tuple[Judgement, Definition | None]] = []
 
@@ -65,6 +67,7 @@ class MonitorShard:
         self._barrier.take_in([item for item in turn.items if isinstance(item, Marker)], now)
         if now >= self._giving_up_time():
             self._barrier.advance_to(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
+            self._unproven_watermark = self._barrier.watermark
         watermark = self._barrier.watermark or 0.0
         deadlines, shard = self._store.deadlines, self.fence.shard
         self.judgements = []
@@ -124,6 +127,9 @@ class MonitorShard:
         runs, complete_until = store.ledger.in_spans(
             (task.record.key, span) for task in tasks for span in sorted(task.spans)
         )
+        blockers = store.ledger.load(
+            blocker_ids(its for by_time in runs.values() for its in by_time.values())
+        )
         violations: defaultdict[str, list[StoredViolation]] = defaultdict(list)
         marked_times = [(key, time) for key, times in dirty_times.items() for time in sorted(times)]
         for key, violation in store.deadlines.violations_at(marked_times):
@@ -132,7 +138,13 @@ class MonitorShard:
             key, its_definitions = record.key, definitions[record.key]
             its_times = sorted(dirty_times.get(key, ()))
             evidence = Evidence(
-                its_definitions, runs.get(key, {}), complete_until.get(key), its_times, violations[key]
+                its_definitions,
+                runs.get(key, {}),
+                complete_until.get(key),
+                its_times,
+                violations[key],
+                blockers,
+                lacks_events=watermark == self._unproven_watermark,
             )
             self.judgements.append((judge(record, evidence, until, now), evidence.newest_definition))
 

@@ -136,9 +136,11 @@ class SlaReport(Selection, frozen=True, kw_only=True, tag="sla_report"):
 
 
 class Doctor(Selection, frozen=True, kw_only=True, tag="doctor"):
-    """Looks for what is wrong now, and in the runs due from `since`, which defaults to an hour ago."""
+    """Finds what is wrong now, and what has been mended from `since` on, which defaults to an hour ago."""
 
     since: Time | None = None
+    # The sender takes any finding code. If not, it gets only those of the first release.
+    all_codes: bool = False
 
 
 class Shards(Struct, frozen=True, tag_field="type", tag="shards"):

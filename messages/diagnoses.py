@@ -45,7 +45,17 @@ FindingCode = Literal[
     "deadlines_breached",
     "dead_letters",
     "wrong_clock",
+    "missed_runs",
+    "long_pause",
+    "nothing_selected",
 ]
+# The first release's SDK refuses a code that it does not know. Without `all_codes`, it gets the nearest.
+NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
+    "wrong_clock": "unowned_shard",
+    "missed_runs": "failing_runs",
+    "long_pause": "failing_runs",
+    "nothing_selected": "failing_runs",
+}
 # An "info" may well be harmless, and does not make a system unhealthy.
 Severity = Literal["critical", "warning", "info"]
 # Dueline or its broker; the workers; the schedule or its job; whoever sent a message.
@@ -124,10 +134,16 @@ class Affected(Struct, frozen=True):
     schedule: str
     detail: str
     run_id: str | None = None
+    cause: Cause | None = None
+    since: datetime | None = None
+    until: datetime | None = None
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """`schedules` holds the worst few of the `schedule_count` that were found."""
+    """`schedules` holds the worst few of the `schedule_count` that were found.
+
+    One that is over has `ongoing` false, its end in `until`, and the severity "info".
+    """
 
     code: FindingCode
     severity: Severity
@@ -137,6 +153,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     schedules: list[Affected] = []
     schedule_count: int = 0
     remedy: str
+    ongoing: bool = True
+    since: datetime | None = None  # null where nothing records it
+    until: datetime | None = None
+    namespaces: dict[str, int] = {}  # schedules in each; beside worse ones, those at "info" do not count
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):

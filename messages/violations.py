@@ -27,6 +27,8 @@ class Violation(Struct, frozen=True, kw_only=True):
     last_nominal_time: datetime | None = None
     # When the start or the success came, if it has.
     happened_time: datetime | None = None
+    # Its `at` was put too late for the deadline. `cause` is then "job_slow", the schedule's own.
+    put_late: bool = False
 
 
 class Margin(Struct, frozen=True):

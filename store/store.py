@@ -13,6 +13,7 @@ from .queries.browsing import Browsing
 from .queries.inspection import Inspection
 from .queries.listings import Listings
 from .queries.names import Names
+from .queries.troubles import Troubles
 from .shard.commit import commit
 from .shard.deadlines import Deadlines
 from .shard.ledger import Ledger
@@ -46,6 +47,7 @@ class Store:
         self.inspection = Inspection(database, self.shard_count)
         self.browsing = Browsing(database)
         self.names = Names(database)
+        self.troubles = Troubles(database, self.inspection, self.ledger)
 
         self.leases = Leases(database)
         self.levels = Levels(database, self.leases)

@@ -12,6 +12,7 @@ from ..sdk import AsyncClient
 from ..sdk.client.relay import Relay
 from .actions import action_routes
 from .api import Api
+from .findings_metrics import findings_route
 from .health import health_routes
 from .pages import Pages
 from .security_headers import SecurityHeaders
@@ -26,6 +27,7 @@ def web_app(registry: CollectorRegistry, site: Site, relay: Relay, client: Async
     pages = Pages(site, client)
     routes = [
         *health_routes(registry, site.why_not_ready),
+        findings_route(site, client),
         *Api(relay, site.access, site.why_not_ready).routes(),
         *pages.routes(),
         *action_routes(site, client, pages.notice_change),

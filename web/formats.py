@@ -15,7 +15,7 @@ _CODE = re.compile(r"(?<![^ (])`([^`]+)`(?![^ .,;:)])")
 
 # A tone is a colour together with a shape of its own.
 _TONES = {
-    "good": ("succeeded", "sent", "met", "active"),
+    "good": ("succeeded", "sent", "met", "active", "over"),
     "bad": ("failed", "timed_out", "lost", "missed", "breached", "critical", "unowned"),
     "warn": ("warning", "overdue", "cursor_in_future", "retrying"),
     "busy": ("running",),

@@ -71,8 +71,8 @@ class ShardCache:
             )
             if its_runs and lookups.has_a_past(schedule, its_runs.values()):
                 revisions += [(key, each) for each in lookups.earlier_revisions(schedule, its_runs.values())]
-                for run, close_time in lookups.late_completions(inputs[key], its_runs):
-                    dropped = store.ledger.dropped_behind(key, run, close_time)
+                for run, since in lookups.late_completions(schedule, inputs[key], its_runs):
+                    dropped = store.ledger.dropped_behind(key, run, since)
                     blocked.setdefault(run.run_id, []).extend(dropped)
         replies = store.schedules.replies(named.requests, now)
         return schedules, Prefetched(runs, blocked, store.schedules.definitions(revisions), replies)

@@ -1,4 +1,4 @@
-# One alert for each finding of `dueline doctor`, and three for the node itself. They need signals.yml.
+# One alert for each finding of `dueline doctor`, and four for the nodes themselves. They need signals.yml.
 # Metrics name a namespace at most: `dueline doctor` names the schedules.
 groups:
   - name: dueline-nodes
@@ -50,143 +50,125 @@ groups:
           summary: A schedule's cursor is {{ $value | humanizeDuration }} ahead of the clock
           runbook_url: docs/runbook.md#cursor_in_future
 
-      - alert: DuelineDeadLetters
-        expr: sum(dueline:counted:10m{metric="dueline_dead_letters_total"}) > 0
-        labels: { severity: warning, code: dead_letters }
+      - alert: DuelineFindingsUnavailable
+        expr: (max(up{job="dueline-findings"}) or vector(0)) < 1 and on () max(dueline_ready) > 0
+        for: 5m
+        labels: { severity: critical, code: findings_unavailable }
         annotations:
-          summary: Messages were set aside in dueline.dead
-          runbook_url: docs/runbook.md#dead_letters
+          summary: No node serves its findings, so no alert about schedules can begin or end
+          runbook_url: docs/runbook.md#findings_unavailable
 
-  - name: dueline-lateness
+  # Each of these fires while `doctor` has the finding, and ends when it is over.
+  - name: dueline-findings
     rules:
       - alert: DuelineGeneratorLate
-        expr: |
-          max by (namespace) (
-            dueline:seconds:p90_10m{metric="schedule_generate_latency"} > 5
-            or on (namespace) sum by (namespace) (
-              dueline:counted:10m{metric="schedule_missed_catchup_window_total", reason="not_buffered"}
-            ) > 0
-          )
+        expr: dueline:findings{code="generator_late"} > 0
         labels: { severity: critical, code: generator_late }
         annotations:
           summary: Due times in {{ $labels.namespace }} are noticed late, or not until too late
           runbook_url: docs/runbook.md#generator_late
 
-      # Action delay includes the generator's lateness and the callback's, so it counts only by itself.
       - alert: DuelinePublishLate
-        expr: |
-          max by (namespace) (
-            (
-              dueline:seconds:p90_10m{metric="schedule_action_delay"} > 5
-              unless on (namespace) dueline:seconds:p90_10m{metric=~"schedule_(generate|callback)_latency"} > 5
-            )
-            or on (namespace) sum by (namespace) (
-              dueline:counted:10m{metric="schedule_missed_catchup_window_total", action_running="false"}
-            ) > 0
-            or on (namespace) sum by (namespace) (dueline:counted:10m{metric="schedule_action_errors_total"}) >= 5
-          )
+        expr: dueline:findings{code="publish_late"} > 0
         labels: { severity: critical, code: publish_late }
         annotations:
           summary: Starts in {{ $labels.namespace }} reach the broker late, or not at all
           runbook_url: docs/runbook.md#publish_late
 
       - alert: DuelineSlowCompletions
-        expr: |
-          max by (namespace) (
-            dueline:seconds:p90_10m{metric="schedule_callback_latency"} > 5
-            and on (namespace) (
-              dueline:counted:10m{metric="schedule_overlap_skipped_total"} > 0
-              or dueline:counted:10m{metric="schedule_missed_catchup_window_total", reason="buffer_expired"} > 0
-            )
-          )
-          or dueline_verdict_wait_seconds > 60
+        expr: dueline:findings{code="slow_completions"} > 0 or dueline_verdict_wait_seconds > 60
         labels: { severity: warning, code: slow_completions }
         annotations:
           summary: Starts in {{ or $labels.namespace "any namespace" }} wait or are dropped because completions arrive late
           runbook_url: docs/runbook.md#slow_completions
 
-      - alert: DuelineJobOutlastsInterval
-        expr: |
-          max by (namespace) (
-            (
-              (
-                dueline:seconds:p90_10m{metric="schedule_action_e2e_delay"} > 5
-                unless on (namespace) dueline:seconds:p90_10m{metric="schedule_action_delay"} > 5
-              )
-              or on (namespace) sum by (namespace) (dueline:counted:10m{metric="schedule_overlap_skipped_total"}) >= 5
-              or on (namespace) sum by (namespace) (
-                dueline:counted:10m{metric="schedule_missed_catchup_window_total", action_running="true"}
-              ) > 0
-            )
-            unless on (namespace) dueline:seconds:p90_10m{metric="schedule_callback_latency"} > 5
-            unless on (namespace) dueline:counted:10m{metric="dueline_skipped_for_backfill_total"} > 0
-          )
-        labels: { severity: warning, code: job_outlasts_interval }
+      # A minute is enough to restart a worker.
+      - alert: DuelineNoConsumers
+        expr: dueline:findings{code="no_consumers"} > 0
+        for: 1m
+        labels: { severity: critical, code: no_consumers }
         annotations:
-          summary: Starts in {{ $labels.namespace }} wait or are dropped because the last run is still open
-          runbook_url: docs/runbook.md#job_outlasts_interval
+          summary: Starts in {{ $labels.namespace }} wait in a queue that no worker reads
+          runbook_url: docs/runbook.md#no_consumers
+
+      - alert: DuelineStartVanished
+        expr: dueline:findings{code="start_vanished"} > 0
+        for: 1m
+        labels: { severity: warning, code: start_vanished }
+        annotations:
+          summary: A start in {{ $labels.namespace }} has left its queue, and no worker has reported on it
+          runbook_url: docs/runbook.md#start_vanished
+
+      - alert: DuelineSlowPickup
+        expr: dueline:findings{code="slow_pickup"} > 0
+        labels: { severity: warning, code: slow_pickup }
+        annotations:
+          summary: Starts in {{ $labels.namespace }} are dropped while they wait for a free worker
+          runbook_url: docs/runbook.md#slow_pickup
+
+      - alert: DuelineRunOpenTooLong
+        expr: dueline:findings{code="run_open_too_long"} > 0
+        labels: { severity: warning, code: run_open_too_long }
+        annotations:
+          summary: A run in {{ $labels.namespace }} has been open for far longer than usual
+          runbook_url: docs/runbook.md#run_open_too_long
 
       - alert: DuelineBackfillHoldsSlot
-        expr: sum by (namespace) (dueline:counted:10m{metric="dueline_skipped_for_backfill_total"}) > 0
+        expr: dueline:findings{code="backfill_holds_slot"} > 0
         labels: { severity: warning, code: backfill_holds_slot }
         annotations:
           summary: Regular starts in {{ $labels.namespace }} are skipped while a backfill runs
           runbook_url: docs/runbook.md#backfill_holds_slot
 
+      - alert: DuelineJobOutlastsInterval
+        expr: dueline:findings{code="job_outlasts_interval"} > 0
+        labels: { severity: warning, code: job_outlasts_interval }
+        annotations:
+          summary: A job in {{ $labels.namespace }} takes longer than the time between its starts
+          runbook_url: docs/runbook.md#job_outlasts_interval
+
       - alert: DuelineBufferOverruns
-        expr: sum by (namespace) (dueline:counted:10m{metric="schedule_buffer_overruns_total"}) > 0
+        expr: dueline:findings{code="buffer_overruns"} > 0
         labels: { severity: critical, code: buffer_overruns }
         annotations:
           summary: Starts in {{ $labels.namespace }} are dropped at a full buffer
           runbook_url: docs/runbook.md#buffer_overruns
 
-  - name: dueline-runs
-    rules:
-      # Only the doctor reads the queues, so only it can tell these two apart for certain. A worker that never
-      # sends `started` leaves its run queued until it ends: set both limits above the longest such job.
-      - alert: DuelineNoConsumers
-        expr: max(dueline_oldest_queued_start_age_seconds) > 60
-        for: 1m
-        labels: { severity: critical, code: no_consumers }
-        annotations:
-          summary: A start has waited {{ $value | humanizeDuration }} for a worker
-          runbook_url: docs/runbook.md#no_consumers
-
-      - alert: DuelineStartVanished
-        expr: |
-          max(dueline_oldest_queued_start_age_seconds) > 900
-          and on () max(dueline:seconds:p90_10m{metric="schedule_pickup_latency"}) < 60
-        for: 1m
-        labels: { severity: warning, code: start_vanished }
-        annotations:
-          summary: A start has been queued for {{ $value | humanizeDuration }} while workers take later ones
-          runbook_url: docs/runbook.md#start_vanished
-
-      - alert: DuelineSlowPickup
-        expr: max by (namespace) (dueline:seconds:p90_10m{metric="schedule_pickup_latency"}) > 5
-        labels: { severity: warning, code: slow_pickup }
-        annotations:
-          summary: Starts in {{ $labels.namespace }} wait {{ $value | humanizeDuration }} for a free worker
-          runbook_url: docs/runbook.md#slow_pickup
-
-      - alert: DuelineRunOpenTooLong
-        expr: max(dueline_oldest_running_age_seconds) > 21600
-        labels: { severity: warning, code: run_open_too_long }
-        annotations:
-          summary: A run has been open for {{ $value | humanizeDuration }}
-          runbook_url: docs/runbook.md#run_open_too_long
-
       - alert: DuelineFailingRuns
-        expr: |
-          sum by (namespace) (dueline:counted:10m{metric="schedule_runs_total", state=~"failed|timed_out|lost"}) > 0
+        expr: dueline:findings{code="failing_runs"} > 0
         labels: { severity: warning, code: failing_runs }
         annotations:
-          summary: Runs in {{ $labels.namespace }} failed, timed out or were lost
+          summary: A schedule in {{ $labels.namespace }} has failed, and has not succeeded since
           runbook_url: docs/runbook.md#failing_runs
 
+      - alert: DuelineMissedRuns
+        expr: dueline:findings{code="missed_runs"} > 0
+        labels: { severity: warning, code: missed_runs }
+        annotations:
+          summary: A schedule in {{ $labels.namespace }} has missed a run, and has not succeeded since
+          runbook_url: docs/runbook.md#missed_runs
+
+      # A violation also fires once if it is over before the next scrape.
       - alert: DuelineDeadlinesBreached
-        expr: sum by (namespace, violation_type) (dueline:counted:10m{metric="schedule_sla_violations_total"}) > 0
+        expr: |
+          max by (namespace) (
+            dueline:findings{code="deadlines_breached"} or dueline_findings{code="deadlines_breached"}
+          ) > 0
         labels: { severity: critical, code: deadlines_breached }
         annotations:
-          summary: A deadline in {{ $labels.namespace }} was breached ({{ $labels.violation_type }})
+          summary: A deadline in {{ $labels.namespace }} was breached
           runbook_url: docs/runbook.md#deadlines_breached
+
+      - alert: DuelineLongPause
+        expr: dueline:findings{code="long_pause"} > 0
+        labels: { severity: warning, code: long_pause }
+        annotations:
+          summary: A schedule in {{ $labels.namespace }} has been paused for over a day
+          runbook_url: docs/runbook.md#long_pause
+
+      - alert: DuelineDeadLetters
+        expr: dueline:findings{code="dead_letters"} > 0
+        labels: { severity: warning, code: dead_letters }
+        annotations:
+          summary: Messages were set aside in dueline.dead
+          runbook_url: docs/runbook.md#dead_letters

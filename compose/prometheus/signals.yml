@@ -2,6 +2,13 @@
 groups:
   - name: dueline-signals
     rules:
+      # The findings that make `doctor` say "Unhealthy". While no node can be asked, the last answer stands, so
+      # that an outage resolves no alert.
+      - record: dueline:findings
+        expr: |
+          max by (code, namespace) (dueline_findings{job="dueline-findings", ongoing="true", severity!="info"})
+          or (dueline:findings unless on () up{job="dueline-findings"} == 1)
+
       - record: dueline:counted
         expr: |
           label_replace(

@@ -1,6 +1,7 @@
 """Works out from a run's row when things happened to it, and the delays that the metrics measure."""
 
 from ...rules.runs.model import Run
+from ...rules.runs.pickup import began
 
 
 def ready_time(run: Run) -> float:
@@ -10,16 +11,6 @@ def ready_time(run: Run) -> float:
 
 def generated_time(run: Run) -> float:
     return run.generated_time or run.buffered_time
-
-
-def was_taken(run: Run) -> bool:
-    """Says whether any worker has reported on the run."""
-    return bool(run.current_try.start_time or run.alive_time or run.current_try.completion_time)
-
-
-def began(run: Run) -> float | None:
-    """Returns when the job began or, if no worker has said, when its start was sent."""
-    return run.current_try.start_time or run.current_try.sent_time
 
 
 def duration(run: Run, now: float) -> float:

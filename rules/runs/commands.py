@@ -133,7 +133,8 @@ def _take_past_at_times(draft: Draft, previous: Definition) -> None:
             continue
         due = DueTime(at, at, table.previous_before(at))
         if at < draft.now - _LATE_AT_SECONDS:
-            add_dropped(draft, DroppedTimes("not_buffered", due, at, 1))
+            # It has no cause, since the scheduler was not late.
+            outcomes.miss(draft, add_start(draft, due), "not_buffered", None)
         elif not room_in_buffer(draft):
             add_dropped(draft, DroppedTimes("buffer_overrun", due, at, 1))
         else:

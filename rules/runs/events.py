@@ -20,6 +20,7 @@ from .watched_jobs import run_of
 
 # A worker that goes on repeating its claim for longer gains no more time by it.
 _MAX_CLAIMING_SECONDS = 60.0
+_LATE_GRANT_SECONDS = 1.0
 
 
 def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
@@ -117,6 +118,8 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
         run.current_try.heard_time = draft.now
         # The job cannot have begun before the answer, however long ago it was asked for.
         run.current_try.grant_time = draft.now if awaited else None
+        if awaited and draft.now - time >= _LATE_GRANT_SECONDS:
+            run.current_try.claim_time = time
     return _may_go_on(run)
 
 
@@ -136,7 +139,7 @@ def _refuses_first_claim(draft: Draft, run: Run, time: float) -> bool:
 def _note_start(draft: Draft, run: Run, event: Started, time: float) -> Run:
     run = draft.edit(run)
     current = run.current_try
-    current.announced = True
+    current.announced, draft.record.completes_silently = True, False
     current.claim, current.worker = current.claim or event.claim, current.worker or event.worker
     if current.start_time is None:
         current.start_time, current.grant_time = time, None
@@ -188,6 +191,7 @@ def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None
     if not run.is_open:
         _correct(draft, run, event, time)
         return
+    draft.record.completes_silently = run.state != "running"
     _note_completion(draft, run, event, time)
     state: State = "terminated" if (event.status, run.stop) == ("cancelled", "terminate") else event.status
     outcomes.end_try(draft, run, state, time, retryable=event.retryable)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...messages.commands import CancelRun, Change
 from ...messages.definition import Definition
-from ...messages.events import Completed, Event, RunEvent
+from ...messages.events import Completed, Event, RunEvent, Started
 from ...messages.internal import Due, Expired, Published, Requested
 from ...messages.names import format_run_id
 from .effects import Input, Resend, Rewind, Wake
@@ -60,13 +60,22 @@ def _runs_of_command(key: str, command: Change, definition: Definition | None) -
     return [(key, format_run_id(key, at)) for at in definition.times.at]
 
 
-def late_completions(inputs: Iterable[Input], runs: Mapping[str, Run]) -> Iterator[tuple[Run, float]]:
-    """Yields each run that had finished before the last start was dropped behind it, with its close time."""
-    for item in inputs:
-        if isinstance(item, Requested) and isinstance(item.request, Completed):
-            run, close_time = runs.get(item.request.run_id or ""), item.request.time or 0.0
-            if run and run.blocked_until is not None and run.blocked_until > close_time:
-                yield run, close_time
+def late_completions(
+    schedule: Schedule, inputs: Sequence[Input], runs: Mapping[str, Run]
+) -> Iterator[tuple[Run, float]]:
+    """Yields each completed run whose dropped starts may have the wrong cause, and from when they may.
+
+    That is from its end, or from its beginning if its worker turns out to report nothing but completions.
+    """
+    events = [item.request for item in inputs if isinstance(item, Requested)]
+    announced = {event.run_id for event in events if isinstance(event, Started)}
+    for event in events:
+        if isinstance(event, Completed) and (run := runs.get(event.run_id or "")):
+            is_silent = run.state == "queued" and run.run_id not in announced
+            is_news = is_silent and not schedule.record.completes_silently
+            since = (event.start_time if is_news else event.time) or 0.0
+            if run.blocked_until is not None and run.blocked_until > since:
+                yield run, since
 
 
 def earlier_revisions(schedule: Schedule, named: Iterable[Run]) -> set[int]:

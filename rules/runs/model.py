@@ -49,6 +49,7 @@ class Try(Struct, gc=False):
     announced: bool = False  # a `started` has arrived
     claim: str | None = None
     grant_time: float | None = None
+    claim_time: float | None = None  # when the claim was sent; set only if its answer was late
     start_time: float | None = None
     heard_time: float | None = None
     heartbeat_time: float | None = None  # when the latest one was sent, by the worker's clock
@@ -189,6 +190,7 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     catch_up_overflows: bool = False  # it has filled the buffer, and more due times wait past the cursor
     incident: OpenIncident | None = None  # set from a failed or missed run until the recovery
     notice_sequence: int = 0  # that of the latest notice about an incident
+    completes_silently: bool = False  # its last worker reported nothing before the completion
 
     @property
     def paused(self) -> bool:

@@ -9,6 +9,7 @@ from ..backoff import doubled
 from .draft import Draft
 from .model import ClosedTry, Run, Try
 from .notices import announce_failure, announce_miss, note_success
+from .pickup import began, was_taken
 
 _INACTIVE_REASONS: dict[str, SkipReason] = {
     "paused": "paused",
@@ -18,6 +19,8 @@ _INACTIVE_REASONS: dict[str, SkipReason] = {
 }
 # A start that waited behind a run and was then withdrawn, as by a pause, was not dropped for that run.
 _BLOCKED_REASONS = ("overlap", "replaced", "buffer_expired", "buffer_overrun")
+# A start that has been on its way to a worker for this long is held up there.
+_HELD_UP_SECONDS = 0.5
 _MAX_EARLIER_TRIES = 10
 _MAX_EARLIER_ERROR_CHARACTERS = 1_000
 
@@ -72,12 +75,12 @@ def skip_overlapping(draft: Draft, run: Run, holder: Run) -> None:
 
 def skip_replaced(draft: Draft, run: Run) -> None:
     if holder := draft.holder:
-        skip(draft, _behind(draft, run, holder), "replaced", "previous_run")
+        skip(draft, _behind(draft, run, holder), "replaced", _fault_of(draft, holder, run))
     else:
         skip(draft, run, "replaced", "previous_run" if run.was_deferred else "scheduler_delay")
 
 
-def miss(draft: Draft, run: Run, reason: MissReason, cause: Cause) -> None:
+def miss(draft: Draft, run: Run, reason: MissReason, cause: Cause | None) -> None:
     run = close(draft, run, "missed", draft.now, reason, cause)
     announce_miss(draft, run)
     if reason == "buffer_overrun":
@@ -127,12 +130,19 @@ def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
 
 
 def blame_late_callback(draft: Draft, run: Run, close_time: float) -> None:
-    """Blames the late completion for the starts that were dropped behind a run after it had finished."""
+    """Corrects the causes of the starts that were dropped behind a run, now that its times are known.
+
+    Those after its end are the late completion's fault. Those while a silent worker had it are the job's.
+    """
     for row in draft.prefetched.blocked.get(run.run_id, ()):
         dropped_at = row.current_try.expires_at if row.reason == "buffer_expired" else row.close_time
         was_blocked = row.attempt < 1 and row.reason in _BLOCKED_REASONS
-        if was_blocked and dropped_at is not None and dropped_at > close_time:
+        if not was_blocked or dropped_at is None:
+            continue
+        if dropped_at > close_time:
             draft.edit(row).cause = "late_callback"
+        elif row.cause == "no_worker" and dropped_at > (began(run) or dropped_at):
+            draft.edit(row).cause = "previous_run"
 
 
 def fault_of_unsent(run: Run) -> Cause:
@@ -164,9 +174,37 @@ def _fault_of(draft: Draft, holder: Run, run: Run) -> Cause:
             return fault_of_unsent(holder)
         if holder.buffered_time == run.buffered_time and not (holder.manual or run.manual):
             return "scheduler_delay"  # they met only because one catch-up brought both
+    current, dispatched = holder.current_try, holder.first_dispatch_time or holder.dispatch_time or 0.0
+    was_due_in_outage = run.actual_time < draft.context.listening_since
+    if (
+        was_due_in_outage
+        and current.number == 1
+        and max(dispatched, current.grant_time or 0.0) > run.actual_time
+    ):
+        return "scheduler_delay"  # the outage kept the holder from beginning
     if holder.state == "queued" and draft.definition_of(holder).claims:
         return "no_worker"
-    return "previous_run"
+    if draft.now - dispatched >= _HELD_UP_SECONDS:
+        if holder.state == "dispatching" and current.number == 1:
+            return "scheduler_delay"
+        if (holder.state == "queued" or not was_taken(holder)) and not draft.record.completes_silently:
+            return "no_worker"
+    return _fault_of_late_holder(draft, holder, run) or "previous_run"
+
+
+def _fault_of_late_holder(draft: Draft, holder: Run, run: Run) -> Cause | None:
+    """Returns what made the holder begin late, if it has not yet run for as long as the interval."""
+    current = holder.current_try
+    if holder.manual or run.manual or current.number > 1 or current.start_time is None:
+        return None
+    if draft.now - current.start_time >= run.nominal_time - (run.previous_nominal_time or 0):
+        return None
+    waits: dict[Cause, float] = {
+        "scheduler_delay": holder.buffered_time - holder.actual_time,
+        "no_worker": (current.claim_time or current.start_time) - (current.sent_time or current.start_time),
+    }
+    cause = max(waits, key=waits.__getitem__)
+    return cause if waits[cause] > max(_HELD_UP_SECONDS, draft.now - current.start_time) else None
 
 
 def end_try(draft: Draft, run: Run, state: State, close_time: float, *, retryable: bool = True) -> None:

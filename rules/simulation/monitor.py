@@ -10,6 +10,7 @@ from ..runs.model import Run
 from ..sla.deadline_ranges import take_in_revisions
 from ..sla.judging import judge
 from ..sla.model import DeadlineRecord, Evidence, StoredViolation
+from ..sla.risks import sample_duration
 
 
 class SimulatedMonitor:
@@ -18,6 +19,7 @@ class SimulatedMonitor:
         self._definition = definition
         self._definitions: dict[int, Definition] = {}
         self._runs: dict[int, list[Run]] = {}
+        self._by_id: dict[str, Run] = {}
         self._violations: dict[int, dict[ViolationType, StoredViolation]] = {}
         self._dirty_times: set[int] = set()
         self.wake_time = math.inf
@@ -29,7 +31,8 @@ class SimulatedMonitor:
         if self._definition.sla is None:
             return
         for run in transition.runs.values():
-            self._runs[run.nominal_time] = [run]
+            self._runs[run.nominal_time], self._by_id[run.run_id] = [run], run
+            self._record = sample_duration(self._record, run)
         # Other dirty marks lead only to warnings of risk, which a simulation does not report.
         self._dirty_times.update(time for time in transition.dirty_times if time and time in self._violations)
         if transition.revisions:
@@ -40,7 +43,7 @@ class SimulatedMonitor:
 
     def judge(self, now: float) -> None:
         violations = [each for time in sorted(self._dirty_times) for each in self._violations[time].values()]
-        evidence = Evidence(self._definitions, self._runs, violations=violations)
+        evidence = Evidence(self._definitions, self._runs, violations=violations, blockers=self._by_id)
         judgement = judge(self._record, evidence, now, now)
         self._dirty_times.clear()
         self._record = judgement.record

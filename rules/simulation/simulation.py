@@ -207,7 +207,7 @@ class _Simulation:
         """Makes one transition, and returns what the broker and the workers answer at once."""
         blocked = {
             run.run_id: [self._runs[run_id] for run_id in self._dropped_behind.pop(run.run_id, ())]
-            for run, _ in late_completions(inputs, self._runs)
+            for run, _ in late_completions(self._schedule, inputs, self._runs)
         }
         context = TransitionContext(now, self._scenario.up_since(now), now)
         result = transition(self._schedule, inputs, Prefetched(self._runs, blocked), context)

@@ -26,6 +26,7 @@ CAUSE_EXPLANATIONS: dict[Cause, str] = {
     "job_slow": "it had started, but was too slow",
     "job_failed": "it failed",
 }
+PUT_LATE_EXPLANATION = "its `at` was put too late for that"
 
 
 def violation_id(key: str, nominal_time: int, step: str, violation_type: str) -> str:
@@ -51,6 +52,7 @@ def violation_of(key: str, stored: StoredViolation) -> Violation:
         count=stored.count,
         last_nominal_time=optional_datetime(stored.last_nominal_time),
         happened_time=optional_datetime(stored.happened_time),
+        put_late=stored.put_late,
     )
 
 

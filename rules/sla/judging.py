@@ -12,9 +12,10 @@ from ...messages.definition import Definition
 from ..runs.model import Run
 from ..times import Timetable, timetable
 from . import alarms, incidents, risks
+from .causes import blame
 from .deadline_ranges import fallen_spans, last_fallen, last_unexcused, next_limit
 from .deadlines import Check, checks_of
-from .evidence import automatic_run, blame, could_have_met, existed_by, happened_time, is_excused
+from .evidence import automatic_run, could_have_met, existed_by, happened_time, is_excused
 from .model import (
     DeadlineRange,
     DeadlineRecord,
@@ -134,7 +135,7 @@ class _Verdicts:
     ) -> None:
         self._out = out
         self._range = deadline_range
-        self._definition = definition
+        self._evidence = evidence
         self._table = timetable(definition.times)
         self._check = check
         self._runs = evidence.runs
@@ -190,7 +191,9 @@ class _Verdicts:
         expected_time, limit = check.time_for(nominal_time)
         if run is not None and run.actual_time <= limit and not existed_by(run, limit):
             run = None  # after an outage, the verdict does not depend on whether the catch-up came first
-        cause, why = blame(self._range, self._definition, run, check.step, limit)
+        cause, why, put_late = blame(self._out.record, self._range, self._evidence, run, check.step, limit)
+        if (last or nominal_time) > (self._out.record.last_violation or (0, ""))[0]:
+            self._out.record = replace(self._out.record, last_violation=(last or nominal_time, cause))
         violation = StoredViolation(
             nominal_time=nominal_time,
             step=check.step,
@@ -205,6 +208,7 @@ class _Verdicts:
             happened_time=happened,
             count=count,
             last_nominal_time=last,
+            put_late=put_late,
         )
         self._out.new_violations.append(violation)
         is_deleted = self._range.deleted_time is not None

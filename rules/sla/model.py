@@ -58,6 +58,8 @@ class DeadlineRecord(Struct, frozen=True, array_like=True):
     incident: OpenIncident | None = None  # set while anything is unmet
     unmet: tuple[Unmet, ...] = ()
     notice_sequence: int = 0  # that of the latest notice
+    # The latest violation's nominal time and cause, which the starts in a backlog behind it inherit.
+    last_violation: tuple[int, str] | None = None
 
 
 class StoredViolation(Struct, frozen=True, array_like=True):
@@ -77,6 +79,7 @@ class StoredViolation(Struct, frozen=True, array_like=True):
     retracted_time: float | None = None
     count: int = 1
     last_nominal_time: int | None = None
+    put_late: bool = False
 
     @property
     def margin_seconds(self) -> float | None:
@@ -114,6 +117,9 @@ class Evidence(Struct, frozen=True):
     complete_until: int | None = None
     dirty_times: list[int] = []  # those whose runs have changed since the last judgement
     violations: list[StoredViolation] = []  # those of the dirty times
+    blockers: dict[str, Run] = {}  # by id, the runs that any of `runs` waited for
+    # The monitor gave up waiting for workers' events, so the runs may have got further than they show.
+    lacks_events: bool = False
 
     @property
     def newest_definition(self) -> Definition | None:

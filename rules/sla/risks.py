@@ -1,6 +1,5 @@
 """Warns ahead of a deadline if the run has failed or been dropped, or has too little time left."""
 
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -10,12 +9,12 @@ from ...messages.states import Cause
 from ..runs.model import Run
 from ..times import timetable
 from . import alarms, incidents
+from .causes import blame, usual_duration
 from .deadline_ranges import judged_until, next_time
 from .deadlines import Check, checks_of
-from .evidence import automatic_run, blame, happened_time, is_excused, is_withdrawn
+from .evidence import automatic_run, happened_time, is_excused, is_withdrawn
 from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan, Unmet
 
-_MIN_SAMPLES = 3
 _MAX_SAMPLES = 10
 # A run gets this long to be started before it is judged by the clock.
 _GRACE_SECONDS = 1.0
@@ -46,13 +45,13 @@ def warn_if_over(out: Judgement, run: Run, evidence: Evidence, now: float) -> No
         if ahead := _checks_ahead(deadline_range, definition, nominal_time, runs, now):
             check = min(ahead, key=lambda check: check.time_for(nominal_time).limit)
             limit = check.time_for(nominal_time).limit
-            cause, why = blame(deadline_range, definition, run, check.step, limit)
+            cause, why, _ = blame(out.record, deadline_range, evidence, run, check.step, limit)
             _warn(out, deadline_range, nominal_time, check, run, cause, why, now)
 
 
 def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: float) -> None:
     """Warns if a try failed too late for the next, which can happen after `look_ahead` found it on course."""
-    usual_seconds = _usual_seconds(out.record)
+    usual_seconds = usual_duration(out.record)
     if usual_seconds is None or not (run.is_open and run.earlier_tries):
         return
     runs = evidence.runs[run.nominal_time]
@@ -101,7 +100,7 @@ def look_ahead(
 ) -> DeadlineRange:
     """Warns of runs that are behind. Each is looked at once, when one of the usual length must begin."""
     definition = evidence.definitions[deadline_range.definition_revision]
-    check, usual_seconds = _end_check(definition), _usual_seconds(out.record)
+    check, usual_seconds = _end_check(definition), usual_duration(out.record)
     if check is None or usual_seconds is None or evidence.complete_until is not None:
         return deadline_range
     withdrawal, deleted_time = deadline_range.withdrawal, deadline_range.deleted_time
@@ -116,7 +115,7 @@ def look_ahead(
         beginnings = (_try_began(each, out.record.reports_starts) for each in runs if each.is_open)
         began = min((time for time in beginnings if time is not None), default=None)
         if began is None or began + usual_seconds > limit:
-            cause, why = blame(deadline_range, definition, run, "", now)
+            cause, why, _ = blame(out.record, deadline_range, evidence, run, "", now)
             why = f"it is not running ({why})" if began is None else "it started too late for that"
             why = f"recent runs took about {usual_seconds:,.0f} s, and {why}"
             _warn(out, deadline_range, nominal_time, check, run, cause, why, now)
@@ -142,15 +141,11 @@ def _end_check(definition: Definition) -> Check | None:
     return next((check for check in ends if not check.step), None)
 
 
-def _usual_seconds(record: DeadlineRecord) -> float | None:
-    return statistics.median(record.recent_seconds) if len(record.recent_seconds) >= _MIN_SAMPLES else None
-
-
 def _looks(
     record: DeadlineRecord, deadline_range: DeadlineRange, definition: Definition
 ) -> Iterator[tuple[int, float]]:
     """Yields the nominal times to come, each with when to look at it."""
-    usual_seconds = _usual_seconds(record)
+    usual_seconds = usual_duration(record)
     if usual_seconds is None or (check := _end_check(definition)) is None:
         return
     table = timetable(definition.times)

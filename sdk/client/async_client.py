@@ -305,6 +305,7 @@ class AsyncClient:
         labels: Mapping[str, str] | None = None,
         since: TimeLike | None = None,
     ) -> Diagnosis:
-        """Looks for what is wrong, and ranks what it finds. The namespace "*" covers all."""
+        """Finds what is wrong now, and what has been mended from `since` on. The namespace "*" covers all."""
         filters = {"namespace": namespace, "schedule": schedule, "labels": labels, "since": since}
-        return read_result(await self._sender.send({"type": "doctor", **filters}), Diagnosis)
+        result = await self._sender.send({"type": "doctor", "all_codes": True, **filters})
+        return read_result(result, Diagnosis)

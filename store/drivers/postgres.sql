@@ -41,3 +41,10 @@ FROM pg_stat_activity WHERE pid = {} AND application_name = current_setting('app
 -- name: end_backends
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE pid = ANY ({}) AND application_name = current_setting('application_name') AND datname = current_database()
+
+-- name: remove_troubles
+-- It waits for no row, or it could deadlock with an invoker that is writing the same rows in another order.
+DELETE FROM troubles {using} WHERE kind = {} AND key = {} AND EXISTS (
+    SELECT 1 FROM troubles AS its WHERE its.kind = troubles.kind AND its.key = troubles.key AND its.time = {}
+    FOR UPDATE SKIP LOCKED
+)

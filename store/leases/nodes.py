@@ -1,6 +1,6 @@
 """Records nodes and their shards. A lease lets a shard be taken; only a fence keeps a stale owner out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ...messages.features import LEVEL
 from ...rules.cluster.backlog import ShardMetadata
@@ -50,6 +50,11 @@ class Leases:
     def shards(self) -> list[ShardRow]:
         return [ShardRow(*row) for row in self._database.rows("shards")]
 
+    def unowned_since(self, shards: Iterable[int]) -> dict[int, float | None]:
+        """Returns when the lease on each of these shards ran out, or None for one that was given up."""
+        expired: dict[int, float] = dict(self._database.rows("lease_ends"))
+        return {shard: expired.get(shard) for shard in shards}
+
     def metadata(self) -> dict[int, ShardMetadata]:
         return {shard: unpack_metadata(record) for shard, record in self._database.rows("metadata")}
 
@@ -61,7 +66,7 @@ class Leases:
         with self._database.writing():
             if not self._database.rows("lock_shard", (row.shard, row.range_id)):
                 return None
-            self._database.rows("take_shard", (node, fence.range_id, fence.shard))
+            self._database.rows("take_shard", (node, fence.range_id, fence.range_id, fence.shard))
         return fence
 
     def release(self, fence: Fence) -> None:

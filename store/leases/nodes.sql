@@ -1,11 +1,15 @@
 -- name: shards
 SELECT shard, owner, range_id FROM shards ORDER BY shard
 
+-- name: lease_ends
+SELECT shard, expires FROM shards JOIN nodes ON nodes.name = shards.owner
+
 -- name: lock_shard
 SELECT 1 FROM shards WHERE shard = {} AND range_id = {}
 
 -- name: take_shard
-UPDATE shards SET owner = {}, range_id = {} WHERE shard = {}
+UPDATE shards SET owner = {}, range_id = {}, noted_range_id = CASE WHEN noted_range_id = range_id THEN {} ELSE 0 END
+WHERE shard = {}
 
 -- name: release_shard
 UPDATE shards SET owner = NULL WHERE shard = {} AND range_id = {}

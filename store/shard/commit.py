@@ -37,6 +37,7 @@ def _remove(database: Database, changes: Changes) -> None:
         ("remove_later_runs", changes.resets),
         ("remove_later_violations", changes.resets),
         ("remove_later_tallies", changes.resets),
+        ("remove_later_troubles", changes.resets),
         ("remove_all_revisions", [(key,) for key in changes.keys_losing_revisions]),
         ("remove_labels", [(key,) for key in changes.keys_losing_labels]),
         ("remove_revisions", changes.removed_revisions),
@@ -46,6 +47,7 @@ def _remove(database: Database, changes: Changes) -> None:
         ("remove_replies", changes.removed_replies),
         ("remove_dirty_marks", changes.removed_dirty_marks),
         ("remove_notices", changes.removed_notices),
+        ("remove_troubles", changes.removed_troubles),
     ):
         if keys:
             database.remove_rows(name, keys)
@@ -69,5 +71,6 @@ def _write(database: Database, changes: Changes) -> None:
     write("put_deadline_records", changes.deadlines)
     write("put_violations", changes.violations)
     write("add_tallies", changes.tallies)
+    write("put_troubles", changes.troubles, by_key=True)
     write("add_notices", changes.notices)
     write("put_metadata", changes.metadata)

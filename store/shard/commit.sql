@@ -12,6 +12,10 @@ DELETE FROM violations {using} WHERE shard = {} AND key = {} AND nominal_time > 
 -- name: remove_later_tallies
 DELETE FROM compliance {using} WHERE shard = {} AND key = {} AND first_time > {}
 
+-- name: remove_later_troubles
+DELETE FROM troubles {using}
+WHERE kind IN ('failed', 'missed', 'breached') AND shard = {} AND key = {} AND nominal_time > {}
+
 -- name: remove_all_revisions
 DELETE FROM eras {using} WHERE key = {}
 
@@ -38,6 +42,9 @@ DELETE FROM touches {using} WHERE shard = {} AND id = {}
 
 -- name: remove_notices
 DELETE FROM outbox {using} WHERE shard = {} AND sender = {} AND time = {} AND notice_id = {}
+
+-- name: remove_troubles
+DELETE FROM troubles {using} WHERE kind = {} AND key = {} AND time = {}
 
 -- name: put_schedules
 INSERT INTO schedules ({columns}) VALUES {rows}
@@ -92,6 +99,15 @@ ON CONFLICT (day, key, step, violation_type, outcome) DO UPDATE SET
     margin = CASE WHEN excluded.margin < compliance.margin THEN excluded.margin ELSE compliance.margin END,
     margin_time = CASE WHEN excluded.margin < compliance.margin
         THEN excluded.margin_time ELSE compliance.margin_time END
+
+-- name: put_troubles
+INSERT INTO troubles ({columns}) VALUES {rows}
+ON CONFLICT (kind, key) DO UPDATE SET
+    since = CASE WHEN excluded.success_time >= troubles.since OR excluded.since < troubles.since
+        THEN excluded.since ELSE troubles.since END,
+    success_time = excluded.success_time, time = excluded.time, nominal_time = excluded.nominal_time,
+    run_id = excluded.run_id, outcome = excluded.outcome, cause = excluded.cause
+WHERE excluded.time >= troubles.time AND (excluded.kind <> 'breached' OR excluded.nominal_time >= troubles.nominal_time)
 
 -- name: add_notices
 INSERT INTO outbox ({columns}) VALUES {rows} ON CONFLICT DO NOTHING

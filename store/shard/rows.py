@@ -111,6 +111,19 @@ class TallyRow(TableRow):
     margin_time: int
 
 
+class TroubleRow(TableRow):
+    kind: str
+    key: str
+    shard: int
+    success_time: float  # the schedule's last; a row that began before it begins anew
+    since: float
+    time: float
+    nominal_time: int
+    run_id: str | None
+    outcome: str
+    cause: str | None
+
+
 class NoticeRow(TableRow):
     shard: int
     sender: str
@@ -146,6 +159,12 @@ class ReplyKey(NamedTuple):
     time: float  # so that a later reply to the same request stays
 
 
+class TroubleKey(NamedTuple):
+    kind: str
+    key: str
+    time: float  # so that one that has happened again stays
+
+
 class NoticeKey(NamedTuple):
     shard: int
     sender: str
@@ -174,6 +193,7 @@ class Changes(Struct):
     removed_replies: list[ReplyKey] = []
     removed_dirty_marks: list[tuple[int, int]] = []  # shard, id
     removed_notices: list[NoticeKey] = []
+    removed_troubles: list[TroubleKey] = []
     schedules: list[ScheduleRow] = []
     schedule_advances: list[ScheduleAdvance] = []
     schedule_records: list[ScheduleRecordChange] = []
@@ -185,5 +205,6 @@ class Changes(Struct):
     deadlines: list[DeadlineRow] = []
     violations: list[ViolationRow] = []
     tallies: list[TallyRow] = []
+    troubles: list[TroubleRow] = []
     notices: list[NoticeRow] = []
     metadata: list[MetadataRow] = []

@@ -11,6 +11,7 @@ from ...rules.cluster.backlog import ShardMetadata
 from ...rules.runs.effects import Transition
 from ...rules.runs.model import ScheduleRecord
 from ...rules.sla.model import Judgement, merged
+from ...rules.troubles import KIND_OF_STATE, Trouble, trouble_of_run, trouble_of_violation
 from ..records import pack, pack_run
 from . import rows
 from .deadlines import DirtyMark
@@ -44,7 +45,10 @@ class ShardWrite:
         key = record.key
         if record != transition.earlier_record:
             self._add_record(record, transition.earlier_record)
+        troubles = []
         for run in transition.runs.values():
+            if run.state in KIND_OF_STATE:
+                troubles.append(trouble_of_run(record, run))
             times = run.wake_time, run.current_try.sent_time, run.close_time
             is_active, packed = int(run.is_active), pack_run(run)
             changes.runs.append(
@@ -52,6 +56,10 @@ class ShardWrite:
             )
         if transition.revisions:
             self._add_revisions(transition)
+            if record.paused and not transition.earlier_record.paused:
+                troubles.append(Trouble("paused", self._now, self._now))
+        if troubles:
+            self.add_troubles(key, troubles, record.last_result_time)
         for request_id, reply in transition.remembered.items():
             changes.replies.append(rows.ReplyRow(key, request_id, shard, self._now, pack(reply)))
         for nominal_time in transition.dirty_times:
@@ -75,7 +83,23 @@ class ShardWrite:
             times = tally.first_nominal_time, tally.last_nominal_time
             margin = tally.margin_seconds, tally.margin_nominal_time or tally.first_nominal_time
             changes.tallies.append(rows.TallyRow(*group, shard, tally.amount, *times, *margin))
+        if judgement.new_violations or judgement.changed_violations:
+            late = [each for each in judgement.changed_violations if each.retracted_time is None]
+            self.add_troubles(key, map(trouble_of_violation, (*judgement.new_violations, *late)))
         self.add_notices("monitor", judgement.notices)
+
+    def add_troubles(self, key: str, troubles: Iterable[Trouble], success_time: float = 0.0) -> None:
+        """Notes the latest trouble of each kind, as having begun with the first."""
+        by_kind: dict[str, Trouble] = {}
+        for trouble in sorted(troubles, key=lambda each: (each.time, each.nominal_time)):
+            if trouble.time > success_time or trouble.kind == "paused":
+                by_kind[trouble.kind] = trouble._replace(since=by_kind.get(trouble.kind, trouble).since)
+        self.changes.troubles += [
+            rows.TroubleRow(kind, key, self._shard, success_time, *each[1:]) for kind, each in by_kind.items()
+        ]
+
+    def remove_trouble(self, key: str, trouble: Trouble) -> None:
+        self.changes.removed_troubles.append(rows.TroubleKey(trouble.kind, key, trouble.time))
 
     def add_notices(self, sender: Sender, notices: Iterable[Notice]) -> None:
         self.changes.notices += [self._notice_row(sender, self._now, notice) for notice in notices]

@@ -10,6 +10,7 @@ import pytest
 
 from tests.cli.helpers import dead_broker, rows_of
 from tests.support.command_line import dueline
+from tests.support.plain_client import PlainClient
 from tests.support.waiting import until
 
 STEERING = "[red]\x1b[2J"
@@ -62,6 +63,8 @@ def test_describe_shows_what_is_open_and_keeps_text_as_text(client, three):
 
 def test_trigger_runs_and_cancel(client, three):
     holder = dueline("trigger", "b").stdout.strip()
+    with PlainClient(os.environ["DUELINE_BROKER"]) as worker:
+        assert worker.claim({"run_id": holder, "try_number": 1}, "mine")
     waiting = as_json("trigger", "b")["run_id"]
     skipped = as_json("trigger", "b", "--overlap", "skip")["run_id"]
     assert dueline("cancel", waiting).exit_code == 0

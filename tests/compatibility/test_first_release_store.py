@@ -15,6 +15,7 @@ from dueline.broker.transport import Outgoing
 from dueline.messages.states import STATES
 from tests.rules.sla.helpers import END, standing_violations
 from tests.support.world import World
+from tests.support.world_clock import at
 
 FOLDER = Path(__file__).with_name("first_release")
 RECORDED = json.loads((FOLDER / "recorded.json").read_text())
@@ -89,3 +90,13 @@ def test_its_schedules_go_on_firing_and_its_deadlines_are_still_judged(world):
     world.advance_to(715)
     assert earlier == [(120, END, "job_slow")]
     assert standing_violations(world, "report") == [*earlier, (660, END, "job_slow")]
+
+
+def test_doctor_finds_the_failure_that_it_left_and_the_janitor_notes_it(world):
+    (failed,) = world.runs("unannounced")
+    diagnosis = world.command("doctor", failed.schedule, since=at(world.now))
+    assert [each.schedules[0].run_id for each in diagnosis.findings if each.code == "failing_runs"] == [
+        failed.run_id
+    ]
+    world.advance(61)
+    assert failed.run_id in [each.trouble.run_id for each in world.store.troubles.notes_after(None, 100)]

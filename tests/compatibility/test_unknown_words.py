@@ -126,7 +126,7 @@ def test_a_result_that_lacks_a_field_is_still_refused():
         ("runs", ["new state: new reason", "cause: new cause"]),
         ("describe job", ["new state: new reason"]),
         ("why job", ["new phase", "new_violation_type", "new_status"]),
-        ("doctor", ["NEW_SEVERITY new_code (new_fault)"]),
+        ("doctor", ["NEW_SEVERITY New code (new_fault)"]),
         ("sla report", ["new_violation_type", "new causes (1)"]),
         ("sla violations", ["new_violation_type", "new cause"]),
     ],

@@ -36,7 +36,9 @@ def scraping(targets, directory):
     config = read_yaml("prometheus/prometheus.yml")
     config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config["rule_files"] = [str(COMPOSE / "prometheus" / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"][0]["targets"] = targets
+    metrics, findings = config["scrape_configs"]
+    metrics["static_configs"][0]["targets"] = findings["static_configs"][0]["targets"] = targets
+    findings["scrape_interval"] = findings["scrape_timeout"] = "5s"
     (directory / "prometheus.yml").write_text(yaml.safe_dump(config))
     log_path = directory / "prometheus.log"
     command = [program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]

@@ -20,7 +20,10 @@ from tests.compose.configuration import (
 )
 from tests.support.monitoring_tools import program
 
-CODES = {*get_args(FindingCode), "node_down", "node_not_ready", "actor_restarts"}
+# Prometheus asks about all schedules, so it always selects some.
+CODES = {*get_args(FindingCode), "node_down", "node_not_ready", "actor_restarts", "findings_unavailable"} - {
+    "nothing_selected"
+}
 
 
 def secrets_of(folder):
@@ -55,7 +58,8 @@ def test_the_services_agree_on_hosts_and_passwords(services):
     store = "postgresql://{POSTGRES_USER}:{POSTGRES_PASSWORD}@postgres/{POSTGRES_USER}"
     for name in ("node-1", "node-2", "apply", "worker"):
         assert services[name]["environment"]["DUELINE_BROKER"] == broker.format(**rabbitmq)
-    [job] = read_yaml("prometheus/prometheus.yml")["scrape_configs"]
+    job, findings_job = read_yaml("prometheus/prometheus.yml")["scrape_configs"]
+    assert findings_job["static_configs"] == job["static_configs"]
     targets = dict(target.split(":") for target in job["static_configs"][0]["targets"])
     assert set(targets) == {name for name, service in services.items() if service.get("command") == ["serve"]}
     for name, port in targets.items():

@@ -53,9 +53,10 @@ def stack(rabbitmq, postgres, folder, services, tmp_path_factory):
             node.await_ready()
         applying, _ = service("apply"), service("worker")
         targets = [node.http.removeprefix("http://") for node in nodes]
-        prometheus = held.enter_context(scraping(targets, directory))
         client = held.enter_context(PlainClient(url))
         cause_trouble(client)
+        # Only now, since a node reuses its findings for a while.
+        prometheus = held.enter_context(scraping(targets, directory))
         assert finish(applying)[0] == 0, (directory / "apply.log").read_text()
         yield Stack(prometheus, nodes, client)
 
@@ -89,13 +90,21 @@ def test_real_trouble_fires_its_alert(stack):
     await_data(stack, [f'ALERTS{{alertstate="firing", {each}}}' for each in labels])
 
 
+def test_skips_behind_a_start_that_no_worker_takes_alert_on_the_workers_and_not_on_the_job(stack):
+    alerts = 'ALERTS{namespace="deadlines_breached"}'
+    await_data(stack, ['ALERTS{namespace="deadlines_breached", code="no_consumers"}'])
+    assert "job_outlasts_interval" not in [each["code"] for each in stack.prometheus.series(alerts)]
+
+
 def test_every_selector_of_every_alert_matches_something(stack):
     selector = r"\b(?:dueline[_:][\w:]+|up\b)(?:\{.*?\})?"
-    await_data(stack, {found for each in EXPRESSIONS.values() for found in re.findall(selector, each)})
+    selectors = {found for each in EXPRESSIONS.values() for found in re.findall(selector, each)}
+    # Some findings take too long to cause. test_files.py checks the codes.
+    await_data(stack, {re.sub(r'code="\w+"', 'code!=""', each) for each in selectors})
 
 
-def test_the_alerts_that_take_long_to_cause_return_data_once_their_limits_are_lifted(stack):
-    slow = [expression for code, expression in EXPRESSIONS.items() if code not in NAMESPACES]
+def test_the_alerts_of_the_nodes_return_data_once_their_limits_are_lifted(stack):
+    slow = [each for each in EXPRESSIONS.values() if "dueline:findings" not in each]
     await_data(stack, [re.sub(r"[<>] \d+", "> -Inf", expression) for expression in slow])
 
 

@@ -9,6 +9,7 @@ from dueline.actors.metrics import Metrics
 from dueline.broker import topology
 from dueline.messages.names import shard_of
 from dueline.rules.runs.model import Revision, Run
+from dueline.rules.troubles import KIND_OF_STATE
 from dueline.store.records import unpack_deadline_record, unpack_run, unpack_schedule, unpack_violation
 from tests.simulator import incidents
 from tests.simulator.oracle import Oracle
@@ -60,6 +61,7 @@ def audit(simulation: "Simulation") -> None:
     _check_schedules(simulation)
     _check_alarms(simulation)
     _check_incidents(simulation)
+    _check_troubles(simulation)
     _check_metrics(simulation)
 
 
@@ -149,6 +151,17 @@ def _check_incidents(simulation: "Simulation") -> None:
 
 def _notices(simulation: "Simulation") -> list[dict]:
     return [json.loads(message.body) for message in simulation.stage.broker.queues[topology.NOTICES].history]
+
+
+def _check_troubles(simulation: "Simulation") -> None:
+    """Checks that each failure or miss that no success has followed is noted, so that `doctor` finds it."""
+    for plan in simulation.producers.plans:
+        deletions = [each.time for each, *_ in _revisions(simulation, plan) if each.status == "deleted"]
+        history, runs = simulation.store.troubles.history(plan.key, 0), _runs(simulation, plan)
+        mended = max([0, *deletions, *(run.close_time for run in runs if run.state in ("succeeded", "sent"))])
+        unmended = {KIND_OF_STATE.get(run.state) for run in runs if run.close_time > mended} - {None}
+        if history.record.status != "deleted" and unmended - {each.kind for each in history.noted}:
+            raise BrokenPromise("standing trouble is noted", f"{plan.name}: {unmended}, {history.noted}")
 
 
 def _check_metrics(simulation: "Simulation") -> None:

@@ -1,6 +1,6 @@
 """Holds what `doctor` knows about one schedule, and the symptoms that it can find there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,20 +11,25 @@ from ....messages.definition import Definition
 from ....messages.diagnoses import Fault, FindingCode, Severity
 from ....messages.states import Cause
 from ....rules.runs.model import Revision, Run, ScheduleRecord
+from ....rules.runs.pickup import was_taken
 from ....rules.sla.model import StoredViolation
-from ..run_times import duration, was_taken
+from ....rules.troubles import Trouble
+from ..run_times import duration
 
 # A start that waits this long in any one place is late.
 LATE_SECONDS = 5.0
 SKIPS_IN_A_ROW = 5
-# Trouble is over once this many due times have followed without it.
-RECOVERY_RUNS = 10
 
 
 class WorkQueue(NamedTuple):
     name: str  # as the broker knows it
     depth: QueueDepth | None  # None when there is no such queue
     has_running_runs: bool  # of any schedule
+
+
+class Period(NamedTuple):
+    since: float | None
+    until: float | None = None  # None while it goes on
 
 
 class Case(Struct, frozen=True, kw_only=True, dict=True):
@@ -38,12 +43,15 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     runs: list[Run]
     # Those runs, its open ones, and those that blocked any of them.
     known: dict[str, Run]
-    revisions: list[Revision] = []  # the newest few, oldest first; read only if a start was generated late
-    violations: list[StoredViolation] = []
+    revisions: list[Revision] = []  # the newest few, oldest first
+    violations: list[StoredViolation] = []  # newest first
+    standing: list[Trouble] = []
     shard: int = 0
     shard_is_owned: bool = True
     # By the id of a run that was sent and is not known to have been taken. Absent if it was not looked at.
     queues: dict[str, WorkQueue] = {}
+    # The definition's queue, if a run that has ended may have left its start there.
+    own_queue: WorkQueue | None = None
     invoker_backlog: int = 0
     callback_backlog: int = 0
 
@@ -84,26 +92,82 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     def blocker_of(self, run: Run) -> Run | None:
         return self.known.get(run.blocked_by or "")
 
-    def severity_of_past(self, troubled: Sequence[Run]) -> Severity:
-        """Rates trouble that lost no due time for good, or that the policy allows: "info" once it is over."""
-        last = max(run.nominal_time for run in troubled)
-        followers = sum(run.nominal_time > last and not run.manual for run in self.runs)
-        return "info" if followers >= RECOVERY_RUNS else "warning"
+    def review(
+        self,
+        troubled: Sequence[Run],
+        end_of: Callable[[Run], float | None],
+        is_clean: Callable[[Run], bool] | None = None,
+        occasions: int = 2,
+        *,
+        by_blocker: bool = False,
+    ) -> tuple[list[Run], Period]:
+        """Returns the troubled runs that are worth telling of, and their period.
+
+        Trouble goes on if it has come on that many separate occasions, and no clean run has followed. So an
+        outage is over when the nodes are back. Without `is_clean`, it is always over. With `by_blocker`,
+        each run that held others up is an occasion.
+        """
+
+        def end(run: Run) -> float:
+            return end_of(run) or self.now
+
+        if is_clean and self.record.status == "active":
+            ids = {run.run_id for run in troubled}
+            clean = (
+                r.nominal_time for r in self.runs if r.run_id not in ids and not r.manual and is_clean(r)
+            )
+            last_clean = max(clean, default=0)
+            streak = [run for run in troubled if run.nominal_time > last_clean]
+            seen, ended = 0, 0.0
+            for run in streak:
+                seen, ended = seen + (run.actual_time >= ended), max(ended, end(run))
+            if (len({run.blocked_by for run in streak}) if by_blocker else seen) >= occasions:
+                return streak, Period(min(run.actual_time for run in streak))
+        past = [run for run in troubled if end(run) >= self.since]
+        return past, Period(
+            min((run.actual_time for run in past), default=None), max(map(end, past), default=None)
+        )
+
+    def was_put_late(self, run: Run) -> bool:
+        """Says whether the run is of an `at` that had passed when it was put."""
+        is_at = run.nominal_time in self.definition.times.at and run.nominal_time < run.buffered_time
+        return is_at and any(revision.time == run.buffered_time for revision in self.revisions)
+
+    def root_cause(self, cause: Cause | None, run: Run | None) -> Cause | None:
+        """Corrects a recorded cause by what is known now. It is None for an `at` that was put late."""
+        if run is None:
+            return cause
+        if cause in ("scheduler_delay", "job_slow") and self.was_put_late(run):
+            return None
+        blocker = self.blocker_of(run)
+        if cause == "previous_run" and blocker is not None and not was_taken(blocker):
+            queue = self.queues.get(blocker.run_id)
+            if not blocker.is_open or (queue and queue.depth and queue.depth.ready):
+                return "no_worker"
+        return cause
 
 
 class Symptom(NamedTuple):
     """One thing that is wrong with one schedule.
 
     `weight` orders schedules with the same symptom. `fault` is set where it is not the code's usual one.
+    `severity` counts only while it goes on.
     """
 
     code: FindingCode
     severity: Severity
     detail: str
+    period: Period
     run: Run | None = None
     weight: float = 0.0
     evidence: str | None = None
     fault: Fault | None = None
+    cause: Cause | None = None
+    run_id: str | None = None  # for a run that may have been pruned
+
+    @property
+    def is_ongoing(self) -> bool:
+        return self.period.until is None
 
 
 def due_times(runs: Sequence[Run]) -> int:

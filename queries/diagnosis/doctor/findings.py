@@ -1,14 +1,17 @@
-"""Puts the answer of `doctor` together: one finding for each kind of symptom, worst first."""
+"""Puts the answer of `doctor` together: a finding for each kind of symptom, and those that go on first."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from ....messages.amounts import counted, format_duration
-from ....messages.diagnoses import Affected, Finding, FindingCode, Severity
+from ....messages.diagnoses import Affected, Fault, Finding, FindingCode, Severity
+from ....messages.instants import optional_datetime
 from ....messages.names import name_of, split_key
 from ....rules.runs.model import Run
 from ..run_times import callback_latency, first_sent_time, generate_latency
+from ..wording import excerpt
 from .cases import Case, Symptom
 from .job_symptoms import job_symptoms
 from .overlap_symptoms import overlap_symptoms
@@ -20,59 +23,115 @@ _MAX_SCHEDULES_NAMED = 20
 _MAX_EVIDENCE_LINES = 5
 _SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 _TOLD_BY_DELAYS = ("generator_late", "publish_late", "slow_completions", "job_outlasts_interval")
+# A symptom on the left says all that these others would, if they have the same cause.
+_COVERS: dict[FindingCode, tuple[FindingCode, ...]] = {
+    "no_consumers": ("slow_pickup", "failing_runs", "missed_runs"),
+    "buffer_overruns": ("missed_runs",),
+}
 
 _Found = tuple[Case, Symptom]
 
 
-def findings_of(
-    cases: Iterable[Case], unowned_shards: Sequence[int], dead_letters: int, clock_faults: Mapping[str, str]
-) -> list[Finding]:
-    general: dict[FindingCode, tuple[Severity, str]] = {}
+class General(NamedTuple):
+    """Something that is wrong with the installation or the question, whatever the schedules show."""
+
+    severity: Severity
+    evidence: str
+    since: float | None = None
+
+
+class _Group(NamedTuple):
+    code: FindingCode
+    is_ongoing: bool
+    fault: Fault
+
+
+def general_findings(
+    unowned_since: Mapping[int, float | None],
+    dead_letters: int,
+    clock_faults: Mapping[str, str],
+    unmatched_labels: Mapping[str, str],
+) -> dict[FindingCode, General]:
+    general: dict[FindingCode, General] = {}
+    since = min(filter(None, unowned_since.values()), default=None)
     if clock_faults:
         faults = " ".join(f"On {node}, {fault}." for node, fault in clock_faults.items())
-        general["wrong_clock"] = "critical" if unowned_shards else "warning", faults
-    if unowned_shards:
-        shards = ", ".join(map(str, unowned_shards))
-        general["unowned_shard"] = "critical", f"{counted(len(unowned_shards), 'shard')} unowned: {shards}."
+        general["wrong_clock"] = General("critical" if unowned_since else "warning", faults)
+    if unowned_since:
+        shards = f"{counted(len(unowned_since), 'shard')} unowned: {', '.join(map(str, unowned_since))}."
+        general["unowned_shard"] = General("critical", shards, since)
     if dead_letters:
-        general["dead_letters"] = "warning", f"{counted(dead_letters, 'message')} in dueline.dead."
+        general["dead_letters"] = General("warning", f"{counted(dead_letters, 'message')} in dueline.dead.")
+    if unmatched_labels:
+        labels = " and ".join(excerpt(f"{name}={value}") for name, value in unmatched_labels.items())
+        general["nothing_selected"] = General("warning", f"No schedule that was asked about has {labels}.")
+    return general
 
-    found: dict[FindingCode, list[_Found]] = {code: [] for code in REMEDIES}
+
+def findings_of(cases: Iterable[Case], general: Mapping[FindingCode, General], since: float) -> list[Finding]:
+    """Returns all that goes on, and what has ended from `since` on."""
+    groups: dict[_Group, list[_Found]] = {_Group(code, True, REMEDIES[code].fault): [] for code in general}
     for case in cases:
-        kinds = (system_symptoms, queue_symptoms, overlap_symptoms, job_symptoms)
-        for symptom in chain.from_iterable(kind(case) for kind in kinds):
-            found[symptom.code].append((case, symptom))
-    findings = [
-        _finding(code, its, general.get(code)) for code, its in found.items() if its or code in general
-    ]
-    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+        for symptom in _symptoms(case):
+            if (symptom.period.until or since) >= since:
+                group = _Group(
+                    symptom.code, symptom.is_ongoing, symptom.fault or REMEDIES[symptom.code].fault
+                )
+                groups.setdefault(group, []).append((case, symptom))
+    findings = [_finding(group, found, general.get(group.code)) for group, found in groups.items()]
+    codes = list(REMEDIES)
+    return sorted(findings, key=lambda f: (not f.ongoing, _SEVERITIES.index(f.severity), codes.index(f.code)))
 
 
-def _finding(code: FindingCode, found: list[_Found], general: tuple[Severity, str] | None) -> Finding:
+def _symptoms(case: Case) -> Iterator[Symptom]:
+    """Yields a schedule's symptoms, without those that one which goes on already tells of."""
+    kinds = (system_symptoms, queue_symptoms, overlap_symptoms, job_symptoms)
+    symptoms = list(chain.from_iterable(kind(case) for kind in kinds))
+    ongoing = [symptom for symptom in symptoms if symptom.is_ongoing]
+    covered = {(code, each.cause) for each in ongoing for code in _COVERS.get(each.code, ())}
+    for symptom in symptoms:
+        is_superseded = not symptom.is_ongoing and any(each.code == symptom.code for each in ongoing)
+        if not is_superseded and (symptom.code, symptom.cause) not in covered:
+            yield symptom
+
+
+def _finding(group: _Group, found: list[_Found], general: General | None) -> Finding:
     worst: dict[str, _Found] = {}
     for case, symptom in sorted(found, key=lambda f: (_SEVERITIES.index(f[1].severity), -f[1].weight)):
         worst.setdefault(case.record.key, (case, symptom))
     named = list(worst.values())[:_MAX_SCHEDULES_NAMED]
+    severity = general.severity if general else named[0][1].severity if group.is_ongoing else "info"
 
-    evidence = [general and general[1], *(symptom.evidence for _, symptom in named)]
+    evidence = [general and general.evidence, *(symptom.evidence for _, symptom in named)]
     # What is stuck right now has not yet left a delay in the ledger.
-    if code in _TOLD_BY_DELAYS and named[0][1].severity != "critical":
+    if group.code in _TOLD_BY_DELAYS and severity != "critical":
         evidence.insert(0, _delay_figures(named[0][0]))
     lines = list(dict.fromkeys(filter(None, evidence)))[:_MAX_EVIDENCE_LINES]
-    remedy = REMEDIES[code]
+    periods = [symptom.period for _, symptom in found]
+    beginnings = [general and general.since, *(period.since for period in periods)]
+    remedy = REMEDIES[group.code]
+    # Those that do no harm, such as a pause by definition, do not count beside those that do.
+    counted_keys = [key for key, (_, each) in worst.items() if severity == "info" or each.severity != "info"]
     return Finding(
-        code=code,
-        severity=general[0] if general else named[0][1].severity,
-        fault=(named and named[0][1].fault) or remedy.fault,
-        summary=remedy.summary,
+        code=group.code,
+        severity=severity,
+        fault=group.fault,
+        summary=remedy.summary if group.is_ongoing else remedy.past_summary,
         evidence=lines or [f"{name_of(case.record.key)}: {symptom.detail}." for case, symptom in named[:1]],
-        schedules=[
-            Affected(*split_key(case.record.key), symptom.detail, symptom.run.run_id if symptom.run else None)
-            for case, symptom in named
-        ],
+        schedules=[_affected(case, symptom) for case, symptom in named],
         schedule_count=len(worst),
-        remedy=remedy_for(code, *(named[0] if named else (None, None))),
+        remedy=remedy_for(group.code, *(named[0] if named else (None, None))),
+        ongoing=group.is_ongoing,
+        since=optional_datetime(min(filter(None, beginnings), default=None)),
+        until=optional_datetime(max((period.until for period in periods if period.until), default=None)),
+        namespaces=dict(Counter(split_key(key)[0] for key in counted_keys)),
     )
+
+
+def _affected(case: Case, symptom: Symptom) -> Affected:
+    run_id = symptom.run.run_id if symptom.run else symptom.run_id
+    since, until = map(optional_datetime, symptom.period)
+    return Affected(*split_key(case.record.key), symptom.detail, run_id, symptom.cause, since, until)
 
 
 def _delay_figures(case: Case) -> str | None:

@@ -1,35 +1,41 @@
-"""Finds runs that stay open too long, keep failing or miss their deadlines."""
+"""Finds runs that stay open too long, have failed, were missed or were late, and pauses that last."""
 
+from collections import Counter
 from collections.abc import Iterator
-from itertools import takewhile
+from typing import cast
 
 from ....messages.amounts import counted, format_duration
-from ....messages.states import FAILED_STATES
+from ....messages.diagnoses import Fault, FindingCode
+from ....messages.events import WORKER_STOPPED
+from ....messages.plain_words import cause_words, ending_words, reason_words
+from ....messages.states import Cause, Reason
 from ....rules.runs.model import Run
+from ....rules.troubles import KIND_OF_STATE, Kind, Trouble, trouble_of_run, trouble_of_violation
 from ..run_times import duration
 from ..wording import excerpt
-from .cases import Case, Symptom, fault_of
+from .cases import Case, Period, Symptom, due_times, fault_of
 from .system_symptoms import may_have_finished
 
-_FAILURES_IN_A_ROW = 3
+LONG_PAUSE_SECONDS = 86_400.0
 # A run is open too long at this many times the longest of its recent successes.
 _TOO_LONG_FACTOR = 5
 _LEAST_TOO_LONG_SECONDS = 30.0
 _TOO_LONG_WITHOUT_HISTORY_SECONDS = 3_600.0
 _STOP_PATIENCE_SECONDS = 60.0
+_CODES: dict[Kind, FindingCode] = {"failed": "failing_runs", "missed": "missed_runs"}
 
 
 def job_symptoms(case: Case) -> Iterator[Symptom]:
     for run in case.open_runs:
         if detail := open_too_long(case, run):
-            yield Symptom("run_open_too_long", "warning", detail, run, duration(run, case.now))
-    yield from _failures(case)
-    standing = [v for v in case.violations if v.retracted_time is None and v.detected_time >= case.since]
-    if standing:
-        count, newest = sum(violation.count for violation in standing), standing[0]
-        detail = f"{counted(count, 'deadline')} missed, the last with the cause {newest.cause}"
-        late = case.known.get(newest.run_id or "")
-        yield Symptom("deadlines_breached", "warning", detail, late, count, fault=fault_of(newest.cause))
+            age = duration(run, case.now)
+            yield Symptom("run_open_too_long", "warning", detail, Period(case.now - age), run, age)
+    standing = {trouble.kind: trouble for trouble in case.standing}
+    for kind in _CODES:
+        yield from _bad_runs(case, kind, standing.get(kind))
+    yield from _violations(case, standing.get("breached"))
+    if pause := standing.get("paused"):
+        yield from _pause(case, pause, has_failure="failed" in standing)
 
 
 def open_too_long(case: Case, run: Run) -> str | None:
@@ -48,19 +54,81 @@ def open_too_long(case: Case, run: Run) -> str | None:
     return None
 
 
-def _failures(case: Case) -> Iterator[Symptom]:
-    is_watched = not case.definition.capabilities.is_sent
+def _bad_runs(case: Case, kind: Kind, standing: Trouble | None) -> Iterator[Symptom]:
+    """Finds the failures or the misses since the last success or, if there are none, those that are over."""
+    runs = [run for run in case.runs if KIND_OF_STATE.get(run.state) == kind]
+    if standing:
+        last, period = standing, Period(standing.since)
+        runs = [run for run in runs if (run.close_time or 0) >= standing.since]
+    else:
+        runs, period = case.review(
+            [run for run in runs if not case.was_put_late(run)], lambda run: run.close_time
+        )
+        if not runs:
+            return
+        last = trouble_of_run(case.record, runs[-1])
+    run = case.known.get(last.run_id or "")
+    cause = case.root_cause(last.cause, run)
+    count = max(1, due_times(runs))
+    is_more = standing is not None and all((each.close_time or 0) > standing.since for each in runs)
+    detail = f"{'at least ' * is_more}{count:,} runs {kind}; the last " if count > 1 else "a run "
+    if kind == "missed":
+        is_put_late = cause is None and last.outcome == "not_buffered"
+        reason = (
+            "its `at` was put after its time" if is_put_late else reason_words(cast(Reason, last.outcome))
+        )
+        detail += f"was missed because {reason}"
+    else:
+        detail += ending_words(last.outcome)
+        is_remembered = case.record.last_failed_run == last.run_id
+        error = run.current_try.error if run else case.record.last_failure if is_remembered else None
+        if cause == "no_worker":
+            detail += " before any worker took it"
+        elif error:
+            detail += f": {excerpt(error)}"
+        if standing and case.record.status == "paused_on_failure":
+            detail += ", and the schedule paused itself"
+    was_shut_down = run is not None and (run.current_try.error or "").startswith(WORKER_STOPPED)
+    fault: Fault = "workers" if last.outcome == "lost" or was_shut_down else fault_of(cause)
+    yield Symptom(_CODES[kind], "warning", detail, period, run, count, None, fault, cause, last.run_id)
 
-    def failed(run: Run) -> bool:
-        return run.state in FAILED_STATES or (is_watched and run.reason == "not_picked_up")
 
-    ended = [run for run in case.runs if failed(run) or run.state == "succeeded"]
-    streak = list(takewhile(failed, reversed(ended)))
-    last = streak[0] if streak else None
-    error = f": {excerpt(last.current_try.error)}" if last and last.current_try.error else ""
-    if case.record.status == "paused_on_failure":
-        detail = f"it paused itself after a failure{error}"
-        yield Symptom("failing_runs", "warning", detail, last, len(streak))
-    elif last and len(streak) >= _FAILURES_IN_A_ROW and case.is_recent(last):
-        detail = f"its last {len(streak):,} runs failed, the newest as {last.reason or last.state}{error}"
-        yield Symptom("failing_runs", "warning", detail, last, len(streak))
+def _violations(case: Case, standing: Trouble | None) -> Iterator[Symptom]:
+    violations = [each for each in case.violations if each.retracted_time is None]
+    if standing:
+        last, period = standing, Period(standing.since)
+        violations = [each for each in violations if each.limit >= standing.since]
+    else:
+        violations = [v for v in violations if max(v.detected_time, v.happened_time or 0) >= case.since]
+        if not violations:
+            return
+        last = trouble_of_violation(violations[0])
+        until = max(max(each.detected_time, each.happened_time or 0) for each in violations)
+        period = Period(min(each.limit for each in violations), until)
+    run = case.known.get(last.run_id or "")
+    counts = Counter[Cause | None]()
+    for each in violations:
+        counts[case.root_cause(each.cause, case.known.get(each.run_id or ""))] += each.count
+    # What goes on has its latest cause. The last few of a past outage may have any.
+    cause = case.root_cause(last.cause, run) if standing else counts.most_common(1)[0][0]
+    count = max(1, counts.total())
+    why = cause_words(cause) if cause else "an `at` that was put late"
+    detail = f"{counted(count, 'deadline')} missed; the cause was {why}"
+    fault = fault_of(cause)
+    yield Symptom(
+        "deadlines_breached", "warning", detail, period, run, count, None, fault, cause, last.run_id
+    )
+
+
+def _pause(case: Case, pause: Trouble, *, has_failure: bool) -> Iterator[Symptom]:
+    record, age, period = case.record, case.now - pause.since, Period(pause.since)
+    if record.status == "paused_on_failure":
+        if not has_failure:
+            yield Symptom("failing_runs", "warning", "it paused itself after a failure", period)
+    elif age >= LONG_PAUSE_SECONDS:
+        detail = f"it has been paused for {format_duration(age)}"
+        detail += f", with the note {excerpt(record.note)}" if record.note else ""
+        if case.definition.paused:
+            yield Symptom("long_pause", "info", f"{detail}, as its definition says", period, weight=age)
+        else:
+            yield Symptom("long_pause", "warning", detail, period, weight=age)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from ....messages.amounts import counted, format_duration
-from ....rules.runs.model import Run
-from ..run_times import began, duration, overlap_wait, was_taken
-from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times, fault_of
+from ....messages.plain_words import cause_words
+from ....rules.runs.model import MAX_WAITING_STARTS, Run
+from ....rules.runs.pickup import began, was_taken
+from ..run_times import duration, overlap_wait
+from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Period, Symptom, due_times, fault_of
 from .job_symptoms import open_too_long
 from .queue_symptoms import is_with_a_worker
 from .system_symptoms import may_have_finished
@@ -20,31 +22,53 @@ def overlap_symptoms(case: Case) -> Iterator[Symptom]:
     yield from _behind_backfills(case)
     yield from _dropped_behind_the_job(case)
     yield from _waiting_behind_the_job(case)
-    if overruns := [run for run in case.recent if run.reason == "buffer_overrun"]:
+    yield from _overruns(case)
+
+
+def _overruns(case: Case) -> Iterator[Symptom]:
+    is_full = case.record.active_count >= MAX_WAITING_STARTS
+    dropped = [run for run in case.runs if run.reason == "buffer_overrun"]
+    overruns, period = case.review(dropped, _close_time, (lambda _: True) if is_full else None, occasions=1)
+    if overruns:
         count, last = due_times(overruns), overruns[-1]
-        detail = (
-            f"{counted(count, 'due time')} dropped at a full buffer, the last with the cause {last.cause}"
-        )
-        yield Symptom("buffer_overruns", "warning", detail, last, count, fault=fault_of(last.cause))
+        cause = case.root_cause(last.cause, last)
+        detail = f"{counted(count, 'due time')} dropped at a full buffer"
+        detail += f"; the cause was {cause_words(cause)}" if cause else ""
+        yield Symptom("buffer_overruns", "warning", detail, period, last, count, None, fault_of(cause), cause)
+
+
+def _close_time(run: Run) -> float | None:
+    return run.close_time
+
+
+def _has_run(run: Run) -> bool:
+    return not run.is_open and was_taken(run)
 
 
 def _behind_backfills(case: Case) -> Iterator[Symptom]:
     behind = [
         run
-        for run in case.recent
+        for run in case.runs
         if not run.manual and (blocker := case.blocker_of(run)) is not None and blocker.from_backfill
     ]
-    dropped = [run for run in behind if run.state in ("skipped", "missed") and run.cause != "late_callback"]
-    waiting = [r for r in behind if r.state == "deferred" and overlap_wait(r, case.now) >= LATE_SECONDS]
+    is_going = bool(case.record.backfills) or any(run.from_backfill for run in case.open_runs)
+    dropped, period = case.review(
+        [
+            r
+            for r in behind
+            if r.state in ("skipped", "missed") and r.cause not in ("late_callback", "no_worker")
+        ],
+        _close_time,
+        _has_run if is_going else None,
+        occasions=1,
+    )
     if dropped:
         detail = f"{counted(due_times(dropped), 'regular start')} dropped behind a backfill's run"
-        yield Symptom(
-            "backfill_holds_slot", case.severity_of_past(dropped), detail, dropped[-1], len(dropped)
-        )
-    elif waiting:
+        yield Symptom("backfill_holds_slot", "warning", detail, period, dropped[-1], len(dropped))
+    if waiting := [r for r in behind if r.state == "deferred" and overlap_wait(r, case.now) >= LATE_SECONDS]:
         wait = format_duration(overlap_wait(waiting[0], case.now))
         detail = f"a regular start has waited {wait} for a backfill's run"
-        yield Symptom("backfill_holds_slot", "info", detail, waiting[0])
+        yield Symptom("backfill_holds_slot", "info", detail, Period(waiting[0].actual_time), waiting[0])
 
 
 def _dropped_behind_the_job(case: Case) -> Iterator[Symptom]:
@@ -52,14 +76,20 @@ def _dropped_behind_the_job(case: Case) -> Iterator[Symptom]:
     dropped = [
         run
         for run in automatic
-        if run.cause == "previous_run" and run.reason != "buffer_overrun" and _is_behind_the_job(case, run)
+        if run.cause in ("previous_run", "no_worker")
+        and run.reason != "buffer_overrun"
+        and _is_behind_the_job(case, run)
     ]
     recent = [run for run in dropped if case.is_recent(run)]
+    # The job has become quick enough once a run has ended with no start dropped behind it.
+    blockers = {run.blocked_by for run in dropped}
+    streak, period = case.review(dropped, _close_time, lambda r: _has_run(r) and r.run_id not in blockers, 1)
+    recent = streak if len(streak) > len(recent) else recent
     if not recent:
         return
     ids = {run.run_id for run in dropped}
     groups = [list(group) for is_in, group in groupby(automatic, lambda run: run.run_id in ids) if is_in]
-    in_a_row = max(len(group) for group in groups if case.is_recent(group[-1]))
+    in_a_row = max(len(group) for group in groups if group[-1].nominal_time >= recent[0].nominal_time)
     # A rare schedule has too few due times since `since` to show a share.
     counted_runs = recent if len(recent) >= SKIPS_IN_A_ROW else dropped
     among = sum(run.nominal_time >= counted_runs[0].nominal_time for run in automatic)
@@ -67,21 +97,21 @@ def _dropped_behind_the_job(case: Case) -> Iterator[Symptom]:
     is_missed = any(run.state == "missed" for run in recent)
     if in_a_row >= SKIPS_IN_A_ROW or is_frequent or is_missed:
         detail = f"{len(counted_runs):,} of its last {among:,} due times dropped, up to {in_a_row:,} in a row"
-        severity = "warning" if is_missed else case.severity_of_past(recent)
         detail += _comparison(case, recent[-1])
-        yield Symptom("job_outlasts_interval", severity, detail, recent[-1], len(recent))
+        yield Symptom("job_outlasts_interval", "warning", detail, period, recent[-1], len(recent))
 
 
 def _waiting_behind_the_job(case: Case) -> Iterator[Symptom]:
     """Finds starts that wait for a slow job. A quick job is not blamed for those that an outage piles up."""
-    waits = [
+    late = [
         run
-        for run in case.recent
+        for run in case.runs
         if (overlap_wait(run, case.now) >= LATE_SECONDS or _stopped_its_blocker(case, run))
         and _is_behind_the_job(case, run)
         and _blocking_time(case, run) >= _interval(run) * (0.5 if _stopped_its_blocker(case, run) else 1)
     ]
-    if len(waits) >= _LONG_WAITS:
+    waits, period = case.review(late, lambda run: run.dispatch_time or run.close_time, _has_run, occasions=1)
+    if waits and len(late) >= _LONG_WAITS:
         worst = max(waits, key=lambda run: overlap_wait(run, case.now))
         waited = overlap_wait(worst, case.now)
         verb = (
@@ -90,7 +120,7 @@ def _waiting_behind_the_job(case: Case) -> Iterator[Symptom]:
             else f"waited up to {format_duration(waited)} for"
         )
         detail = f"{counted(len(waits), 'start')} {verb} the run before{_comparison(case, worst)}"
-        yield Symptom("job_outlasts_interval", case.severity_of_past(waits), detail, worst)
+        yield Symptom("job_outlasts_interval", "warning", detail, period, worst)
 
 
 def _stopped_its_blocker(case: Case, run: Run) -> bool:
@@ -103,12 +133,12 @@ def _is_behind_the_job(case: Case, run: Run) -> bool:
     """Says whether a worker really was at work, in the ordinary way, on the run that held the slot."""
     blocker = case.blocker_of(run)
     if blocker is None:
-        return run.policy == "allow_all" and case.longest_taken is not None
+        return run.policy == "allow_all" and run.cause != "no_worker" and case.longest_taken is not None
     if blocker.from_backfill or may_have_finished(case, blocker) or open_too_long(case, blocker):
         return False
     if blocker.state == "queued":
         return is_with_a_worker(case, blocker)
-    if not (was_taken(blocker) or blocker.earlier_tries):
+    if not was_taken(blocker):
         return False
     first_began = blocker.earlier_tries[0].start_time if blocker.earlier_tries else began(blocker)
     return run.attempt >= 1 or (first_began or 0) <= (run.close_time or case.now)

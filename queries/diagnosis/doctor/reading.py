@@ -12,19 +12,20 @@ from ....broker.transport import BrokerRefusal, QueueDepth
 from ....messages.amounts import counted
 from ....messages.commands import Doctor, ListSchedules
 from ....messages.definition import Definition
-from ....messages.diagnoses import Diagnosis
+from ....messages.diagnoses import NEAREST_FIRST_CODES, Diagnosis
 from ....messages.instants import to_datetime
 from ....messages.names import format_run_id, schedule_key, shard_of, split_key
-from ....rules.runs.commands import no_such_schedule
 from ....rules.runs.model import Run, Schedule
 from ....rules.runs.recovery import FUTURE_SECONDS
+from ....rules.troubles import standing_troubles
 from ....store.queries.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
 from ....store.store import Store
+from ...near_names import unknown_schedule
 from ..live_state import DepthOf, queue_name, unowned_shards
-from ..run_times import generate_latency
 from .cases import LATE_SECONDS, Case, WorkQueue
-from .findings import findings_of
-from .queue_symptoms import runs_to_look_for
+from .findings import findings_of, general_findings
+from .job_symptoms import LONG_PAUSE_SECONDS
+from .queue_symptoms import may_have_left_starts, runs_to_look_for
 
 _DEFAULT_SPAN_SECONDS = 3_600.0
 _MAX_WORK_QUEUES = 100
@@ -37,18 +38,21 @@ _HISTORY_RUNS = 19
 _MAX_RUNS_A_SCHEDULE = 4_000
 _MAX_OPEN_RUNS = 20
 _MAX_BLOCKERS = 20
-_MAX_REVISIONS = 50
-_MAX_VIOLATIONS = 100
 
 
 def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagnosis:
-    since = max(0.0, now - _DEFAULT_SPAN_SECONDS) if query.since is None else query.since
+    usual_since = max(0.0, now - _DEFAULT_SPAN_SECONDS)
+    since = usual_since if query.since is None else query.since
+    # A short span must not hide the evidence of what is wrong now.
+    read_since = min(since, usual_since)
     with store.snapshot():
         unowned, clock_faults = unowned_shards(store), store.leases.clock_faults()
-        keys, sampled = _choose_schedules(store, query, since, now)
-        reader = _CaseReader(store, unowned, since, now)
+        keys, sampled = _choose_schedules(store, query, read_since, now)
+        reader = _CaseReader(store, unowned, read_since, now)
         cases = reader.read(keys)
         names = _queue_names(store, cases, now)
+        unowned_since = store.leases.unowned_since(unowned)
+    own_names = {case.record.key: queue_name(case.definition) for case in cases if may_have_left_starts(case)}
 
     # The snapshot has ended, so that a slow broker holds nothing open in the store.
     depth = functools.cache(depth_of)
@@ -56,7 +60,7 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
     def backlog(name: str) -> int:
         return found.ready if (found := depth(name)) else 0
 
-    distinct = list(dict.fromkeys(names.values()))
+    distinct = list(dict.fromkeys([*names.values(), *own_names.values()]))
     depths: dict[str, QueueDepth | None] = {}
     for name in distinct[:_MAX_WORK_QUEUES]:
         try:
@@ -70,24 +74,27 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
 
     with store.snapshot():
         # A start that a worker has taken meanwhile has not vanished.
-        waiting = {i for i, run in store.ledger.load(names).items() if run.state in ("queued", "sent")}
+        waiting = {i for i, run in store.ledger.load(names).items() if run.state == "queued"}
         is_any_unread = any(found and not found.consumers for found in depths.values())
         busy = _busy_queues(store, sampled) if is_any_unread else ()
+    by_name = {name: WorkQueue(name, found, name in busy) for name, found in depths.items()}
     queues = {
-        run_id: WorkQueue(name, depths[name], name in busy)
-        for run_id, name in names.items()
-        if run_id in waiting and name in depths
+        run_id: by_name[name] for run_id, name in names.items() if run_id in waiting and name in by_name
     }
     for index, case in enumerate(cases):
         is_overdue = (case.record.next_time or now) <= now - LATE_SECONDS
         cases[index] = replace(
             case,
             queues={run_id: queues[run_id] for run_id in case.known if run_id in queues},
+            own_queue=by_name.get(own_names.get(case.record.key, "")),
             callback_backlog=callback_backlog,
             invoker_backlog=backlog(topology.shard_queue("invoker", case.shard)) if is_overdue else 0,
         )
 
-    findings = findings_of(cases, unowned, dead_letters, clock_faults)
+    general = general_findings(unowned_since, dead_letters, clock_faults, {} if keys else query.labels)
+    findings = findings_of(cases, general, since)
+    if not query.all_codes:
+        findings = [replace(each, code=NEAREST_FIRST_CODES.get(each.code, each.code)) for each in findings]
     return Diagnosis(
         time=to_datetime(now),
         since=to_datetime(since),
@@ -137,10 +144,12 @@ def _choose_schedules(store: Store, query: Doctor, since: float, now: float) -> 
     search, limit, second = store.inspection, MAX_SCHEDULES, math.floor(now)
     selected = search.selected(query, limit + 1)
     if query.schedule is not None and not selected and not query.labels:
-        raise no_such_schedule(schedule_key(query.namespace, query.schedule))
+        raise unknown_schedule(store, schedule_key(query.namespace, query.schedule))
     if len(selected) <= limit:
         return selected, []
     lists = [
+        *(store.troubles.keys(query, kind, math.inf, limit) for kind in ("failed", "missed", "breached")),
+        store.troubles.keys(query, "paused", now - LONG_PAUSE_SECONDS, limit),
         search.with_cursor_after(query, math.floor(now + FUTURE_SECONDS), limit),
         search.overdue(query, now - LATE_SECONDS, limit),
         *search.with_old_open_runs(query, now - LATE_SECONDS, limit),
@@ -150,11 +159,15 @@ def _choose_schedules(store: Store, query: Doctor, since: float, now: float) -> 
     # The lists are interleaved, so that one widespread trouble does not hide a rare one.
     troubled = filter(None, chain.from_iterable(zip_longest(*lists)))
     keys = dict.fromkeys(chain(troubled, search.lately_due(query, second, limit), selected))
-    note = (
-        f"schedules: {limit} were examined, first those that looked troubled in the newest {SEARCHED_ROWS:,} "
-        f"runs, open runs and violations, and in up to {SEARCHED_CURSORS:,} cursors. More may be affected"
-    )
-    return list(keys)[:limit], [note]
+    notes = [
+        f"schedules: {limit} were examined, first those with a standing failure, miss, violation or pause, "
+        f"and those that looked troubled in the newest {SEARCHED_ROWS:,} runs, open runs and violations, and "
+        f"in up to {SEARCHED_CURSORS:,} cursors. More may be affected"
+    ]
+    if unnoted := store.troubles.unnoted_shards():
+        shards = counted(len(unnoted), "shard")
+        notes.append(f"standing trouble: not yet listed for {shards} that an older release has served")
+    return list(keys)[:limit], notes
 
 
 class _CaseReader:
@@ -201,10 +214,10 @@ class _CaseReader:
         found = store.ledger.load(islice(filter(None, blockers), _MAX_BLOCKERS))
         known |= {run_id: self._slim(run) for run_id, run in found.items()}
 
-        is_overdue = record.next_time is not None and record.next_time < self._now
-        is_late = is_overdue or any(generate_latency(run) >= LATE_SECONDS for run in runs)
-        has_deadlines, second = record.deadlines_until is not None, math.floor(self._now)
-        past, shard = store.inspection, shard_of(key, store.shard_count)
+        history = store.troubles.history(key, self._now, runs[::-1])
+        # The rows that the standing troubles name may lie beyond the newest runs.
+        known = {run.run_id: self._slim(run) for run in history.runs[len(runs) :]} | known
+        shard = shard_of(key, store.shard_count)
         return Case(
             now=self._now,
             since=self._since,
@@ -212,8 +225,9 @@ class _CaseReader:
             definition=schedule.definition,
             runs=runs,
             known=known,
-            revisions=past.revisions_before(key, second + 1, _MAX_REVISIONS)[::-1] if is_late else [],
-            violations=past.violations_back_from(key, second, _MAX_VIOLATIONS) if has_deadlines else [],
+            revisions=list(reversed(history.revisions)),
+            violations=list(history.violations),
+            standing=standing_troubles(history),
             shard=shard,
             shard_is_owned=shard not in self._unowned,
         )

@@ -26,9 +26,11 @@ class Remedy(NamedTuple):
     summary: str
     remedy: str
     commands: tuple[str, ...] = ()
+    past_summary: str = ""  # for a finding that can be over
 
 
 _RUN_AGAIN = "Once it is mended, {backfill} runs those times again."
+_MAKE_UP = "If those times still have to run, use {backfill}."
 
 
 REMEDIES: dict[FindingCode, Remedy] = {
@@ -53,17 +55,20 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "See whether the nodes were down, short of CPU, or waiting for the store. "
         "A second node on PostgreSQL shortens outages and shares the load. "
         'If late times were skipped and every one has to run, set `catchup = "each"`.',
+        past_summary="Due times became starts late, because the nodes were down or behind.",
     ),
     "publish_late": Remedy(
         "system",
         "The invoker or the publish is late: starts are made in time, but reach the broker late.",
         "Look at RabbitMQ's memory and disk alarms, at length limits on the work queue, "
         "at backlogs in dueline.invoker.N and dueline.executor, and at the store's commit time.",
+        past_summary="Starts were held up on their way to the broker.",
     ),
     "slow_completions": Remedy(
         "system",
         "Completions are slow to arrive, so finished runs hold the slot. The job is not at fault.",
         LATE_CALLBACK_ADVICE,
+        past_summary="Completions arrived late, so finished runs held the slot.",
     ),
     "no_consumers": Remedy(
         "workers",
@@ -82,6 +87,7 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "workers",
         "Starts wait in their queue for a free worker.",
         "Add workers or raise their concurrency, or give the long jobs a queue of their own.",
+        past_summary="Starts waited for a worker that was missing or busy.",
     ),
     "run_open_too_long": Remedy(
         "schedule",
@@ -95,12 +101,14 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "Let it finish, or run it with `--overlap allow_all` instead. "
         'Under `overlap = "buffer_one"`, a regular start waits and goes ahead of the backfill.',
         ("{cancel_backfill} stops it.",),
+        past_summary="A backfill held the slot, and regular starts were dropped.",
     ),
     "job_outlasts_interval": Remedy(
         "schedule",
         "The job outlasts its interval.",
         "Make the job faster or the schedule less frequent. If runs may go side by side, set "
         '`overlap = "allow_all"`, and a `max_running` that is high enough.',
+        past_summary="The job outlasted its interval.",
     ),
     "buffer_overruns": Remedy(
         "schedule",
@@ -108,18 +116,39 @@ REMEDIES: dict[FindingCode, Remedy] = {
         'Clear what holds the slot. If not every time has to run, set `catchup = "latest"` or '
         '`overlap = "buffer_one"`.',
         ("{backfill} runs what was dropped.",),
+        past_summary="A buffer was full, and due times were dropped.",
     ),
     "failing_runs": Remedy(
         "schedule",
-        "Runs keep failing.",
+        "A run has failed, and none has succeeded since.",
         "Find the cause in the job's error.",
         ("{why} shows it.", _RUN_AGAIN, "{resume} ends the pause."),
+        past_summary="Runs failed, and a later one has succeeded.",
+    ),
+    "missed_runs": Remedy(
+        "schedule",
+        "A run was missed, and none has succeeded since.",
+        "Deal with any findings above this one first. The next success ends this one.",
+        ("{why} says what happened.", "{backfill} runs what was missed."),
+        past_summary="Runs were missed, and a later one has succeeded.",
     ),
     "deadlines_breached": Remedy(
         "schedule",
         "Deadlines were missed.",
         "Deal with any findings above this one first.",
         ("{why} says what held the latest up.",),
+        past_summary="Deadlines were missed, and a run has succeeded since.",
+    ),
+    "long_pause": Remedy(
+        "schedule",
+        "A schedule has been paused for over a day.",
+        "If it is meant to stay paused, put `paused = true` in its definition.",
+        ("If not, {resume} ends the pause.",),
+    ),
+    "nothing_selected": Remedy(
+        "sender",
+        "The labels match no schedule, so none was examined.",
+        "Check the labels' spelling, and the namespace. `dueline list` shows the schedules.",
     ),
     "dead_letters": Remedy(
         "sender",
@@ -132,6 +161,13 @@ REMEDIES: dict[FindingCode, Remedy] = {
 def remedy_for(code: FindingCode, case: Case | None, symptom: Symptom | None) -> str:
     """Returns a finding's remedy, with commands for its worst schedule that can be pasted into a shell."""
     remedy, slots = REMEDIES[code], _slots(case, symptom) if case and symptom else {}
+    if symptom and not symptom.is_ongoing:
+        has_lost_a_run = (
+            symptom.run and not symptom.run.is_open and symptom.run.state not in ("succeeded", "sent")
+        )
+        remedy = remedy._replace(remedy="None is needed now.", commands=(_MAKE_UP,) if has_lost_a_run else ())
+    elif code == "failing_runs" and symptom and symptom.cause == "no_worker":
+        remedy = remedy._replace(remedy="No worker took it in time. See that one reads the schedule's queue.")
     sentences = [remedy.remedy]
     for sentence in remedy.commands:
         with suppress(KeyError):
@@ -143,6 +179,8 @@ def _slots(case: Case, symptom: Symptom) -> dict[str, str]:
     """Returns the commands that apply to the schedule as it is now."""
     key, run = case.record.key, symptom.run
     slots = {"resume": command("resume", key)} if case.record.paused else {}
+    if run is None and symptom.run_id:
+        return slots | {"why": run_command("why", symptom.run_id)}
     if run is None:
         # A deadline can be missed by a time that has no run.
         times = [violation.nominal_time for violation in case.violations if violation.retracted_time is None]

@@ -9,13 +9,14 @@ from ....rules.runs.recovery import is_in_the_future
 from ..run_times import (
     callback_latency,
     first_dispatch_time,
+    first_sent_time,
     generate_latency,
     generated_time,
     publish_delay,
     ready_time,
 )
 from ..wording import local
-from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Symptom, due_times
+from .cases import LATE_SECONDS, SKIPS_IN_A_ROW, Case, Period, Symptom, due_times
 
 # A completion that was under way for less than this lost a race; it was not slow.
 _SLOW_CALLBACK_SECONDS = 1.0
@@ -35,21 +36,25 @@ def _cursor(case: Case) -> Iterator[Symptom]:
     if is_in_the_future(record.cursor, case.now):
         ahead, cursor = record.cursor - case.now, local(record.cursor, case.definition.times.timezone)
         detail = f"its cursor is at {cursor}, {format_duration(ahead)} ahead; nothing runs until then"
-        yield Symptom("cursor_in_future", "critical", detail, weight=ahead)
+        last_run = max(
+            (run.buffered_time for run in case.runs if run.buffered_time <= case.now), default=None
+        )
+        yield Symptom("cursor_in_future", "critical", detail, Period(last_run), weight=ahead)
     overdue = 0.0 if record.next_time is None else case.now - record.next_time
     detail = f"a due time is {format_duration(overdue)} overdue, and has no start yet"
+    period = Period(record.next_time if overdue > 0 else None)
     if not case.shard_is_owned:
         detail = detail if overdue > 0 else "nothing will start it"
-        yield Symptom("unowned_shard", "critical", f"on shard {case.shard}: {detail}", weight=overdue)
+        yield Symptom("unowned_shard", "critical", f"on shard {case.shard}: {detail}", period, weight=overdue)
     elif overdue < LATE_SECONDS or _is_catching_up(case):
         return
     elif case.invoker_backlog:
         evidence = (
             f"{counted(case.invoker_backlog, 'message')} in the invoker's queue for shard {case.shard}."
         )
-        yield Symptom("publish_late", "critical", detail, weight=overdue, evidence=evidence)
+        yield Symptom("publish_late", "critical", detail, period, weight=overdue, evidence=evidence)
     else:
-        yield Symptom("generator_late", "critical", detail, weight=overdue)
+        yield Symptom("generator_late", "critical", detail, period, weight=overdue)
 
 
 def _is_catching_up(case: Case) -> bool:
@@ -58,22 +63,22 @@ def _is_catching_up(case: Case) -> bool:
 
 
 def _late_generation(case: Case) -> Iterator[Symptom]:
-    runs = [
+    late_runs = [
         run
         for run in case.runs
-        if run.buffered_time >= case.since
-        and run.reason != "recovered"
+        if run.reason != "recovered"
         and (run.reason == "not_buffered" or generate_latency(run) >= LATE_SECONDS)
         and not _was_late_on_request(case, run)
     ]
+    runs, period = case.review(late_runs, lambda run: run.buffered_time, lambda _: True)
     if not runs:
         return
     worst, missed = max(runs, key=generate_latency), [run for run in runs if run.reason == "not_buffered"]
     late = generate_latency(worst)
     detail = f"{counted(due_times(runs), 'due time')} generated up to {format_duration(late)} late"
     if missed:
-        detail += f", {due_times(missed):,} of them missed as not_buffered"
-    yield Symptom("generator_late", "warning" if missed else case.severity_of_past(runs), detail, worst, late)
+        detail += f", {due_times(missed):,} of them missed"
+    yield Symptom("generator_late", "warning", detail, period, worst, late)
 
 
 def _was_late_on_request(case: Case, run: Run) -> bool:
@@ -82,10 +87,8 @@ def _was_late_on_request(case: Case, run: Run) -> bool:
     for revision in case.revisions:
         if revision.catches_up and (paused_after or 0) < run.nominal_time <= revision.after:
             return True
-        if revision.time == run.buffered_time and run.nominal_time in case.definition.times.at:
-            return True
         paused_after = (paused_after or revision.after) if revision.paused else None
-    return False
+    return case.was_put_late(run)
 
 
 def _stuck_starts(case: Case) -> Iterator[Symptom]:
@@ -97,24 +100,31 @@ def _stuck_starts(case: Case) -> Iterator[Symptom]:
                 detail = (
                     f"a start has gone unconfirmed for {format_duration(waited)}, at attempt {run.attempt}"
                 )
-                yield Symptom("publish_late", "critical", detail, run, waited, _broker_error(run))
+                yield Symptom(
+                    "publish_late", "critical", detail, Period(began), run, waited, _broker_error(run)
+                )
 
 
 def _late_publishing(case: Case) -> Iterator[Symptom]:
-    runs = [run for run in case.recent if not is_queue_missing(run.current_try.publish_error)]
-    expired = [r for r in runs if r.reason == "buffer_expired" and r.cause in ("broker", "scheduler_delay")]
+    runs = [run for run in case.runs if not is_queue_missing(run.current_try.publish_error)]
+
+    def was_sent(run: Run) -> bool:
+        return first_sent_time(run) is not None
+
+    dropped = [r for r in runs if r.reason == "buffer_expired" and r.cause in ("broker", "scheduler_delay")]
+    # Only a start that gets through shows that a broker has stopped refusing them.
+    occasions = 1 if dropped and dropped[-1].cause == "broker" else 2
+    expired, period = case.review(dropped, lambda run: run.close_time, was_sent, occasions)
     if expired:
-        detail = f"{counted(len(expired), 'start')} missed as buffer_expired with nothing running"
-        yield Symptom(
-            "publish_late", "warning", detail, expired[-1], len(expired), _broker_error(expired[-1])
-        )
-    late = [run for run in runs if run.buffered_time >= case.since and _delay(run) >= LATE_SECONDS]
+        detail, last = f"{counted(len(expired), 'start')} expired with nothing running", expired[-1]
+        yield Symptom("publish_late", "warning", detail, period, last, len(expired), _broker_error(last))
+    slow = [run for run in runs if _delay(run) >= LATE_SECONDS]
+    late, period = case.review(slow, lambda run: first_sent_time(run) or run.buffered_time, was_sent)
     if late:
         worst = max(late, key=_delay)
         delay = format_duration(_delay(worst))
         detail = f"{counted(len(late), 'start')} held up to {delay} on the way to the broker"
-        severity = case.severity_of_past(late)
-        yield Symptom("publish_late", severity, detail, worst, _delay(worst), _broker_error(worst))
+        yield Symptom("publish_late", "warning", detail, period, worst, _delay(worst), _broker_error(worst))
 
 
 def _delay(run: Run) -> float:
@@ -126,7 +136,7 @@ def _broker_error(run: Run) -> str | None:
 
 
 def _slow_completions(case: Case) -> Iterator[Symptom]:
-    blocked = [(run, blocker) for run in case.recent if (blocker := case.blocker_of(run)) is not None]
+    blocked = [(run, blocker) for run in case.runs if (blocker := case.blocker_of(run)) is not None]
     dropped = [
         run
         for run, blocker in blocked
@@ -138,21 +148,31 @@ def _slow_completions(case: Case) -> Iterator[Symptom]:
         if min((first_dispatch_time(run) or 0) - run.desired_time, callback_latency(blocker)) >= LATE_SECONDS
     ]
     unheard = [
-        run for run, blocker in blocked if run.cause == "previous_run" and may_have_finished(case, blocker)
+        run
+        for run, blocker in blocked
+        if run.cause in ("previous_run", "no_worker") and may_have_finished(case, blocker)
     ]
-    if troubled := delayed + dropped:
-        latency = max(callback_latency(blocker) for _, blocker in blocked)
-        counts = ((dropped, "dropped"), (delayed, "delayed"))
-        what = " and ".join(f"{counted(due_times(runs), 'start')} {verb}" for runs, verb in counts if runs)
+    troubled, period = case.review(
+        sorted(delayed + dropped, key=lambda run: run.nominal_time),
+        lambda run: case.known[run.blocked_by or ""].current_try.completion_time,
+        lambda run: bool(run.current_try.completion_time) and callback_latency(run) < _SLOW_CALLBACK_SECONDS,
+        by_blocker=True,
+    )
+    if troubled:
+        latency = max(callback_latency(case.known[run.blocked_by or ""]) for run in troubled)
+        counts = {
+            verb: due_times([r for r in troubled if (r.attempt < 1) == is_dropped])
+            for verb, is_dropped in (("dropped", True), ("delayed", False))
+        }
+        what = " and ".join(f"{counted(count, 'start')} {verb}" for verb, count in counts.items() if count)
         lag = format_duration(latency)
         detail = f"{what} behind a run that had finished; completions arrived up to {lag} late"
-        is_missed = any(run.state == "missed" for run in dropped)
-        severity = "warning" if is_missed else case.severity_of_past(troubled)
-        yield Symptom("slow_completions", severity, detail, troubled[-1], latency)
+        yield Symptom("slow_completions", "warning", detail, period, troubled[-1], latency)
     if len(unheard) >= SKIPS_IN_A_ROW:
         detail = f"{counted(len(unheard), 'start')} dropped behind a run whose completion may be waiting"
         evidence = f"{counted(case.callback_backlog, 'message')} from workers waiting in dueline.callback."
-        yield Symptom("slow_completions", "critical", detail, unheard[-1], len(unheard), evidence)
+        period = Period(unheard[0].actual_time)
+        yield Symptom("slow_completions", "critical", detail, period, unheard[-1], len(unheard), evidence)
 
 
 def _undecided_starts(case: Case) -> Iterator[Symptom]:
@@ -168,7 +188,9 @@ def _undecided_starts(case: Case) -> Iterator[Symptom]:
             if case.callback_backlog
             else "A node that is frozen, or another consumer of dueline.callback, may hold workers' events."
         )
-        yield Symptom("slow_completions", "critical", detail, waiting[0], waited, evidence)
+        yield Symptom(
+            "slow_completions", "critical", detail, Period(case.now - waited), waiting[0], waited, evidence
+        )
 
 
 def may_have_finished(case: Case, run: Run) -> bool:

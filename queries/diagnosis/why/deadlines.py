@@ -4,9 +4,10 @@ from ....messages.amounts import format_duration
 from ....messages.diagnoses import DeadlineStatus, Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
 from ....messages.plain_words import words
-from ....rules.sla.alarms import verb_for
+from ....rules.sla.alarms import PUT_LATE_EXPLANATION, verb_for
+from ....rules.sla.causes import explain_cause
 from ....rules.sla.deadlines import Check, checks_of, deadlines_apply
-from ....rules.sla.evidence import explain_cause, happened_time, is_excused
+from ....rules.sla.evidence import happened_time, is_excused
 from ....rules.sla.model import StoredViolation
 from ..wording import excerpt
 from .facts import Facts, is_due
@@ -60,6 +61,8 @@ def deadline_advice(statuses: list[DeadlineStatus], timeline: list[Span]) -> lis
 
 
 def _cause(facts: Facts, violation: StoredViolation) -> str:
+    if violation.put_late:
+        return PUT_LATE_EXPLANATION
     return explain_cause(violation.cause, facts.run, violation.step, violation.expected_time)
 
 

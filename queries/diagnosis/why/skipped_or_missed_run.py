@@ -101,7 +101,8 @@ def _blame(facts: Facts, run: Run) -> Account:
         else:
             sentence += ", but its completion arrived too late."
         return Account([sentence], [LATE_CALLBACK_ADVICE])
-    if run.cause == "no_worker" or (
+    is_still_queued = blocker is not None and blocker.state == "queued"
+    if (run.cause == "no_worker" and not is_still_queued) or (
         blocker and (blocker.current_try.start_time or 0) > (run.close_time or facts.now)
     ):
         return Account([f"The slot was held by {holder}, which no worker had taken."], [worker_advice(facts)])

@@ -56,7 +56,9 @@ def test_a_node_that_is_ahead_says_so_and_starts_and_stamps_nothing(broker_url, 
         node.shift_clock(30)
         assert node.await_unready("clock") == "clock: the node's clock is 30 s ahead of the store's"
         until(lambda: node.metric("dueline_shards_owned") == 0)
-        findings = client.until(lambda: {f["code"] for f in client.command("doctor")["findings"]})
+        findings = client.until(
+            lambda: {f["code"] for f in client.command("doctor", all_codes=True)["findings"]}
+        )
         assert "wrong_clock" in findings
         assert node.metric("dueline_clock_trusted") == 0
         assert round(node.metric("dueline_clock_skew_seconds")) == 30

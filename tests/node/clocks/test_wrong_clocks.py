@@ -14,7 +14,7 @@ def started(world):
 
 
 def findings(world):
-    return {finding["code"]: finding for finding in world.command("doctor", None)["findings"]}
+    return {finding["code"]: finding for finding in world.command("doctor", None, all_codes=True)["findings"]}
 
 
 @pytest.mark.parametrize(("skew", "side"), [(30, "ahead of"), (-30, "behind")])

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from tests.support.world_clock import at
 
 
@@ -24,19 +26,30 @@ def why(world, time=None, schedule="job", **fields):
     return world.command("why", schedule, time=at(time) if isinstance(time, int) else time, **fields)
 
 
+def moment(seconds):
+    return datetime.fromisoformat(at(seconds))
+
+
 def doctor(world, schedule=None, **fields):
-    return world.command("doctor", schedule, **fields)
+    return world.command("doctor", schedule, **{"all_codes": True, **fields})
 
 
 def codes(world, **fields):
     return [finding.code for finding in doctor(world, **fields).findings]
 
 
+def listed(diagnosis):
+    """Each finding's code, severity and fault. The severity of one that is over reads "over"."""
+    for finding in diagnosis.findings:
+        assert finding.ongoing == (finding.until is None) and (finding.ongoing or finding.severity == "info")
+    return [(f.code, f.severity if f.ongoing else "over", f.fault) for f in diagnosis.findings]
+
+
 def only(world, code, severity, fault):
     """The one finding, which must be this one."""
     diagnosis = doctor(world)
-    assert [(f.code, f.severity, f.fault) for f in diagnosis.findings] == [(code, severity, fault)]
-    assert diagnosis.healthy == (severity == "info")
+    assert listed(diagnosis) == [(code, severity, fault)]
+    assert diagnosis.healthy == (severity in ("info", "over"))
     (finding,) = diagnosis.findings
     assert finding.evidence
     return finding

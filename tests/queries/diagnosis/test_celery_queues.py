@@ -24,7 +24,9 @@ def test_a_start_and_a_deadline_missed_for_want_of_the_queue(world):
     world.advance_to(60)
     assert (world.run(10).reason, world.run(10).cause) == ("buffer_expired", "no_worker")
     assert [violation.cause for violation in why(world, 10).violations] == ["no_worker"]
-    assert codes(world) == ["slow_pickup", "deadlines_breached"]
+    assert codes(world) == ["no_consumers", "deadlines_breached"]
+    world.heal()
+    assert codes(world) == ["missed_runs", "deadlines_breached", "slow_pickup"]
 
 
 def test_a_queue_that_came_late_is_not_a_late_publish(world):
@@ -34,7 +36,7 @@ def test_a_queue_that_came_late_is_not_a_late_publish(world):
     world.heal()
     world.advance_to(28)
     assert world.run(10).state == "queued"
-    only(world, "slow_pickup", "warning", "workers")
+    only(world, "slow_pickup", "over", "workers")
 
 
 def test_a_queue_without_consumers_and_one_with_busy_ones(world):

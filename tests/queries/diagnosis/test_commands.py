@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -9,10 +11,12 @@ import pytest
 from dueline.sdk import Client, Worker
 from tests.cli.conftest import _own_folder_and_settings  # noqa: F401
 from tests.sdk.helpers import plain_channel, run_in_state, serving
+from tests.support import first_release
 from tests.support.command_line import dueline
 from tests.support.node import NodeProcess
 from tests.support.plain_client import PlainClient
 from tests.support.waiting import until
+from tests.web.helpers import fetch
 
 ODD_NAME = "-[red]it's :smile:"
 
@@ -66,10 +70,48 @@ def test_a_healthy_system_and_then_each_trouble_with_a_queue(node, client):
 
     printed = dueline("doctor")
     assert printed.exit_code == 1
-    assert "CRITICAL no_consumers (the workers' fault)" in printed.stdout
+    assert "CRITICAL No consumers (the workers' fault)" in printed.stdout
+    assert "and still going on." in printed.stdout
     assert f"    {ODD_NAME}: a start has been queued for" in printed.stdout
     next_command = dueline("doctor", "--", ODD_NAME).stdout.split("Next: ")[1].splitlines()[0]
     assert "1 start waiting and 0 consumers" in dueline(*shlex.split(next_command)[1:]).stdout
+
+
+def test_the_first_release_s_command_line_reads_findings_that_it_has_no_code_for(node, client):
+    client.put_schedule("too-late", {"at": "2020-01-01T00:00:00Z"}, namespace="old")
+    assert "missed_runs" in [finding.code for finding in client.doctor(namespace="old").findings]
+    old = subprocess.run(
+        [sys.executable, "-m", "dueline.cli", "doctor", "-n", "old", "--broker", node.url],
+        env=first_release.environment(),
+        capture_output=True,
+        text=True,
+    )
+    assert (old.returncode, old.stderr) == (1, "")
+    assert "A run was missed" in old.stdout
+
+
+def test_a_failure_shows_on_the_overview_and_in_the_metrics_until_a_success(node, client):
+    def run(status):
+        with PlainClient(node.url) as plain:
+            run_id = client.trigger("nightly", namespace="shown")
+            plain.complete(plain.starts("shown").take(), status)
+            until(lambda: client.why(run_id=run_id).state == status)
+
+    def is_listed(ongoing):
+        lines = fetch(node, "/metrics/findings").text.splitlines()
+        labels = ('code="failing_runs"', 'namespace="shown"', f'ongoing="{ongoing}"')
+        return any(all(label in line for label in labels) for line in lines)
+
+    client.put_schedule("nightly", {"queue": "shown"}, namespace="shown")
+    run("failed")
+    until(lambda: is_listed("true"))
+    page = until(
+        lambda: "none has succeeded since" in (text := fetch(node, "/").text) and "nightly" in text and text
+    )
+    assert ("All is well" in page, "is still going on" in page) == (False, True)
+    run("succeeded")
+    until(lambda: is_listed("false"))
+    assert "OVER Failing runs" in dueline("doctor", "-n", "shown").stdout
 
 
 def test_dead_letters(node, client):

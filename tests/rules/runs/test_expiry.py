@@ -7,6 +7,7 @@ from tests.rules.runs.helpers import first_start
 
 def test_a_waiting_start_expires_on_a_timer(world):
     holder = first_start(world, overlap="buffer_one", catchup_window=20)
+    world.event("started", holder)
     world.advance_to(139.9)
     assert world.run(120).state == "deferred"
     world.advance_to(140)

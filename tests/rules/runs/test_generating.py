@@ -130,7 +130,7 @@ def test_a_start_that_finds_a_thousand_waiting_is_an_overrun(world):
     world.restart(down_for=1_000)
     world.advance(2)
     assert world.outcomes()[-2:] == [(1_001, "deferred"), (1_002, "missed: buffer_overrun")]
-    assert (world.run(1_002).cause, world.run(1_002).blocked_by) == ("previous_run", world.run(1).run_id)
+    assert (world.run(1_002).cause, world.run(1_002).blocked_by) == ("no_worker", world.run(1).run_id)
     assert len(world.describe().buffer) == 1_000
 
 

@@ -166,7 +166,7 @@ def test_a_late_callback_is_not_blamed_for_what_another_run_blocked(world):
     world.claim(lost)
     world.advance_to(250)
     world.complete(lost, time=100)
-    assert [run.cause for run in world.runs()] == [None, "late_callback", None, "previous_run"]
+    assert [run.cause for run in world.runs()] == [None, "late_callback", None, "no_worker"]
 
 
 @pytest.mark.parametrize("size", [257 * 1024, 5 * 1024 * 1024])

@@ -34,6 +34,7 @@ def test_with_the_slot_free_every_policy_starts_at_once(world, overlap):
 
 def test_a_skip_names_the_run_that_blocked_it(world):
     holder = first_start(world)
+    world.event("started", holder)
     world.advance_to(120)
     run = world.run(120)
     assert (run.cause, run.blocked_by, run.attempt, run.close_time) == ("previous_run", holder.run_id, 0, 120)

@@ -35,7 +35,7 @@ def test_scenario_25_a_run_that_fails_early_warns_at_once_and_breaches_at_the_de
 
 def test_a_dropped_run_warns_of_its_nearest_deadline(world):
     world.put(every=100, sla=sla("+10s", "+50s"))
-    world.trigger()
+    world.event("started", world.trigger())
     world.advance_to(100)
     assert warnings(world) == [(100, START, "previous_run")]
 

@@ -43,6 +43,7 @@ def test_a_deferred_a_queued_and_a_still_running_run(client):
     def defer(name, definition):
         client.put(name, queue=name)
         client.command("trigger", name)
+        assert client.claim(client.starts(name).take(), "holder")
         client.put(name, **definition)
         client.until(lambda: client.ledger(name, state="deferred"))
 

@@ -57,7 +57,7 @@ def test_misses_say_whether_the_scheduler_or_a_run_was_in_the_way(node, client):
 
     stay_down(client, node, 12)
     [expired] = runs_in(client, "held-up", "missed")
-    assert (expired["reason"], expired["cause"]) == ("buffer_expired", "previous_run")
+    assert (expired["reason"], expired["cause"]) == ("buffer_expired", "no_worker")
     slept = runs_in(client, "slept-through", "missed")[0]
     assert (slept["reason"], slept["cause"]) == ("not_buffered", "scheduler_delay")
     client.command("pause", "slept-through")

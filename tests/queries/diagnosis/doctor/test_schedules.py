@@ -97,7 +97,7 @@ def test_a_first_run_with_no_time_limit(world):
 def test_overruns_after_an_outage_are_the_system_s(world):
     world.put(every=1, overlap="buffer_all")
     world.restart(down_for=1_100)
-    late, overruns = doctor(world).findings
+    overruns, late = doctor(world).findings
     assert (late.code, overruns.code, overruns.fault) == ("generator_late", "buffer_overruns", "system")
     assert overruns.schedules[0].detail.startswith("100 due times dropped")
 
@@ -137,7 +137,7 @@ def test_skips_while_no_worker_came_are_not_blamed_on_the_job_later(world):
     world.put(every=1)
     world.advance_to(9)
     work(world, 11)
-    only(world, "slow_pickup", "warning", "workers")
+    only(world, "slow_pickup", "over", "workers")
 
 
 @pytest.mark.parametrize("fault", ["purge", "delete"])
@@ -155,16 +155,6 @@ def test_a_start_that_a_silent_worker_may_have_is_only_mentioned(world):
     world.trigger()
     work(world, 8, takes=100, claims=False)
     only(world, "start_vanished", "info", "workers")
-
-
-def test_runs_that_keep_failing(world):
-    world.put(every=5)
-    work(world, 14, status="failed")
-    assert codes(world) == []
-    work(world, 15, status="failed")
-    assert '"disk full"' in only(world, "failing_runs", "warning", "schedule").schedules[0].detail
-    work(world, 20)
-    assert codes(world) == []
 
 
 def test_a_missed_deadline(world):

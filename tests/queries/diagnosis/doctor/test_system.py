@@ -3,7 +3,7 @@
 import pytest
 
 from dueline.broker import topology
-from tests.queries.diagnosis.helpers import codes, doctor, only, work
+from tests.queries.diagnosis.helpers import codes, doctor, listed, moment, only, work
 from tests.support.world_clock import DAY, HOUR, at
 
 
@@ -17,23 +17,35 @@ def test_a_generator_that_stands_still(world):
     assert finding.schedules[0].detail == "a due time is 8 s overdue, and has no start yet"
 
 
-def test_a_generator_that_was_late_matters_less_once_it_keeps_up(world):
-    world.put(every=10)
-    world.node.freeze("generator")
-    world.advance_to(18)
-    world.node.thaw()
-    world.settle()
-    work(world, 19)
-    assert "generate latency 8 s" in only(world, "generator_late", "warning", "system").evidence[0]
-    work(world, 115)
-    only(world, "generator_late", "info", "system")
-    assert codes(world, since=at(50)) == []
+def test_a_generator_that_was_late_once_is_over_and_one_that_is_late_again_is_not(world):
+    def be_late_for(time):
+        world.node.freeze("generator")
+        world.advance_to(time + 8)
+        world.node.thaw()
+        world.settle()
+        work(world, time + 9)
+
+    world.put(every=60)
+    be_late_for(60)
+    finding = only(world, "generator_late", "over", "system")
+    assert ("generate latency 8 s" in finding.evidence[0], finding.since, finding.until) == (
+        True,
+        moment(60),
+        moment(68),
+    )
+    be_late_for(120)
+    assert only(world, "generator_late", "warning", "system").since == moment(60)
+    work(world, 180)
+    only(world, "generator_late", "over", "system")
+    assert codes(world, since=at(150)) == []
 
 
 def test_an_outage_longer_than_the_span_examined(world):
     world.put(every=60, catchup_window=10)
     world.restart(down_for=3 * HOUR + 30)
-    assert "180 of them missed" in only(world, "generator_late", "warning", "system").schedules[0].detail
+    diagnosis = doctor(world)
+    assert listed(diagnosis) == [("missed_runs", "warning", "system"), ("generator_late", "over", "system")]
+    assert "180 of them missed" in diagnosis.findings[1].schedules[0].detail
 
 
 @pytest.mark.parametrize("overlap", ["skip", "buffer_all"])
@@ -41,7 +53,7 @@ def test_the_crowd_after_an_outage_is_not_blamed_on_the_job(world, overlap):
     world.put(every=10, overlap=overlap)
     world.restart(down_for=95)
     work(world, 140, takes=2)
-    only(world, "generator_late", "warning", "system")
+    only(world, "generator_late", "over", "system")
 
 
 def test_starts_that_are_late_on_request_are_nobody_s_fault(world):
@@ -63,14 +75,14 @@ def test_a_slow_invoker_is_not_a_slow_generator(world):
     assert "invoker's queue" in only(world, "publish_late", "critical", "system").evidence[-1]
     world.heal()
     work(world, 70)
-    evidence = only(world, "publish_late", "warning", "system").evidence[0]
+    evidence = only(world, "publish_late", "over", "system").evidence[0]
     assert "generate latency 0 s, action delay 8 s" in evidence
 
 
 def test_slow_confirms(world):
     world.put(every=60)
     world.work_queue().confirm_after(7)
-    work(world, 70)
+    work(world, 130)
     assert "action delay 7 s" in only(world, "publish_late", "warning", "system").evidence[0]
 
 
@@ -86,14 +98,19 @@ def test_a_start_that_expires_with_nothing_running(world):
     world.work_queue().refuse()
     world.advance_to(80)
     assert world.outcomes() == [(60, "missed: buffer_expired")]
-    assert "nothing running" in only(world, "publish_late", "warning", "system").schedules[0].detail
+    diagnosis = doctor(world)
+    assert listed(diagnosis) == [("publish_late", "warning", "system"), ("missed_runs", "warning", "system")]
+    assert "nothing running" in diagnosis.findings[0].schedules[0].detail
 
 
 @pytest.mark.parametrize("overlap", ["skip", "buffer_one", "buffer_all"])
 def test_slow_completions_leave_the_job_innocent(world, overlap):
     world.put(every=2, overlap=overlap, catchup_window=10)
     work(world, 33, takes=1, reports_after=14)
-    assert "callback latency 14 s" in only(world, "slow_completions", "warning", "system").evidence[0]
+    diagnosis = doctor(world)
+    expired = [("missed_runs", "warning", "system")] * (overlap != "skip")
+    assert listed(diagnosis) == [("slow_completions", "warning", "system"), *expired]
+    assert "callback latency 14 s" in diagnosis.findings[0].evidence[0]
 
 
 def test_completions_that_are_still_backed_up(world):
