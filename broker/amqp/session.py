@@ -136,8 +136,16 @@ class AmqpSession:
                     await asyncio.gather(*(subscription.close() for subscription in self._subscriptions))
         finally:
             self._end("the session was closed")
+            await self._wait_until_closed()
+
+    async def _wait_until_closed(self) -> None:
+        """Waits even if it is cancelled: a loop that ends in the middle of aio-pika's close hangs."""
         assert self._closing is not None
-        await asyncio.shield(self._closing)
+        try:
+            await asyncio.shield(self._closing)
+        except asyncio.CancelledError:
+            await asyncio.wait([self._closing])
+            raise
 
     async def _new_subscription(self, queue: str, receive: Callable[[Delivery], None]) -> AmqpSubscription:
         channel = await self._consuming.open_channel()

@@ -99,3 +99,19 @@ async def test_tls_settings_pass_through(broker_url, tmp_path):
             assert await remaining(session, "q") == [b"x" * 300_000]
         with pytest.raises(BrokerError, match="CERTIFICATE_VERIFY_FAILED"):
             await AmqpTransport(url).connect("test")
+
+
+def test_a_close_that_is_cancelled_leaves_nothing_running(broker_url):
+    """What is left of aio-pika's close outlasts a cancellation, so `asyncio.run` would never return."""
+
+    async def main():
+        session = await AmqpTransport(broker_url).connect("test")
+        closing = asyncio.create_task(session.close())
+        await session.ended()
+        closing.cancel()
+        await asyncio.wait([closing])
+        left = {task.get_coro().__qualname__ for task in asyncio.all_tasks()}
+        await session.close()
+        return closing.cancelled(), "Link._disconnect" in left
+
+    assert asyncio.run(main()) == (True, False)
