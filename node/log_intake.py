@@ -26,8 +26,9 @@ _PREFETCH = 32
 # Small commits, since on one disk or one server the ledger's next fsync waits for them.
 _BYTES_A_TURN = 512 * 1024
 _MAX_BYTES_A_SECOND = 8 * 1024 * 1024
-# The writer shares the interpreter lock with the invoker, so it works for a quarter of the time at most.
-_REST_FACTOR = 3
+# The writer shares the interpreter lock and the disk with the invoker, so it rests after each turn.
+_CORE_SHARE = 0.25
+_TIME_SHARE = 0.5
 _MAX_REST_SECONDS = 2.0
 _SURVEY_SECONDS = 10.0
 
@@ -107,7 +108,7 @@ class LogIntake:
 
     async def _take_turn(self, inbox: deque[Delivery]) -> None:
         deliveries: list[Delivery] = []
-        size, began, outcome = 0, time.monotonic(), Future[None]()
+        size, began, outcome = 0, time.monotonic(), Future[float]()
         while inbox and size < _BYTES_A_TURN:
             deliveries.append(inbox.popleft())
             size += len(deliveries[-1].body)
@@ -115,18 +116,18 @@ class LogIntake:
         def work() -> None:
             if outcome.set_running_or_notify_cancel():
                 try:
+                    used_before = time.thread_time()
                     self._writer.take_turn(deliveries, self._clock())
-                    outcome.set_result(None)
+                    outcome.set_result(time.thread_time() - used_before)
                 except Exception as error:
                     outcome.set_exception(error)
 
         self._threads.run("log_writes", work)
-        await asyncio.wrap_future(outcome)
+        core_seconds = await asyncio.wrap_future(outcome)
         acknowledge(deliveries)
         if self._trouble is not None:
             self._trouble = None
             log.info("logs_available")
         seconds = time.monotonic() - began
-        await asyncio.sleep(
-            min(_MAX_REST_SECONDS, max(seconds * _REST_FACTOR, size / _MAX_BYTES_A_SECOND - seconds))
-        )
+        period = max(core_seconds / _CORE_SHARE, seconds / _TIME_SHARE, size / _MAX_BYTES_A_SECOND)
+        await asyncio.sleep(min(_MAX_REST_SECONDS, period - seconds))

@@ -29,7 +29,7 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
     if isinstance(query, Doctor):
         return doctor(store, query, now, depth_of)
     if isinstance(query, ReadLog):
-        return read_log(store, query, now)
+        return read_log(store, query, now, depth_of)
     if isinstance(query, Why):
         with store.snapshot():
             found = why(store, query, now, depth_of)

@@ -5,6 +5,8 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
+from ..broker.topology import LOGS_QUEUE
+from ..broker.transport import BrokerError
 from ..messages.commands import ReadLog
 from ..messages.errors import Refusal, quoted
 from ..messages.instants import LATEST_INSTANT, format_instant
@@ -15,12 +17,15 @@ from ..rules.logs.reading import LATE_CHUNK_SECONDS, PageWriter, is_run_over, is
 from ..rules.runs.model import Run, Schedule
 from ..store.logs.log_store import LogStore
 from ..store.store import Store
+from .diagnosis.live_state import DepthOf
 from .diagnosis.why.asked_time import asked_time
 from .near_names import unknown_schedule
 
 # A page ends with the segment that reaches this.
 _PAGE_BYTES = 256 * 1024
-_SEARCHED_RUNS = 200
+_SEARCHED_RUNS = 40
+# How much longer a follower waits for the end of a log while the queue of logs has a backlog.
+_BACKLOG_SECONDS = 120.0
 _TOKEN = re.compile(r"(\d{1,10})\.(\d{1,18})\.(\d{1,17})\.([01])\.([01])\.(.+)", re.ASCII)
 
 
@@ -39,12 +44,15 @@ class _Position(NamedTuple):
         return ".".join([*(f"{number:d}" for number in self[1:]), self.run_id])
 
 
-def read_log(store: Store, query: ReadLog, now: float) -> LogPage:
+def read_log(store: Store, query: ReadLog, now: float, depth_of: DepthOf | None = None) -> LogPage:
     """Returns one page. It opens its own snapshots, so call it outside of any."""
     # The ledger comes first, so that a run that is seen to be over has had its chance to send all.
     with store.snapshot():
         position = _position_of(query.page) if query.page else _Position(_run_id(store, query, now))
         run = store.ledger.load([position.run_id]).get(position.run_id)
+    is_backed_up = query.follow and not (run and run.is_open) and _has_backlog(depth_of)
+    # Chunks that were sent after this may still be in the queue.
+    heard_time = now - _BACKLOG_SECONDS if is_backed_up else now
     with store.logs.snapshot():
         tries = store.logs.tries(position.run_id)
         if not query.page:
@@ -52,7 +60,15 @@ def read_log(store: Store, query: ReadLog, now: float) -> LogPage:
             position = position._replace(try_number=query.try_number or max(tries, default=0))
         if position.try_number == 0:
             position = position._replace(try_number=min(tries, default=0))
-        return _read_page(store.logs, query, position, run, tries, now)
+        return _read_page(store.logs, query, position, run, tries, heard_time)
+
+
+def _has_backlog(depth_of: DepthOf | None) -> bool:
+    try:
+        depth = depth_of(LOGS_QUEUE) if depth_of else None
+    except BrokerError:
+        return False
+    return depth is not None and depth.ready > 0
 
 
 def _read_page(

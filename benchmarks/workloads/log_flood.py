@@ -18,7 +18,8 @@ from dueline.messages.names import format_run_id
 
 from .heavy_loads import Outcome, Setting
 
-_FLOOD_SECONDS = 30
+# Of the patience. The full queue that a flood leaves takes longer to empty than the flood lasted.
+_FLOOD_SHARE = 0.25
 _LINE = "x" * 63 + "\n"
 _LAST_LINE = "the last line\n"
 _LINES_A_LIST = 1_000
@@ -77,7 +78,7 @@ def log_flood(setting: Setting, size: int) -> Outcome:
     with Remote(functools.partial(_Senders, node.broker_url)) as senders:
         setting.begin()
         began = time.monotonic()
-        sent = senders.call(_Senders.flood, size, min(_FLOOD_SECONDS, setting.patience_seconds))
+        sent = senders.call(_Senders.flood, size, setting.patience_seconds * _FLOOD_SHARE)
 
     def have_all_ended() -> bool:
         asked = [{"type": "read_log", "run_id": _run_id(job), "last_bytes": 1} for job in range(size)]

@@ -63,10 +63,7 @@ def _print(pages: Iterable[LogPage], *, raw: bool, names_run: bool) -> None:
     def write(text: str) -> None:
         nonlocal last_text
         last_text = text or last_text
-        if raw:
-            sys.stdout.buffer.write(text.encode())
-        else:
-            sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode("utf-8" if raw else sys.stdout.encoding, "backslashreplace"))
         sys.stdout.flush()
 
     def end_try() -> None:

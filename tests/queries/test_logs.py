@@ -6,7 +6,9 @@ import pytest
 
 from dueline.actors.log_metrics import LogMetrics
 from dueline.actors.log_writer import LogPolicy, LogWriter
-from dueline.broker.transport import Delivery
+from dueline.broker.transport import Delivery, QueueDepth
+from dueline.messages.commands import ReadLog
+from dueline.queries.logs import read_log
 from dueline.rules.logs.reading import FIRST_CHUNK_SECONDS, LATE_CHUNK_SECONDS
 from tests.support.world_clock import at
 
@@ -105,6 +107,18 @@ def test_a_log_without_an_end_is_complete_a_while_after_its_run(world, deliver, 
     assert (follower.read(), follower.page.complete) == (text, False)
     world.advance(seconds)
     assert (follower.read(), follower.page.complete) == ("", True)
+
+
+def test_a_follower_waits_longer_for_a_log_that_may_be_behind_a_backlog(world, run_id):
+    def is_complete(waiting):
+        query = ReadLog(run_id=run_id, follow=True)
+        return read_log(world.store, query, world.clock.now, lambda _: QueueDepth(waiting, 1)).complete
+
+    world.complete(run_id)
+    world.advance(60)
+    assert (is_complete(0), is_complete(500)) == (True, False)
+    world.advance(70)
+    assert is_complete(500)
 
 
 def test_two_executions_of_one_try_are_not_mixed(world, deliver, run_id):

@@ -63,6 +63,14 @@ def test_nodes_that_take_the_same_chunks_at_once_store_each_byte_once(opened):
     assert stored(stores[0], "run").decode() == "".join(f"{number:02}" for number in range(20))
 
 
+@pytest.mark.parametrize("place", ["postgres"], indirect=True)
+def test_a_backup_without_the_rows_of_logs_takes_new_ones(place, opened):
+    append(opened(), "run", 0, "before")
+    place.execute("TRUNCATE log_records, log_segments, log_totals")
+    append(restored := opened(), "run", 0, "after")
+    assert stored(restored, "run") == b"after"
+
+
 def test_one_try_has_only_so_many_executions(tmp_path):
     with contextlib.closing(open_store(f"sqlite:///{tmp_path}/a.db")) as store:
         dropped = [
