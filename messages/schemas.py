@@ -18,6 +18,7 @@ from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode
 from .events import Event
 from .limits import MAX_LIST_ITEMS
+from .logs import LogChunk, LogPage
 from .notices import DeadlineResolution, IncidentState, NoticeKind, RunResolution
 from .replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from .starts import Control, Start
@@ -174,6 +175,7 @@ _RESULTS = (
     ComplianceReport,
     Explanation,
     Diagnosis,
+    LogPage,
     NoResult,
 )
 
@@ -183,6 +185,7 @@ def generate_schemas() -> dict[str, Schema]:
     return {
         "command.json": _requests("What producers publish to dueline.commands", get_args(Change | Query)),
         "event.json": _requests("What workers publish to dueline.events", get_args(Event)),
+        "log.json": _requests("What jobs publish to dueline.logs", (LogChunk,)),
         "schedule-file.json": schedule_file_schema(),
         "start.json": _any_of("What a worker receives from dueline.work.QUEUE", (Start,)),
         "control.json": _any_of("What a worker receives from dueline.control", (Control,)),

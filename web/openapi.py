@@ -29,7 +29,7 @@ _DENIAL: Schema = {
 def openapi_description() -> Schema:
     schemas = generate_schemas()
     components = {"denial": _DENIAL}
-    for name in ("command", "event", "reply"):
+    for name in ("command", "event", "log", "reply"):
         components |= _components(name, schemas[f"{name}.json"])
     for name, kind in (("dead_letter_request", DeadLetterRequest), ("dead_letter_reply", DeadLetterReply)):
         components |= _components(name, msgspec.json.schema(kind))
@@ -44,6 +44,7 @@ def openapi_description() -> Schema:
             # On loopback, a query needs no token.
             "/api/commands": _post("command", "Send a command or a query, or a list", [{"token": []}, {}]),
             "/api/events": _post("event", "Report on a run, or send a list of such events", [{"token": []}]),
+            "/api/logs": _post("log", "Send a chunk of a job's output, or a list", [{"token": []}]),
             "/api/dead-letters": _post(
                 "dead_letter_request",
                 "List, replay or purge dead letters",
