@@ -151,7 +151,10 @@ def _latest_run(store: Store, schedule: Schedule) -> Run:
     holders = store.ledger.load(filter(None, (record.holder, record.last_holder)))
     newest = islice(store.inspection.runs_back_from(record.key, int(LATEST_INSTANT)), _SEARCHED_RUNS)
     runs = [*holders.values(), *newest]
-    if sent := [run for run in runs if run.dispatch_time is not None]:
+    # A watched job's run counts as sent from its due time, whether or not anything starts it.
+    is_watched = not schedule.definition.capabilities.is_sent
+    began = [run for run in runs if is_watched and (run.alive_time or run.current_try.start_time)]
+    if sent := began or [run for run in runs if run.dispatch_time is not None]:
         return max(sent, key=lambda run: (run.dispatch_time, run.nominal_time))
     if waiting := [run for run in runs if run.is_open]:
         return min(waiting, key=lambda run: run.nominal_time)

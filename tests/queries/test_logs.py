@@ -155,7 +155,8 @@ def test_a_watched_job_s_log_goes_to_its_event_s_run_even_across_an_edit(world, 
     deliver(chunk(None, 0, "early ", **about))
     world.put(every="7s", protocol="watch")
     deliver(chunk(None, 6, "bird", **about))
-    assert Reader(world, run_id=run_id).read() == "early bird"
+    world.advance(30)
+    assert Reader(world, run_id=run_id).read() == Reader(world, "job").read() == "early bird"
 
 
 def test_bad_chunks_are_counted_and_cost_their_neighbours_nothing(world, deliver, run_id):
