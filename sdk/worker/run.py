@@ -9,6 +9,7 @@ import msgspec
 
 from ...broker.transport import Delivery
 from ...messages.events import WORKER_STOPPED
+from ...messages.log_text import harmless
 from ...messages.starts import Start
 from ...messages.states import StopKind
 from ..connection import log
@@ -144,7 +145,7 @@ class Run:
             self._try_log.end()
         self._wake.set()
         if outcome.status == "failed":
-            log.warning("%s (try %d) failed: %s", *self.key, outcome.error)
+            log.warning("%s (try %d) failed: %s", *self.key, harmless(outcome.error or ""))
         else:
             log.info("%s (try %d) %s", *self.key, outcome.status)
 

@@ -120,3 +120,16 @@ def test_a_user_who_may_not_publish_is_told_so_rather_than_retried_forever(scrip
         asyncio.run(holding_worker(url, [], threading.Event()).serve())
 
     until(lambda: scripted.depth() == (1, 0))
+
+
+def test_a_failure_s_text_cannot_steer_the_worker_s_terminal(scripted, caplog):
+    worker = Worker(scripted.url)
+
+    @worker.task("job")
+    def job(_):
+        raise TaskFailed("\x1b]0;title\x07")
+
+    with serving(worker):
+        scripted.start()
+        scripted.wait_for("completed")
+    assert r"failed: \x1b]0;title\x07" in caplog.text and "\x07" not in caplog.text
