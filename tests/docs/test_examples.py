@@ -95,7 +95,7 @@ def test_python_compiles_and_its_imports_exist(example):
 
 @examples(lambda page: blocks(page, "json"))
 def test_a_message_fits_its_published_schema(example):
-    kinds = ("command", "event", "control", "reply")
+    kinds = ("command", "event", "log", "control", "reply")
     schemas = [json.loads((ROOT / f"docs/schemas/{kind}.json").read_text()) for kind in kinds]
     messages = json.loads(example) if example.startswith("[") else map(json.loads, example.splitlines())
     for message in messages:
