@@ -84,7 +84,8 @@ def _conclude(job: Job, subject: str, as_json: bool) -> NoReturn:
     is_queued, problem = job.is_queued and not job.is_refused, job.problem
     if problem:
         say(f"warning: {subject} {'is queued, but' if is_queued else 'was not reported:'} {problem}")
-    elif problem := job.output_problem:
+    # Cron would mail a standing refusal after every run, to people who never asked for logs.
+    elif (problem := job.output_problem) and (os.isatty(2) or not job.is_output_refused):
         say(f"warning: {problem}")
     status = job.ended.result().status
     if job.start_time is None and not is_queued:

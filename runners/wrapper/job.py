@@ -22,3 +22,4 @@ class Job:
     run_id: str | None = None
     problem: str | None = "the broker did not answer in time"
     output_problem: str | None = None
+    is_output_refused: bool = False

@@ -20,7 +20,11 @@ async def send_output(
     if (relay := job.relay) is None:
         return
     loop, is_read = asyncio.get_running_loop(), asyncio.Event()
-    async with LogSender(transport, lambda text: setattr(job, "output_problem", text)) as sender:
+
+    def note_problem(text: str) -> None:
+        job.is_output_refused, job.output_problem = sender.is_refused, text
+
+    async with LogSender(transport, note_problem) as sender:
         log = sender.open()
 
         def read() -> None:

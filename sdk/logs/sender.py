@@ -200,8 +200,8 @@ class LogSender:
                 )
             except Exception as error:
                 if not self.is_refused:
+                    self.is_refused = True
                     self._warn(f"output is not being kept: {_reason(error)}")
-                self.is_refused = True
                 self._progressed.set()
                 await self._endpoint.close()
                 await asyncio.sleep(seconds)

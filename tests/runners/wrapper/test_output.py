@@ -61,10 +61,11 @@ def test_output_is_sent_while_the_job_runs_and_passed_on_unchanged(answering):
     assert {chunk.get("run_id") or chunk["schedule"] for chunk in chunks} <= {RUN_ID, "backup"}
 
 
-def test_a_node_without_logs_costs_one_warning_and_no_logs_leaves_the_output_alone(answering):
-    status, output, errors = run("ping", "backup", "--", "echo", "hello")
-    assert (status, output, errors.count("\n")) == (0, "hello\n", 1)
-    assert "output is not being kept" in errors
+def test_a_node_without_logs_adds_nothing_to_crons_mail_and_no_logs_leaves_the_output_alone(answering):
+    status, output, errors = run("ping", "backup", "--json", "--", "echo", "hello")
+    own, summary = output.splitlines()
+    assert (status, own, errors) == (0, "hello", "")
+    assert "output is not being kept" in summary
 
     with open("out", "w") as file:
         result = run(
