@@ -10,7 +10,7 @@ from typing import Any
 import jsonyx
 from jsonyx import allow
 
-from ..messages.errors import Refusal, quoted
+from ..messages.errors import Refusal, problems_of, quoted
 
 STANDARD_INPUT = Path("-")
 
@@ -64,6 +64,17 @@ def read_document(path: Path) -> Any:
         raise Refusal(f"is not valid {'JSON' if is_json else 'TOML'}: {error}{_hint(error, text)}") from None
 
 
+def load_document(path: Path) -> Any:
+    """Parses a file as `read_document` does, and names it in a refusal."""
+    with problems_of(str(path)):
+        return read_document(path)
+
+
+def without_urls(text: str) -> str:
+    """Leaves only the scheme of each URL, since the rest may be a secret."""
+    return re.sub(r"://\S*", "://…", text)
+
+
 def _with_plain_spaces(text: str, spaces: re.Pattern[str]) -> str:
     """Replaces the non-breaking and zero-width spaces of pasted text, outside strings and comments."""
     return spaces.sub(lambda match: " " if match["space"] else match[0], text)
@@ -96,6 +107,7 @@ def _hint(error: ValueError, text: str) -> str:
     if number is None or not 1 <= int(number[1]) <= len(lines):
         return ""
     line = lines[int(number[1]) - 1].strip()
-    shown = line if line.isprintable() and len(line) <= 80 else quoted(line)
     advice = next((f"; {advice}" for mistake, advice in _ADVICE if re.search(mistake, line)), "")
+    line = without_urls(line)
+    shown = line if line.isprintable() and len(line) <= 80 else quoted(line)
     return f": {shown}{advice}" if line else ""

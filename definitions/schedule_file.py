@@ -16,7 +16,7 @@ from ..messages.scalars import read_text, tidy, tidy_name
 from ..rules.times import check_times
 from .calendar_reader import CALENDAR_KEYS
 from .definition_reader import QUEUE_NAME, SCHEDULE_KEYS, read_definition, read_queue, write_definition
-from .documents import read_document
+from .documents import load_document
 from .keys import TEXT, TEXT_OR_INTEGER, Key, Schema, map_of, name_of, or_null, table_of
 from .tables import expect_table, key_label, read_keys
 from .time_spec_reader import TIME_KEYS
@@ -42,10 +42,14 @@ class ScheduleFile(Struct, frozen=True, kw_only=True):
 
 def load_schedule_file(path: Path) -> ScheduleFile:
     """Reads and checks a file, or refuses with all of its problems."""
+    return read_schedule_file(load_document(path), path)
+
+
+def read_schedule_file(document: object, path: Path) -> ScheduleFile:
     folder = path.absolute().parent
     problems: list[str] = []
     with problems_of(str(path)):
-        sections = read_keys(expect_table(read_document(path)), _FILE_KEYS, problems)
+        sections = read_keys(expect_table(document), _FILE_KEYS, problems)
     definitions = _read_named(sections.get("schedules", {}), "schedule", _read_schedule, problems)
     tasks = _read_named(sections.get("tasks", {}), "task", lambda table: _read_task(table, folder), problems)
     if problems:

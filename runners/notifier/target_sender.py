@@ -1,75 +1,77 @@
-"""Sends alarms to one target, at that target's own pace."""
+"""Sends pages to one target, at that target's own pace."""
 
 import asyncio
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
-from ...broker.reconnect import keep_trying
+from ...rules.backoff import doubled
+from ...rules.paging.pages import Page
 from ...sdk.loops import wait_to_wake
-from .alarm_text import Alarm
-from .targets import AlarmTarget, Undelivered
+from ..outside_http import Undelivered, safe_cause
+from .backlog import Backlog, WaitingPage
+from .targets import Target
 
-_LONGEST_DELAY_SECONDS = 30.0
-_TRIES_IN_A_ROW = 3
-_MAX_REMEMBERED = 20_000
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 30.0
 
 log = structlog.get_logger()
 
 
 class TargetSender:
-    """Sends a target the alarms of `held`, which has them oldest first, under their messages' digests."""
-
-    def __init__(
-        self, target: AlarmTarget, held: Mapping[bytes, Alarm], on_delivery: Callable[[bytes], None]
-    ) -> None:
+    def __init__(self, target: Target) -> None:
         self._target = target
-        self._held = held
-        self._on_delivery = on_delivery
-        # It outlives connections, so that an alarm which the broker hands out again is not sent again.
-        self._delivered: OrderedDict[bytes, None] = OrderedDict()
-        self._failures: Counter[bytes] = Counter()
-        self.wake = asyncio.Event()
+        self.backlog = Backlog()
+        self._wake = asyncio.Event()
+        self._failures_in_a_row = 0
 
-    def has_delivered(self, digest: bytes) -> bool:
-        return digest in self._delivered
+    def add(self, number: int, page: Page) -> None:
+        if self._target.keeps_incidents or not page.is_quiet:
+            self.backlog.add(number, page)
+            self._wake.set()
 
-    async def run(self) -> None:
+    async def run(self, on_delivery: Callable[[], None]) -> None:
+        """Sends pages until it is cancelled, and calls `on_delivery` whenever one has left the backlog."""
         # A thread of its own, so that targets that hang cannot use up a shared pool.
-        with ThreadPoolExecutor(1) as thread:
-            while True:
-                await keep_trying(
-                    lambda: self._deliver_next(thread),
-                    lambda e: isinstance(e, Undelivered),
-                    _LONGEST_DELAY_SECONDS,
-                )
-
-    def _next(self) -> bytes | None:
-        """Picks the oldest alarm, but passes over one that keeps failing: the target may refuse only it."""
-        first_of_each: dict[tuple[str, ...], bytes] = {}
-        for digest, alarm in self._held.items():
-            if digest not in self._delivered:
-                first_of_each.setdefault(alarm.about, digest)
-        return min(first_of_each.values(), key=lambda d: self._failures[d] // _TRIES_IN_A_ROW, default=None)
-
-    async def _deliver_next(self, thread: ThreadPoolExecutor) -> None:
-        """Waits for an alarm, and sends it once. Raises Undelivered."""
-        while (digest := self._next()) is None:
-            await wait_to_wake(self.wake, None)
-        alarm = self._held[digest]
+        thread = ThreadPoolExecutor(1)
         try:
-            await asyncio.get_running_loop().run_in_executor(thread, self._target.send, alarm)
+            while True:
+                if (waiting := self.backlog.take()) is None:
+                    await wait_to_wake(self._wake, None)
+                elif await self._try(waiting, thread):
+                    self.backlog.remove(waiting)
+                    on_delivery()
+        finally:
+            thread.shutdown(wait=False)
+
+    async def _try(self, waiting: WaitingPage, thread: ThreadPoolExecutor) -> bool:
+        """Says whether the page is done with. If it is not, it has been put back, and the pause is over."""
+        place = {"target": self._target.label, "alarm": waiting.page.title}
+        try:
+            await asyncio.get_running_loop().run_in_executor(thread, self._target.send, waiting.page)
         except Exception as error:
-            # The text of any other exception may quote the URL.
-            cause = str(error) if isinstance(error, Undelivered) else type(error).__name__
-            log.warning("alarm_not_delivered", target=self._target.name, alarm=alarm.title, cause=cause)
-            self._failures[digest] += 1
-            raise Undelivered(cause) from None
-        log.info("alarm_delivered", target=self._target.name, alarm=alarm.title)
-        del self._failures[digest]
-        self._delivered[digest] = None
-        if len(self._delivered) > _MAX_REMEMBERED:
-            self._delivered.popitem(last=False)
-        self._on_delivery(digest)
+            failure = error if isinstance(error, Undelivered) else Undelivered(safe_cause(error))
+        else:
+            log.info("alarm_delivered", **place)
+            self._failures_in_a_row = 0
+            return True
+        if failure.is_bad_content and self.backlog.blocks_newer_problem(waiting):
+            log.error("alarm_superseded", **place, cause=str(failure), body=waiting.page.body)
+            return True
+        log.warning("alarm_not_delivered", **place, cause=str(failure), waiting=len(self.backlog))
+        self.backlog.put_back(waiting, is_refused=failure.is_bad_content)
+        await self._pause(failure)
+        return False
+
+    async def _pause(self, failure: Undelivered) -> None:
+        seconds = doubled(_FIRST_PAUSE_SECONDS, self._failures_in_a_row, _LONGEST_PAUSE_SECONDS)
+        seconds *= random.uniform(0.5, 1.0)
+        self._failures_in_a_row += 1
+        if not failure.is_bad_content:
+            await asyncio.sleep(max(seconds, failure.wait_seconds))
+        elif not self.backlog.has_untried_next():
+            # The target is up, so a new page need not wait.
+            self._wake.clear()
+            await wait_to_wake(self._wake, seconds)

@@ -1,36 +1,33 @@
-"""Sends an alarm through Apprise or a webhook. A URL may be secret, so no name or error here shows one."""
+"""Opens a URL as a target: a pager, another of Apprise's services, or a webhook. No error shows a URL."""
 
-import base64
 import functools
+import inspect
 import logging
 import re
-import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote, urlsplit
-
-import httpx
-import msgspec
 
 from ...messages.errors import Refusal
-from ...sdk.client.http import network_cause, tls_context
-from .alarm_text import Alarm
+from ...rules.paging.pages import DEFAULT_REMIND_SECONDS, Page
+from ..outside_http import Address, Undelivered, call, read_address
+from .pagers import PAGERS
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
-_WEBHOOK_SECONDS = 10.0
 # Chat services page a whole room for these, however the rest of the text is escaped.
 _MENTION = re.compile(r"[!@](?=everyone|here|channel|[^\s>|]*[>|])")
+_BAD_URL = (
+    "is neither an http(s):// address nor a complete Apprise URL, such as slack://TOKEN/CHANNEL; "
+    "it is not shown, since it may hold a secret"
+)
 
 
-class Undelivered(Exception):
-    """A target did not take an alarm. The text is safe to log."""
-
-
-class AlarmTarget(NamedTuple):
-    name: str
-    send: Callable[[Alarm], None]  # blocks, and raises Undelivered
+class Target(NamedTuple):
+    label: str  # what logs call it
+    send: Callable[[Page], None]  # blocks, and raises Undelivered
+    keeps_incidents: bool = False
+    remind_seconds: float = DEFAULT_REMIND_SECONDS
 
 
 def hide_library_logs() -> None:
@@ -39,76 +36,42 @@ def hide_library_logs() -> None:
         handler.addFilter(logging.Filter("dueline"))
 
 
-def open_targets(urls: Sequence[str]) -> list[AlarmTarget]:
-    """Returns a target for each distinct URL. Raises Refusal with the numbers of any bad ones."""
+def open_target(url: str, name: str, label: str) -> Target:
+    """Returns the URL's target, or raises Refusal. `name` keeps its incidents apart from other targets'."""
     try:
-        from apprise import Apprise
+        from apprise import Apprise, AppriseAsset
+        from apprise.plugins import url_to_dict
     except ImportError:
         raise Refusal("notify needs Apprise: pip install 'dueline[notify]'", code="unavailable") from None
-    targets, problems = [], []
-    for number, url in enumerate(urls, start=1):
-        if url in urls[: number - 1]:
-            continue
-        try:
-            # Apprise goes first, since it knows the https:// addresses that Slack and others hand out.
-            if (service := Apprise.instantiate(url)) is not None:
-                name, send = str(service.service_name), functools.partial(_send_through_apprise, service)
-            else:
-                name, send = "webhook", functools.partial(_post, *_webhook(url))
-        except Exception:  # each of Apprise's parsers fails in its own way
-            problems.append(
-                f"URL {number}: is neither an http(s):// address nor a complete Apprise URL, such as "
-                "slack://TOKEN/CHANNEL; it is not shown, since it may hold a secret"
-            )
-        else:
-            targets.append(AlarmTarget(f"URL {number} ({name})", send))
-    if problems:
-        raise Refusal(*problems)
-    return targets
+    # To enforce a time-out, newer versions send on one small pool, which a few hanging targets would fill.
+    has_pool = "service_timeout" in inspect.signature(AppriseAsset).parameters
+    asset = AppriseAsset(service_timeout=0) if has_pool else None
+    try:
+        # Apprise goes first, since it knows the https:// addresses that Slack and others hand out.
+        if (service := Apprise.instantiate(url, asset)) is None:
+            return Target(f"{label} (webhook)", functools.partial(_post, read_address(url)))
+        label = f"{label} ({service.service_name})"
+        if pager := PAGERS.get(str(service.secure_protocol)):
+            return Target(label, pager(service, url_to_dict(url), name).send, keeps_incidents=True)
+        return Target(label, functools.partial(_send_through_apprise, service))
+    except Exception:  # each of Apprise's parsers fails in its own way
+        raise Refusal(_BAD_URL) from None
 
 
-def _send_through_apprise(service: "NotifyBase", alarm: Alarm) -> None:
+def _send_through_apprise(service: "NotifyBase", page: Page) -> None:
+    """Sends the whole page. If that fails and it is over the service's limit, it sends the beginning."""
     from apprise import Apprise, NotifyFormat, NotifyType
 
-    title, body = (_MENTION.sub("\\g<0>\u200b", text) for text in (alarm.title, alarm.body))
-    # Saying that it is text makes Apprise escape it for a service that takes HTML or Markdown.
-    if not Apprise(service).notify(body, title, NotifyType(alarm.severity), body_format=NotifyFormat.TEXT):
-        raise Undelivered("Apprise could not deliver it; `apprise -vv -b test URL` shows why")
+    title, body = (_MENTION.sub("\\g<0>\u200b", text) for text in (page.title, page.body))
+    # Half, since the title may count towards the limit, and escaping makes text longer.
+    is_long = len(title) + len(body) > service.body_maxlen > 0
+    for text in (body, f"{body[: service.body_maxlen // 2]}…") if is_long else (body,):
+        # Saying that it is text makes Apprise escape it for a service that takes HTML or Markdown.
+        if Apprise(service).notify(text, title, NotifyType(page.severity), body_format=NotifyFormat.TEXT):
+            return
+    raise Undelivered("Apprise could not deliver it; `apprise -vv -b test URL` shows why")
 
 
-def _webhook(url: str) -> tuple[str, dict[str, str]]:
-    """Returns a webhook's address and headers, or raises ValueError."""
-    parts = urlsplit(url)
-    is_plain = re.fullmatch(r"[!-~]+", url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not is_plain:
-        raise ValueError
-    headers = {"Content-Type": "application/json", "User-Agent": "Dueline"}
-    if parts.username is not None:
-        credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        headers["Authorization"] = f"Basic {base64.b64encode(credentials.encode()).decode()}"
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), headers
-
-
-def _post(address: str, headers: dict[str, str], alarm: Alarm) -> None:
-    body = msgspec.json.encode({**alarm.notice, "title": alarm.title, "severity": alarm.severity})
-    timeouts = {"timeout": httpx.Timeout(_WEBHOOK_SECONDS).as_dict()}
-    request = httpx.Request("POST", address, headers=headers, content=body, extensions=timeouts)
-    try:
-        # A bare transport logs no URL and follows no redirect. A redirected POST would become a GET without
-        # the alarm, whose 200 would pass for a delivery.
-        with httpx.HTTPTransport(tls_context(request.url.scheme), proxy=_proxy_for(address)) as transport:
-            response = transport.handle_request(request)
-    except httpx.TransportError as error:
-        raise Undelivered(f"it could not be reached: {type(network_cause(error)).__name__}") from None
-    if not response.is_success:
-        raise Undelivered(f"it answered with HTTP status {response.status_code}")
-
-
-def _proxy_for(address: str) -> str | None:
-    """Returns the proxy for the address's scheme. httpx would also take ALL_PROXY, which is often SOCKS."""
-    parts = urlsplit(address)
-    proxy = urllib.request.getproxies().get(parts.scheme)
-    if not proxy or urllib.request.proxy_bypass(parts.netloc):
-        return None
-    # A tunnel for HTTPS is asked for in plain HTTP, however the proxy's address is written.
-    return proxy if "://" in proxy and parts.scheme == "http" else f"http://{proxy.rpartition('://')[2]}"
+def _post(address: Address, page: Page) -> None:
+    added = {"title": page.title, "body": page.body, "severity": page.severity, "action": page.action}
+    call(address, {**page.notice, **added, "incident_key": page.incident})
