@@ -8,12 +8,12 @@ from typing import Any, TypeVar, get_args
 from msgspec import Struct
 
 from ..messages.durations import parse_duration
-from ..messages.errors import Refusal, located, problems_of, quoted, unknown
-from ..messages.limits import MAX_LABEL_CHARACTERS
+from ..messages.errors import Refusal, collecting, problems_of, quoted, unknown
 from ..messages.names import ALL_NAMESPACES, check_name, check_namespace
 from ..messages.scalars import read_text, tidy, tidy_name, word_reader
 from ..rules.paging.pages import DEFAULT_REMIND_SECONDS
 from ..rules.paging.routes import DEFAULT_ROUTE, Kind, Route, targets_of
+from .definition_reader import MAX_LABEL_CHARACTERS
 from .documents import load_document, without_urls
 from .keys import DURATION, TEXT, Key, Schema, map_of, name_of, one_of, one_or_list, table_of
 from .tables import expect_table, key_label, read_entries, read_keys, read_table
@@ -102,14 +102,12 @@ def _read_named(
     results: dict[str, Named] = {}
     for written_name, value in tables.items():
         name = tidy_name(written_name)
-        try:
+        with collecting(problems, f"{noun} {key_label(name)}"):
             if name in results:
                 raise Refusal("is given twice, in spellings that look the same")
             if "://" in check_name(name, "name"):
                 raise Refusal("name: expected a short name and not a URL, since logs show it")
             results[name] = read(name, value)
-        except Refusal as refusal:
-            problems += located(f"{noun} {key_label(name)}", refusal)
     return results
 
 
@@ -180,12 +178,11 @@ def read_kinds(value: object) -> tuple[str, ...]:
 
 
 def _read_labels(value: object) -> dict[str, tuple[str, ...]]:
-    labels, problems = {}, []
+    labels = {}
+    problems: list[str] = []
     for name, texts in expect_table(value).items():
-        try:
+        with collecting(problems, key_label(name)):
             labels[name] = _read_choices(texts, _read_label_value)
-        except Refusal as refusal:
-            problems += located(key_label(name), refusal)
     if problems:
         raise Refusal(*problems)
     return labels
