@@ -182,19 +182,18 @@ def _read_labels(value: object) -> dict[str, tuple[str, ...]]:
     problems: list[str] = []
     for name, texts in expect_table(value).items():
         with collecting(problems, key_label(name)):
-            labels[name] = _read_choices(texts, _read_label_value)
+            labels[tidy_name(name)] = _read_choices(texts, _read_label_value)
     if problems:
         raise Refusal(*problems)
     return labels
 
 
 def _read_label_value(value: object) -> str:
-    """Returns the text untidied, as a schedule keeps it."""
     if not isinstance(value, str):
         raise Refusal(f"expected text in quotes, got {quoted(value)}")
     if len(value) > MAX_LABEL_CHARACTERS:
         raise Refusal(f"is over the limit of {MAX_LABEL_CHARACTERS} characters")
-    return value
+    return tidy_name(value)
 
 
 def _read_section(value: object) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ...messages.scalars import tidy_name
+
 # What can open an incident. An all-clear goes wherever its incident went.
 Kind = Literal["run.failed", "run.missed", "schedule.paused", "sla.alarm", "sla.at_risk"]
 
@@ -39,6 +41,8 @@ def choose_routes(
 
     So a route that copies everything to an archive does not keep a notice from those who should act on it.
     """
+    # As a route's are, since a stray space or another form of an accent cannot be seen.
+    labels = {tidy_name(name): tidy_name(value) for name, value in labels.items()}
     matching = [route for route in routes if route.matches(namespace, labels, kind)]
     is_claimed = any(route.has_conditions for route in matching)
     return [route for route in matching if not (is_claimed and route.name == DEFAULT_ROUTE)]

@@ -19,7 +19,7 @@ pager = "http://127.0.0.1/pager"
 archive = "http://127.0.0.1/archive"
 
 [routes.data]
-labels = { team = ["data", "ml"] }
+labels = { team = ["data", " ml"] }
 to = "data"
 
 [routes.urgent]
@@ -57,7 +57,7 @@ def write(tmp_path):
         ("bank", {"team": "data", "tier": "1"}, "sla.alarm", ["data", "pager", "archive"]),
         ("shop", {"team": "data", "tier": "1"}, "sla.at_risk", ["data", "archive"]),
         ("shop", {"team": "data"}, "run.failed", ["data", "archive"]),
-        ("other", {"team": "ml", "tier": "1"}, "run.failed", ["data", "archive"]),
+        ("other", {"team": "ml\u00a0", "tier": "1"}, "run.failed", ["data", "archive"]),
         ("staging", {}, "run.failed", ["archive"]),
         ("shop", {"team": "web"}, "run.failed", ["archive", "ops"]),
         ("", {}, "not.known.yet", ["archive", "ops"]),
