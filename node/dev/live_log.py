@@ -12,12 +12,13 @@ from ...broker.transport import Delivery, Transport, acknowledge
 from ...messages.amounts import format_duration
 from ...messages.names import parse_run_id, split_key
 from ...messages.plain_words import words
-from ...messages.scalars import printable
 from ...messages.values import unpack_value
+from ...rules.paging.reading import read_notice
+from ...rules.paging.wording import page_for
 from ...rules.runs.effects import Transition
 from ...rules.runs.model import Run
 from ...rules.runs.notices import MISS_EXPLANATIONS
-from ...runners.notifier.alarm_text import read_alarm
+from ...sdk.connection import read_body
 
 _STYLES = {
     "running": "cyan",
@@ -85,10 +86,10 @@ class LiveLog:
     def _show_alarm(self, delivery: Delivery) -> None:
         acknowledge([delivery])
         with suppress(ValueError):
-            alarm = read_alarm(delivery)
-            name = printable(str(alarm.notice.get("schedule", "")))
-            what, *advice = alarm.body.splitlines()
-            self._print(name, *_ALARM_STATES[alarm.severity], what)
+            notice = read_notice(read_body(delivery))
+            page = page_for(notice, "inform")
+            what, *advice = page.body.splitlines()
+            self._print(notice.schedule, *_ALARM_STATES[page.severity], what)
             for line in advice:
                 self._print("", "", "dim", line)
 

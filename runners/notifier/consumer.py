@@ -1,8 +1,7 @@
-"""Consumes `dueline.alerts`, and acknowledges an alarm once every target has it."""
+"""Consumes the notices that may become pages, and acknowledges each once its pages are delivered."""
 
 import asyncio
-import hashlib
-from collections.abc import Sequence
+import time
 
 import structlog
 
@@ -13,6 +12,7 @@ from ...broker.transport import (
     BrokerError,
     BrokerRefusal,
     Delivery,
+    Forbidden,
     NotFound,
     Outgoing,
     Session,
@@ -20,66 +20,80 @@ from ...broker.transport import (
     Transport,
     acknowledge,
 )
-from ...sdk.connection import NO_NODE_YET, POLL_SECONDS, Trouble
-from .alarm_text import Alarm, read_alarm
-from .spool import AlarmSpool, spool_directory
-from .target_sender import TargetSender
-from .targets import AlarmTarget
+from ...rules.paging.acknowledging import notices_to_keep
+from ...rules.paging.pages import Page
+from ...rules.paging.paging import Paging
+from ...rules.paging.reading import ReceivedNotice, read_notice
+from ...sdk.connection import NO_NODE_YET, POLL_SECONDS, Trouble, read_body
+from ...sdk.loops import wait_to_wake
+from .dispatcher import Dispatcher
+from .state_file import SavedState, StateFile, state_directory
 
-# How far a working target can get ahead of a dead one.
-_PREFETCH = 1_000
-# More are held only if the broker has dropped some. Past this many, the rest wait safely in the queue.
-_MAX_HELD = 5_000
-# RabbitMQ closes a channel that has held a delivery for 30 minutes, so held alarms go back well before.
+# Past this many, the oldest notices rest on the state file alone, so that a dead target stalls no queue.
+_MAX_HELD = 1_000
+_PREFETCH = 2 * _MAX_HELD
+# RabbitMQ closes a channel that has held a delivery for 30 minutes, so held notices go back well before.
 _HOLD_SECONDS = 600.0
 _LONGEST_RECONNECT_SECONDS = 2.0
+_LONGEST_POLL_SECONDS = 60.0
 _CONFIRM_SECONDS = 10.0
+# Saving takes at most about a fifth of the time, however large the state is.
+_REST_PER_SAVE = 4
+_UNREADABLE_FAILURES = "failed and missed runs are not forwarded"
 
 log = structlog.get_logger()
 
 
-async def forward_alarms(transport: AmqpTransport, targets: Sequence[AlarmTarget]) -> None:
+async def forward_alarms(transport: AmqpTransport, dispatcher: Dispatcher) -> None:
     """Runs `dueline notify` until it is cancelled."""
-    await AlarmConsumer(transport, targets, AlarmSpool(spool_directory(), transport.location)).run()
+    await AlarmConsumer(transport, dispatcher, StateFile(state_directory(), transport.location)).run()
 
 
 class AlarmConsumer:
     def __init__(
         self,
         transport: Transport,
-        targets: Sequence[AlarmTarget],
-        spool: AlarmSpool | None = None,
+        dispatcher: Dispatcher,
+        state_file: StateFile | None = None,
         hold_seconds: float = _HOLD_SECONDS,
     ) -> None:
         self._transport = transport
+        self._dispatcher = dispatcher
+        self._state_file = state_file
         self._hold_seconds = hold_seconds
-        self._spool = spool
-        # An alarm stays here when it is given back, since the broker may drop it and not hand it out again.
-        self._held: dict[bytes, Alarm] = spool.load() if spool else {}
-        self._deliveries: dict[bytes, list[Delivery]] = {}
-        self._senders = [TargetSender(target, self._held, self._settle) for target in targets]
+        saved = state_file.load() if state_file else SavedState()
+        self._paging = Paging(dispatcher.remind_seconds, dispatcher.choose, saved.paging, time.time())
+        dispatcher.restore(saved.pending)
+        self._held: list[tuple[ReceivedNotice, Delivery]] = []
+        self._has_changed = False
+        self._wake = asyncio.Event()
         self._unreadable: asyncio.Queue[Outgoing] = asyncio.Queue()
         self._trouble = Trouble()
+        self._failures_trouble = Trouble()
         self._has_subscribed = False
 
     async def run(self) -> None:
-        """Forwards alarms until it is cancelled. Raises BrokerRefusal if it is refused at the outset."""
-        tasks = [asyncio.create_task(sender.run()) for sender in self._senders]
-        consuming = keep_trying(self._connect_and_consume, self._should_reconnect, _LONGEST_RECONNECT_SECONDS)
-        tasks.append(asyncio.create_task(consuming))
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        """Forwards pages until it is cancelled. Raises BrokerRefusal if it is refused at the outset."""
+        await _until_one_ends(
+            asyncio.create_task(self._dispatcher.run(self._note_change)),
+            asyncio.create_task(self._keep_time()),
+            asyncio.create_task(
+                keep_trying(self._connect_and_consume, self._should_reconnect, _LONGEST_RECONNECT_SECONDS)
+            ),
+        )
 
     async def _connect_and_consume(self) -> None:
+        """Takes notices until the session ends, and then raises BrokerError."""
         session = await self._transport.connect("dueline notify")
         try:
-            await self._consume(session)
+            await _until_one_ends(
+                asyncio.create_task(_raise_when_ended(session)),
+                asyncio.create_task(self._publish_dead_letters(session)),
+                *(asyncio.create_task(self._consume(session, queue)) for queue in topology.PAGE_QUEUES),
+            )
         finally:
+            self._settle()
+            self._held.clear()
             await session.close()
 
     def _should_reconnect(self, error: Exception) -> bool:
@@ -90,58 +104,100 @@ class AlarmConsumer:
         self._trouble.note(f"{error}; trying again")
         return True
 
-    async def _consume(self, session: Session) -> None:
-        """Takes alarms until the session ends, and then raises BrokerError."""
-        ended = asyncio.create_task(session.ended())
-        dead_lettering = asyncio.create_task(self._publish_dead_letters(session))
-        try:
-            while not ended.done():
-                self._deliveries.clear()
-                if (subscription := await self._subscribe(session)) is None:
-                    await asyncio.wait([ended], timeout=POLL_SECONDS)
-                    continue
-                if self._trouble.text or not self._has_subscribed:
-                    log.info("forwarding_alarms", targets=len(self._senders))
-                self._trouble.clear()
-                self._has_subscribed = True
-                await asyncio.wait([ended], timeout=self._hold_seconds)
-                await subscription.close()
-            raise BrokerError(ended.result())
-        finally:
-            ended.cancel()
-            dead_lettering.cancel()
+    async def _consume(self, session: Session, queue: str) -> None:
+        subscribe = (
+            self._subscribe_to_alerts if queue == topology.ALERTS_QUEUE else self._subscribe_to_failures
+        )
+        while True:
+            subscription = await subscribe(session)
+            await asyncio.sleep(self._hold_seconds)
+            self._settle()
+            await subscription.close()
+            self._held = [each for each in self._held if each[1].subscription is not subscription]
 
-    async def _subscribe(self, session: Session) -> Subscription | None:
-        if len(self._held) >= _MAX_HELD:
-            return None
-        try:
-            return await session.subscribe(topology.ALERTS_QUEUE, self._receive, _PREFETCH)
-        except NotFound:
-            self._trouble.note(NO_NODE_YET)
-            return None
+    async def _subscribe_to_alerts(self, session: Session) -> Subscription:
+        while True:
+            try:
+                subscription = await session.subscribe(topology.ALERTS_QUEUE, self._receive, _PREFETCH)
+            except NotFound:
+                self._trouble.note(NO_NODE_YET)
+                await asyncio.sleep(POLL_SECONDS)
+                continue
+            if self._trouble.text or not self._has_subscribed:
+                log.info("forwarding_alarms", targets=len(self._dispatcher.remind_seconds))
+            self._trouble.clear()
+            self._has_subscribed = True
+            return subscription
+
+    async def _subscribe_to_failures(self, session: Session) -> Subscription:
+        """Waits until the queue can be read. An account or a node of the first release has only alerts."""
+        queue, trouble, seconds = topology.FAILURES_QUEUE, self._failures_trouble, POLL_SECONDS
+        while True:
+            had_node = self._has_subscribed
+            try:
+                subscription = await session.subscribe(queue, self._receive, _PREFETCH)
+            except Forbidden:
+                pattern = r"^dueline\.(alerts|failures)$"
+                trouble.note(
+                    f"{_UNREADABLE_FAILURES}: this account may not read {queue}; let it read {pattern}"
+                )
+                seconds = _LONGEST_POLL_SECONDS
+            except NotFound:
+                # A node that is setting up the virtual host declares its queues one by one.
+                if seconds > POLL_SECONDS:
+                    trouble.note(
+                        f"{_UNREADABLE_FAILURES}: there is no queue {queue} until a node is upgraded"
+                    )
+                seconds = min(2 * seconds, _LONGEST_POLL_SECONDS) if had_node else POLL_SECONDS
+            else:
+                if trouble.text:
+                    log.info("forwarding_failures")
+                trouble.clear()
+                return subscription
+            await asyncio.sleep(seconds)
 
     def _receive(self, delivery: Delivery) -> None:
         try:
-            alarm = read_alarm(delivery)
+            notice = read_notice(read_body(delivery))
         except ValueError as error:
             self._set_aside(delivery, str(error))
             return
-        digest = hashlib.sha256(delivery.body).digest()
-        self._held.setdefault(digest, alarm)
-        self._deliveries.setdefault(digest, []).append(delivery)
-        self._settle(digest)
-        if self._spool and digest in self._held:
-            self._spool.add(digest, alarm)
-        for sender in self._senders:
-            sender.wake.set()
+        self._held.append((notice, delivery))
+        self._dispatch(self._paging.take(notice, time.time()))
 
-    def _settle(self, digest: bytes) -> None:
-        """Acknowledges and forgets the alarm if every target has it."""
-        if digest in self._held and all(sender.has_delivered(digest) for sender in self._senders):
-            del self._held[digest]
-            acknowledge(self._deliveries.pop(digest, ()))
-            if self._spool:
-                self._spool.remove(digest)
+    def _dispatch(self, pages: list[tuple[str, Page]]) -> None:
+        for target, page in pages:
+            self._dispatcher.add(target, page)
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self._has_changed = True
+        self._wake.set()
+
+    async def _keep_time(self) -> None:
+        """Sends the pages whose time has come, and settles what has changed."""
+        while True:
+            if self._paging.wake_time() <= (now := time.time()):
+                self._dispatch(self._paging.due(now))
+            began = time.monotonic()
+            self._settle()
+            await asyncio.sleep(_REST_PER_SAVE * (time.monotonic() - began))
+            await wait_to_wake(self._wake, min(self._paging.wake_time() - time.time(), _LONGEST_POLL_SECONDS))
+
+    def _settle(self) -> None:
+        """Saves the state, and then acknowledges the notices that no undelivered page depends on."""
+        if not self._has_changed:
+            return
+        self._has_changed = False
+        pending = self._dispatcher.pending()
+        is_saved = self._state_file is not None and self._state_file.save(
+            SavedState(self._paging.state, pending)
+        )
+        needed = self._paging.held_notices().union(*(page.sources for _, page in pending))
+        places = notices_to_keep([notice for notice, _ in self._held], needed)
+        kept = set(places[-_MAX_HELD:] if is_saved else places)
+        acknowledge(delivery for place, (_, delivery) in enumerate(self._held) if place not in kept)
+        self._held = [each for place, each in enumerate(self._held) if place in kept]
 
     def _set_aside(self, delivery: Delivery, problem: str) -> None:
         """Makes an unreadable message a dead letter.
@@ -150,7 +206,7 @@ class AlarmConsumer:
         """
         log.error("unreadable_alarm", problem=problem, beginning=repr(delivery.body[:200]))
         acknowledge([delivery])
-        headers = {topology.ERROR_HEADER: problem[:1_000], topology.ORIGIN_HEADER: topology.ALERTS_QUEUE}
+        headers = {topology.ERROR_HEADER: problem[:1_000], topology.ORIGIN_HEADER: delivery.queue}
         self._unreadable.put_nowait(
             Outgoing(
                 topology.DIRECT, topology.DEAD_QUEUE, delivery.body, delivery.content_type, headers=headers
@@ -160,3 +216,18 @@ class AlarmConsumer:
     async def _publish_dead_letters(self, session: Session) -> None:
         while True:
             await session.publish([await self._unreadable.get()], _CONFIRM_SECONDS)
+
+
+async def _raise_when_ended(session: Session) -> None:
+    raise BrokerError(await session.ended())
+
+
+async def _until_one_ends(*tasks: asyncio.Task[None]) -> None:
+    """Waits for the first task to end, cancels the others, and raises what it raised."""
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

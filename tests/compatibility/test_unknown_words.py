@@ -14,7 +14,8 @@ from prometheus_client import CollectorRegistry
 from dueline.broker.amqp.session import AmqpTransport
 from dueline.messages.replies import failure, success
 from dueline.queries.dashboard import Reader
-from dueline.runners.notifier.alarm_text import read_alarm
+from dueline.rules.paging.reading import read_notice
+from dueline.rules.paging.wording import page_for
 from dueline.sdk import (
     AsyncClient,
     Client,
@@ -175,8 +176,7 @@ def test_the_dashboard_and_the_api_pass_on_unknown_words(later_node, world, monk
 def test_notify_passes_on_an_alarm_of_an_unknown_cause_and_kind_of_deadline():
     notice = later_result("list_violations")["items"][0] | {"type": "SLA_ALARM", "message": "It is late."}
     notice |= {"namespace": "default", "schedule": "job", "step": None}
-    delivery = SimpleNamespace(body=msgspec.json.encode(notice), content_type="application/json", damage=None)
-    alarm = read_alarm(delivery)
+    alarm = page_for(read_notice(notice), "open")
     assert (alarm.title, alarm.body) == (
         "Deadline missed: job did not meet a deadline in time",
         "It is late.",

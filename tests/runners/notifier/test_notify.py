@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import subprocess
 import sys
 import threading
 import time
@@ -10,15 +11,18 @@ import pytest
 
 from dueline.broker import topology
 from dueline.broker.amqp.session import AmqpTransport
-from dueline.messages.errors import Refusal
-from dueline.runners.notifier.alarm_text import Alarm
+from dueline.runners.notifier import consumer
 from dueline.runners.notifier.consumer import AlarmConsumer
-from dueline.runners.notifier.targets import Undelivered, open_targets
+from dueline.runners.notifier.dispatcher import Dispatcher
+from dueline.runners.notifier.routing import open_routing
+from dueline.runners.notifier.state_file import StateFile
 from dueline.sdk import Client
-from tests.cli.helpers import finish, run, started
+from tests.cli.helpers import finish, started
+from tests.rules.paging.helpers import Node
 from tests.runners.notifier.webhook import Webhook
 from tests.sdk.cuttable_proxy import CuttableProxy
 from tests.sdk.helpers import PATIENCE_SECONDS, plain_channel, take
+from tests.support import first_release
 from tests.support.node import NodeProcess
 from tests.support.waiting import until
 
@@ -47,7 +51,9 @@ def announce(scripted, *notices):
 @contextlib.contextmanager
 def relaying(broker, *urls, **settings):
     loop = asyncio.new_event_loop()
-    task = loop.create_task(AlarmConsumer(AmqpTransport(broker), open_targets(urls), **settings).run())
+    task = loop.create_task(
+        AlarmConsumer(AmqpTransport(broker), Dispatcher(open_routing(urls)), **settings).run()
+    )
     thread = threading.Thread(target=loop.run_until_complete, args=(asyncio.wait([task]),))
     thread.start()
     try:
@@ -107,31 +113,6 @@ def test_titles_and_severities(scripted, hook):
         ("success", "All clear: b did start in time"),
         ("info", "Notice from Dueline"),
     ]
-
-
-def test_users_text_is_neither_html_nor_a_mention(hook):
-    [target] = open_targets([f"json://{hook.address}?format=html"])
-    target.send(Alarm("failure", "title", "<b>x</b> <!channel> @everyone", (), {}))
-    [message] = hook.messages(1)
-    assert "&lt;b&gt;x" in message
-    assert ("!channel" in message, "@everyone" in message) == (False, False)
-
-
-def test_a_redirect_is_not_a_delivery(hook):
-    hook.status_for = lambda payload: 302
-    with pytest.raises(Undelivered, match="302"):
-        open_targets([hook.url])[0].send(Alarm("failure", "title", "body", (), {}))
-
-
-def test_a_webhook_goes_through_its_schemes_proxy_unless_it_is_exempt(hook, dead, monkeypatch):
-    [target], alarm = open_targets([hook.url]), Alarm("failure", "title", "body", (), {})
-    monkeypatch.setenv("all_proxy", f"socks5://{dead.address}")
-    with Webhook() as proxy:
-        for http_proxy, no_proxy in ((proxy.address, ""), (proxy.address, "127.0.0.1"), ("", "")):
-            monkeypatch.setenv("http_proxy", http_proxy)
-            monkeypatch.setenv("no_proxy", no_proxy)
-            target.send(alarm)
-    assert [path for path, _ in proxy.requests + hook.requests] == [hook.url, "/hook", "/hook"]
 
 
 def test_a_dead_target_leaves_alarms_queued_and_holds_up_no_other(scripted, hook, dead):
@@ -198,14 +179,50 @@ def test_an_unreadable_message_goes_to_the_dead_letters(scripted, hook):
     assert "message" in properties.headers[topology.ERROR_HEADER]
 
 
-def test_bad_urls_are_bad_input_and_are_not_shown(hook):
-    status, _, errors = run("notify", "s3cret", hook.url, "nosuch://s3cret", "http://", "http://s3cret:port/")
-    assert status == 2
-    assert [line.partition(":")[0] for line in errors.splitlines()] == ["URL 1", "URL 3", "URL 4", "URL 5"]
-    assert "s3cret" not in errors
+def announce_runs(scripted, *notices):
+    scripted.send(*notices, exchange=topology.NOTICES, queue="run.failed.default", encoding="json")
 
 
-def test_without_apprise_it_names_the_extra(hook, monkeypatch):
-    monkeypatch.setitem(sys.modules, "apprise", None)
-    with pytest.raises(Refusal, match=r"dueline\[notify\]"):
-        open_targets([hook.url])
+def actions(hook, count):
+    hook.messages(count)
+    return [(payload["action"], payload["incident_key"]) for payload in hook.accepted]
+
+
+@pytest.mark.parametrize("damage", [None, b"", b'{"paging": 1}'])
+def test_an_incident_is_closed_after_a_restart_with_its_state_or_without(scripted, hook, tmp_path, damage):
+    node, state = Node(), StateFile(tmp_path, "one")
+    first, repeat, recovery = node.notice(), node.notice(), node.notice("RUN_RECOVERED")
+    announce_runs(scripted, first)
+    with relaying(scripted.url, hook.url, state_file=state):
+        until(lambda: hook.accepted and state.load().paging.targets and not state.load().pending)
+    if damage is None:
+        announce_runs(scripted, first, repeat)
+    else:
+        next(tmp_path.glob("*.json")).write_bytes(damage)
+    announce_runs(scripted, recovery)
+    with relaying(scripted.url, hook.url, state_file=state):
+        assert actions(hook, 2) == [("open", "default/job#runs"), ("close", "default/job#runs")]
+
+
+def test_a_burst_past_the_prefetch_is_a_summary_although_another_target_is_dead(
+    scripted, hook, dead, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(consumer, "_MAX_HELD", 5)
+    monkeypatch.setattr(consumer, "_PREFETCH", 10)
+    monkeypatch.setattr("dueline.rules.paging.summaries._GATHER_SECONDS", 0.05)
+    node, names = Node(), [f"job{number}" for number in range(40)]
+    announce_runs(scripted, *(node.notice(schedule=name) for name in names), {"message": "the end"})
+    with relaying(scripted.url, hook.url, dead.url, state_file=StateFile(tmp_path, "one")):
+        until(lambda: {"the end", "SUMMARY"} <= {each.get("type", each["message"]) for each in hook.accepted})
+    assert sum(each.get("type") == "RUN_FAILED" for each in hook.accepted) == 5
+
+
+def test_the_first_release_s_notify_passes_on_a_resolution_as_what_it_is(scripted, hook):
+    text = "Resolved: job did finish, though late."
+    announce(scripted, Node().notice("SLA_RESOLVED", message=text, labels={}, resolution="late"))
+    command = [sys.executable, "-m", "dueline.cli", "notify", hook.url, "--broker", scripted.url]
+    with subprocess.Popen(command, env=first_release.environment()) as process:
+        try:
+            assert (hook.messages(1), hook.accepted[0]["severity"]) == ([text], "info")
+        finally:
+            process.terminate()

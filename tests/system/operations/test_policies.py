@@ -12,7 +12,7 @@ from dueline.broker.amqp.session import AmqpSession, AmqpTransport
 from dueline.broker.policy_repair import Rescuer, trim_full_queues
 from dueline.node.broker_watch import BrokerWatch
 from dueline.runners.notifier.consumer import AlarmConsumer
-from dueline.runners.notifier.spool import AlarmSpool
+from dueline.runners.notifier.state_file import StateFile
 from tests.runners.notifier.test_notify import notice, relaying
 from tests.runners.notifier.webhook import Webhook
 from tests.sdk.helpers import DUELINE, running
@@ -111,22 +111,24 @@ def test_an_account_that_could_not_put_letters_back_touches_none(under, url_with
 
 def test_notify_delivers_what_the_broker_dropped_even_after_a_restart(under, tmp_path, monkeypatch):
     client = under(LOW_LIMIT)
-    subscribed, subscribe = [], AlarmConsumer._subscribe
-    monkeypatch.setattr(AlarmConsumer, "_subscribe", lambda *both: subscribed.append(1) or subscribe(*both))
+    subscribed, subscribe = [], AlarmConsumer._subscribe_to_alerts
+    monkeypatch.setattr(
+        AlarmConsumer, "_subscribe_to_alerts", lambda *both: subscribed.append(1) or subscribe(*both)
+    )
     for name in "ab":
         client.send(notice(name), "json", topology.NOTICES, "sla.alarm.default")
 
     with Webhook() as hook:
         hook.status_for = lambda payload: 503
-        with relaying(client.url, hook.url, spool=AlarmSpool(tmp_path, "one"), hold_seconds=0.1):
+        with relaying(client.url, hook.url, state_file=StateFile(tmp_path, "one"), hold_seconds=0.1):
             until(lambda: hook.refused and len(subscribed) > 6)
         assert depth(client, topology.ALERTS_QUEUE) == 0
-        assert AlarmSpool(tmp_path, "another").load() == {}
+        assert StateFile(tmp_path, "another").load().pending == []
 
         hook.status_for = lambda payload: 200
-        with relaying(client.url, hook.url, spool=AlarmSpool(tmp_path, "one")):
+        with relaying(client.url, hook.url, state_file=StateFile(tmp_path, "one")):
             assert hook.messages(2) == ["a", "b"]
-            until(lambda: not list(tmp_path.iterdir()))
+            until(lambda: not StateFile(tmp_path, "one").load().pending)
 
 
 def test_a_killed_notify_loses_no_alarm(under, tmp_path):
@@ -150,7 +152,7 @@ def test_notify_without_a_place_for_files_still_delivers_what_the_broker_dropped
     client.send(notice("a"), "json", topology.NOTICES, "sla.alarm.default")
     with Webhook() as hook:
         hook.status_for = lambda payload: 200 if len(hook.refused) >= 3 else 503
-        with relaying(client.url, hook.url, spool=AlarmSpool(tmp_path / "file", "one"), hold_seconds=0.1):
+        with relaying(client.url, hook.url, state_file=StateFile(tmp_path / "file", "one"), hold_seconds=0.1):
             assert hook.messages(1) == ["a"]
 
 

@@ -15,6 +15,7 @@ from dueline.messages.commands import PutSchedule
 from dueline.messages.definition import Definition
 from dueline.messages.internal import BATCH_TYPE, Requested, encode_batch
 from dueline.sdk import Client, Worker
+from tests.cli.helpers import finish, started
 from tests.runners.notifier.webhook import Webhook
 from tests.sdk.helpers import DUELINE, run_in_state, running, serving
 from tests.support.command_line import dueline
@@ -59,7 +60,7 @@ def test_each_role_can_do_its_work(node, url_of, broker_url):
     with PlainClient(broker_url) as admin, Webhook() as webhook:
         admin.put("watched", every="1s", protocol="watch", sla={"expected_end_time": "+1s"})
         with running(*DUELINE, "notify", webhook.url, "--broker", url_of("Notify")):
-            until(lambda: webhook.accepted)
+            until(lambda: {"SLA_ALARM", "RUN_MISSED"} <= {each["type"] for each in webhook.accepted})
         with running(
             *DUELINE, "ping", "watched", "--broker", url_of("Worker"), "--", sys.executable, "-c", ""
         ):
@@ -71,6 +72,23 @@ def test_each_role_can_do_its_work(node, url_of, broker_url):
         admin.put("later")
         until(lambda: "Replayed 1" in dueline("dead", "replay", "--broker", operator).stdout)
         admin.until(lambda: admin.describe("later")["paused"])
+
+
+def test_notify_with_the_first_release_s_permissions_says_what_it_cannot_read(
+    node, url_with_only, broker_url
+):
+    url = url_with_only(configure="^$", write="^$", read=r"^dueline\.alerts$")
+    with (
+        PlainClient(broker_url) as admin,
+        Webhook() as webhook,
+        started("notify", webhook.url, "--broker", url) as process,
+    ):
+        warning = next(line for line in process.stderr if "dueline.failures" in line)
+        admin.put("watched", every="1s", protocol="watch", sla={"expected_end_time": "+0.1s"})
+        until(lambda: webhook.accepted)
+        process.terminate()
+        assert finish(process)[0] == 0
+    assert "failed and missed runs are not forwarded" in warning
 
 
 @pytest.mark.parametrize("role", ["Producer", "Worker", "Notify", "Dead letters"])
