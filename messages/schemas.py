@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import Struct
 
+from ..definitions.routes_file import routes_file_schema
 from ..definitions.schedule_file import schedule_file_schema
 from .commands import Change, Query
 from .diagnoses import Diagnosis, Explanation
@@ -187,6 +188,7 @@ def generate_schemas() -> dict[str, Schema]:
         "event.json": _requests("What workers publish to dueline.events", get_args(Event)),
         "log.json": _requests("What jobs publish to dueline.logs", (LogChunk,)),
         "schedule-file.json": schedule_file_schema(),
+        "routes-file.json": routes_file_schema(),
         "start.json": _any_of("What a worker receives from dueline.work.QUEUE", (Start,)),
         "control.json": _any_of("What a worker receives from dueline.control", (Control,)),
         "notice.json": _any_of("What Dueline publishes to dueline.notices", _NOTICES),
