@@ -40,6 +40,7 @@ _CONFIRM_SECONDS = 10.0
 # Saving takes at most about a fifth of the time, however large the state is.
 _REST_PER_SAVE = 4
 _UNREADABLE_FAILURES = "failed and missed runs are not forwarded"
+_UNSAVED_EFFECT = "a restart loses their pages, unless the state file can be written by then"
 
 log = structlog.get_logger()
 
@@ -195,7 +196,10 @@ class AlarmConsumer:
         )
         needed = self._paging.held_notices().union(*(page.sources for _, page in pending))
         places = notices_to_keep([notice for notice, _ in self._held], needed)
-        kept = set(places[-_MAX_HELD:] if is_saved else places)
+        kept = set(places[-_MAX_HELD:])
+        # Holding them would fill the prefetch, and then no target at all would be paged.
+        if len(kept) < len(places) and not is_saved:
+            log.error("pages_only_in_memory", notices=len(places) - len(kept), effect=_UNSAVED_EFFECT)
         acknowledge(delivery for place, (_, delivery) in enumerate(self._held) if place not in kept)
         self._held = [each for place, each in enumerate(self._held) if place in kept]
 

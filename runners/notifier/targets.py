@@ -52,7 +52,8 @@ def open_target(url: str, name: str, label: str) -> Target:
             return Target(f"{label} (webhook)", functools.partial(_post, read_address(url)))
         label = f"{label} ({service.service_name})"
         if pager := PAGERS.get(str(service.secure_protocol)):
-            return Target(label, pager(service, url_to_dict(url), name).send, keeps_incidents=True)
+            parsed = url_to_dict(url)  # type: ignore[no-untyped-call]
+            return Target(label, pager(service, parsed, name).send, keeps_incidents=True)
         return Target(label, functools.partial(_send_through_apprise, service))
     except Exception:  # each of Apprise's parsers fails in its own way
         raise Refusal(_BAD_URL) from None
