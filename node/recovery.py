@@ -102,10 +102,15 @@ def _repair(
 
 
 def _load(store: Store, keys: list[str], now: float) -> Iterator[tuple[Schedule, bool]]:
-    """Yields each schedule, and whether its cursor or its judged deadlines are in the future."""
+    """Yields each schedule, and whether its cursor, revision or judged deadlines are in the future."""
+    schedules = store.schedules.load(keys)
     judged = {record.key: furthest_judged(record) for record in store.deadlines.records(keys)}
-    for key, schedule in store.schedules.load(keys).items():
-        yield schedule, is_in_the_future(max(schedule.record.cursor, judged.get(key, 0)), now)
+    latest = store.schedules.revisions_after(
+        (key, each.record.revision - 1) for key, each in schedules.items()
+    )
+    for key, schedule in schedules.items():
+        times = schedule.record.cursor, judged.get(key, 0), *(each.after for each in latest.get(key, ()))
+        yield schedule, is_in_the_future(max(times), now)
 
 
 def _add_recovery(

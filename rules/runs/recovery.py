@@ -113,6 +113,7 @@ def _forget_the_future(draft: Draft, rows: Sequence[Run], target: int) -> None:
     if record.status == "exhausted":
         record.status = unpaused_status(draft.definition, record.actions_used)
     draft.out.runs = {i: run for i, run in draft.out.runs.items() if run.manual or run.nominal_time <= target}
+    record.catch_up_until = record.catch_up_until and min(record.catch_up_until, target)
     record.freed_time = min(record.freed_time, draft.now)
     record.last_result_time = min(record.last_result_time, draft.now)
     record.last_failure_time = min(record.last_failure_time, draft.now)

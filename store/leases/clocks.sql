@@ -5,7 +5,8 @@ SELECT record FROM clock_history
 UPDATE clock_history SET record = {} WHERE record = {}
 
 -- name: keys_to_repair
--- Those with a cursor past the time, with open runs, or with deadlines.
-SELECT key FROM schedules WHERE shard = {} AND cursor > {}
+-- Those with a cursor or a revision past the time, with open runs, or with deadlines.
+SELECT schedules.key FROM schedules JOIN eras ON eras.key = schedules.key AND eras.revision = schedules.revision
+WHERE shard = {} AND (cursor > {} OR after_time > {})
 UNION SELECT key FROM runs WHERE shard = {} AND close_time IS NULL
 UNION SELECT key FROM deadlines WHERE shard = {}

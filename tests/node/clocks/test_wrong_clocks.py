@@ -109,6 +109,15 @@ def test_a_jump_of_an_hour_is_undone_by_a_node_that_saw_only_its_end(world):
     assert started(world)[-2:] == [180, 200]
 
 
+def test_a_catch_up_that_began_during_a_jump_does_not_outlast_it(world):
+    world.put(every=20, paused=True)
+    world.restart_with_jump(HOUR)
+    world.command("resume", catch_up=True)
+    world.restart_with_jump(-HOUR)
+    world.live(45)
+    assert world.outcomes() == [(20, "queued"), (40, "skipped: overlap")]
+
+
 def test_a_jump_is_undone_even_after_it_has_lasted_longer_than_its_length(world):
     world.put(**EVERY_20)
     world.jump(200)
