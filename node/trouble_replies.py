@@ -5,9 +5,10 @@ copies of them, on a connection of its own. What it sends is no reply, since ano
 """
 
 import asyncio
+import threading
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from ..broker import topology
 from ..broker.transport import BrokerError, Delivery, Outgoing, Transport, acknowledge
@@ -26,6 +27,29 @@ async def reply_while_troubled(transport: Transport, node: str, trouble: Callabl
             with suppress(BrokerError):
                 await _reply_on_one_connection(transport, node, trouble)
             await asyncio.sleep(_RECONNECT_SECONDS if trouble() else 0)
+
+
+@contextmanager
+def replying_before_start(transport: Transport, node: str) -> Iterator[Callable[[str], None]]:
+    """Does the same on a thread, while the store is being opened. Yields what to call with each error."""
+    reason: str | None = None
+    is_over = threading.Event()
+
+    async def reply() -> None:
+        replying = asyncio.create_task(reply_while_troubled(transport, node, lambda: reason))
+        while not (is_over.is_set() or replying.done()):
+            await asyncio.wait([replying], timeout=_POLL_SECONDS)
+
+    def note_error(error: str) -> None:
+        nonlocal reason
+        is_first, reason = reason is None, f"store: {error}"
+        if is_first:
+            threading.Thread(target=asyncio.run, args=[reply()], daemon=True).start()
+
+    try:
+        yield note_error
+    finally:
+        is_over.set()
 
 
 async def _reply_on_one_connection(

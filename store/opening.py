@@ -1,5 +1,6 @@
 """Opens the store that a URL names."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import structlog
@@ -28,10 +29,17 @@ def open_store(
     lease_seconds: float = DEFAULT_LEASE_SECONDS,
     *,
     patient: bool = False,
+    on_wait: Callable[[str], None] = lambda error: None,
     log_url: str | None = None,
 ) -> Store:
     """Opens or creates a store. Only a new one takes `shard_count`; `patient` waits for a server to start."""
     logs = _log_store(url, log_url, node_name, lease_seconds)
+
+    def note_wait(state: tenacity.RetryCallState) -> None:
+        error = str(state.outcome and state.outcome.exception())
+        log.warning("store_unavailable", error=error)
+        on_wait(error)
+
     database = open_database(url, node_name, lease_seconds)
     waits = patient and not database.is_exclusive
     retrying = tenacity.Retrying(
@@ -40,9 +48,7 @@ def open_store(
         ),
         stop=tenacity.stop_after_delay(_PATIENCE_SECONDS if waits else 0),
         wait=tenacity.wait_exponential(0.5, max=4),
-        before_sleep=lambda state: log.warning(
-            "store_unavailable", error=str(state.outcome and state.outcome.exception())
-        ),
+        before_sleep=note_wait,
         reraise=True,
     )
     try:

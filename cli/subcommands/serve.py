@@ -14,6 +14,7 @@ from ...node.node import Node
 from ...node.outside_heartbeat import MIN_EVERY_SECONDS, OutsideHeartbeat, read_heartbeat_url
 from ...node.process import HttpPort, run_until_signalled, running
 from ...node.settings import DEFAULT_HTTP, MIN_LEASE_SECONDS, MIN_RETENTION_SECONDS, Settings
+from ...node.trouble_replies import replying_before_start
 from ...rules.cluster.clocks import TOLERANCE_SECONDS
 from ...store.opening import open_store
 from ...web.access import Access
@@ -99,9 +100,16 @@ def serve(
         # The store comes last, so that a refused command line does not create one and fix its shard count.
         with listen(http) as listener:
             access = Access(token, listener.getsockname()[0])
-            opened = open_store(
-                store, shards, settings.name, settings.lease_seconds, patient=True, log_url=log_store
-            )
+            with replying_before_start(transport, settings.name) as on_wait:
+                opened = open_store(
+                    store,
+                    shards,
+                    settings.name,
+                    settings.lease_seconds,
+                    patient=True,
+                    on_wait=on_wait,
+                    log_url=log_store,
+                )
             with contextlib.closing(opened):
                 log.info("listening", url=url_of(listener))
                 if limitation := access.limitation():
