@@ -28,6 +28,7 @@ _SWEEP_SECONDS = 5.0
 _MAX_SCHEDULES_A_TURN = 1_000
 # For a whole node. After an outage, each schedule may have many deadlines to judge.
 _MAX_BACKLOG_A_TURN = 2_000
+_OVERDUE_MARKER_SECONDS = 1.0
 _ROUNDING_SECONDS = 0.001
 
 
@@ -66,8 +67,7 @@ class MonitorShard:
             self._sweep_time = now
         self._barrier.take_in([item for item in turn.items if isinstance(item, Marker)], now)
         if now >= self._giving_up_time():
-            self._barrier.advance_to(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
-            self._unproven_watermark = self._barrier.watermark
+            self._give_up_waiting(now)
         watermark = self._barrier.watermark or 0.0
         deadlines, shard = self._store.deadlines, self.fence.shard
         self.judgements = []
@@ -95,6 +95,14 @@ class MonitorShard:
         if self.judgements or self._timer_time <= now:
             self._timer_time = self._store.deadlines.first_wake_time(self.fence.shard) or math.inf
         turn.messages += self._barrier.ask(self._timer_time, now)
+
+    def _give_up_waiting(self, now: float) -> None:
+        barrier = self._barrier
+        # A monitor that is late itself gives up on a marker that it has only just sent, which shows nothing.
+        is_held_up = now - (barrier.asked_time or now) >= _OVERDUE_MARKER_SECONDS
+        was_held_up = self._unproven_watermark is not None and barrier.watermark == self._unproven_watermark
+        barrier.advance_to(now - self._max_wait_seconds() + _ROUNDING_SECONDS)
+        self._unproven_watermark = barrier.watermark if is_held_up or was_held_up else None
 
     def _giving_up_time(self) -> float:
         """Returns when to judge without a proof, since a queue that is stuck must not silence the alarms."""

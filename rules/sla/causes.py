@@ -70,7 +70,11 @@ def blame(
     is_late_at = run is not None and run.nominal_time in definition.times.at and _was_put_late(run, limit)
     if is_late_at and cause != "job_failed":
         return Blame("job_slow", PUT_LATE_EXPLANATION, put_late=True)
-    if evidence.lacks_events and cause in ("no_worker", "job_slow", "previous_run"):
+    # A start stays in the buffer until it is known whether the run before it has ended.
+    awaits_word = (
+        run is not None and run.state == "buffered" and max(run.buffered_time, run.actual_time) <= limit
+    )
+    if evidence.lacks_events and (awaits_word or cause in ("no_worker", "job_slow", "previous_run")):
         return Blame("late_callback", "workers' events are held up on their way to the scheduler")
     has_started = run is not None and started_by(run, limit)
     if not is_sent and cause in ("scheduler_delay", "no_worker"):

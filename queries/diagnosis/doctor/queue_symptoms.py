@@ -160,8 +160,15 @@ def _untaken(case: Case, run: Run, queue: WorkQueue) -> Symptom | None:
     has_cost = any(other.blocked_by == run.run_id and not other.is_open for other in case.runs)
     if depth is not None and depth.ready:
         return symptom("slow_pickup", "warning" if has_cost else "info")
-    if case.callback_backlog:
+    if case.callback_backlog and not case.workers_announce:
         return None  # its worker's word may be among them
+    if case.callback_backlog:
+        detail = f"a start was sent {format_duration(waited)} ago, and its worker's word has not come"
+        evidence = f"{counted(case.callback_backlog, 'message')} from workers waiting in dueline.callback."
+        period = Period(_sent_time(run))
+        return Symptom(
+            "slow_completions", "warning", detail, period, run, waited, evidence, cause="late_callback"
+        )
     detail += ", but it is not in its queue"
     if not is_with_a_worker(case, run):
         return symptom("start_vanished", "warning")

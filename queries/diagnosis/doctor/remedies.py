@@ -100,7 +100,7 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "A backfill holds the slot, and regular starts pay for it.",
         "Let it finish, or run it with `--overlap allow_all` instead. "
         'Under `overlap = "buffer_one"`, a regular start waits and goes ahead of the backfill.',
-        ("{cancel_backfill} stops it.",),
+        ("{cancel_backfill} drops what it has not yet sent.", "{free_slot} ends its present run."),
         past_summary="A backfill held the slot, and regular starts were dropped.",
     ),
     "job_outlasts_interval": Remedy(
@@ -168,6 +168,11 @@ def remedy_for(code: FindingCode, case: Case | None, symptom: Symptom | None) ->
         remedy = remedy._replace(remedy="None is needed now.", commands=(_MAKE_UP,) if has_lost_a_run else ())
     elif code == "failing_runs" and symptom and symptom.cause == "no_worker":
         remedy = remedy._replace(remedy="No worker took it in time. See that one reads the schedule's queue.")
+    elif code == "failing_runs" and symptom and symptom.fault == "workers":
+        remedy = remedy._replace(
+            remedy="Its worker died or was shut down under it. The worker's log has the cause.",
+            commands=("{why} names the worker.", *remedy.commands[1:]),
+        )
     sentences = [remedy.remedy]
     for sentence in remedy.commands:
         with suppress(KeyError):
@@ -191,6 +196,8 @@ def _slots(case: Case, symptom: Symptom) -> dict[str, str]:
     blocker = case.blocker_of(run)
     if blocker is not None and blocker.from_backfill and _goes_on(case, blocker.suffix):
         slots["cancel_backfill"] = run_command("cancel", format_backfill_id(key, blocker.suffix))
+    if blocker is not None and blocker.is_open:
+        slots["free_slot"] = run_command("cancel", blocker.run_id, "--terminate")
     is_due = timetable(case.definition.times).next_after(run.nominal_time - 1) == run.nominal_time
     if is_due and case.definition.capabilities.is_sent and (run.from_backfill or not run.manual):
         slots["backfill"] = backfill_command(key, *_unsuccessful_span(case, run), "--only", "unsuccessful")

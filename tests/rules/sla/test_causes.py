@@ -89,3 +89,13 @@ def test_a_deadline_that_passes_while_workers_events_are_held_up_is_not_the_work
     world.queue("callback").hold()
     work(world, 80, claims=False)
     assert causes(world) == {"late_callback"}
+
+
+def test_a_monitor_that_is_late_does_not_blame_the_workers_events(world):
+    world.put(every=60, claims=True, sla={"expected_start_time": "+5s"})
+    world.advance_to(61)
+    world.node.freeze("monitor")
+    world.advance_to(90)
+    world.node.thaw()
+    world.advance(1)
+    assert [alarm.cause for alarm in world.notices("sla.alarm")] == ["no_worker"]
