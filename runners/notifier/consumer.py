@@ -66,7 +66,7 @@ class AlarmConsumer:
         self._paging = Paging(dispatcher.remind_seconds, dispatcher.choose, saved.paging, time.time())
         dispatcher.restore(saved.pending)
         self._held: list[tuple[ReceivedNotice, Delivery]] = []
-        self._has_changed = False
+        self._changed = asyncio.Event()
         self._wake = asyncio.Event()
         self._unreadable: asyncio.Queue[Outgoing] = asyncio.Queue()
         self._trouble = Trouble()
@@ -76,7 +76,8 @@ class AlarmConsumer:
     async def run(self) -> None:
         """Forwards pages until it is cancelled. Raises BrokerRefusal if it is refused at the outset."""
         await _until_one_ends(
-            asyncio.create_task(self._dispatcher.run(self._note_change)),
+            asyncio.create_task(self._dispatcher.run(self._changed.set)),
+            asyncio.create_task(self._keep_settling()),
             asyncio.create_task(self._keep_time()),
             asyncio.create_task(
                 keep_trying(self._connect_and_consume, self._should_reconnect, _LONGEST_RECONNECT_SECONDS)
@@ -93,7 +94,7 @@ class AlarmConsumer:
                 *(asyncio.create_task(self._consume(session, queue)) for queue in topology.PAGE_QUEUES),
             )
         finally:
-            self._settle()
+            await self._settle()
             self._held.clear()
             await session.close()
 
@@ -112,7 +113,7 @@ class AlarmConsumer:
         while True:
             subscription = await subscribe(session)
             await asyncio.sleep(self._hold_seconds)
-            self._settle()
+            await self._settle()
             await subscription.close()
             self._held = [each for each in self._held if each[1].subscription is not subscription]
 
@@ -169,39 +170,36 @@ class AlarmConsumer:
     def _dispatch(self, pages: list[tuple[str, Page]]) -> None:
         for target, page in pages:
             self._dispatcher.add(target, page)
-        self._note_change()
-
-    def _note_change(self) -> None:
-        self._has_changed = True
+        self._changed.set()
         self._wake.set()
 
     async def _keep_time(self) -> None:
-        """Sends the pages whose time has come, and settles what has changed."""
+        """Sends the pages whose time has come."""
         while True:
             if self._paging.wake_time() <= (now := time.time()):
                 self._dispatch(self._paging.due(now))
-            began = time.monotonic()
-            self._settle()
-            await asyncio.sleep(_REST_PER_SAVE * (time.monotonic() - began))
-            await wait_to_wake(self._wake, min(self._paging.wake_time() - time.time(), _LONGEST_POLL_SECONDS))
+            await wait_to_wake(self._wake, min(self._paging.wake_time() - now, _LONGEST_POLL_SECONDS))
 
-    def _settle(self) -> None:
+    async def _keep_settling(self) -> None:
+        while True:
+            await wait_to_wake(self._changed, None)
+            began = time.monotonic()
+            await self._settle()
+            await asyncio.sleep(_REST_PER_SAVE * (time.monotonic() - began))
+
+    async def _settle(self) -> None:
         """Saves the state, and then acknowledges the notices that no undelivered page depends on."""
-        if not self._has_changed:
-            return
-        self._has_changed = False
-        pending = self._dispatcher.pending()
-        is_saved = self._state_file is not None and self._state_file.save(
-            SavedState(self._paging.state, pending)
-        )
+        pending, held = self._dispatcher.pending(), list(self._held)
         needed = self._paging.held_notices().union(*(page.sources for _, page in pending))
-        places = notices_to_keep([notice for notice, _ in self._held], needed)
+        places = notices_to_keep([notice for notice, _ in held], needed)
+        is_saved = self._state_file and await self._state_file.save(SavedState(self._paging.state, pending))
         kept = set(places[-_MAX_HELD:])
         # Holding them would fill the prefetch, and then no target at all would be paged.
         if len(kept) < len(places) and not is_saved:
             log.error("pages_only_in_memory", notices=len(places) - len(kept), effect=_UNSAVED_EFFECT)
-        acknowledge(delivery for place, (_, delivery) in enumerate(self._held) if place not in kept)
-        self._held = [each for place, each in enumerate(self._held) if place in kept]
+        done = {delivery for place, (_, delivery) in enumerate(held) if place not in kept}
+        acknowledge(done)
+        self._held = [each for each in self._held if each[1] not in done]
 
     def _set_aside(self, delivery: Delivery, problem: str) -> None:
         """Makes an unreadable message a dead letter.

@@ -4,8 +4,10 @@ It also covers a policy's `delivery-limit`, which makes RabbitMQ delete a messag
 few times. The account of `notify` may not publish it again.
 """
 
+import asyncio
 import hashlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -34,6 +36,8 @@ class StateFile:
         """`location` names the virtual host, which keeps apart installations that share a directory."""
         self._path = directory / f"{hashlib.sha256(location.encode()).hexdigest()[:16]}.json"
         self._is_failing = False
+        # A slow disk then delays no page, and the writes keep their order.
+        self._thread = ThreadPoolExecutor(1)
 
     def load(self) -> SavedState:
         try:
@@ -44,13 +48,16 @@ class StateFile:
             log.warning("notify_state_not_read", file=str(self._path), error=str(error))
         return SavedState()
 
-    def save(self, state: SavedState) -> bool:
-        """Replaces the file, and says whether that worked."""
+    async def save(self, state: SavedState) -> bool:
+        """Replaces the file with the state as it is now, and says whether that worked."""
+        return await asyncio.wrap_future(self._thread.submit(self._write, msgspec.json.encode(state)))
+
+    def _write(self, content: bytes) -> bool:
         unfinished = self._path.with_suffix(".tmp")
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with unfinished.open("wb") as file:
-                file.write(msgspec.json.encode(state))
+                file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
             unfinished.replace(self._path)

@@ -204,6 +204,19 @@ def test_an_incident_is_closed_after_a_restart_with_its_state_or_without(scripte
         assert actions(hook, 2) == [("open", "default/job#runs"), ("close", "default/job#runs")]
 
 
+def test_a_disk_that_hangs_delays_no_page(scripted, hook, tmp_path, monkeypatch):
+    node, writing, released = Node(), threading.Event(), threading.Event()
+    monkeypatch.setattr(StateFile, "_write", lambda *_: writing.set() or released.wait(10 * PATIENCE_SECONDS))
+    with relaying(scripted.url, hook.url, state_file=StateFile(tmp_path, "one")):
+        try:
+            announce_runs(scripted, node.notice())
+            until(writing.is_set)
+            announce_runs(scripted, node.notice("RUN_RECOVERED"))
+            assert [action for action, _ in actions(hook, 2)] == ["open", "close"]
+        finally:
+            released.set()
+
+
 def test_a_burst_past_the_prefetch_is_a_summary_although_another_target_is_dead(
     scripted, hook, dead, tmp_path, monkeypatch
 ):
