@@ -13,6 +13,7 @@ from .alarms import CAUSE_EXPLANATIONS, PUT_LATE_EXPLANATION
 from .evidence import closed_by, is_withdrawn, started_by
 from .model import DeadlineRange, DeadlineRecord, Evidence
 
+_EVENTS_HELD_UP = "workers' events were held up on their way to the scheduler"
 _MIN_SAMPLES = 3
 # A shorter wait is the ordinary cost of getting a start to its worker.
 _NOTABLE_WAIT_SECONDS = 1.0
@@ -40,6 +41,8 @@ def _was_paused_by_a_failure(run: Run | None) -> bool:
 
 def explain_cause(cause: Cause, run: Run | None, step: str, limit: float) -> str:
     """Returns a violation's cause in words. One cause covers failures and stops, so the run says which."""
+    if cause == "late_callback" and not (run and run.blocked_by):
+        return _EVENTS_HELD_UP
     if cause != "job_failed":
         return CAUSE_EXPLANATIONS[cause]
     if run is None or _was_paused_by_a_failure(run):
@@ -75,7 +78,7 @@ def blame(
         run is not None and run.state == "buffered" and max(run.buffered_time, run.actual_time) <= limit
     )
     if evidence.lacks_events and (awaits_word or cause in ("no_worker", "job_slow", "previous_run")):
-        return Blame("late_callback", "workers' events are held up on their way to the scheduler")
+        return Blame("late_callback", _EVENTS_HELD_UP)
     has_started = run is not None and started_by(run, limit)
     if not is_sent and cause in ("scheduler_delay", "no_worker"):
         if has_started:

@@ -8,7 +8,7 @@ from ....messages.amounts import counted, format_duration
 from ....messages.diagnoses import Fault, FindingCode
 from ....messages.events import WORKER_STOPPED
 from ....messages.plain_words import cause_words, ending_words, reason_words
-from ....messages.states import Cause, Reason
+from ....messages.states import STOPPED_STATES, Cause, Reason
 from ....rules.runs.model import Run
 from ....rules.troubles import KIND_OF_STATE, Kind, Trouble, trouble_of_run, trouble_of_violation
 from ..run_times import duration
@@ -113,6 +113,8 @@ def _violations(case: Case, standing: Trouble | None) -> Iterator[Symptom]:
     cause = case.root_cause(last.cause, run) if standing else counts.most_common(1)[0][0]
     count = max(1, counts.total())
     why = cause_words(cause) if cause else "an `at` that was put late"
+    if cause == "job_failed" and run is not None:
+        why = "a stopped run" if run.state in STOPPED_STATES else "a failure"
     detail = f"{counted(count, 'deadline')} missed; the cause was {why}"
     fault = fault_of(cause)
     yield Symptom(

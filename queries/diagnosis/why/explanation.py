@@ -71,7 +71,11 @@ def _recorded(facts: Facts, run: Run) -> Account:
             f"The same goes for all {run.count:,} due times from {facts.at(run.nominal_time)} "
             f"to {facts.at(run.last_nominal_time)}, which share one row."
         )
-    if is_in_the_future(min(int(run.buffered_time), facts.schedule.record.cursor), facts.now):
+    record = facts.schedule.record
+    if record.status == "paused_on_failure" and record.last_failed_run == run.run_id:
+        sentences.append("The schedule is paused, under `pause_on_failure`.")
+        advice.append(f"Once the job is mended, resume the schedule: {command('resume', facts.key)}")
+    if is_in_the_future(min(int(run.buffered_time), record.cursor), facts.now):
         ahead = cursor_ahead(facts)
         sentences, advice = [*sentences, *ahead.sentences], ahead.advice
     elif is_dropped or run.state in FAILED_STATES:

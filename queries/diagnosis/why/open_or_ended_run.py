@@ -138,6 +138,8 @@ def _ended(facts: Facts, run: Run) -> Account:
         sentences.append(f"The error: {excerpt(current.error)}.")
     if run.state in STOPPED_STATES and run.stop_time is not None:
         sentences.append(f"It did not fail: it was {run.state} {_stop_request(facts, run)}.")
+        if facts.stopper and not facts.stopper.manual:
+            advice.append("For runs to finish, make the job faster or the schedule less frequent.")
     elif run.state in STOPPED_STATES:
         sentences.append(f"It did not fail: its worker reported it as {run.state}, unasked by Dueline.")
     elif run.stop_time is not None:

@@ -80,6 +80,8 @@ def worker_advice(facts: Facts) -> str:
 def publish_advice(error: str | None) -> str:
     if is_queue_missing(error):
         return "Start a Celery worker for that queue. If `queue` is wrong, correct it and cancel that run."
+    if error and "has no queue" in error:
+        return "See that the nodes' account may declare that queue, or declare it yourself."
     return "Look at the queue's length limit and at RabbitMQ's alarms, in its management UI."
 
 

@@ -107,9 +107,11 @@ class Installation(World):
             self._page()
 
     def _stops(self):
-        """Yields the next deadline, the next due times, and the moments that prepare for or judge them."""
+        """Yields the coming due times, deadlines and limits, with the moments around them that matter."""
         deadline = (self.store.deadlines.first_wake_time(0) or math.inf) - ORIGIN
-        yield from (time for time in (deadline, deadline + _LEAD_SECONDS) if time > self.now + 0.001)
+        limit = self.now - self.now % self.pace.period + self.pace.limit
+        verdicts = (deadline, deadline + _LEAD_SECONDS, limit)
+        yield from (time for time in verdicts if time > self.now + 0.001)
         for cursor, _ in self.store.schedules.cursors(f"{NAMESPACE}/{name}" for name in (NAME, NEIGHBOUR)):
             due = cursor.next_time - ORIGIN
             yield from (time for time in (due - _LEAD_SECONDS, due - 1, due) if time > self.now)

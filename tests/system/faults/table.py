@@ -151,7 +151,7 @@ FAULTS = [
         pages={"runs": "disk full"},
         finding=("failing_runs", "schedule"),
         causes={"job_failed"},
-        why="It failed",
+        why="The schedule is paused, under `pause_on_failure`",
         mend=follow_remedy("resume"),
     ),
     Fault(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.queries.diagnosis.helpers import why
+from tests.queries.diagnosis.helpers import doctor, why
 
 
 @pytest.fixture
@@ -69,6 +69,8 @@ def test_a_run_that_a_command_stopped(world, begin):
         "It missed its deadline to finish by 00:01:10: it was stopped (cancelled)."
     )
     assert "Why: it was stopped (cancelled)." in world.notices("sla.alarm")[0].message
+    (finding,) = (each for each in doctor(world).findings if each.code == "deadlines_breached")
+    assert finding.schedules[0].detail.endswith("the cause was a stopped run")
 
 
 def test_a_run_that_a_newer_start_stopped(world, begin):

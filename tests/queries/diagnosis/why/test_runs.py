@@ -193,3 +193,18 @@ def test_word_of_a_run_that_waits_in_a_queue(world, queue, words):
     assert words not in why(world).explanation
     world.advance(5)
     assert words in why(world).explanation
+
+
+def test_a_deadline_behind_backed_up_events_blames_no_earlier_run(world):
+    world.put(every=60, sla={"expected_end_time": "+5s"})
+    world.advance_to(59)
+    world.queue("callback").hold()
+    work(world, 75, claims=False)
+    assert why(world).explanation.endswith("workers' events were held up on their way to the scheduler.")
+
+
+def test_a_queue_that_cannot_be_declared_is_not_taken_for_a_full_one(world):
+    world.put(every=60)
+    world.work_queue().delete(can_be_declared=False)
+    world.advance_to(65)
+    assert "may declare that queue" in why(world).advice[0]
