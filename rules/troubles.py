@@ -16,6 +16,7 @@ from .times import timetable
 Kind = Literal["failed", "missed", "breached", "paused"]
 
 KIND_OF_STATE: dict[str, Kind] = {"missed": "missed", **dict.fromkeys(FAILED_STATES, "failed")}
+SLOW_JOB_CAUSES = ("job_slow", "previous_run")
 
 
 class Trouble(NamedTuple):
@@ -149,7 +150,7 @@ def _violation(history: History, put_time: float) -> Trouble | None:
         return None
     # A late success shows that the workers or the system are back, but not that the job is quick enough.
     is_made_good = last.nominal_time in successes or (not is_in_sight and success_time > last.nominal_time)
-    is_slow = last.cause in ("job_slow", "previous_run") and not any(each.put_late for each in streak[:1])
+    is_slow = last.cause in SLOW_JOB_CAUSES and not any(each.put_late for each in streak[:1])
     has_recurred = any((v.happened_time or last.time) < last.nominal_time for v in streak)
     return None if is_made_good and not (is_slow or has_recurred) else last._replace(since=since)
 

@@ -1,5 +1,6 @@
 """Holds what `doctor` knows about one schedule, and the symptoms that it can find there."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -83,6 +84,17 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
         return self.definition.claims or (
             bool(taken) and all(run.current_try.announced for run in taken[-3:])
         )
+
+    @cached_property
+    def _success_times(self) -> list[float]:
+        return sorted(
+            run.close_time or 0.0 for run in self.known.values() if run.state in ("succeeded", "sent")
+        )
+
+    def mended_time(self, time: float) -> float:
+        """Returns when a run first succeeded from `time` on, or `time` itself if none is known to have."""
+        index = bisect_left(self._success_times, time)
+        return self._success_times[index] if index < len(self._success_times) else time
 
     def is_recent(self, run: Run) -> bool:
         return (

@@ -1,5 +1,6 @@
 """Finds runs that stay open too long, have failed, were missed or were late, and pauses that last."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import cast
@@ -10,7 +11,15 @@ from ....messages.events import WORKER_STOPPED
 from ....messages.plain_words import cause_words, ending_words, reason_words
 from ....messages.states import STOPPED_STATES, Cause, Reason
 from ....rules.runs.model import Run
-from ....rules.troubles import KIND_OF_STATE, Kind, Trouble, trouble_of_run, trouble_of_violation
+from ....rules.sla.model import StoredViolation
+from ....rules.troubles import (
+    KIND_OF_STATE,
+    SLOW_JOB_CAUSES,
+    Kind,
+    Trouble,
+    trouble_of_run,
+    trouble_of_violation,
+)
 from ..run_times import duration
 from ..wording import excerpt
 from .cases import Case, Period, Symptom, due_times, fault_of
@@ -62,7 +71,8 @@ def _bad_runs(case: Case, kind: Kind, standing: Trouble | None) -> Iterator[Symp
         runs = [run for run in runs if (run.close_time or 0) >= standing.since]
     else:
         runs, period = case.review(
-            [run for run in runs if not case.was_put_late(run)], lambda run: run.close_time
+            [run for run in runs if not case.was_put_late(run)],
+            lambda run: case.mended_time(run.close_time or 0.0),
         )
         if not runs:
             return
@@ -99,11 +109,11 @@ def _violations(case: Case, standing: Trouble | None) -> Iterator[Symptom]:
         last, period = standing, Period(standing.since)
         violations = [each for each in violations if each.limit >= standing.since]
     else:
-        violations = [v for v in violations if max(v.detected_time, v.happened_time or 0) >= case.since]
+        violations = [v for v in violations if _end_of(case, v) >= case.since]
         if not violations:
             return
         last = trouble_of_violation(violations[0])
-        until = max(max(each.detected_time, each.happened_time or 0) for each in violations)
+        until = max(_end_of(case, each) for each in violations)
         period = Period(min(each.limit for each in violations), until)
     run = case.known.get(last.run_id or "")
     counts = Counter[Cause | None]()
@@ -120,6 +130,12 @@ def _violations(case: Case, standing: Trouble | None) -> Iterator[Symptom]:
     yield Symptom(
         "deadlines_breached", "warning", detail, period, run, count, None, fault, cause, last.run_id
     )
+
+
+def _end_of(case: Case, violation: StoredViolation) -> float:
+    """Returns when a violation was mended. A slow job's own late success did not mend it."""
+    time = trouble_of_violation(violation).time
+    return case.mended_time(math.nextafter(time, math.inf) if violation.cause in SLOW_JOB_CAUSES else time)
 
 
 def _pause(case: Case, pause: Trouble, *, has_failure: bool) -> Iterator[Symptom]:

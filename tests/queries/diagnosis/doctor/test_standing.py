@@ -36,6 +36,9 @@ def test_a_nightly_job_that_fails_is_a_finding_until_it_succeeds(world):
     assert codes(world, since=at(world.now)) == ["failing_runs"]
 
     night(world, 4)
+    finding = only(world, "failing_runs", "over", "schedule")
+    assert (finding.since, finding.until) == (moment(2 * DAY), moment(4 * DAY))
+    leap(world, 4 * DAY + 2 * HOUR)
     assert codes(world) == []
     assert listed(doctor(world, since=at(0))) == [("failing_runs", "over", "schedule")]
 
@@ -72,7 +75,7 @@ def test_a_miss_stands_until_the_next_success(world, protocol):
     leap(world, DAY + 20 * HOUR)
     assert only(world, "missed_runs", "warning", "system").schedules[0].cause == "scheduler_delay"
     night(world, 2)
-    assert codes(world) == []
+    only(world, "missed_runs", "over", "system")
 
 
 def test_a_job_that_finishes_late_stands_until_it_is_in_time(world):
@@ -82,7 +85,7 @@ def test_a_job_that_finishes_late_stands_until_it_is_in_time(world):
     leap(world, 2 * DAY + 20 * HOUR)
     assert only(world, "deadlines_breached", "warning", "schedule").since == moment(DAY + 5)
     night(world, 3)
-    assert codes(world) == []
+    assert only(world, "deadlines_breached", "over", "schedule").until == moment(3 * DAY)
 
 
 def test_a_restart_leaves_healthy_schedules_healthy(world):
@@ -113,7 +116,7 @@ def test_a_deserted_queue_whose_runs_have_given_up(world, definition):
     world.take_starts()
     only(world, "missed_runs" if "claims" in definition else "failing_runs", "warning", "workers")
     night(world, 2)
-    assert codes(world) == []
+    only(world, "missed_runs" if "claims" in definition else "failing_runs", "over", "workers")
 
 
 def test_a_worker_that_is_back(world):
