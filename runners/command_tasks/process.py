@@ -14,9 +14,9 @@ from collections.abc import Callable
 
 from ...messages.states import StopKind
 from ...sdk.loops import LoopThread, post
+from ..last_output import TAIL_BYTES, last_lines
 from .process_tree import live_groups, signal_tree
 
-_TAIL_BYTES = 4 * 1024
 _READ_BYTES = 64 * 1024
 _MAX_PIPE_BYTES = 1024 * 1024
 _FIRST_POLL_SECONDS = 0.02
@@ -75,7 +75,7 @@ class CommandProcess:
         self._thread.loop.remove_reader(self._descriptor)
         if self._on_output:
             self._on_output(self._decoder.decode(b"", final=True))
-        return last_lines(self._tail.decode(errors="replace"), _TAIL_BYTES)
+        return last_lines(self._tail.decode(errors="replace"), TAIL_BYTES)
 
     def _read(self) -> int:
         try:
@@ -84,7 +84,7 @@ class CommandProcess:
             return 0
         if not chunk:
             self._thread.loop.remove_reader(self._descriptor)
-        self._tail = (self._tail + chunk)[-2 * _TAIL_BYTES :]  # more, to see where the first line begins
+        self._tail = (self._tail + chunk)[-2 * TAIL_BYTES :]  # more, to see where the first line begins
         if self._on_output:
             self._on_output(self._decoder.decode(chunk))
         return len(chunk)
@@ -92,17 +92,6 @@ class CommandProcess:
     def _signal(self, number: int, asked_time: float) -> None:
         if not self._is_finished:  # or its id may be another process's by now
             signal_tree(self._process.pid, number, asked_time)
-
-
-def last_lines(text: str, max_bytes: int) -> str:
-    """Returns the whole lines at the end that fit. If the last is too long, returns "…" and its end."""
-    data = text.encode()
-    if len(data) <= max_bytes:
-        return text
-    lines = b"".join(data[-max_bytes - 1 :].splitlines(keepends=True)[1:])
-    if lines.strip():
-        return lines.decode()
-    return "…" + data[len("…".encode()) - max_bytes :].decode(errors="ignore")
 
 
 _threads: list[LoopThread] = []

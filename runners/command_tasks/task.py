@@ -10,7 +10,8 @@ from ...sdk import Cancelled, Context, TaskFailed
 from ...sdk.connection import log
 from ...sdk.context import call_on_stop, output_writer
 from ..exit_status import described_exit, shell_status
-from .process import CommandProcess, last_lines
+from ..last_output import last_lines
+from .process import CommandProcess
 from .process_tree import Guard, kill_tree
 from .run_environment import run_environment
 from .spawn import spawn_guarded

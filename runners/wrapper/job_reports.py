@@ -15,7 +15,7 @@ from ...sdk.client.replies import Reply
 from ...sdk.loops import wait_to_wake
 from .event_sender import EventSender
 from .job import RUN_ID_FILE_VARIABLE, Job
-from .job_output import send_output
+from .job_output import OutputTail, send_output
 from .wrapped_command import Ending
 
 # A node that dies takes the replies that it owed with it. One that is down should not come back to a flood.
@@ -66,14 +66,19 @@ class _WatchedRun:
         self._id_file = id_file
         self._refusal: str | None = None
         self._wake = asyncio.Event()
+        self._tail = OutputTail()
 
     async def report(self, transport: Transport | Endpoint, beat_seconds: float, wait_seconds: float) -> None:
-        output = asyncio.create_task(send_output(self._job, transport, self._address, wait_seconds))
-        await self._report_events(transport, beat_seconds)
+        output = asyncio.create_task(
+            send_output(self._job, self._tail, transport, self._address, wait_seconds)
+        )
+        await self._report_events(transport, beat_seconds, wait_seconds)
         if not self._job.is_refused:
             await output
 
-    async def _report_events(self, transport: Transport | Endpoint, beat_seconds: float) -> None:
+    async def _report_events(
+        self, transport: Transport | Endpoint, beat_seconds: float, wait_seconds: float
+    ) -> None:
         job = self._job
         ended = asyncio.wrap_future(job.ended)
         ended.add_done_callback(lambda _: self._wake.set())
@@ -86,9 +91,10 @@ class _WatchedRun:
                     await wait_to_wake(self._wake, beat_seconds)
             ending = await ended
             job.problem = "the broker did not answer in time"
+            output = await self._tail.last_lines(wait_seconds) if ending.status and job.relay else ""
             if job.run_id is None:
                 self._refusal = None  # the schedule may have been put since the job began
-            await sender.send(self._completion(ending), None if job.run_id else self._take_reply)
+            await sender.send(self._completion(ending, output), None if job.run_id else self._take_reply)
             job.is_queued, job.problem = True, None
             if job.run_id is None:
                 await self._await_answer(sender)
@@ -129,14 +135,17 @@ class _WatchedRun:
             return {"run_id": self._job.run_id}
         return {"namespace": self._namespace, "schedule": self._name}
 
-    def _completion(self, ending: Ending) -> dict[str, object]:
+    def _completion(self, ending: Ending, output: str) -> dict[str, object]:
+        result: dict[str, object] = {"exit_code": ending.status}
+        if output:
+            result["output"] = output
         return {
             "type": "completed",
             **self._address(),
             "status": _status(ending),
             "time": ending.time,
             "start_time": self._job.start_time,
-            "result": None if self._job.start_time is None else {"exit_code": ending.status},
+            "result": None if self._job.start_time is None else result,
             "error": ending.error,
             "retryable": False,
         }

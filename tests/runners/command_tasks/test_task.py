@@ -16,10 +16,10 @@ import pytest
 from dueline.definitions.schedule_file import CommandTask, load_schedule_file
 from dueline.messages.starts import Start
 from dueline.messages.values import unpack_value
-from dueline.runners.command_tasks.process import last_lines
 from dueline.runners.command_tasks.process_tree import Guard, kill_tree
 from dueline.runners.command_tasks.task import run_command
 from dueline.runners.command_tasks.worker import command_worker
+from dueline.runners.last_output import last_lines
 from dueline.sdk.context import WorkerLink
 from dueline.sdk.testing import run_task
 from dueline.sdk.worker.execution import launch

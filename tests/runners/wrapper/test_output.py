@@ -61,6 +61,17 @@ def test_output_is_sent_while_the_job_runs_and_passed_on_unchanged(answering):
     assert {chunk.get("run_id") or chunk["schedule"] for chunk in chunks} <= {RUN_ID, "backup"}
 
 
+def test_a_failure_is_reported_with_its_last_whole_lines_unless_logs_are_off(answering):
+    script = "seq 100000 105000; echo no space >&2; exit 2"
+    assert run("ping", "backup", "--", "sh", "-c", f"exec >&2; {script}")[0] == 2
+    assert run("ping", "backup", "--no-logs", "--", "sh", "-c", script)[0] == 2
+
+    answering.wait_for("completed", count=2)
+    quoted, bare = (event["result"] for event in answering.seen("completed"))
+    assert quoted["output"].splitlines() == [*map(str, range(104418, 105001)), "no space"]
+    assert bare == {"exit_code": 2}
+
+
 def test_a_node_without_logs_adds_nothing_to_crons_mail_and_no_logs_leaves_the_output_alone(answering):
     status, output, errors = run("ping", "backup", "--json", "--", "echo", "hello")
     own, summary = output.splitlines()

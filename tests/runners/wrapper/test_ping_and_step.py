@@ -34,7 +34,7 @@ def test_ping_records_a_job_and_its_steps(client, run_id):
         run_in_state(client, run_id, "running")
         assert finish(process, "rows") == (3, "rows", "")
     record = run_in_state(client, run_id, "failed")
-    assert (record.error, record.result) == ("exited with status 3", {"exit_code": 3})
+    assert (record.error, record.result) == ("exited with status 3", {"exit_code": 3, "output": "rows"})
     dump, upload = record.steps["dump"], record.steps["upload"]
     assert record.start_time < dump.start_time < dump.success_time < upload.failure_time < record.close_time
     assert (dump.failure_time, upload.success_time) == (None, None)
