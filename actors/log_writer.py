@@ -16,7 +16,7 @@ from ..messages.requests import read_log_chunk
 from ..rules.cluster.clock_history import pruning_time
 from ..rules.runs.watched_jobs import candidate_times
 from ..store.database import StoreError
-from ..store.logs.log_store import Execution
+from ..store.logs.log_store import Execution, WriteOutage
 from ..store.store import Store
 from .log_metrics import LogMetrics
 
@@ -44,10 +44,16 @@ class LogWriter:
 
     def take_turn(self, deliveries: Sequence[Delivery], now: float) -> None:
         """Prunes if that is due, and stores the deliveries. Unless it raises StoreError, acknowledge them."""
-        if now >= self.wake_time:
-            self._prune(now)
-        if deliveries:
-            self._write(deliveries, now)
+        logs = self._store.logs
+        try:
+            if now >= self.wake_time:
+                self._prune(now)
+            if deliveries:
+                self._write(deliveries, now)
+        except StoreError as error:
+            logs.outage = WriteOutage(logs.outage.since if logs.outage else now, str(error))
+            raise
+        logs.outage = None
 
     def _write(self, deliveries: Sequence[Delivery], now: float) -> None:
         try:

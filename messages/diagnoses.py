@@ -48,6 +48,7 @@ FindingCode = Literal[
     "missed_runs",
     "long_pause",
     "nothing_selected",
+    "logs_unavailable",
 ]
 # The first release's SDK refuses a code that it does not know. Without `all_codes`, it gets the nearest.
 NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
@@ -55,6 +56,7 @@ NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
     "missed_runs": "failing_runs",
     "long_pause": "failing_runs",
     "nothing_selected": "failing_runs",
+    "logs_unavailable": "dead_letters",
 }
 # An "info" may well be harmless, and does not make a system unhealthy.
 Severity = Literal["critical", "warning", "info"]

@@ -107,6 +107,7 @@ tests:
       - { series: 'dueline_findings{job="dueline-findings", code="missed_runs", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="deadlines_breached", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="long_pause", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
+      - { series: 'dueline_findings{job="dueline-findings", code="logs_unavailable", namespace="", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="dead_letters", namespace="", severity="warning", ongoing="true"}', values: 1x5 stale }
     promql_expr_test:
       - expr: *firing
@@ -124,6 +125,7 @@ tests:
           - { labels: '{code="missed_runs"}', value: 1 }
           - { labels: '{code="deadlines_breached"}', value: 1 }
           - { labels: '{code="long_pause"}', value: 1 }
+          - { labels: '{code="logs_unavailable"}', value: 1 }
           - { labels: '{code="dead_letters"}', value: 1 }
       - { expr: *firing, eval_time: 7m, exp_samples: [] }
 

@@ -166,6 +166,15 @@ groups:
           summary: A schedule in {{ $labels.namespace }} has been paused for over a day
           runbook_url: docs/runbook.md#long_pause
 
+      # A minute is enough for a database to restart, and the logs wait meanwhile.
+      - alert: DuelineLogsUnavailable
+        expr: dueline:findings{code="logs_unavailable"} > 0
+        for: 1m
+        labels: { severity: warning, code: logs_unavailable }
+        annotations:
+          summary: A node cannot store jobs' logs
+          runbook_url: docs/runbook.md#logs_unavailable
+
       - alert: DuelineDeadLetters
         expr: dueline:findings{code="dead_letters"} > 0
         labels: { severity: warning, code: dead_letters }

@@ -47,6 +47,11 @@ class Appended(NamedTuple):
     total_bytes: int
 
 
+class WriteOutage(NamedTuple):
+    since: float
+    error: str
+
+
 class LogStore:
     """Opens its database at first use, so that a node starts and fires without it. Threads may share it."""
 
@@ -56,6 +61,8 @@ class LogStore:
         self._has_tables = False
         self._opening = threading.Lock()
         self._failure_time = -math.inf
+        # The log writer keeps this current, so that `doctor` need not wait for a database that is down.
+        self.outage: WriteOutage | None = None
 
     def append(
         self, chunks: Mapping[Execution, Sequence[LogChunk]], limit_bytes: int, now: float

@@ -46,7 +46,13 @@ async def test_a_node_fires_on_while_its_logs_wait_in_a_bounded_queue_for_their_
         await client.put_schedule("job", {})
         assert (await client.why(run_id=await client.trigger("job"))).attempt == 1
         assert node.why_not_ready() is None
+        diagnosis = await client.doctor()
+        [finding] = (each for each in diagnosis.findings if each.code == "logs_unavailable")
+        assert (diagnosis.healthy, finding.fault, finding.since <= diagnosis.time) == (False, "system", True)
+        assert "file is not a database" in finding.evidence[0]
 
         damaged.unlink()
         await stored.wait()
         assert (await client.read_log(run_id=run_id)).text == "x" * 1_000
+        while "logs_unavailable" in [each.code for each in (await client.doctor()).findings]:
+            pass  # the turn that stored it is just ending

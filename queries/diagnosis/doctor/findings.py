@@ -51,6 +51,7 @@ def general_findings(
     dead_letters: int,
     clock_faults: Mapping[str, str],
     unmatched_labels: Mapping[str, str],
+    log_outage: tuple[float, str] | None,
 ) -> dict[FindingCode, General]:
     general: dict[FindingCode, General] = {}
     since = min(filter(None, unowned_since.values()), default=None)
@@ -62,6 +63,9 @@ def general_findings(
         general["unowned_shard"] = General("critical", shards, since)
     if dead_letters:
         general["dead_letters"] = General("warning", f"{counted(dead_letters, 'message')} in dueline.dead.")
+    if log_outage:
+        began, error = log_outage
+        general["logs_unavailable"] = General("warning", f"The last error: {excerpt(error)}.", began)
     if unmatched_labels:
         labels = " and ".join(excerpt(f"{name}={value}") for name, value in unmatched_labels.items())
         general["nothing_selected"] = General("warning", f"No schedule that was asked about has {labels}.")

@@ -91,7 +91,8 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
             invoker_backlog=backlog(topology.shard_queue("invoker", case.shard)) if is_overdue else 0,
         )
 
-    general = general_findings(unowned_since, dead_letters, clock_faults, {} if keys else query.labels)
+    unmatched_labels = {} if keys else query.labels
+    general = general_findings(unowned_since, dead_letters, clock_faults, unmatched_labels, store.logs.outage)
     findings = findings_of(cases, general, since)
     if not query.all_codes:
         findings = [replace(each, code=NEAREST_FIRST_CODES.get(each.code, each.code)) for each in findings]

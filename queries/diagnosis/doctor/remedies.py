@@ -145,6 +145,11 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "If it is meant to stay paused, put `paused = true` in its definition.",
         ("If not, {resume} ends the pause.",),
     ),
+    "logs_unavailable": Remedy(
+        "system",
+        "Jobs' logs cannot be stored. Runs go on, and their logs wait in a queue until that is full.",
+        "Mend the file or the database of logs. The node then stores the waiting logs by itself.",
+    ),
     "nothing_selected": Remedy(
         "sender",
         "The labels match no schedule, so none was examined.",
