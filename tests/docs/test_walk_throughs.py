@@ -11,7 +11,7 @@ def test_the_readme(tmp_path, monkeypatch):
     readme = ROOT / "README.md"
     (tmp_path / "jobs.toml").write_text(blocks(readme, "toml")[0])
     lines = "".join(blocks(readme, "sh")).splitlines()
-    preview, dev, trigger, why = (
+    preview, dev, trigger, why, logs, doctor = (
         shlex.split(line, comments=True)[1:] for line in lines if line.startswith("dueline ")
     )
     monkeypatch.chdir(tmp_path)
@@ -25,6 +25,8 @@ def test_the_readme(tmp_path, monkeypatch):
         assert dueline(*trigger).stdout.startswith("default/nightly-report@")
         running.says("nightly-report +succeeded .* report written$")
         assert "succeeded" in dueline(*why).stdout
+        assert dueline(*logs, "--follow").stdout == "report written\n"
+        assert dueline(*doctor).stdout.startswith("Healthy")
 
 
 def test_the_sdk_pages_task_passes_the_pages_test(monkeypatch):
