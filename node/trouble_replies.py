@@ -70,8 +70,12 @@ async def _reply_on_one_connection(
         queue = topology.trouble_queue(uuid.uuid4().hex[:12])
         await session.declare_exclusive_queue(queue)
         await session.subscribe(queue, note_sender, _PREFETCH)
-        await session.bind(queue, topology.COMMANDS)
-        while not ended.done() and (reason := trouble()):
+        is_bound = False
+        # Without the gateway's queue, a command must go back to its sender, and the copy would prevent that.
+        while not ended.done() and (reason := trouble()) and await session.depth(topology.GATEWAY_QUEUE):
+            if not is_bound:
+                await session.bind(queue, topology.COMMANDS)
+                is_bound = True
             body = f"the node {node} is running, but not ready: {reason}".encode(errors="replace")
             messages = [
                 Outgoing(topology.DIRECT, client, body, "text/plain", topology.TROUBLE_TYPE, mandatory=False)

@@ -1,6 +1,9 @@
 """A client that times out hears why from a node that is not ready."""
 
+from contextlib import ExitStack
+
 import pytest
+from pika.exceptions import UnroutableError
 
 from dueline.broker import topology
 from dueline.messages.replies import success
@@ -18,10 +21,19 @@ def test_a_node_that_waits_for_its_store_tells_those_who_ask_and_takes_no_comman
             client.pause("s")
         return str(raised.value)
 
-    with ScriptedNode(broker_url) as other, dead_port(hangs=False) as port, PlainClient(broker_url) as plain:
-        other.answer = lambda command: None
+    def is_returned():
+        try:
+            channel.basic_publish(topology.COMMANDS, "", b"{}", mandatory=True)
+        except UnroutableError:
+            return True
+
+    with dead_port() as port, PlainClient(broker_url) as plain, ExitStack() as stack:
         store = f"postgresql://dueline:s3cret@127.0.0.1:{port}/dueline"
-        with started("serve", "--broker", broker_url, "--store", store, "--http", "127.0.0.1:0"):
+        stack.enter_context(
+            started("serve", "--broker", broker_url, "--store", store, "--http", "127.0.0.1:0")
+        )
+        with ScriptedNode(broker_url) as other:
+            other.answer = lambda command: None
             until(lambda: "is running, but not ready: store: PostgreSQL" in time_out())
             plain.send({"type": "pause", "schedule": "s"}, reply_to=topology.REPLIES_QUEUE)
             assert "s3cret" not in time_out()
@@ -30,3 +42,8 @@ def test_a_node_that_waits_for_its_store_tells_those_who_ask_and_takes_no_comman
             other.answer = lambda command: success({"run_id": "r"})
             with Client(broker_url) as client:
                 assert client.trigger("s") == "r"
+
+        channel = plain.channel.connection.channel()
+        channel.confirm_delivery()
+        channel.queue_delete(topology.GATEWAY_QUEUE)
+        until(is_returned)
