@@ -211,7 +211,7 @@ def _note_variables(variables: dict[str, str], zone: str, imported: Imported) ->
     if address := variables.get("MAILTO"):
         imported.note(
             "MAILTO",
-            f"nothing is mailed to {address}. A run keeps the end of its output, "
+            f"nothing is mailed to {address}. `dueline logs` shows a run's output, "
             "and `dueline notify` reports failures",
         )
     if variables.get("TZ", zone) != zone:
