@@ -7,7 +7,7 @@ from typing import NamedTuple
 import structlog
 
 from ..messages.errors import Refusal
-from ..messages.instants import format_instant
+from ..messages.instants import LATEST_INSTANT, format_instant
 from ..messages.names import shard_of
 from ..rules.cluster.clock_history import without_shard
 from ..rules.runs import lookups
@@ -15,6 +15,7 @@ from ..rules.runs.effects import Prefetched
 from ..rules.runs.model import Run, Schedule
 from ..rules.runs.recovery import Recovered, is_in_the_future, recover, rewind
 from ..rules.sla.deadline_ranges import furthest_judged
+from ..rules.sla.model import DeadlineRecord
 from ..store.database import StoreError
 from ..store.shard.writes import Fence, ShardWrite
 from ..store.store import Store
@@ -104,13 +105,19 @@ def _repair(
 def _load(store: Store, keys: list[str], now: float) -> Iterator[tuple[Schedule, bool]]:
     """Yields each schedule, and whether its cursor, revision or judged deadlines are in the future."""
     schedules = store.schedules.load(keys)
-    judged = {record.key: furthest_judged(record) for record in store.deadlines.records(keys)}
+    judged = {record.key: _judged_through(store, record) for record in store.deadlines.records(keys)}
     latest = store.schedules.revisions_after(
         (key, each.record.revision - 1) for key, each in schedules.items()
     )
     for key, schedule in schedules.items():
         times = schedule.record.cursor, judged.get(key, 0), *(each.after for each in latest.get(key, ()))
         yield schedule, is_in_the_future(max(times), now)
+
+
+def _judged_through(store: Store, record: DeadlineRecord) -> int:
+    """Returns the last nominal time that was judged. Of a finished range, only its violations are left."""
+    newest = store.inspection.violations_back_from(record.key, LATEST_INSTANT, 1)
+    return max([furthest_judged(record), *(each.last_nominal_time or each.nominal_time for each in newest)])
 
 
 def _add_recovery(

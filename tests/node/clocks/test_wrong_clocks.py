@@ -118,6 +118,19 @@ def test_a_catch_up_that_began_during_a_jump_does_not_outlast_it(world):
     assert world.outcomes() == [(20, "queued"), (40, "skipped: overlap")]
 
 
+def test_a_last_deadline_comes_back_though_only_the_monitor_had_reached_it(world):
+    world.put(at=at(300), sla=sla("+10s"))
+    world.live(25)
+    world.queue("invoker").drop()
+    world.jump(HOUR)
+    world.live(100)
+    assert (world.outcomes(), len(violations(world))) == ([], 1)
+    world.restart_with_jump(-HOUR)
+    world.queue("invoker").heal()
+    world.live(195)
+    assert [(v.nominal_time, v.creation_time) for v in violations(world)] == [(300, 310)]
+
+
 def test_a_jump_is_undone_even_after_it_has_lasted_longer_than_its_length(world):
     world.put(**EVERY_20)
     world.jump(200)
