@@ -20,9 +20,9 @@ _FLAPPING_SECONDS = 3_600.0
 _STEADY_SECONDS = 300.0
 # A closed incident is remembered for as long as a node goes on trying to send a notice.
 _MEMORY_SECONDS = 7 * 86_400.0
-# An open one is closed after a silence that outlasts a monthly schedule's. Its all-clear may never come: an
+# An open one is closed after a silence that outlasts a yearly schedule's. Its all-clear may never come: an
 # older node sends none, and a store that is restored from a backup has forgotten the incident.
-_SILENCE_SECONDS = 35 * 86_400.0
+_SILENCE_SECONDS = 400 * 86_400.0
 
 
 class Incident(Struct, omit_defaults=True):
@@ -222,7 +222,7 @@ class TargetIncidents:
             if incident.shown == "in_summary":
                 return self._summary(incident.subject).remove(key)
             return (
-                [quiet_close(key, "Nothing has been heard of it for five weeks.")] if incident.shown else []
+                [quiet_close(key, "Nothing has been heard of it for over a year.")] if incident.shown else []
             )
         else:
             pages = [] if incident.all_clear else self._remind(incident, now)

@@ -121,7 +121,9 @@ def test_an_older_node_s_notices_page_once_and_are_closed_after_five_silent_week
     notify.take(*old, *old)
     notify.advance(HOUR)
     assert (notify.actions(), notify.told[1][1].notice["repeats"]) == (["open", "remind"], 2)
-    notify.advance(35 * DAY)
+    notify.advance(366 * DAY)
+    assert notify.open, "a yearly job may still be broken"
+    notify.advance(34 * DAY)
     assert (len(notify.told), notify.open, notify.paging.state.targets["default"].incidents) == (2, set(), {})
 
 
