@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import gc
 import inspect
+import logging
 import uuid
 from urllib.parse import urlsplit
 
@@ -56,6 +57,14 @@ def _state_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _unfiltered_logs():
+    """`dueline notify` puts a filter on the root's handlers, and pytest keeps its own from test to test."""
+    yield
+    for handler in logging.getLogger().handlers:
+        handler.filters.clear()
 
 
 @pytest.fixture(scope="session")

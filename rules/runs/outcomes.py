@@ -245,6 +245,9 @@ def _remember_outcome(draft: Draft, run: Run, close_time: float) -> None:
     if run.state == "succeeded" and close_time >= record.last_result_time:
         record.last_result, record.last_result_time = run.current_try.result, close_time
     elif run.state in FAILED_STATES and close_time >= record.last_failure_time:
+        if not record.last_failure_time:
+            # A failure that corrects a row is not announced, so it must not pass for an older node's.
+            record.notice_sequence = record.notice_sequence or 1
         record.last_failed_run, record.last_failure_time = run.run_id, close_time
         record.last_failure = run.current_try.error or run.state
 

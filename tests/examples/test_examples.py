@@ -55,7 +55,9 @@ def test_a_worker_without_the_sdk_follows_the_protocol(node, client, command, ca
         run_in_state(client, endless, "cancelled")
 
         deployed_over = client.trigger("greet", input={"name": "Ada", "seconds": 600})
+        # The ledger says "running" before the worker has the answer to its claim.
         run_in_state(client, deployed_over, "running")
+        until(lambda: client.read_log(run_id=deployed_over).text)
         process.terminate()
         assert run_in_state(client, deployed_over, "failed", "lost").error == "the worker was stopped"
         assert process.wait(PATIENCE_SECONDS) == 0

@@ -12,17 +12,19 @@ SHARED = {topology.GATEWAY_QUEUE, topology.CALLBACK_QUEUE, topology.CELERY_QUEUE
 
 
 def test_a_node_is_listed_before_it_subscribes_and_until_its_session_has_closed(store, monkeypatch):
-    listed, owners_at_close = {}, []
+    listed, owners_at_close, sharing = {}, [], []
     subscribe, close = MemorySession.subscribe, MemorySession.close
 
     async def noting_subscribe(session, queue, *rest, **options):
         listed[queue] = store.leases.live_nodes()
+        sharing.extend([session] * (queue in SHARED))
         return await subscribe(session, queue, *rest, **options)
 
     async def noting_close(session):
         await close(session)
-        listed["closed"] = store.leases.live_nodes()
-        owners_at_close.extend(row.owner for row in store.leases.shards())
+        if session in sharing:  # logs have a session of their own
+            listed["closed"] = store.leases.live_nodes()
+            owners_at_close.extend(row.owner for row in store.leases.shards())
 
     monkeypatch.setattr(MemorySession, "subscribe", noting_subscribe)
     monkeypatch.setattr(MemorySession, "close", noting_close)

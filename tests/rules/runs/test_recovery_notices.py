@@ -147,3 +147,14 @@ def test_a_failure_waits_in_the_store_while_the_queue_of_failures_is_full(world)
     world.advance(5)
     kept = [world.broker.queues[queue].history for queue in (topology.FAILURES_QUEUE, topology.ALERTS_QUEUE)]
     assert [[message.type for message in each] for each in kept] == [["RUN_FAILED"], []]
+
+
+def test_a_failure_that_was_never_announced_has_no_recovery(world):
+    world.put(claims=True)
+    run_id = world.trigger()
+    world.command("delete_schedule")
+    world.advance(30)
+    world.put()
+    world.complete(run_id, "failed")
+    run_once(world)
+    assert (world.outcomes(), story(world)) == ([(0, "failed"), (31, "succeeded")], [])
