@@ -68,7 +68,8 @@ def judge_clocks(before: ClockState | None, reading: Reading) -> ClockState:
 
 
 def _nearest_offset(expected: float, time: float, reading: Reading, resolution_seconds: float = 0.0) -> float:
-    return min(max(expected, time - reading.ended), time - reading.began + resolution_seconds)
+    highest = time - reading.began
+    return highest if expected > highest + resolution_seconds else max(expected, time - reading.ended)
 
 
 def _follow_store(state: ClockState, reading: Reading) -> ClockState:

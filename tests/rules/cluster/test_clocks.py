@@ -17,7 +17,7 @@ def read(state, steady_time, *, wall=0.0, store=0.0, seconds=0.0):
 
 @pytest.mark.parametrize(("wall", "acting"), [(1.5, 0), (-1.5, -1.5), (30, 0), (-30, 0)])
 def test_the_actors_time_is_never_ahead_of_the_stores(wall, acting):
-    assert read(None, 0, wall=wall).acting_offset - EPOCH == pytest.approx(acting, abs=0.003)
+    assert read(None, 0, wall=wall).acting_offset - EPOCH == acting
 
 
 def test_a_clock_that_has_come_back_leaves_the_actors_time_no_later_than_before():
