@@ -10,7 +10,7 @@ from ...messages.instants import format_instant
 from ...messages.names import DEFAULT_NAMESPACE, split_key
 from ...messages.scalars import printable
 from ...messages.zones import load_zone
-from ...rules.sla.alarms import next_command
+from ...rules.shell_commands import about_run, next_command
 
 RECOVER_ADVICE = (
     "Correct the nodes' clocks, stop the nodes, "
@@ -70,5 +70,4 @@ def why_command(key: str, nominal_time: int) -> str:
 
 
 def run_command(verb: str, run_id: str, *options: str) -> str:
-    words = [*options, "--", run_id] if run_id.startswith("-") else [run_id, *options]
-    return f"`{shlex.join(['dueline', verb, *words])}`"
+    return f"`{about_run(verb, run_id, *options)}`"

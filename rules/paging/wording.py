@@ -1,14 +1,13 @@
 """Words the page for one notice."""
 
-import shlex
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from ...messages.amounts import counted
 from ...messages.instants import format_instant
-from ...messages.names import DEFAULT_NAMESPACE
 from ...messages.scalars import printable
+from ..shell_commands import about_schedule
 from .pages import Action, Page, Severity
 from .reading import ReceivedNotice
 
@@ -43,7 +42,7 @@ def page_for(notice: ReceivedNotice, action: Action, remarks: Sequence[str] = ()
     severity, title = heading(notice)
     command = notice.text("next_command") if notice.role != "all_clear" else ""
     if notice.kind == "schedule.paused":
-        command = _resume_command(notice)
+        command = about_schedule("resume", notice.namespace, notice.schedule)
     lines = _failure_lines(notice) or [notice.text("message").removesuffix(f" Next: {command}")]
     # On a line of its own, the command is easy to copy.
     body = "\n".join([*lines, *remarks, *([f"Next: {command}"] if command else [])])
@@ -71,12 +70,6 @@ def heading(notice: ReceivedNotice) -> tuple[Severity, str]:
     subject = f'step "{step}" of {notice.name}' if (step := notice.text("step")) else notice.name
     verb = _VERBS.get(notice.text("violation_type"), "meet a deadline")
     return severity, title.format(subject=subject, name=notice.name, verb=verb)
-
-
-def _resume_command(notice: ReceivedNotice) -> str:
-    options = [] if notice.namespace == DEFAULT_NAMESPACE else [f"--namespace={notice.namespace}"]
-    options += ["--"] if notice.schedule.startswith("-") else []
-    return shlex.join(["dueline", "resume", *options, notice.schedule])
 
 
 def _failure_lines(notice: ReceivedNotice) -> list[str]:

@@ -1,14 +1,13 @@
 """Announces failed runs, missed runs and pauses, and the recovery that ends their incident."""
 
-import shlex
-
 from msgspec.structs import asdict, replace
 
 from ...messages.amounts import counted
 from ...messages.instants import format_instant
 from ...messages.notices import IncidentState, Notice, NoticeKind, RunResolution, make_notice, with_routing
 from ..incidents import OpenIncident, incident_state, next_sequence, with_problem
-from ..sla.alarms import CAUSE_EXPLANATIONS, next_command
+from ..shell_commands import about_run, next_command
+from ..sla.alarms import CAUSE_EXPLANATIONS
 from .draft import Draft
 from .model import MAX_WAITING_STARTS, Run
 from .run_records import run_record
@@ -110,9 +109,7 @@ def _announce_run(draft: Draft, run: Run, kind: NoticeKind, message: str) -> Non
     record.incident = replace(record.incident, has_succeeded=is_over)
     if time >= record.incident.last_time or record.incident.last_time > draft.now:
         record.incident = replace(record.incident, last_time=time, last_run_id=run.run_id)
-    command = next_command(draft.key, run.nominal_time)
-    if run.manual:
-        command = shlex.join(["dueline", "why", *["--"] * run.run_id.startswith("-"), run.run_id])
+    command = about_run("why", run.run_id) if run.manual else next_command(draft.key, run.nominal_time)
     fields = {**asdict(run_record(draft.key, run)), "next_command": command}
     _send(draft, make_notice(kind, draft.namespace, run.run_id, message, fields), state)
 

@@ -1,6 +1,5 @@
 """Words alarms, retractions and warnings for someone just woken: what, when, why, and what to run next."""
 
-import shlex
 from datetime import datetime
 from functools import lru_cache
 
@@ -8,12 +7,13 @@ import msgspec
 
 from ...messages.amounts import format_duration
 from ...messages.instants import format_instant, optional_datetime, to_datetime
-from ...messages.names import DEFAULT_NAMESPACE, format_run_id, name_of, split_key
+from ...messages.names import format_run_id, name_of, split_key
 from ...messages.notices import DeadlineResolution, Notice, NoticeKind, make_notice
 from ...messages.states import Cause
 from ...messages.violations import Violation
 from ...messages.zones import load_zone
 from ..runs.model import Run
+from ..shell_commands import next_command
 from .deadlines import Check
 from .model import StoredViolation, Unmet
 
@@ -131,13 +131,6 @@ def warning(key: str, nominal_time: int, check: Check, run: Run | None, cause: C
         "next_command": command,
     }
     return make_notice("sla.at_risk", namespace, format_run_id(key, nominal_time), text, fields)
-
-
-def next_command(key: str, nominal_time: int) -> str:
-    namespace, name = split_key(key)
-    options = [] if namespace == DEFAULT_NAMESPACE else [f"--namespace={namespace}"]
-    options += ["--"] if name.startswith("-") else []
-    return shlex.join(["dueline", "why", *options, name, format_instant(nominal_time)])
 
 
 def _about(key: str, kind: NoticeKind, stored: StoredViolation, text: str) -> Notice:
