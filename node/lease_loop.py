@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pykka
 import structlog
 
+from ..sdk.loops import fulfil
 from ..store.database import StoreError
 from ..store.shard.writes import Fence
 from ..store.store import Store
@@ -37,11 +38,7 @@ class _StoreThread(pykka.ThreadingActor):
 
     def on_receive(self, message: tuple[Callable[[], Any], Future[Any]]) -> None:
         call, outcome = message
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(call())
-            except Exception as error:
-                outcome.set_exception(error)
+        fulfil(outcome, call)
 
 
 class LeaseLoop:

@@ -4,7 +4,6 @@ No failure here touches the node's lease, its readiness or its other queues.
 """
 
 import asyncio
-import contextlib
 import time
 from collections import deque
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from ..actors.runtime.background import BackgroundThreads
 from ..broker import topology
 from ..broker.reconnect import keep_trying
 from ..broker.transport import BrokerError, Delivery, Session, Transport, acknowledge
+from ..sdk.loops import fulfil, wait_to_wake
 from ..store.database import StoreError
 
 log = structlog.get_logger()
@@ -93,9 +93,7 @@ class LogIntake:
                 if inbox or self._clock() >= self._writer.wake_time:
                     await self._take_turn(inbox)
                     continue
-                has_news.clear()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(has_news.wait(), _SURVEY_SECONDS)
+                await wait_to_wake(has_news, _SURVEY_SECONDS)
             raise BrokerError(ended.result())
         finally:
             ended.cancel()
@@ -113,16 +111,12 @@ class LogIntake:
             deliveries.append(inbox.popleft())
             size += len(deliveries[-1].body)
 
-        def work() -> None:
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    used_before = time.thread_time()
-                    self._writer.take_turn(deliveries, self._clock())
-                    outcome.set_result(time.thread_time() - used_before)
-                except Exception as error:
-                    outcome.set_exception(error)
+        def write() -> float:
+            used_before = time.thread_time()
+            self._writer.take_turn(deliveries, self._clock())
+            return time.thread_time() - used_before
 
-        self._threads.run("log_writes", work)
+        self._threads.run("log_writes", lambda: fulfil(outcome, write))
         core_seconds = await asyncio.wrap_future(outcome)
         acknowledge(deliveries)
         if self._trouble is not None:

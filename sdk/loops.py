@@ -26,6 +26,15 @@ def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *argu
         loop.call_soon_threadsafe(callback, *arguments)
 
 
+def fulfil(outcome: Future[T], call: Callable[[], T]) -> None:
+    """Gives `outcome` what the call returns or raises. If it has been cancelled, the call is not made."""
+    if outcome.set_running_or_notify_cancel():
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+
 class LoopThread:
     """Runs an event loop on a daemon thread, so that code that blocks it cannot keep the process alive."""
 

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 from ..messages.errors import Refusal
+from ..sdk.loops import fulfil
 
 T = TypeVar("T")
 
@@ -52,11 +53,7 @@ class ReadingThreads:
 
     def _work(self) -> None:
         for call, outcome in iter(self._calls.get, None):
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(call())
-                except Exception as error:
-                    outcome.set_exception(error)
+            fulfil(outcome, call)
 
 
 class _Question(Generic[T]):
