@@ -1,7 +1,7 @@
 """Repairs a store after a restore, for `dueline recover`, and a shard after the clock has jumped back."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import structlog
@@ -53,11 +53,14 @@ def recover_store(
         summary, after = Summary(), ""
         while keys := store.schedules.keys_after(after, SCHEDULES_A_COMMIT):
             writes = [ShardWrite(fence, now) for fence in fences]
-            for schedule, is_reset in _load(store, keys, now):
+            schedules = store.schedules.load(keys)
+            ahead = _keys_in_the_future(store, schedules, now)
+            for key, schedule in schedules.items():
+                is_reset = key in ahead
                 is_restored = not cursors_only and schedule.record.status != "deleted"
                 if not is_restored and not is_reset:
                     continue
-                write = writes[shard_of(schedule.record.key, store.shard_count)]
+                write = writes[shard_of(key, store.shard_count)]
                 done = _add_recovery(store, write, schedule, from_time, now, is_reset=is_reset)
                 counts = 1, done.gap_count, done.closed_count, done.backfill_count, is_reset
                 summary = Summary(*(total + count for total, count in zip(summary, counts, strict=True)))
@@ -88,8 +91,10 @@ def _repair(
     keys, reset_count = store.leases.clocks.keys_to_repair(fence.shard, now), 0
     for first in range(0, len(keys), SCHEDULES_A_COMMIT):
         write = ShardWrite(fence, now)
-        for schedule, is_ahead in _load(store, keys[first : first + SCHEDULES_A_COMMIT], now):
-            if resets and is_ahead:
+        schedules = store.schedules.load(keys[first : first + SCHEDULES_A_COMMIT])
+        ahead = _keys_in_the_future(store, schedules, now) if resets else set()
+        for key, schedule in schedules.items():
+            if key in ahead:
                 _add_recovery(store, write, schedule, now, now, is_reset=True)
                 reset_count += 1
             elif (others := _other_runs(store, schedule)) or schedule.active_runs:
@@ -102,16 +107,15 @@ def _repair(
         log.warning("cursors_reset", shard=fence.shard, schedules=reset_count)
 
 
-def _load(store: Store, keys: list[str], now: float) -> Iterator[tuple[Schedule, bool]]:
-    """Yields each schedule, and whether its cursor, revision or judged deadlines are in the future."""
-    schedules = store.schedules.load(keys)
-    judged = {record.key: _judged_through(store, record) for record in store.deadlines.records(keys)}
+def _keys_in_the_future(store: Store, schedules: dict[str, Schedule], now: float) -> set[str]:
+    """Returns the schedules whose cursor, revision or judged deadlines are in the future."""
+    times = [(key, schedule.record.cursor) for key, schedule in schedules.items()]
+    times += [(record.key, _judged_through(store, record)) for record in store.deadlines.records(schedules)]
     latest = store.schedules.revisions_after(
         (key, each.record.revision - 1) for key, each in schedules.items()
     )
-    for key, schedule in schedules.items():
-        times = schedule.record.cursor, judged.get(key, 0), *(each.after for each in latest.get(key, ()))
-        yield schedule, is_in_the_future(max(times), now)
+    times += [(key, revision.after) for key, revisions in latest.items() for revision in revisions]
+    return {key for key, nominal_time in times if is_in_the_future(nominal_time, now)}
 
 
 def _judged_through(store: Store, record: DeadlineRecord) -> int:
