@@ -1,6 +1,6 @@
 """What producers send to `dueline.commands`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, field
 
@@ -65,6 +65,25 @@ class CancelRun(Command, frozen=True, kw_only=True, tag="cancel_run"):
     schedule: str = ""
     run_id: Id
     terminate: bool = False
+
+
+class SharedCommand(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """A change to something that many schedules share: a window or a pool."""
+
+    # What it changes, which is also the field that holds the name.
+    noun: ClassVar[str]
+
+    namespace: str = DEFAULT_NAMESPACE
+    request_id: Id | None = None
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self, self.noun))
+
+    @property
+    def key(self) -> str:
+        """Returns what chooses its shard. No schedule has such a key, since a namespace holds no colon."""
+        return f"{self.noun}:{self.namespace}/{self.name}"
 
 
 class Describe(Command, frozen=True, kw_only=True, tag="describe"):

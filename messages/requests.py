@@ -6,7 +6,18 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
-from .commands import CancelRun, Change, Command, ListViolations, Query, ReadLog, Selection, SlaReport, Why
+from .commands import (
+    CancelRun,
+    Change,
+    Command,
+    ListViolations,
+    Query,
+    ReadLog,
+    Selection,
+    SharedCommand,
+    SlaReport,
+    Why,
+)
 from .definition import Overlap
 from .errors import Refusal, located, quoted, unknown
 from .events import Event
@@ -47,6 +58,9 @@ def read_command(item: object) -> Change | Query:
     elif isinstance(command, Command):
         check_namespace(command.namespace)
         check_name(command.schedule)
+    elif isinstance(command, SharedCommand):
+        check_namespace(command.namespace)
+        check_name(command.name, command.noun)
     return command
 
 

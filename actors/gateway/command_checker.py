@@ -1,16 +1,16 @@
 """Checks the items of producers' messages. A list that is slow to check is finished over many turns."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
 from ...broker import topology
 from ...definitions.definition_reader import DefinitionCache
 from ...messages.codec import decode_request
-from ...messages.commands import Change, Command, PutSchedule, Query, Selection
+from ...messages.commands import Change, Command, PutSchedule, Query, Selection, SharedCommand
 from ...messages.definition import Definition
-from ...messages.errors import Refusal
+from ...messages.errors import Refusal, located
 from ...messages.features import Feature, newest_feature
 from ...messages.names import DEFAULT_NAMESPACE, schedule_key
 from ...messages.requests import read_command
@@ -22,6 +22,9 @@ from ..runtime.ingress import PendingRequest
 # These count processor time. The first is for a list that has just come, while no other is unfinished.
 _FIRST_SLICE_SECONDS = 0.25
 _SLICE_SECONDS = 0.02
+
+# The shared commands that carry a definition, each with the function that reads it.
+_SHARED_READERS: dict[type[SharedCommand], Callable[[object], object]] = {}
 
 
 class Planned(msgspec.Struct, frozen=True, gc=False):
@@ -107,11 +110,12 @@ class CommandChecker:
 
 
 def _keys_in(items: Sequence[object]) -> set[str]:
-    """Returns the schedules that unchecked items name."""
+    """Returns the schedules, windows and pools that unchecked items name."""
     names = (
-        (item.get("namespace") or DEFAULT_NAMESPACE, item.get("schedule"))
+        (item.get("namespace") or DEFAULT_NAMESPACE, item.get(noun))
         for item in items
         if isinstance(item, dict)
+        for noun in ("schedule", "window", "pool")
     )
     return {
         schedule_key(space, name) for space, name in names if isinstance(space, str) and isinstance(name, str)
@@ -123,6 +127,9 @@ def _check(item: object, definitions: DefinitionCache, has_reply_to: bool) -> Pl
     if isinstance(command, PutSchedule):
         put = msgspec.structs.replace(command, definition={})
         return Planned(put, schedule_key(command.namespace, command.schedule), _read(command, definitions))
+    if isinstance(command, SharedCommand):
+        _check_shared_definition(command)
+        return Planned(command, command.key)
     key = None
     if isinstance(command, Command | Selection) and command.schedule is not None:
         key = schedule_key(command.namespace, command.schedule)
@@ -143,6 +150,14 @@ def _read(command: PutSchedule, definitions: DefinitionCache) -> Definition:
     return definition
 
 
+def _check_shared_definition(command: SharedCommand) -> None:
+    if read := _SHARED_READERS.get(type(command)):
+        try:
+            read(getattr(command, "definition", None))
+        except Refusal as refusal:
+            raise Refusal(*located(command.name, refusal), code=refusal.code) from None
+
+
 class _FeatureCheck:
     """Keeps a command that uses a new feature from reaching a node that could not read it.
 
@@ -161,8 +176,8 @@ class _FeatureCheck:
         if feature not in self._refusals:
             self._refusals[feature] = self._require(feature)
         if refusal := self._refusals[feature]:
-            schedule = getattr(command, "schedule", None)
-            raise Refusal(f"{schedule}: {refusal}" if schedule else str(refusal), code=refusal.code)
+            name = command.name if isinstance(command, SharedCommand) else getattr(command, "schedule", None)
+            raise Refusal(f"{name}: {refusal}" if name else str(refusal), code=refusal.code)
 
     def _require(self, feature: Feature) -> Refusal | None:
         try:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from ...messages.commands import SharedCommand
 from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
 from ...messages.names import format_run_id, split_key
 from ...messages.states import OpenState, State
@@ -71,6 +72,7 @@ class InvokerShard:
         self.burst_seconds = 0.0
         self.pending_effects = PendingEffects(now)
         self.transitions: list[Transition] = []
+        self.shared_requests: list[Requested] = []  # for windows and pools, which are no schedule's
         self.markers_for_monitor: list[Item] = []
         self._new_monitor_markers: list[Marker] = []
 
@@ -80,7 +82,7 @@ class InvokerShard:
 
     def begin_turn(self, now: float) -> None:
         self.pending_effects = PendingEffects(generator_horizon=now + timing.REPORT_CHANGES_SECONDS)
-        self.transitions, self._new_monitor_markers = [], []
+        self.transitions, self._new_monitor_markers, self.shared_requests = [], [], []
 
     def decide(self, turn: ShardTurn, now: float) -> None:
         """Applies the turn's items and the due timers. It keeps due times that are still to come."""
@@ -106,6 +108,9 @@ class InvokerShard:
             elif isinstance(item, _OTHER_INPUTS):
                 if type(item) is Published:
                     self._bulk.note_answer(item.run_id)
+                elif type(item) is Requested and isinstance(item.request, SharedCommand):
+                    self.shared_requests.append(item)
+                    continue
                 inputs.setdefault(item.key, []).append(item)
             elif isinstance(item, Marker):
                 (self._new_monitor_markers if item.for_monitor else markers).append(item)

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 from ...messages.names import RunKey
 from ...messages.notices import Notice
 from ...rules.cluster.backlog import ShardMetadata
-from ...rules.runs.effects import Transition
+from ...rules.runs.effects import Reply, Transition
 from ...rules.runs.model import ScheduleRecord
 from ...rules.sla.model import Judgement, merged
 from ...rules.troubles import KIND_OF_STATE, Trouble, trouble_of_run, trouble_of_violation
@@ -61,11 +61,15 @@ class ShardWrite:
         if troubles:
             self.add_troubles(key, troubles, record.last_result_time)
         for request_id, reply in transition.remembered.items():
-            changes.replies.append(rows.ReplyRow(key, request_id, shard, self._now, pack(reply)))
+            self.remember(key, request_id, reply)
         for nominal_time in transition.dirty_times:
             changes.dirty_marks.append(rows.DirtyMarkRow(shard, key, nominal_time))
         if transition.notices:
             self.add_notices("invoker", transition.notices)
+
+    def remember(self, key: str, request_id: str, reply: Reply) -> None:
+        """Keeps a reply, which a repeat of the request then gets."""
+        self.changes.replies.append(rows.ReplyRow(key, request_id, self._shard, self._now, pack(reply)))
 
     def add_judgement(self, judgement: Judgement) -> None:
         record, shard, changes = judgement.record, self._shard, self.changes
