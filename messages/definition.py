@@ -11,6 +11,7 @@ Dialect = Literal["cron", "temporal", "quartz"]
 Overlap = Literal["skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"]
 Catchup = Literal["all", "latest", "each"]
 Backend = Literal["v1", "v2"]
+When = Literal["succeeded", "finished", "failed"]
 
 MIN_CATCHUP_WINDOW_SECONDS = 10.0
 
@@ -96,6 +97,33 @@ class Sla(Struct, frozen=True, omit_defaults=True):
     steps: dict[str, DeadlinePair] = {}
 
 
+class StepDefinition(Struct, frozen=True, omit_defaults=True):
+    """One step of a run. None stands for the schedule's value. Its deadlines are in `Sla.steps`."""
+
+    after: tuple[str, ...] = ()
+    when: When = "succeeded"
+    task: str | None = None  # None stands for the step's name
+    queue: str | None = None
+    input: bytes | None = None  # packed
+    protocol: Protocol | None = None
+    encoding: Encoding | None = None
+    timeout_seconds: float | None = None
+    heartbeat_timeout_seconds: float | None = None
+    claims: bool | None = None
+    retry: Retry | None = None
+    pool: str | None = None
+    priority: int | None = None
+
+
+class Upstream(Struct, frozen=True, omit_defaults=True):
+    """A schedule whose due times must have succeeded before a run may start."""
+
+    schedule: str
+    namespace: str | None = None  # None stands for the dependant's own
+    match: Literal["all", "latest"] = "all"
+    offset_seconds: int = 0
+
+
 class Definition(Struct, frozen=True, omit_defaults=True):
     times: TimeSpec = TimeSpec()
     jitter_seconds: float = 0.0
@@ -121,6 +149,12 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     sla: Sla | None = None
     # The table as its author wrote it, packed, less nulls and `input`. Only `describe` reads it.
     source: bytes | None = None
+    steps: dict[str, StepDefinition] = {}
+    after: tuple[Upstream, ...] = ()
+    upstream_timeout_seconds: float | None = None  # None stands for the next due time
+    on_upstream_timeout: Literal["miss", "run"] = "miss"
+    pool: str | None = None
+    priority: int = 0
 
     @property
     def capabilities(self) -> Capabilities:

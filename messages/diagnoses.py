@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from .replies import EarlierTry, RunRecord, StepRecord
+from .replies import EarlierTry, RunRecord, StepRecord, WaitingFor
 from .states import Cause, Reason, State
 from .violations import Violation, ViolationType
 
@@ -109,6 +109,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     error: str | None = None
     earlier_tries: list[EarlierTry] = []
     steps: dict[str, StepRecord] = {}
+    waiting_for: list[WaitingFor] = []
     # A trigger's own. It is null for a run that had the schedule's.
     input: Any = None
 

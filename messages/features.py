@@ -21,12 +21,33 @@ class Feature(NamedTuple):
     name: str
     # Takes a command and its definition, which is the default one unless the command is a put.
     is_used: Callable[[Change, Definition], bool]
-    # The new keys, values, reasons and tags that are stored or sent only once the feature has been used.
-    brings: tuple[str, ...] = ()
+    # The new keys, values, reasons and tags that are stored or sent only once the feature has been used,
+    # with spaces between them.
+    brings: str = ""
 
 
 FEATURES = (
-    Feature(2, 'catchup = "each"', lambda _, definition: definition.catchup == "each", brings=("each",)),
+    Feature(2, 'catchup = "each"', lambda _, definition: definition.catchup == "each", brings="each"),
+    Feature(
+        2,
+        "steps",
+        lambda _, definition: bool(definition.steps),
+        brings="""
+            steps after when succeeded finished failed upstream_failed not_needed task queue input
+            protocol dueline celery send watch encoding msgpack json timeout_seconds
+            heartbeat_timeout_seconds claims retry
+        """,
+    ),
+    Feature(
+        2,
+        "after",
+        lambda _, definition: bool(definition.after),
+        brings="""
+            upstream upstream_timeout upstream_timeout_seconds on_upstream_timeout miss run
+            schedule namespace match all latest offset_seconds
+        """,
+    ),
+    Feature(2, "pool", lambda _, definition: definition.pool is not None, brings="pool priority slot"),
 )
 
 _NO_DEFINITION = Definition()

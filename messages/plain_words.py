@@ -13,6 +13,11 @@ REASON_WORDS: dict[str, str] = {
     "buffer_expired": "it waited too long to start",
     "buffer_overrun": "too many starts were waiting",
     "not_picked_up": "no worker took it in time",
+    "window": "a maintenance window",
+    "by_request": "on request",
+    "upstream_failed": "a step before it failed",
+    "not_needed": "not needed",
+    "upstream_timeout": "its upstream did not succeed in time",
 }
 # Each follows "cause:".
 CAUSE_WORDS: dict[str, str] = {
@@ -23,6 +28,9 @@ CAUSE_WORDS: dict[str, str] = {
     "broker": "the broker",
     "job_slow": "a slow job",
     "job_failed": "a failure or stop",
+    "window": "a maintenance window",
+    "upstream": "an upstream",
+    "pool": "a pool",
 }
 _ENDINGS = {"succeeded": "succeeded", "failed": "failed", "timed_out": "timed out"}
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from .definition import Overlap
 from .errors import ErrorCode
-from .states import BackfillScope, Cause, Reason, State
+from .states import BackfillScope, Cause, ObstacleKind, Reason, State
 
 Item = TypeVar("Item")
 
@@ -34,6 +34,13 @@ class StepRecord(Struct, frozen=True):
     start_time: datetime | None = None
     success_time: datetime | None = None
     failure_time: datetime | None = None
+
+
+class WaitingFor(Struct, frozen=True):
+    """What holds a start: the name of a window, an upstream or a pool, or for the slot its own schedule's."""
+
+    kind: ObstacleKind
+    name: str
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -64,6 +71,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     error: str | None = None
     earlier_tries: list[EarlierTry] = []
     steps: dict[str, StepRecord] = {}
+    waiting_for: list[WaitingFor] = []
 
 
 class Counts(Struct, frozen=True):

@@ -6,13 +6,36 @@ OpenState = Literal["buffered", "deferred", "dispatching", "queued", "running", 
 Status = Literal["succeeded", "failed", "cancelled", "terminated"]
 State = Literal[OpenState, Status, "timed_out", "lost", "sent", "skipped", "missed"]
 
-SkipReason = Literal["overlap", "replaced", "coalesced", "paused", "exhausted", "deleted", "recovered"]
-MissReason = Literal["not_buffered", "buffer_expired", "buffer_overrun", "not_picked_up"]
+SkipReason = Literal[
+    "overlap",
+    "replaced",
+    "coalesced",
+    "paused",
+    "exhausted",
+    "deleted",
+    "recovered",
+    "window",
+    "by_request",
+    "upstream_failed",
+    "not_needed",
+]
+MissReason = Literal["not_buffered", "buffer_expired", "buffer_overrun", "not_picked_up", "upstream_timeout"]
 Reason = Literal[SkipReason, MissReason]
 
 Cause = Literal[
-    "previous_run", "late_callback", "scheduler_delay", "no_worker", "broker", "job_slow", "job_failed"
+    "previous_run",
+    "late_callback",
+    "scheduler_delay",
+    "no_worker",
+    "broker",
+    "job_slow",
+    "job_failed",
+    "window",
+    "upstream",
+    "pool",
 ]
+# The gate's checks, in their order.
+ObstacleKind = Literal["window", "upstream", "slot", "pool"]
 
 BackfillScope = Literal["all", "unsuccessful"]
 StopKind = Literal["cancel", "terminate"]

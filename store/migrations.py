@@ -42,7 +42,7 @@ def migrate(database: Database) -> None:
             f"the store has schema version {version} and needs code that knows version {oldest_reader}; "
             f"this Dueline knows {SCHEMA_VERSION}, so upgrade it"
         )
-    for migration in MIGRATIONS[version:]:
+    for migration in (each for each in MIGRATIONS if each.version > version):
         file = resources.files(__package__) / "schema" / migration.script.format(dialect=database.dialect)
         database.run_script(for_dialect(file.read_text(encoding="utf-8"), database.dialect))
         database.rows("add_migration", (migration.version, migration.oldest_reader))

@@ -6,7 +6,16 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from ...messages.definition import Definition, Overlap
-from ...messages.states import OPEN_STATES, WAITING_STATES, BackfillScope, Cause, Reason, State, StopKind
+from ...messages.states import (
+    OPEN_STATES,
+    WAITING_STATES,
+    BackfillScope,
+    Cause,
+    ObstacleKind,
+    Reason,
+    State,
+    StopKind,
+)
 from ..incidents import OpenIncident
 
 MAX_WAITING_STARTS = 1_000
@@ -34,6 +43,13 @@ class StepTimes(Struct, frozen=True, array_like=True):
     start_time: float | None = None
     success_time: float | None = None
     failure_time: float | None = None
+
+
+class Obstacle(Struct, frozen=True, array_like=True):
+    """A window, an upstream or a pool that holds a start at the gate."""
+
+    kind: ObstacleKind
+    name: str
 
 
 class Try(Struct, gc=False):
@@ -110,6 +126,9 @@ class Run(Struct, gc=False):
     # The earliest nominal time of the starts dropped behind this run, and when the latest was dropped.
     blocked_from: int | None = None
     blocked_until: float | None = None
+
+    waiting_for: tuple[Obstacle, ...] = ()  # a wait for the slot is not listed
+    waited_for: Obstacle | None = None  # the latest one, which stays once the wait is over
 
     earlier_tries: tuple[ClosedTry, ...] = ()
     current_try: Try = field(default_factory=Try)

@@ -29,7 +29,8 @@ def pass_slot(draft: Draft, starts: list[Run]) -> Iterator[Run]:
     elif len(draft.active_runs) == 1 and not outcomes.at_running_cap(draft):
         yield _take_slot(draft, starts[0])  # the usual case: it has the schedule to itself
     else:
-        yield from _let_newest_replace(draft, [run for run in starts if run.policy in _REPLACING])
+        replacing = [run for run in starts if run.policy in _REPLACING and run.waited_for is None]
+        yield from _let_newest_replace(draft, replacing)
         yield from _serve_in_order(draft, starts)
 
 
@@ -48,7 +49,8 @@ def _take_slot(draft: Draft, run: Run) -> Run:
 def _serve_in_order(draft: Draft, ready: list[Run]) -> Iterator[Run]:
     # Under v1 a deferred start is judged again, so it cannot count as waiting until it is reached.
     judges_again = draft.definition.backend == "v1"
-    waiters = [run for run in draft.active_runs.values() if run.state == "deferred" and not judges_again]
+    deferred = () if judges_again else (run for run in draft.active_runs.values() if run.state == "deferred")
+    waiters = [run for run in deferred if not run.waiting_for]
     regular_waiters = {run.run_id for run in waiters if not run.from_backfill}
     all_waiters = {run.run_id for run in waiters}
     dispatching = sum(run.state == "dispatching" for run in draft.active_runs.values())
@@ -76,6 +78,8 @@ def _serve_in_order(draft: Draft, ready: list[Run]) -> Iterator[Run]:
             yield _take_slot(draft, run)
             regular_waiters.discard(run.run_id)
             all_waiters.discard(run.run_id)
+        elif run.waited_for is not None:
+            _defer(draft, run, holder)  # it has been held, and now queues whatever `overlap` says
         elif run.run_id not in all_waiters:
             others_wait = bool(all_waiters if run.from_backfill else regular_waiters)
             would_drop = run.policy == "skip" or (run.policy == "buffer_one" and others_wait)
@@ -94,7 +98,7 @@ def undecided_until(draft: Draft, run: Run) -> float | None:
     """Returns when to judge a start again, if its fate hangs on the holder's events or on a probe."""
     holder = draft.holder
     is_undecided = run.policy in _REPLACING or (run.state == "buffered" and run.policy != "allow_all")
-    if is_undecided and holder is not None and _may_have_ended(draft, holder, run):
+    if is_undecided and run.waited_for is None and holder is not None and _may_have_ended(draft, holder, run):
         return _due_since(run)
     if run.probe_time is not None and run.probe_time + _PROBE_SECONDS > draft.now:
         return run.probe_time + _PROBE_SECONDS
@@ -138,7 +142,7 @@ def _let_newest_replace(draft: Draft, replacing: list[Run]) -> Iterator[Run]:
 
 
 def _defer(draft: Draft, run: Run, holder: Run | None) -> None:
-    if run.state != "deferred":
+    if not run.was_deferred:
         run = draft.move(run, "deferred")
         run.attempt, run.was_deferred, run.blocked_by = DEFERRED, True, holder.run_id if holder else None
 

@@ -4,7 +4,7 @@ from msgspec.structs import astuple
 
 from ...messages.instants import optional_datetime, to_datetime
 from ...messages.names import format_backfill_id, split_key
-from ...messages.replies import EarlierTry, RunRecord, StepRecord
+from ...messages.replies import EarlierTry, RunRecord, StepRecord, WaitingFor
 from ...messages.values import unpack_value
 from .model import Run
 
@@ -43,4 +43,12 @@ def run_record(key: str, run: Run) -> RunRecord:
         steps={
             name: StepRecord(*map(optional_datetime, astuple(times))) for name, times in run.steps.items()
         },
+        waiting_for=waiting_for(key, run),
     )
+
+
+def waiting_for(key: str, run: Run) -> list[WaitingFor]:
+    """Returns what holds a start. One that is deferred for nothing else waits for its schedule's slot."""
+    if run.is_open and run.waiting_for:
+        return [WaitingFor(each.kind, each.name) for each in run.waiting_for]
+    return [WaitingFor("slot", split_key(key)[1])] if run.state == "deferred" else []

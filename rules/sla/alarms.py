@@ -25,6 +25,9 @@ CAUSE_EXPLANATIONS: dict[Cause, str] = {
     "broker": "the broker did not accept the start",
     "job_slow": "it had started, but was too slow",
     "job_failed": "it failed",
+    "window": "a maintenance window held it",
+    "upstream": "it waited for an upstream",
+    "pool": "it waited for its pool",
 }
 PUT_LATE_EXPLANATION = "its `at` was put too late for that"
 

@@ -12,7 +12,10 @@ from tests.compatibility import words
 from tests.support import first_release
 
 # New words that no feature brings, each with what keeps it from an older node.
-KEPT_FROM_OLDER_NODES = {}
+KEPT_FROM_OLDER_NODES = {
+    "window": "nothing stores it yet",
+    "by_request": "nothing stores it yet",
+}
 # Stored fields go by position, so the first release may have another name for one.
 RENAMED = {
     "Era.status": "Revision.status",
@@ -27,7 +30,7 @@ def test_every_new_word_belongs_to_a_feature_or_is_kept_from_older_nodes():
     new = words.known_words()
     assert old <= new
     assert {word for _, word in new - old} == {
-        *(word for feature in FEATURES for word in feature.brings),
+        *(word for feature in FEATURES for word in feature.brings.split()),
         *KEPT_FROM_OLDER_NODES,
     }, "an older node fails on a new word: see messages/features.py"
 
