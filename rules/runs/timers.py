@@ -53,6 +53,8 @@ def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
 
 
 def wake_time_of(draft: Draft, run: Run) -> float | None:
+    if run.state == "dispatching" and run.stop is None:
+        return run.current_try.resend_time  # its only timer
     return min(timers_of(draft, run))[0] if run.attempt >= 1 and run.is_open else None
 
 
