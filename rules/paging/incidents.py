@@ -9,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...messages.notices import IncidentSubject
+from .groups import Group, TargetGroups
 from .pages import Action, Page
-from .reading import ReceivedNotice
+from .reading import ReceivedNotice, root_of
 from .summaries import Summary
 from .wording import page_for, quiet_close, reminder
 
@@ -51,10 +52,11 @@ class TargetState(Struct):
     created_time: float
     incidents: dict[str, Incident] = {}
     summaries: dict[IncidentSubject, Summary] = {}
+    groups: dict[str, Group] = {}  # by root
 
     def is_busy(self) -> bool:
         has_news = any(summary.news or summary.strays for summary in self.summaries.values())
-        return has_news or any(incident.shown for incident in self.incidents.values())
+        return has_news or bool(self.groups) or any(incident.shown for incident in self.incidents.values())
 
 
 class TargetIncidents:
@@ -62,6 +64,7 @@ class TargetIncidents:
         self._target = target
         self._state = state
         self._remind_seconds = remind_seconds
+        self._groups = TargetGroups(state.groups, state.incidents, remind_seconds)
         # An incident has one live entry in the heap, which may be early: that of its time in `_wake_times`.
         self._heap: list[tuple[float, str]] = []
         self._wake_times: dict[str, float] = {}
@@ -83,7 +86,7 @@ class TargetIncidents:
             take = self._take_problem if notice.role == "problem" else self._take_all_clear
             pages = take(incident, notice, now)
         self._set_timer(notice.incident)
-        return pages
+        return self._groups.fold(pages, now)
 
     def due(self, now: float) -> list[Page]:
         pages = []
@@ -92,15 +95,17 @@ class TargetIncidents:
             if self._wake_times.get(key) == time:
                 del self._wake_times[key]
                 pages += self._wake(key, now)
+        pages = self._groups.fold(pages, now) + self._groups.due(now)
         for summary in self._state.summaries.values():
             pages += summary.due(now, self._remind_seconds)
         return pages
 
     def wake_time(self) -> float:
         times = [summary.wake_time(self._remind_seconds) for summary in self._state.summaries.values()]
-        return min([self._heap[0][0] if self._heap else math.inf, *times])
+        return min([self._heap[0][0] if self._heap else math.inf, self._groups.wake_time(), *times])
 
     def held_notices(self) -> Iterator[str]:
+        yield from self._groups.held_notices()
         for summary in self._state.summaries.values():
             yield from (*summary.sources, *summary.strays)
         yield from (
@@ -156,7 +161,8 @@ class TargetIncidents:
         incident.opening_times = (*incident.opening_times, now)[-_FLAPPING_OPENINGS:]
         incident.paged_times, incident.is_warning = {notice.problem: now}, notice.is_warning
         pages = summary.close_earlier(notice) if incident.is_inherited else []
-        if summary.admits_single(now):
+        root = root_of(notice.fields)
+        if (root and self._groups.has_page_for(root)) or summary.admits_single(now):
             incident.shown = "singly"
             return [page_for(notice, "open"), *pages]
         incident.shown = "in_summary"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from ...messages.names import DEFAULT_NAMESPACE, name_of, schedule_key
+from ...messages.names import DEFAULT_NAMESPACE, key_of_id, name_of, schedule_key
 from ...messages.notices import IncidentState, IncidentSubject, incident_key
 from ...messages.scalars import printable
 
@@ -90,6 +90,15 @@ def read_notice(body: object) -> ReceivedNotice:
         state=state,
         fields=fields,
     )
+
+
+def root_of(fields: dict[str, Any]) -> str | None:
+    """Returns the key of the schedule whose run or step holds up what a notice is about, if there is one."""
+    blocked_by = _text(fields, "blocked_by")
+    # A run is also blocked by the one before it, which is no matter of a pipeline.
+    if blocked_by and (_text(fields, "type").startswith("SLA_") or fields.get("cause") == "upstream"):
+        return key_of_id(blocked_by) or blocked_by
+    return None
 
 
 def _text(fields: dict[str, Any], name: str) -> str:

@@ -14,11 +14,11 @@ from .wording import heading, page_for, quiet_close
 _MAX_SINGLE_PAGES = 5
 _WINDOW_SECONDS = 60.0
 # A summary waits this long for the rest of a burst.
-_GATHER_SECONDS = 5.0
+GATHER_SECONDS = 5.0
 # Its updates begin at the first of these paces, and slow down to the second.
 _UPDATE_SECONDS = (30.0, 300.0)
 _MAX_LINES = 10
-_MAX_NAMES = 100
+MAX_NAMES = 100
 _TROUBLES = {"runs": "failed or missed runs", "deadlines": "deadlines missed or at risk"}
 
 
@@ -110,7 +110,7 @@ class Summary(Struct):
                 pages.append(self._close(pages[-1].sources))
         if self.strays and self.stray_time <= now:
             title = f"All clear: {counted(len(self.strays), 'more schedule')}"
-            lines = _listed(list(self.strays.values()), len(self.strays))
+            lines = listed(list(self.strays.values()), len(self.strays))
             pages.append(self._page(f"{self.key}#earlier", "close", title, lines, tuple(self.strays)))
             self.strays = {}
         return pages
@@ -120,23 +120,22 @@ class Summary(Struct):
 
     def _page_time(self, remind_seconds: float) -> float:
         if not self.news:
-            remind_time = max(self.paged_time + remind_seconds, self.repeat_time + _GATHER_SECONDS)
+            remind_time = max(self.paged_time + remind_seconds, self.repeat_time + GATHER_SECONDS)
             return remind_time if self.repeats else math.inf
         if self.opened_time is None or self.must_reopen:
-            return self.news_time + _GATHER_SECONDS
-        pause = min(max(self.paged_time - self.opened_time, _UPDATE_SECONDS[0]), _UPDATE_SECONDS[1])
-        return max(self.news_time + _GATHER_SECONDS, self.paged_time + pause)
+            return self.news_time + GATHER_SECONDS
+        return next_update_time(self.news_time, self.opened_time, self.paged_time)
 
     def _tell(self, now: float) -> Page:
         action: Action = "open" if self.opened_time is None or self.must_reopen else "remind"
         count = len(self.members.keys() | self.news.keys())
         title = f"Summary: {counted(count, 'schedule')} with {_TROUBLES[self.subject]}"
         if self.news:
-            lines = _listed(list(islice(self.news.values(), _MAX_LINES)), len(self.news))
+            lines = listed(list(islice(self.news.values(), _MAX_LINES)), len(self.news))
             if earlier := count - len(self.news):
                 lines.append(f"{earlier:,} from earlier pages have not recovered.")
         else:
-            lines = _listed(list(islice(self.members.values(), _MAX_LINES)), count)
+            lines = listed(list(islice(self.members.values(), _MAX_LINES)), count)
         if self.repeats:
             lines.append(f"{counted(self.repeats, 'repeat')} since the last page.")
         if self.news:
@@ -163,7 +162,7 @@ class Summary(Struct):
         self, key: str, action: Action, title: str, lines: list[str], sources: tuple[str, ...], count: int = 0
     ) -> Page:
         body = "\n".join(lines)
-        names = list(islice(self.members.values(), _MAX_NAMES if count else 0))
+        names = list(islice(self.members.values(), MAX_NAMES if count else 0))
         notice = {
             "type": "SUMMARY",
             "message": body,
@@ -175,6 +174,12 @@ class Summary(Struct):
         return Page(key, action, severity, title, body, notice, sources=sources)
 
 
+def next_update_time(news_time: float, opened_time: float, paged_time: float) -> float:
+    """Returns when to tell the news of an open incident. The longer it lasts, the rarer its updates are."""
+    pause = min(max(paged_time - opened_time, _UPDATE_SECONDS[0]), _UPDATE_SECONDS[1])
+    return max(news_time + GATHER_SECONDS, paged_time + pause)
+
+
 def _take_place(times: list[float], now: float) -> bool:
     times[:] = [time for time in times if 0 <= now - time < _WINDOW_SECONDS]
     if has_place := len(times) < _MAX_SINGLE_PAGES:
@@ -182,5 +187,5 @@ def _take_place(times: list[float], now: float) -> bool:
     return has_place
 
 
-def _listed(lines: list[str], count: int) -> list[str]:
+def listed(lines: list[str], count: int) -> list[str]:
     return lines[:_MAX_LINES] + ([f"… and {count - _MAX_LINES:,} more"] if count > _MAX_LINES else [])

@@ -25,6 +25,7 @@ _TITLES: dict[str, tuple[Severity, str]] = {
     "sla.resolved": ("success", "Resolved: {subject}"),
     "sla.resolved late": ("success", "Resolved: {subject} did {verb}, though late"),
     "sla.resolved met": ("success", "Resolved: {subject} did {verb} in time"),
+    "sla.resolved on_course": ("success", "Resolved: {subject} is no longer at risk"),
     "sla.resolved withdrawn": ("success", "Closed: the deadline of {subject} no longer applies"),
     "sla.resolved deleted": ("success", "Closed: {name} was deleted"),
 }
