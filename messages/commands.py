@@ -9,6 +9,7 @@ from .field_types import Id, Note, Time, Value, ZonedTime
 from .limits import MAX_PAGE_ITEMS
 from .names import DEFAULT_NAMESPACE
 from .states import BackfillScope
+from .windows import WINDOWS_KEY
 
 
 class Command(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
@@ -86,6 +87,26 @@ class SharedCommand(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_f
         return f"{self.noun}:{self.namespace}/{self.name}"
 
 
+class WindowCommand(SharedCommand, frozen=True, kw_only=True):
+    noun = "window"
+
+    window: str
+
+    @property
+    def key(self) -> str:
+        return WINDOWS_KEY
+
+
+class PutWindow(WindowCommand, frozen=True, kw_only=True, tag="put_window"):
+    """Creates or edits a maintenance window. It is answered once no start that it forbids can go out."""
+
+    definition: dict[str, Any]
+
+
+class DeleteWindow(WindowCommand, frozen=True, kw_only=True, tag="delete_window"):
+    """Removes a maintenance window, and ends it now if it is in force."""
+
+
 class Describe(Command, frozen=True, kw_only=True, tag="describe"):
     """Reads a schedule's definition and present state."""
 
@@ -136,6 +157,14 @@ class ListRuns(Listing, frozen=True, kw_only=True, tag="list_runs"):
     """Lists the ledger, newest first. `since` and `until` bound the nominal time."""
 
 
+class ListWindows(Selection, frozen=True, kw_only=True, tag="list_windows"):
+    """Lists maintenance windows by name. With `schedule` or `labels`, those that cover such a schedule."""
+
+    window: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)] = 100
+    page: str | None = None
+
+
 class ListViolations(Selection, frozen=True, kw_only=True, tag="list_violations"):
     """Lists missed deadlines, newest first. `state` is "standing" or "retracted"."""
 
@@ -166,5 +195,18 @@ class Shards(Struct, frozen=True, tag_field="type", tag="shards"):
     """Lists the shards, with their owners and backlogs."""
 
 
-Change = PutSchedule | Pause | Resume | DeleteSchedule | Trigger | Backfill | CancelRun
-Query = Describe | ListSchedules | ListRuns | ListViolations | SlaReport | Why | Doctor | Shards | ReadLog
+Change = (
+    PutSchedule | Pause | Resume | DeleteSchedule | Trigger | Backfill | CancelRun | PutWindow | DeleteWindow
+)
+Query = (
+    Describe
+    | ListSchedules
+    | ListRuns
+    | ListViolations
+    | SlaReport
+    | Why
+    | Doctor
+    | Shards
+    | ReadLog
+    | ListWindows
+)

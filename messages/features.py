@@ -8,7 +8,7 @@ a value of a definition, a command, or an option of one.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .commands import Change
+from .commands import Change, WindowCommand
 from .definition import Definition
 
 # The first release knows nothing of levels, and counts as 1.
@@ -48,6 +48,12 @@ FEATURES = (
         """,
     ),
     Feature(2, "pool", lambda _, definition: definition.pool is not None, brings="pool priority slot"),
+    Feature(
+        2,
+        "windows",
+        lambda command, _: isinstance(command, WindowCommand),
+        brings="window put_window delete_window windows_changed definition request_id defer skip",
+    ),
 )
 
 _NO_DEFINITION = Definition()

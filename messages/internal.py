@@ -108,6 +108,10 @@ class Changed(Struct, frozen=True, array_like=True, tag="changed", gc=False):
     key: str | None = None
 
 
+class WindowsChanged(Struct, frozen=True, array_like=True, tag="windows_changed"):
+    """Tells an invoker to read the windows again, and how far the shards obey them."""
+
+
 class Retire(Struct, frozen=True, array_like=True, tag="retire"):
     """Says that the janitor has found this schedule finished and idle. The invoker decides."""
 
@@ -182,6 +186,7 @@ Item = (
     | ControlOrder
     | Published
     | Marker
+    | WindowsChanged
 )
 
 

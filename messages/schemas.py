@@ -25,6 +25,7 @@ from .replies import BackfillResult, Cluster, Description, Page, RunRecord, Sche
 from .starts import Control, Start
 from .states import Cause, State
 from .violations import ComplianceReport, Violation, ViolationType
+from .windows import WindowStatus
 
 Schema = dict[str, Any]
 
@@ -44,9 +45,10 @@ class PutResult(Struct):
 
 
 class TriggerResult(Struct):
-    """Of `trigger`."""
+    """Of `trigger`. It has a warning if it passes a maintenance window."""
 
     run_id: str
+    warning: str | None = None
 
 
 class Verdict(Struct):
@@ -173,6 +175,7 @@ _RESULTS = (
     Page[RunRecord],
     Cluster,
     Page[Violation],
+    Page[WindowStatus],
     ComplianceReport,
     Explanation,
     Diagnosis,

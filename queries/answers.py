@@ -7,6 +7,7 @@ from ..messages.commands import (
     Doctor,
     ListRuns,
     ListViolations,
+    ListWindows,
     Query,
     ReadLog,
     Shards,
@@ -22,6 +23,7 @@ from .logs import read_log
 from .runs import list_runs
 from .schedules import describe, list_schedules
 from .shards import list_shards
+from .windows import list_windows
 
 
 def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
@@ -42,6 +44,8 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
                 return list_runs(store, query)
             case ListViolations():
                 return list_violations(store, query)
+            case ListWindows():
+                return list_windows(store, query, now)
             case SlaReport():
                 return sla_report(store, query)
             case Shards():

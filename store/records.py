@@ -9,6 +9,7 @@ from ..messages.definition import Definition
 from ..rules.cluster.backlog import ShardMetadata
 from ..rules.runs.model import Revision, Run, ScheduleRecord, Try
 from ..rules.sla.model import DeadlineRecord, StoredViolation
+from ..rules.windows import WindowRevision
 
 pack = msgspec.msgpack.encode
 unpack_schedule = msgspec.msgpack.Decoder(ScheduleRecord).decode
@@ -17,6 +18,7 @@ unpack_metadata = msgspec.msgpack.Decoder(ShardMetadata).decode
 unpack_revision = msgspec.msgpack.Decoder(Revision).decode
 unpack_deadline_record = msgspec.msgpack.Decoder(DeadlineRecord).decode
 unpack_violation = msgspec.msgpack.Decoder(StoredViolation).decode
+unpack_window_revision = msgspec.msgpack.Decoder(WindowRevision).decode
 
 # A run and its current try are stored as one flat array, in this order. Only append to it.
 _RUN_LAYOUT = """

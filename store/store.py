@@ -20,6 +20,7 @@ from .shard.ledger import Ledger
 from .shard.outbox import Outbox
 from .shard.retention import Retention
 from .shard.schedules import Schedules
+from .shard.windows import StoredWindows
 from .shard.writes import Fence, ShardWrite
 
 DEFAULT_SHARD_COUNT = 16
@@ -40,6 +41,7 @@ class Store:
         self.schedules = Schedules(database, self.shard_count)
         self.ledger = Ledger(database, self.shard_count)
         self.deadlines = Deadlines(database)
+        self.windows = StoredWindows(database)
         self.outbox = Outbox(database)
         self.retention = Retention(database)
 

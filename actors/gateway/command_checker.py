@@ -7,8 +7,9 @@ import msgspec
 
 from ...broker import topology
 from ...definitions.definition_reader import DefinitionCache
+from ...definitions.window_reader import read_window
 from ...messages.codec import decode_request
-from ...messages.commands import Change, Command, PutSchedule, Query, Selection, SharedCommand
+from ...messages.commands import Change, Command, PutSchedule, PutWindow, Query, Selection, SharedCommand
 from ...messages.definition import Definition
 from ...messages.errors import Refusal, located
 from ...messages.features import Feature, newest_feature
@@ -24,7 +25,9 @@ _FIRST_SLICE_SECONDS = 0.25
 _SLICE_SECONDS = 0.02
 
 # The shared commands that carry a definition, each with the function that reads it.
-_SHARED_READERS: dict[type[SharedCommand], Callable[[object], object]] = {}
+_SHARED_READERS: dict[type[SharedCommand], Callable[[object], object]] = {
+    PutWindow: read_window,
+}
 
 
 class Planned(msgspec.Struct, frozen=True, gc=False):

@@ -9,7 +9,7 @@ import structlog
 from ...broker import topology
 from ...broker.transport import Outgoing
 from ...messages.codec import CONTENT_TYPES
-from ...messages.internal import Answer, Changed, Item, Requested
+from ...messages.internal import Answer, Changed, Item, Requested, WindowsChanged
 from ...messages.states import OpenState
 from ...rules.runs.effects import Input, Reply, Transition
 from ...store.shard.writes import Fence, ShardWrite
@@ -24,6 +24,7 @@ from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
 from .bulk_work import BulkWork, HeldMessages
 from .bursts import PendingWork, fallen_due
 from .shard import InvokerShard
+from .window_watch import WindowsCopy
 
 log = structlog.get_logger()
 
@@ -54,12 +55,13 @@ class Invoker(ShardedWriter[InvokerShard]):
         self._latest_time = -math.inf
         self._pending_work = PendingWork()
         self._bulk = BulkWork()
+        self._windows = WindowsCopy(store)
 
     def wake_time(self) -> float:
         if self._pending_work:
             return -math.inf
         prepared_times = (shard.upcoming.first_time() for shard in self._shards.values())
-        return min(super().wake_time(), self._bulk.wake_time(), *prepared_times)
+        return min(super().wake_time(), self._bulk.wake_time(), self._windows.wake_time(), *prepared_times)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         self._latest_time = max(self._latest_time, now)
@@ -70,6 +72,9 @@ class Invoker(ShardedWriter[InvokerShard]):
         return effects
 
     def _choose(self, delivered: list[WorkBatch], now: float) -> list[WorkBatch]:
+        if any(batch.items and type(batch.items[0]) is WindowsChanged for batch in delivered):
+            self._windows.expire()
+        self._windows.refresh(now)
         # Shards alternate, so that a commit covers neighbouring names, whose rows share their pages.
         rounds = zip_longest(*(fallen_due(s.upcoming, number, now) for number, s in self._shards.items()))
         due = (work_batch for work_batches in rounds for work_batch in work_batches if work_batch)
@@ -93,6 +98,7 @@ class Invoker(ShardedWriter[InvokerShard]):
     def _open(self, fence: Fence, now: float) -> InvokerShard:
         self._pending_work.forget(fence.shard, keep_deliveries=True)
         self._bulk.forget(fence.shard, keep_requests=True)
+        self._windows.expire()
         earlier = self._shards.get(fence.shard)
         backlog = BacklogSync(self._store, fence.shard, self._sync_seconds, self._metrics, now)
         return InvokerShard(
@@ -105,6 +111,7 @@ class Invoker(ShardedWriter[InvokerShard]):
             self._resent,
             self._on_fault,
             now,
+            windows=self._windows,
             has_clock_jumped_back=now < self._latest_time,
             keeps_transitions=self._observer is not None,
         )
@@ -129,6 +136,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         answers: dict[str, list[Item]] = {}
         for shard, _ in turns:
             messages += _onward(shard)
+            messages += shard.window_commands.take_messages(shard.window_watch.take_news())
             messages += self._answer(shard.pending_effects.replies, answers)
             for (namespace, backend), measures in shard.pending_effects.measures.items():
                 self._metrics.record(namespace, backend, measures)

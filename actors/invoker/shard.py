@@ -12,6 +12,7 @@ from ...rules.runs.dispatch import ANSWER_SECONDS, payload_bytes
 from ...rules.runs.effects import Input, Measure, Reply, Resend, Rewind, Transition, TransitionContext, Wake
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
+from ...rules.runs.windows import end_orders_at_next_window
 from ...store.shard.writes import Fence
 from ...store.store import Store
 from ..runtime.barrier import Barrier
@@ -23,6 +24,8 @@ from .backlog_sync import BacklogSync
 from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES, BulkWork, HeldMessages, expected_rows
 from .bursts import postpone_resends
 from .cache import ShardCache
+from .window_commands import WindowCommands
+from .window_watch import WindowsCopy, WindowWatch
 
 _MAX_TIMERS_A_TURN = 1_000
 _TIMED_STATES: tuple[OpenState, ...] = ("dispatching", "queued", "running", "retrying")
@@ -44,6 +47,7 @@ class InvokerShard:
         on_fault: OnFault | None,
         now: float,
         *,
+        windows: WindowsCopy,
         has_clock_jumped_back: bool = False,
         keeps_transitions: bool = False,
     ) -> None:
@@ -57,6 +61,8 @@ class InvokerShard:
         self.barrier = barrier
         self._bulk = bulk
         self.held = held
+        self.window_watch = WindowWatch(store, fence.shard, windows)
+        self.window_commands = WindowCommands(store)
         self._has_put_off_late_times = False
         self._resent_states = resent_states
         self._rewound_states = _TIMED_STATES if has_clock_jumped_back else ()
@@ -78,6 +84,9 @@ class InvokerShard:
 
     def wake_time(self) -> float:
         timers = self.barrier.wake_time(min(self._timer_time, self._resend_time))
+        if self.window_watch.copy.windows is not None:
+            watch_time = math.inf if self.barrier.watermark is None else self.window_watch.wake_time()
+            timers = min(timers, watch_time, self.window_commands.wake_time())
         return min(timers, self.backlog.sync_time, self.outbox_relay.wake_time())
 
     def begin_turn(self, now: float) -> None:
@@ -127,6 +136,10 @@ class InvokerShard:
                 self.pending_effects.for_generator.append(Changed())
             for timer in self._due_timers(barrier.watermark) + self._timers_needing_no_proof(now):
                 inputs.setdefault(timer.key, []).append(timer)
+            for wake in self.window_watch.take_wakes(now):
+                inputs.setdefault(wake.key, []).append(wake)
+            self.window_watch.note_version(turn.write, now)
+        self.pending_effects.replies += self.window_commands.decide(self.shared_requests, turn.write, now)
 
         if due_soon:
             self._cache.warm(due_soon)
@@ -212,7 +225,8 @@ class InvokerShard:
 
     def _apply_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
         schedules, prefetched = self._cache.take(inputs, now)
-        context = TransitionContext(now, self.barrier.listening_since, self.barrier.watermark)
+        windows = self.window_watch.copy.windows
+        context = TransitionContext(now, self.barrier.listening_since, self.barrier.watermark, windows)
         is_long_burst = self.burst_seconds > ANSWER_SECONDS
         soon = now + timing.KEEP_CACHED_SECONDS
         for key, items in inputs.items():
@@ -226,6 +240,8 @@ class InvokerShard:
                 continue
             if is_long_burst:
                 postpone_resends(result, now + self.burst_seconds)
+            if windows is not None and result.orders:
+                end_orders_at_next_window(result, windows, now)
             turn.write.add_transition(result)
             self.pending_effects.add(result)
             self._cache.keep(result, soon)

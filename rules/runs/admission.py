@@ -1,5 +1,7 @@
 """Decides which starts may go now. `admit` is the gate that every start passes, a retry's included."""
 
+import math
+
 from . import outcomes
 from .catch_up import automatic_policy
 from .dispatch import attempt
@@ -8,6 +10,7 @@ from .model import Run, is_head_used_up
 from .overlap import may_be_lost, pass_slot, queue_position, undecided_until
 from .revisions import skip_while_inactive, use_actions
 from .watched_jobs import expect_ready_starts
+from .windows import pass_windows, period_of
 
 
 def admit(draft: Draft, starts: list[Run]) -> None:
@@ -15,6 +18,8 @@ def admit(draft: Draft, starts: list[Run]) -> None:
 
     A check takes starts and hands on those that pass it. It defers or drops the others itself.
     """
+    if draft.context.windows is not None and not (starts := pass_windows(draft, starts)):
+        return
     for run in pass_slot(draft, starts):
         if run.state == "retrying":
             attempt(draft, run, 1)
@@ -41,6 +46,8 @@ def next_wake_time(draft: Draft) -> float | None:
             times.append(run.actual_time)
         elif (time := undecided_until(draft, run)) is not None or (time := _expiry(draft, run)) is not None:
             times.append(time)
+    if draft.context.windows is not None and draft.waiting() and (end := period_of(draft).end) < math.inf:
+        times.append(end)
     return min(times) if times else None
 
 
@@ -55,6 +62,7 @@ def is_buffer_unchanged(draft: Draft) -> bool:
             record.backfills or before.record.backfills or before.record.unslotted or draft.out.revisions
         )
         and draft.definition.backend == "v2"
+        and (draft.context.windows is None or draft.cover is None)
         and draft.active_runs.keys() == before.active_runs.keys()
         and not may_be_lost(draft, before.active_runs[record.holder])
     )

@@ -15,6 +15,7 @@ from .catch_up import automatic_policy, review_catch_up
 from .draft import Draft
 from .generation import Times, generate
 from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
+from .window_times import meet_windows, window_at
 
 _NOTABLE_TRANSIT_SECONDS = 1.0
 # Up to this many, each time gets a row of its own.
@@ -57,9 +58,12 @@ def take_due(draft: Draft, due: Due) -> None:
     record.catch_up_overflows = overflows
 
 
-def buffer_due(draft: Draft, due: Due) -> list[DroppedTimes]:
+def buffer_due(draft: Draft, due: Due, *, is_part: bool = False) -> list[DroppedTimes]:
     """Moves the cursor past a batch, and returns the times that did not fit, which have no row yet."""
-    review_catch_up(draft, due)
+    if not is_part:
+        review_catch_up(draft, due)
+        if draft.context.windows is not None and (parts := meet_windows(draft, due)):
+            return _buffer_parts(draft, due, parts)
     draft.record.cursor, draft.record.next_time = due.cursor, due.next_time
     room, policy = room_in_buffer(draft), automatic_policy(draft)
     for start in due.starts[:room]:
@@ -77,6 +81,19 @@ def buffer_due(draft: Draft, due: Due) -> list[DroppedTimes]:
                 add_start(draft, late, policy=policy)
             else:
                 draft.ranges += ((add_range(draft, late, policy), draft.definition),)
+    return overruns
+
+
+def _buffer_parts(draft: Draft, due: Due, parts: list[Due]) -> list[DroppedTimes]:
+    """Does as `buffer_due`, for a batch that windows have cut into parts."""
+    overruns: list[DroppedTimes] = []
+    for part in parts:
+        overruns += buffer_due(draft, part, is_part=True)
+        if overruns and draft.record.catch_up_until is not None and part.cursor < due.cursor:
+            # The cursor will go back to the first overrun, so no later time may have a row.
+            overruns += Times(draft.key, draft.definition).drop("buffer_overrun", part.cursor, due.cursor)
+            break
+    draft.record.cursor, draft.record.next_time = due.cursor, due.next_time
     return overruns
 
 
@@ -135,8 +152,13 @@ def add_dropped(draft: Draft, dropped: DroppedTimes) -> None:
         outcomes.skip(draft, run, "coalesced", "scheduler_delay")
     elif dropped.reason == "buffer_overrun":
         outcomes.miss_overrun(draft, run)
+    elif dropped.reason == "window":
+        run.waited_for = window_at(draft, run.nominal_time, skipping=True)
+        outcomes.skip(draft, run, "window", "window")
     else:
-        outcomes.miss(draft, run, "not_buffered", "scheduler_delay")
+        if run.was_held_back:
+            run.waited_for = window_at(draft, run.nominal_time, skipping=False)
+        outcomes.miss(draft, run, "not_buffered", "window" if run.waited_for else "scheduler_delay")
 
 
 def _has_outlived_its_window(draft: Draft, due: Due) -> bool:

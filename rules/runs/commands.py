@@ -30,6 +30,7 @@ from .effects import Reply
 from .generation import generate
 from .revisions import begin_revision, unpaused_status
 from .stopping import request_stop
+from .windows import has_room_for_trigger, trigger_warning
 
 _LATE_AT_SECONDS = 3_600
 
@@ -75,7 +76,8 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
         case Trigger() | Backfill() if not draft.definition.capabilities.is_sent:
             raise Refusal(f"schedule: {quoted(draft.name)} is only watched, so Dueline cannot start it")
         case Trigger():
-            return {"run_id": _trigger(draft, command)}
+            warning = trigger_warning(draft)
+            return {"run_id": _trigger(draft, command)} | ({"warning": warning} if warning else {})
         case Backfill():
             result = begin_backfill(draft, command)
             _take_overdue_times(draft)
@@ -160,7 +162,7 @@ def _trigger(draft: Draft, command: Trigger) -> str:
     if is_celery and (problems := input_problems(unpack_value(command.input))):
         raise Refusal(*problems)
     draft.record.manual_count += 1
-    has_room = room_in_buffer(draft) > 0
+    has_room = room_in_buffer(draft) > 0 or has_room_for_trigger(draft)
     second = math.floor(draft.now)
     due = DueTime(second, draft.now, timetable(draft.definition.times).previous_before(second))
     run = add_start(draft, due, f"t{draft.record.manual_count}", command.overlap)

@@ -53,6 +53,14 @@ def _answer_time(draft: Draft, attempt: int) -> float:
     return draft.now + doubled(ANSWER_SECONDS, attempt - 1)
 
 
+def may_be_published_until(run: Run) -> float:
+    """Returns until when the executor may still publish the order of a run that is `dispatching`."""
+    if run.current_try.backing_off:
+        return 0.0
+    until = (run.dispatch_time or 0.0) + doubled(ANSWER_SECONDS, run.attempt - 1)
+    return until if run.waiting_for else max(until, run.current_try.resend_time or 0.0)
+
+
 def longest_wait_to_resend(draft: Draft, run: Run) -> float:
     """Returns the longest wait for a resend, from the moment that the run entered its state."""
     if run.state == "retrying":

@@ -5,6 +5,7 @@ from msgspec.structs import replace as copy
 from ...messages.definition import Definition
 from ...messages.names import split_key
 from ...messages.states import WAITING_STATES, State
+from ..windows import Cover
 from .effects import Prefetched, Quantity, Transition, TransitionContext
 from .model import BackfillRecord, Run, Schedule
 
@@ -57,6 +58,12 @@ class Draft:
     def holder(self) -> Run | None:
         """Returns the run that has the slot."""
         return None if self.record.holder is None else self.active_runs[self.record.holder]
+
+    @property
+    def cover(self) -> Cover | None:
+        """Returns the maintenance windows that apply to the schedule."""
+        windows = self.context.windows
+        return windows.cover(self.namespace, self.definition.labels) if windows else None
 
     @property
     def tail_size(self) -> int:

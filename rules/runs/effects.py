@@ -17,6 +17,7 @@ from ...messages.internal import (
 )
 from ...messages.notices import Notice
 from ...messages.states import State
+from ..windows import Windows
 from .model import Revision, Run, Schedule, ScheduleRecord
 
 Reply = dict[str, Any]
@@ -74,6 +75,7 @@ class TransitionContext(Struct, frozen=True):
     listening_since: float
     # Every event sent before this time has been applied. None until the first proof of that.
     watermark: float | None
+    windows: Windows | None = None  # None if none was ever put
 
 
 class Prefetched(Struct, frozen=True):

@@ -90,25 +90,33 @@ def next_due_time(key: str, definition: Definition, cursor: int) -> float | None
 
 
 def generate(
-    key: str, revision: int, definition: Definition, cursor: int, now: float, *, ignore_jitter: bool = False
+    key: str,
+    revision: int,
+    definition: Definition,
+    cursor: int,
+    now: float,
+    *,
+    ignore_jitter: bool = False,
+    until: int | None = None,
 ) -> Due:
     """Returns all that is due past the cursor as one batch, in little time however long the gap.
 
     Past the first two, times are only counted, as overruns. The invoker lists those that it has room for.
     `ignore_jitter` takes every nominal time up to now, even one whose actual time is still to come.
+    `until` ends the batch at that nominal time instead.
     """
     times = Times(key, definition)
-    if lone := times.only_one(cursor, now - definition.catchup_window_seconds, now):
+    if until is None and (lone := times.only_one(cursor, now - definition.catchup_window_seconds, now)):
         start, next_time = lone
         return Due(key, revision, cursor, start.nominal_time, next_time, now, [start], [])
-    last = times.last_reached(cursor, now, jittered=not ignore_jitter)
+    last = times.last_reached(cursor, now, jittered=not ignore_jitter) if until is None else until
     dropped: list[DroppedTimes] = []
 
     # A watched job has run regardless, and each of its times needs a row for its events to count.
     is_watched = not definition.capabilities.is_sent
     takes_all = is_watched and times.table.count_between(cursor, last) <= MAX_WAITING_STARTS
     window_start = cursor if takes_all else now - definition.catchup_window_seconds
-    position = times.last_reached(cursor, window_start, jittered=True)
+    position = min(last, times.last_reached(cursor, window_start, jittered=True))
     if position > cursor:
         dropped += times.drop("not_buffered", cursor, position)
 

@@ -114,7 +114,9 @@ def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
     """Misses a start that was still in the buffer when its catchup window ended."""
     record, holder = draft.record, draft.holder
     cause: Cause
-    if holder and run.policy != "allow_all":
+    if run.waiting_for and run.waiting_for[0].kind == "window":
+        cause = "window"
+    elif holder and run.policy != "allow_all":
         run = _behind(draft, run, holder)
         cause = _fault_of(draft, holder, run)
     elif not run.was_deferred:
@@ -147,6 +149,8 @@ def blame_late_callback(draft: Draft, run: Run, close_time: float) -> None:
 
 def fault_of_unsent(run: Run) -> Cause:
     """Returns whose fault it is that a run's start has not reached its work queue."""
+    if run.waiting_for and run.waiting_for[0].kind == "window":
+        return "window"
     if not run.current_try.publish_error:
         return "scheduler_delay"
     return "no_worker" if is_queue_missing(run.current_try.publish_error) else "broker"

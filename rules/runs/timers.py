@@ -10,6 +10,7 @@ from .draft import Draft
 from .model import Run
 from .revisions import pause_after_failure
 from .stopping import STOP_REPEAT_SECONDS, TERMINATE_GRACE_SECONDS, repeat_stop, send_control
+from .windows import hold_resend
 
 _UNCLAIMED_TIMEOUT_SECONDS = 86_400.0
 # A start that is to be sent again waits this long for the events that might make that needless.
@@ -121,7 +122,9 @@ def _resend(draft: Draft, run: Run) -> None:
         outcomes.close_stopped(draft, run, run.stop)
     elif draft.record.status == "deleted" and run.current_try.backing_off:
         outcomes.skip_inactive(draft, run)
-    else:
+    elif (
+        draft.context.windows is None or run.current_try.has_expired(draft.now) or not hold_resend(draft, run)
+    ):
         attempt_again(draft, run)
 
 

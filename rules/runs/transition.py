@@ -16,6 +16,7 @@ from .model import Run, Schedule, is_head_used_up
 from .notices import announce_recovery
 from .retention import idle_since, retire
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
+from .windows import time_held_tries
 
 
 def transition(
@@ -30,6 +31,8 @@ def transition(
         split_ranges(draft)
     if draft.tail and is_head_used_up(draft.active_runs, draft.tail):
         draft.record.wake_time = context.watermark or draft.now  # at once, with the whole buffer
+    if context.windows is not None:
+        time_held_tries(draft)
     return finish(draft)
 
 

@@ -21,6 +21,7 @@ from ...messages.replies import (
 )
 from ...messages.states import BackfillScope
 from ...messages.violations import ComplianceReport, Violation
+from ...messages.windows import WindowStatus
 from ..connection import log, transport_for
 from ..errors import DuelineError, checking_arguments
 from .amqp import endpoint_for
@@ -141,10 +142,12 @@ class AsyncClient:
         overlap: Overlap | None = None,
         **options: Unpack[ChangeOptions],
     ) -> str:
-        """Starts one run now, and returns its id."""
+        """Starts one run now, and returns its id. It logs a warning if that passes a maintenance window."""
         result = await self._sender.change(
             "trigger", options, schedule=schedule, input=input, overlap=overlap
         )
+        if warning := result.get("warning"):
+            log.warning("%s", warning)
         return str(result["run_id"])
 
     async def backfill(
@@ -189,6 +192,34 @@ class AsyncClient:
         await self._sender.change(
             "cancel_run", {"request_id": request_id}, run_id=run_id, terminate=terminate
         )
+
+    async def put_window(
+        self, window: str, definition: Mapping[str, Any], **options: Unpack[ChangeOptions]
+    ) -> None:
+        """Creates or edits a maintenance window. Once it returns, no start that it forbids goes out."""
+        await self._sender.change("put_window", options, window=window, definition=definition)
+
+    async def delete_window(self, window: str, **options: Unpack[ChangeOptions]) -> None:
+        """Removes a maintenance window, and ends it now if it is in force."""
+        await self._sender.change("delete_window", options, window=window)
+
+    async def list_windows(
+        self,
+        *,
+        namespace: str | None = None,
+        window: str | None = None,
+        schedule: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> list[WindowStatus]:
+        """Returns the maintenance windows. With `schedule` or `labels`, those that cover such a schedule."""
+        filters = {"namespace": namespace, "window": window, "schedule": schedule, "labels": labels}
+        windows, page = list[WindowStatus](), None
+        while True:
+            result = await self._sender.send({"type": "list_windows", "page": page, **filters})
+            found = read_result(result, Page[WindowStatus])
+            windows += found.items
+            if (page := found.next_page) is None:
+                return windows
 
     async def describe(self, schedule: str, *, namespace: str | None = None) -> Description:
         """Reads a schedule's definition and present state."""

@@ -138,6 +138,16 @@ class MetadataRow(TableRow):
     record: bytes
 
 
+class WindowRow(TableRow):
+    version: int
+    record: bytes
+
+
+class WindowVersionRow(TableRow):
+    shard: int
+    version: int
+
+
 class ViolationKey(NamedTuple):
     nominal_time: int
     key: str
@@ -208,3 +218,6 @@ class Changes(Struct):
     troubles: list[TroubleRow] = []
     notices: list[NoticeRow] = []
     metadata: list[MetadataRow] = []
+    removed_windows: list[tuple[int]] = []  # version
+    windows: list[WindowRow] = []
+    window_versions: list[WindowVersionRow] = []

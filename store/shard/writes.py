@@ -1,6 +1,6 @@
 """Collects what one shard commits at once, and turns it into rows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
@@ -12,6 +12,7 @@ from ...rules.runs.effects import Reply, Transition
 from ...rules.runs.model import ScheduleRecord
 from ...rules.sla.model import Judgement, merged
 from ...rules.troubles import KIND_OF_STATE, Trouble, trouble_of_run, trouble_of_violation
+from ...rules.windows import WindowRevision
 from ..records import pack, pack_run
 from . import rows
 from .deadlines import DirtyMark
@@ -114,6 +115,14 @@ class ShardWrite:
 
     def put_metadata(self, metadata: ShardMetadata) -> None:
         self.changes.metadata.append(rows.MetadataRow(self._shard, pack(metadata)))
+
+    def add_windows(self, revisions: Iterable[WindowRevision], forgotten: Collection[int]) -> None:
+        kept = [each for each in revisions if each.version not in forgotten]
+        self.changes.windows += [rows.WindowRow(each.version, pack(each)) for each in kept]
+        self.changes.removed_windows += [(version,) for version in sorted(forgotten)]
+
+    def put_window_version(self, version: int) -> None:
+        self.changes.window_versions.append(rows.WindowVersionRow(self._shard, version))
 
     def remove_notices(self, sender: Sender, sent: Iterable[StoredNotice]) -> None:
         self.changes.removed_notices += [

@@ -1,0 +1,94 @@
+"""Turns the table that an author wrote into a `WindowDefinition`."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from ..messages.definition import TimeSpec
+from ..messages.durations import parse_period
+from ..messages.errors import Refusal, collecting, problems_of
+from ..messages.windows import During, WindowDefinition
+from ..rules.times import check_times, timetable
+from .definition_reader import SCHEDULE_KEYS
+from .keys import DURATION, Key, switch_key, word_key
+from .tables import expect_table, key_label, plain, read_keys
+from .time_spec_reader import build_time_spec
+from .written_times import parse_written_time
+
+MAX_WINDOW_BYTES = 8 * 1024
+
+
+def read_window(table: object) -> WindowDefinition:
+    """Reads a window's table, or refuses with all its problems."""
+    problems: list[str] = []
+    written = _plain_keys(table, problems)
+    source = msgspec.msgpack.encode(written)
+    if len(source) > MAX_WINDOW_BYTES:
+        raise Refusal(f"definition: {len(source):,} bytes is over the limit of 8 KiB", code="too_large")
+    values = read_keys(written, WINDOW_KEYS, problems)
+    starts = build_time_spec(values, written, problems)
+    if "end" in written and "cron" not in written:
+        if "duration" in written:
+            problems.append("end: cannot be given together with duration, unless cron repeats the window")
+        elif "start" not in written:
+            problems.append("start: is missing; a window with an end needs one")
+    elif "duration" not in written:
+        problems.append('duration: is missing; expected how long the window lasts, such as "2h"')
+    if problems:
+        raise Refusal(*problems)
+
+    duration_seconds = values.get("duration") or _seconds_until(written["end"], starts)
+    if "cron" in written:
+        _check_repeating(starts)
+    else:
+        starts = TimeSpec(at=() if starts.start is None else (starts.start,), timezone=starts.timezone)
+    fields = {key: values[key] for key in ("labels", "during", "waive_deadlines") if key in values}
+    return WindowDefinition(starts, duration_seconds, source=source, **fields)
+
+
+def _plain_keys(table: object, problems: list[str]) -> dict[str, Any]:
+    with problems_of("definition"):
+        table = expect_table(table)
+        written: dict[str, Any] = plain(dict.fromkeys(table, True))
+    for key in list(written):
+        del written[key]
+        if table[key] is not None:
+            with collecting(problems, key_label(key)):
+                written[key] = plain(table[key])
+    return written
+
+
+def _seconds_until(end: object, starts: TimeSpec) -> int:
+    """Returns how long a single window lasts. An end that is a date includes its whole day."""
+    zone = timetable(starts).zone
+    is_date = math.floor(parse_written_time(end, zone)) != starts.end
+    seconds = (starts.end or 0) + is_date - (starts.start or 0)
+    if seconds < 1:
+        raise Refusal("end: is the same time as start")
+    return seconds
+
+
+def _check_repeating(starts: TimeSpec) -> None:
+    if not starts.cron:
+        raise Refusal("cron: expected at least one expression")
+    check_times(starts)
+
+
+def _as_for_schedules(key: str, help: str) -> Key:
+    return msgspec.structs.replace(SCHEDULE_KEYS[key], help=help)
+
+
+WINDOW_KEYS = {
+    "labels": _as_for_schedules("labels", "It covers the schedules that have all of these. Default: all."),
+    "start": _as_for_schedules("start", "When it begins. With cron, it does not begin before this."),
+    "duration": Key(parse_period, DURATION, "How long it lasts each time."),
+    "end": _as_for_schedules(
+        "end", "When it ends, in place of duration. With cron, it does not begin later."
+    ),
+    "cron": _as_for_schedules("cron", "When it begins, for a window that repeats."),
+    "timezone": SCHEDULE_KEYS["timezone"],
+    "during": word_key(During, "Whether starts wait for its end, or are skipped. Default: defer."),
+    "waive_deadlines": switch_key("The times that it holds or skips raise no alarm for a missed deadline."),
+    "description": SCHEDULE_KEYS["description"],
+}
