@@ -1,9 +1,10 @@
 """Holds what a simulation assumes about jobs, workers and outages."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import NamedTuple
 
-from ...messages.definition import TimeSpec
+from ...messages.definition import Definition, TimeSpec
 from ..times import timetable
 
 
@@ -42,6 +43,8 @@ class Scenario(NamedTuple):
     failure_rate: float = 0.0
     outages: tuple[Outage, ...] = ()
     seed: int = 0
+    # By key, the other schedules that run alongside. Each keeps its own overlap policy.
+    related: Mapping[str, Definition] = {}
 
     def count_due(self, times: TimeSpec) -> int:
         return timetable(times).count_between(self.start - 1, self.end - 1)

@@ -1,0 +1,109 @@
+"""Stands in for the generator, the invoker and the executor of one schedule, and for their store."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...messages.commands import PutSchedule
+from ...messages.definition import Definition
+from ...messages.internal import Published, Requested, StartOrder
+from ...messages.names import split_key
+from ..runs.buffer import wants_due_times
+from ..runs.effects import Input, Prefetched, Transition, TransitionContext, Wake
+from ..runs.generation import generate
+from ..runs.lookups import late_completions
+from ..runs.model import Run, absent_schedule
+from ..runs.transition import transition
+from .monitor import SimulatedMonitor
+from .scenario import Scenario
+from .workers import SimulatedWorkers
+
+
+class SimulatedSchedule:
+    def __init__(self, key: str, definition: Definition, scenario: Scenario) -> None:
+        self.key, self.definition, self._scenario = key, definition, scenario
+        self.state = absent_schedule(key)
+        self.workers = SimulatedWorkers(scenario)
+        self.monitor = SimulatedMonitor(key, definition)
+        self.runs: dict[str, Run] = {}
+        # What the rest of the simulation has sent it since its last turn.
+        self.inbox: list[Input] = []
+        self._dropped_behind: defaultdict[str, set[str]] = defaultdict(set)
+        # Entries that a run has since moved are dropped when they come to the top.
+        self._timers: list[tuple[float, str]] = []
+
+    def put(self, now: float) -> None:
+        namespace, name = split_key(self.key)
+        put = PutSchedule(namespace=namespace, schedule=name, definition={})
+        self._apply([Requested(self.key, put, definition=self.definition)], now)
+
+    def take_turn(self, now: float) -> None:
+        """Applies all that has come due, and what the broker and the workers answer at once."""
+        inputs, self.inbox = [*self._inputs(now), *self.inbox], []
+        while inputs:
+            inputs = self._apply(inputs, now)
+        if self.monitor.wake_time <= now:
+            self.monitor.judge(now)
+
+    def had_overlap(self) -> bool:
+        return any(run.was_deferred or run.reason or run.probe_time for run in self.runs.values())
+
+    def next_time(self) -> float:
+        """Returns when something next happens to this schedule by itself."""
+        if self.inbox:
+            return -math.inf
+        record, timers = self.state.record, self._timers
+        while timers and self.runs[timers[0][1]].wake_time != timers[0][0]:
+            heapq.heappop(timers)
+        return min(
+            self._next_due_time(),
+            record.wake_time or math.inf,
+            timers[0][0] if timers else math.inf,
+            self.workers.next_arrival_time(),
+            self.monitor.wake_time,
+        )
+
+    def _next_due_time(self) -> float:
+        record, active_runs = self.state.record, self.state.active_runs
+        return (record.next_time or math.inf) if wants_due_times(record, active_runs) else math.inf
+
+    def _inputs(self, now: float) -> Iterator[Input]:
+        """Yields what has come due. Events come first, as they do after a real outage."""
+        key, record = self.key, self.state.record
+        yield from (Requested(key, event) for event in self.workers.completions(now))
+        if self._next_due_time() <= now:
+            yield generate(key, record.revision, self.definition, record.cursor, now)
+        if (record.wake_time or math.inf) <= now:
+            yield Wake(key)
+        while self._timers and self._timers[0][0] <= now:
+            time, run_id = heapq.heappop(self._timers)
+            if self.runs[run_id].wake_time == time:
+                yield Wake(key, run_id)
+
+    def _apply(self, inputs: list[Input], now: float) -> list[Input]:
+        """Makes one transition, and returns what the broker and the workers answer at once."""
+        blocked = {
+            run.run_id: [self.runs[run_id] for run_id in self._dropped_behind.pop(run.run_id, ())]
+            for run, _ in late_completions(self.state, inputs, self.runs)
+        }
+        context = TransitionContext(now, self._scenario.up_since(now), now)
+        result = transition(self.state, inputs, Prefetched(self.runs, blocked), context)
+        self._keep(result)
+        self.monitor.take_in(result, now)
+        answers: list[Input] = []
+        for order in result.orders:
+            if isinstance(order, StartOrder):
+                answers.append(Published(self.key, order.run_id, order.try_number, order.attempt, now))
+            if self.definition.capabilities.reports_completion and (event := self.workers.answer(order, now)):
+                answers.append(Requested(self.key, event))
+        return answers
+
+    def _keep(self, result: Transition) -> None:
+        self.state = result.schedule
+        self.runs |= result.runs
+        for run_id, run in result.runs.items():
+            if run.wake_time is not None:
+                heapq.heappush(self._timers, (run.wake_time, run_id))
+            if run.reason and run.blocked_by:
+                self._dropped_behind[run.blocked_by].add(run_id)
