@@ -26,6 +26,7 @@ _ROWS_A_BATCH = 1_000
 class RetentionPolicy(NamedTuple):
     ledger_seconds: float = 30 * 86_400.0
     violation_seconds: float = 400 * 86_400.0
+    history_seconds: float = 400 * 86_400.0
 
 
 class Janitor:
@@ -88,7 +89,8 @@ class Janitor:
             self._shards_to_do, self._batch_time = list(self._fences), now + _ROUND_SECONDS
             self._is_reviewing = True
             # `why` explains runs and violations by their revisions, so those outlast both.
-            self._prune_revisions(writes, trusted_time - max(self._policy))
+            kept_seconds = max(self._policy.ledger_seconds, self._policy.violation_seconds)
+            self._prune_revisions(writes, trusted_time - kept_seconds)
             self._set_gauges(now)
         return []
 
@@ -100,12 +102,13 @@ class Janitor:
         self._metrics.oldest_running_age.set(max(0.0, now - min(sent_times, default=now)))
 
     def _prune_shard(self, writes: dict[int, ShardWrite], now: float) -> list[Effect]:
-        """Removes a batch of one shard's old violations, totals and replies, then retires idle schedules."""
+        """Removes a batch of one shard's old rows outside the ledger, then retires idle schedules."""
         store, shard = self._store, self._shards_to_do.pop()
         if shard not in writes:
             return []
         violations_before = max(0.0, now - self._policy.violation_seconds)
-        old = store.retention.expired(shard, violations_before, now - REQUEST_MEMORY_SECONDS, _ROWS_A_BATCH)
+        limits = violations_before, now - REQUEST_MEMORY_SECONDS, now - self._policy.history_seconds
+        old = store.retention.expired(shard, *limits, _ROWS_A_BATCH)
         writes[shard].remove_expired(old)
         if any(len(rows) == _ROWS_A_BATCH for rows in old):
             self._shards_to_do.insert(0, shard)

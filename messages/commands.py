@@ -1,6 +1,6 @@
 """What producers send to `dueline.commands`."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -23,6 +23,7 @@ class PutSchedule(Command, frozen=True, kw_only=True, tag="put_schedule"):
 
     definition: dict[str, Any]
     conflict_token: int | str | None = None
+    note: Note | None = None
 
 
 class Pause(Command, frozen=True, kw_only=True, tag="pause"):
@@ -49,6 +50,7 @@ class Trigger(Command, frozen=True, kw_only=True, tag="trigger"):
 
     input: Value | None = None
     overlap: Overlap | None = None
+    note: Note | None = None
 
 
 class Backfill(Command, frozen=True, kw_only=True, tag="backfill"):
@@ -58,6 +60,7 @@ class Backfill(Command, frozen=True, kw_only=True, tag="backfill"):
     to_time: ZonedTime = field(name="to")
     overlap: Overlap | None = None
     only: BackfillScope = "all"
+    note: Note | None = None
 
 
 class CancelRun(Command, frozen=True, kw_only=True, tag="cancel_run"):
@@ -66,6 +69,7 @@ class CancelRun(Command, frozen=True, kw_only=True, tag="cancel_run"):
     schedule: str = ""
     run_id: Id
     terminate: bool = False
+    note: Note | None = None
 
 
 class SharedCommand(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
@@ -139,6 +143,8 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field
     namespace: str = DEFAULT_NAMESPACE
     schedule: str | None = None
     labels: dict[str, str] = {}
+    # With "*", it covers only these. A node narrows them to those that the sender may read.
+    namespaces: list[str] | None = None
 
 
 class Listing(Selection, frozen=True, kw_only=True):
@@ -191,6 +197,20 @@ class Doctor(Selection, frozen=True, kw_only=True, tag="doctor"):
     all_codes: bool = False
 
 
+HistoryKind = Literal["schedule", "pool", "window", "access"]
+
+
+class ListHistory(Selection, frozen=True, kw_only=True, tag="list_history"):
+    """Lists changes, newest first. `schedule` may also name a pool or a window."""
+
+    kind: HistoryKind | None = None
+    by: Id | None = None
+    since: Time | None = None
+    until: Time | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)] = 100
+    page: str | None = None
+
+
 class Shards(Struct, frozen=True, tag_field="type", tag="shards"):
     """Lists the shards, with their owners and backlogs."""
 
@@ -207,6 +227,7 @@ Query = (
     | Why
     | Doctor
     | Shards
+    | ListHistory
     | ReadLog
     | ListWindows
 )

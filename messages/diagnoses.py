@@ -110,6 +110,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     earlier_tries: list[EarlierTry] = []
     steps: dict[str, StepRecord] = {}
     waiting_for: list[WaitingFor] = []
+    requested_by: str | None = None
+    stopped_by: str | None = None
     # A trigger's own. It is null for a run that had the schedule's.
     input: Any = None
 

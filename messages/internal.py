@@ -41,6 +41,8 @@ class Requested(Struct, frozen=True, array_like=True, tag="requested", gc=False)
     definition: Definition | None = None
     # A command without a ticket, as it came, for the dead-letter queue should it be refused.
     original: tuple[Encoding, bytes] | None = None
+    # Who sent a command, if that is known.
+    by: str | None = None
 
 
 class Answer(Struct, frozen=True, array_like=True, tag="answer", gc=False):

@@ -72,6 +72,9 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     earlier_tries: list[EarlierTry] = []
     steps: dict[str, StepRecord] = {}
     waiting_for: list[WaitingFor] = []
+    # Who triggered, backfilled or reran it, and who cancelled or skipped it.
+    requested_by: str | None = None
+    stopped_by: str | None = None
 
 
 class Counts(Struct, frozen=True):
@@ -98,6 +101,7 @@ class BackfillProgress(Struct, frozen=True, kw_only=True):
     overlap: Overlap
     only: BackfillScope
     buffered: int
+    requested_by: str | None = None
 
 
 class ScheduleSummary(Struct, frozen=True, kw_only=True):
@@ -117,6 +121,8 @@ class Description(ScheduleSummary, frozen=True, kw_only=True):
     buffer: list[RunRecord]
     running: list[RunRecord]
     backfills: list[BackfillProgress] = []
+    paused_by: str | None = None
+    defined_by: str | None = None
 
 
 class ShardStatus(Struct, frozen=True, kw_only=True):

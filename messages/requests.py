@@ -168,6 +168,10 @@ def _check_listing(listing: Selection) -> None:
         check_namespace(listing.namespace)
     if listing.schedule is not None:
         check_name(listing.schedule)
+    if len(listing.namespaces or ()) > MAX_TABLE_KEYS:
+        raise Refusal(f"namespaces: is over the limit of {MAX_TABLE_KEYS}", code="too_large")
+    for namespace in listing.namespaces or ():
+        check_namespace(namespace)
     if len(listing.labels) > MAX_TABLE_KEYS:
         raise Refusal(
             f"labels: {len(listing.labels):,} is over the limit of {MAX_TABLE_KEYS}", code="too_large"
@@ -241,6 +245,7 @@ _COMMAND_FIELDS: dict[str, FieldReader] = {
     "request_id": _identifier,
     "run_id": _identifier,
     "conflict_token": _identifier,
+    "by": _identifier,
     "note": _text,
     "input": pack_value,
     "overlap": lambda value, _: read_overlap(value),

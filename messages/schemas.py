@@ -18,6 +18,7 @@ from .commands import Change, Query
 from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode
 from .events import Event
+from .history import HistoryEntry
 from .limits import MAX_LIST_ITEMS
 from .logs import LogChunk, LogPage
 from .notices import DeadlineResolution, IncidentState, NoticeKind, RunResolution
@@ -180,6 +181,7 @@ _RESULTS = (
     Explanation,
     Diagnosis,
     LogPage,
+    Page[HistoryEntry],
     NoResult,
 )
 

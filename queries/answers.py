@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from ..messages.commands import (
     Describe,
     Doctor,
+    ListHistory,
     ListRuns,
     ListViolations,
     ListWindows,
@@ -19,6 +20,7 @@ from .compliance import list_violations, sla_report
 from .diagnosis.doctor.reading import doctor
 from .diagnosis.live_state import DepthOf
 from .diagnosis.why.reading import why
+from .history import list_history
 from .logs import read_log
 from .runs import list_runs
 from .schedules import describe, list_schedules
@@ -48,6 +50,8 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
                 return list_windows(store, query, now)
             case SlaReport():
                 return sla_report(store, query)
+            case ListHistory():
+                return list_history(store, query)
             case Shards():
                 return list_shards(store, now)
             case _:

@@ -19,6 +19,7 @@ MIGRATIONS = (
     Migration(3, "003_clocks.{dialect}.sql", oldest_reader=1),
     Migration(4, "004_troubles.sql", oldest_reader=1),
     Migration(10, "010_windows.sql", oldest_reader=1),
+    Migration(11, "011_identities.sql", oldest_reader=1),
 )
 SCHEMA_VERSION = MIGRATIONS[-1].version
 

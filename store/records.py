@@ -7,6 +7,7 @@ from msgspec.structs import astuple, fields
 
 from ..messages.definition import Definition
 from ..rules.cluster.backlog import ShardMetadata
+from ..rules.history import HistoryRecord
 from ..rules.runs.model import Revision, Run, ScheduleRecord, Try
 from ..rules.sla.model import DeadlineRecord, StoredViolation
 from ..rules.windows import WindowRevision
@@ -17,6 +18,7 @@ unpack_definition = msgspec.msgpack.Decoder(Definition).decode
 unpack_metadata = msgspec.msgpack.Decoder(ShardMetadata).decode
 unpack_revision = msgspec.msgpack.Decoder(Revision).decode
 unpack_deadline_record = msgspec.msgpack.Decoder(DeadlineRecord).decode
+unpack_history = msgspec.msgpack.Decoder(HistoryRecord).decode
 unpack_violation = msgspec.msgpack.Decoder(StoredViolation).decode
 unpack_window_revision = msgspec.msgpack.Decoder(WindowRevision).decode
 
@@ -28,7 +30,7 @@ _RUN_LAYOUT = """
     cause blocked_by was_deferred count last_nominal_time blocked_from blocked_until publish_error
     backing_off progress progress_time stop stop_time stop_sent_time probe_time backfill_position input
     earlier_tries alive_time steps first_dispatch_time generated_time was_held_back heartbeat_time claim_time
-    waiting_for waited_for
+    waiting_for waited_for by
 """.split()  # noqa: SIM905
 _RUN_FIELDS = {field.name: field for field in fields(Run)}
 _TRY_FIELDS = {"try_number" if field.name == "number" else field.name: field for field in fields(Try)}

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from .database import Database, StoreRefusal
+from .identities import Identities
 from .leases.levels import Levels
 from .leases.nodes import Leases
 from .logs.log_store import LogStore
 from .migrations import migrate
 from .queries.browsing import Browsing
+from .queries.history import History
 from .queries.inspection import Inspection
 from .queries.listings import Listings
 from .queries.names import Names
@@ -38,6 +40,7 @@ class Store:
         with database.writing():
             migrate(database)
             self.store_id, self.shard_count = self._installation(shard_count)
+            self.identities = Identities(database)
         self.schedules = Schedules(database, self.shard_count)
         self.ledger = Ledger(database, self.shard_count)
         self.deadlines = Deadlines(database)
@@ -49,6 +52,7 @@ class Store:
         self.inspection = Inspection(database, self.shard_count)
         self.browsing = Browsing(database)
         self.names = Names(database)
+        self.history = History(database)
         self.troubles = Troubles(database, self.inspection, self.ledger)
 
         self.leases = Leases(database)

@@ -11,7 +11,7 @@ from ...messages.names import format_backfill_id
 from ..times import Timetable, timetable
 from .buffer import add_start
 from .draft import Draft
-from .model import MAX_WAITING_STARTS, BackfillRecord
+from .model import MAX_WAITING_STARTS, BackfillRecord, Requesters
 from .stopping import request_stop
 
 MAX_BACKFILLS = 100
@@ -76,7 +76,8 @@ def on_backfill_times(draft: Draft, times: BackfillTimes) -> None:
     for due in starts:
         unjittered = DueTime(due.nominal_time, due.nominal_time, due.previous_nominal_time)
         backfill.position += 1
-        add_start(draft, unjittered, backfill.suffix, backfill.policy).backfill_position = backfill.position
+        run = add_start(draft, unjittered, backfill.suffix, backfill.policy)
+        run.backfill_position, run.by = backfill.position, Requesters(backfill.by) if backfill.by else None
     backfill.buffered += len(starts)
     backfill.ahead += len(starts)
     backfill.cursor, backfill.asked = times.cursor if complete else starts[-1].nominal_time, 0

@@ -28,6 +28,7 @@ from .buffer import add_dropped, add_start, on_due, room_in_buffer
 from .draft import Draft
 from .effects import Reply
 from .generation import generate
+from .history import before_command, record_command
 from .revisions import begin_revision, unpaused_status
 from .stopping import request_stop
 from .windows import has_room_for_trigger, trigger_warning
@@ -42,10 +43,13 @@ def on_command(draft: Draft, command: Change, definition: Definition | None) -> 
         stored = draft.prefetched.replies.get((draft.key, request_id))
         if earlier := draft.out.remembered.get(request_id, stored):
             return earlier
+    before = before_command(draft, command)
     try:
-        reply = success(_apply(draft, command, definition))
+        result = _apply(draft, command, definition)
     except Refusal as refusal:
         return failure(refusal.code, str(refusal))
+    record_command(draft, command, before, result)
+    reply = success(result)
     if request_id is not None:
         draft.out.remembered[request_id] = reply
     return reply

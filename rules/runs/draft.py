@@ -17,6 +17,7 @@ class Draft:
 
     __slots__ = (
         "active_runs",
+        "by",
         "context",
         "definition",
         "key",
@@ -41,6 +42,7 @@ class Draft:
         self.ranges: tuple[tuple[Run, Definition], ...] = ()
         self.prefetched = prefetched
         self.context = context
+        self.by: str | None = None  # the sender of the command that is being applied
         self.now = context.now
         # Until the transition ends, `out.schedule` is the schedule as it was.
         self.out = Transition(schedule, schedule.record)

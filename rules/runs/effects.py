@@ -17,6 +17,7 @@ from ...messages.internal import (
 )
 from ...messages.notices import Notice
 from ...messages.states import State
+from ..history import HistoryRecord
 from ..windows import Windows
 from .model import Revision, Run, Schedule, ScheduleRecord
 
@@ -97,6 +98,7 @@ class Transition(Struct, gc=False):
     revisions: list[Revision] = []
     forgets_revisions: bool = False  # those before this transition's
     remembered: dict[str, Reply] = {}
+    history: tuple[HistoryRecord, ...] = ()
     notices: list[Notice] = []
     replies: list[tuple[Requested, Reply]] = []
     orders: list[StartOrder | ControlOrder] = []

@@ -52,6 +52,13 @@ class Obstacle(Struct, frozen=True, array_like=True):
     name: str
 
 
+class Requesters(Struct, frozen=True, array_like=True):
+    """Who triggered, backfilled or reran a run, and who cancelled or skipped it."""
+
+    requested_by: str | None = None
+    stopped_by: str | None = None
+
+
 class Try(Struct, gc=False):
     """One try of a run, from its start's way to the broker until its completion. A retry is a new one."""
 
@@ -130,6 +137,7 @@ class Run(Struct, gc=False):
     waiting_for: tuple[Obstacle, ...] = ()  # a wait for the slot is not listed
     waited_for: Obstacle | None = None  # the latest one, which stays once the wait is over
 
+    by: Requesters | None = None
     earlier_tries: tuple[ClosedTry, ...] = ()
     current_try: Try = field(default_factory=Try)
 
@@ -170,6 +178,7 @@ class BackfillRecord(Struct, array_like=True):
     picked_up: bool = False
     asked: int = 0
     asked_time: float = 0.0
+    by: str | None = None
 
 
 class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -233,6 +242,7 @@ class Revision(Struct, frozen=True, array_like=True, gc=False):
     catches_up: bool = False  # it ends a pause, and the times of that pause are due
     # Set where it withdraws the times past this one, up to `after`, which a catch-up had held back.
     withdrawn_after: int | None = None
+    by: str | None = None  # the sender of the command that began it
 
     @property
     def paused(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ...messages.definition import Definition
 from ..sla.model import DeadlineRange
 from .draft import Draft
+from .history import record_own_change
 from .model import Revision, Run, Schedule
 from .revisions import begin_revision
 
@@ -31,9 +32,10 @@ def retire(draft: Draft) -> None:
     since = idle_since(draft)
     if since is None or draft.now < since + IDLE_SECONDS:
         return
-    record, past = draft.record, draft.definition
+    record, past, status = draft.record, draft.definition, draft.record.status
     tombstone = Definition(times=past.times, remaining_actions=past.remaining_actions, labels=past.labels)
     begin_revision(draft, "deleted", note="finished, and idle for 7 days", definition=tombstone)
+    record_own_change(draft, "delete_schedule", status)
     record.retired = True
     record.last_result = record.last_failure = record.last_failed_run = record.last_holder = None
     draft.out.forgets_revisions = True

@@ -11,6 +11,7 @@ from .buffer import add_dropped, add_range, buffer_due, expect, may_share_rows, 
 from .catch_up import begin_catch_up, end_catch_up
 from .draft import Draft
 from .generation import generate, next_due_time
+from .history import record_own_change
 from .model import Revision, Run, ScheduleStatus
 from .notices import announce_pause
 
@@ -78,7 +79,9 @@ def add_revision(draft: Draft, after: int, **details: Any) -> None:
     record.next_time = next_due_time(draft.key, draft.definition, record.cursor) if is_active else None
     is_used_up = unpaused_status(draft.definition, record.actions_used) == "exhausted"
     state = record.status, record.definition_revision, record.note
-    revision = Revision(record.revision, after, draft.now, *state, is_used_up=is_used_up, **details)
+    revision = Revision(
+        record.revision, after, draft.now, *state, is_used_up=is_used_up, by=draft.by, **details
+    )
     draft.out.revisions.append(revision)
 
 
@@ -105,7 +108,9 @@ def pause_after_failure(draft: Draft, run: Run) -> None:
     """Pauses the schedule under `pause_on_failure`, if the try that has just ended left its run failed."""
     can_pause = draft.definition.pause_on_failure and draft.record.status in ("active", "exhausted")
     if can_pause and run.state in FAILED_STATES:
+        status = draft.record.status
         begin_revision(draft, "paused_on_failure", note=f"run {run.run_id} {ending_words(run.state)}")
+        record_own_change(draft, "pause", status)
 
 
 def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:

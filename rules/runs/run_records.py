@@ -44,6 +44,8 @@ def run_record(key: str, run: Run) -> RunRecord:
             name: StepRecord(*map(optional_datetime, astuple(times))) for name, times in run.steps.items()
         },
         waiting_for=waiting_for(key, run),
+        requested_by=run.by.requested_by if run.by else None,
+        stopped_by=run.by.stopped_by if run.by else None,
     )
 
 

@@ -45,7 +45,9 @@ def _apply(draft: Draft, item: Input) -> None:
         if isinstance(item.request, RunEvent):
             reply = on_event(draft, item.request, awaited=item.ticket is not None)
         else:
+            draft.by = item.by
             reply = on_command(draft, item.request, item.definition)
+            draft.by = None
         if item.ticket is not None or not reply["ok"]:
             draft.out.replies.append((item, reply))
     elif isinstance(item, BackfillTimes):

@@ -1,6 +1,7 @@
 """Builds the WHERE clause of a query. Users' text goes only into parameters."""
 
 import math
+import string
 from collections.abc import Sequence
 
 from ...messages.commands import Listing, Selection
@@ -51,5 +52,23 @@ class Filter:
                 self.add(key_column + " < {}", f"{listing.namespace}0")  # "0" follows "/"
             else:
                 self.add(f"substr({key_column}, 1, {len(prefix)})" + " = {}", prefix)
+        elif listing.namespaces is not None:
+            self._add_namespaces(key_column, listing.namespaces, by_index)
         for name, value in listing.labels.items():
             self.add(key_column + " IN (SELECT key FROM labels WHERE name = {} AND value = {})", name, value)
+
+    def _add_namespaces(self, key_column: str, namespaces: Sequence[str], by_index: bool) -> None:
+        if not namespaces:
+            self.add("1 = 0")
+            return
+        prefixes = [schedule_key(namespace, "") for namespace in namespaces]
+        if by_index:
+            self.add(key_column + " > {}", min(prefixes))
+            self.add(key_column + " < {}", max(f"{namespace}0" for namespace in namespaces))
+        self.add_one_of(namespace_of(key_column) + " || '/'", prefixes)
+
+
+def namespace_of(key_column: str) -> str:
+    """Returns SQL for a key's namespace. The list has all its characters, but not the slash after it."""
+    letters = f"{string.ascii_letters}{string.digits}_-"
+    return f"substr({key_column}, 1, length({key_column}) - length(ltrim({key_column}, '{letters}')))"

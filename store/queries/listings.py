@@ -18,16 +18,13 @@ from ..database import Database
 from ..records import unpack_run, unpack_violation
 from ..shard.rows import ViolationKey
 from ..shard.schedules import without_active_runs
-from .filters import STATE_CONDITIONS, Filter
+from .filters import STATE_CONDITIONS, Filter, namespace_of
 
 _MAX_OFFSET_SECONDS = 15 * 3_600  # of any zone from UTC
 _GROUPS = {
     "schedule": "key",
     "day": "day",
-    # A namespace's characters are all in the list, and the slash after it is not.
-    "namespace": "substr(key, 1, length(key) - length(ltrim(key, '{}')))".format(
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
-    ),
+    "namespace": namespace_of("key"),
     "label": "(SELECT value FROM labels WHERE labels.key = compliance.key AND name = {})",
 }
 # A day is taken whole or not at all. Its rows are by outcome, so taking some would skew the shares.

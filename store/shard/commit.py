@@ -48,6 +48,7 @@ def _remove(database: Database, changes: Changes) -> None:
         ("remove_dirty_marks", changes.removed_dirty_marks),
         ("remove_notices", changes.removed_notices),
         ("remove_troubles", changes.removed_troubles),
+        ("remove_history", changes.removed_history),
         ("remove_window_revisions", changes.removed_windows),
     ):
         if keys:
@@ -74,6 +75,7 @@ def _write(database: Database, changes: Changes) -> None:
     write("add_tallies", changes.tallies)
     write("put_troubles", changes.troubles, by_key=True)
     write("add_notices", changes.notices)
+    write("add_history", changes.history)
     write("put_metadata", changes.metadata)
     write("add_window_revisions", changes.windows)
     write("put_window_versions", changes.window_versions)

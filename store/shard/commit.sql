@@ -46,6 +46,12 @@ DELETE FROM outbox {using} WHERE shard = {} AND sender = {} AND time = {} AND no
 -- name: remove_troubles
 DELETE FROM troubles {using} WHERE kind = {} AND key = {} AND time = {}
 
+-- name: remove_history
+DELETE FROM history {using} WHERE shard = {} AND id = {}
+
+-- name: add_history
+INSERT INTO history ({columns}) VALUES {rows}
+
 -- name: put_schedules
 INSERT INTO schedules ({columns}) VALUES {rows}
 ON CONFLICT (key) DO UPDATE SET

@@ -21,6 +21,7 @@ class Expired(NamedTuple):
     violations: list[ViolationKey]
     tallies: list[TallyKey]
     replies: list[ReplyKey]
+    history: list[tuple[int, int]]  # shard, id
 
 
 class StoredRevision(NamedTuple):
@@ -38,13 +39,16 @@ class Retention:
         position = (-1, "", "") if after is None else after[:3]
         return [OldRun(*row) for row in self._database.rows("old_runs", (*position, int(time), limit))]
 
-    def expired(self, shard: int, violations_before: float, replies_before: float, limit: int) -> Expired:
+    def expired(
+        self, shard: int, violations_before: float, replies_before: float, history_before: float, limit: int
+    ) -> Expired:
         """Returns up to `limit` keys of each kind. Daily totals are kept as long as violations."""
         rows, day = self._database.rows, to_datetime(violations_before).date().isoformat()
         return Expired(
             [ViolationKey(*row) for row in rows("old_violations", (shard, violations_before, limit))],
             [TallyKey(*row) for row in rows("old_tallies", (shard, day, limit))],
             [ReplyKey(*row) for row in rows("old_replies", (shard, replies_before, limit))],
+            [(shard, number) for (number,) in rows("old_history", (shard, history_before, limit))],
         )
 
     def revisions_from(self, after: StoredRevision | None, limit: int) -> list[StoredRevision]:

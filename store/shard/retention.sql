@@ -11,6 +11,9 @@ SELECT day, key, step, violation_type, outcome FROM compliance WHERE shard = {} 
 -- name: old_replies
 SELECT key, request_id, time FROM requests WHERE shard = {} AND time < {} LIMIT {}
 
+-- name: old_history
+SELECT id FROM history WHERE shard = {} AND time < {} LIMIT {}
+
 -- name: idle_schedules
 SELECT key FROM schedules WHERE shard = {} AND idle_since < {} ORDER BY idle_since LIMIT {}
 

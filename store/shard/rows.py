@@ -133,6 +133,15 @@ class NoticeRow(TableRow):
     body: bytes
 
 
+class HistoryRow(TableRow):
+    shard: int
+    time: float
+    kind: str
+    key: str
+    sender: str | None
+    record: bytes
+
+
 class MetadataRow(TableRow):
     shard: int
     record: bytes
@@ -204,6 +213,7 @@ class Changes(Struct):
     removed_dirty_marks: list[tuple[int, int]] = []  # shard, id
     removed_notices: list[NoticeKey] = []
     removed_troubles: list[TroubleKey] = []
+    removed_history: list[tuple[int, int]] = []  # shard, id
     schedules: list[ScheduleRow] = []
     schedule_advances: list[ScheduleAdvance] = []
     schedule_records: list[ScheduleRecordChange] = []
@@ -217,6 +227,7 @@ class Changes(Struct):
     tallies: list[TallyRow] = []
     troubles: list[TroubleRow] = []
     notices: list[NoticeRow] = []
+    history: list[HistoryRow] = []
     metadata: list[MetadataRow] = []
     removed_windows: list[tuple[int]] = []  # version
     windows: list[WindowRow] = []

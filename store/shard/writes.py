@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 from ...messages.names import RunKey
 from ...messages.notices import Notice
 from ...rules.cluster.backlog import ShardMetadata
+from ...rules.history import HistoryRecord
 from ...rules.runs.effects import Reply, Transition
 from ...rules.runs.model import ScheduleRecord
 from ...rules.sla.model import Judgement, merged
@@ -61,12 +62,19 @@ class ShardWrite:
                 troubles.append(Trouble("paused", self._now, self._now))
         if troubles:
             self.add_troubles(key, troubles, record.last_result_time)
+        for change in transition.history:
+            self.add_history(key, change)
         for request_id, reply in transition.remembered.items():
             self.remember(key, request_id, reply)
         for nominal_time in transition.dirty_times:
             changes.dirty_marks.append(rows.DirtyMarkRow(shard, key, nominal_time))
         if transition.notices:
             self.add_notices("invoker", transition.notices)
+
+    def add_history(self, key: str, change: HistoryRecord, kind: str = "schedule") -> None:
+        self.changes.history.append(
+            rows.HistoryRow(self._shard, self._now, kind, key, change.by, pack(change))
+        )
 
     def remember(self, key: str, request_id: str, reply: Reply) -> None:
         """Keeps a reply, which a repeat of the request then gets."""
@@ -142,6 +150,7 @@ class ShardWrite:
         self.changes.removed_violations += expired.violations
         self.changes.removed_tallies += expired.tallies
         self.changes.removed_replies += expired.replies
+        self.changes.removed_history += expired.history
 
     def forget_after(self, key: str, nominal_time: int) -> None:
         """Removes a schedule's automatic runs, violations and totals past a time."""

@@ -72,7 +72,7 @@ def test_a_backlog_goes_in_small_batches_and_rows_that_stay_do_not_block_it(monk
     world.report([{"type": "completed", "run_id": run.run_id, "status": "failed"} for run in world.runs()])
     assert (row_count(place, "runs"), row_count(place, "violations")) == (15, 10)
 
-    others = row_count(place, "compliance") + row_count(place, "requests")
+    others = sum(row_count(place, table) for table in ("compliance", "requests", "history"))
     batches, commit = [], world.store.commit
     monkeypatch.setattr(world.store, "commit", lambda writes: batches.extend(writes) or commit(writes))
     prune_at(world, 402 * DAY)

@@ -1,0 +1,42 @@
+"""Lists the history of changes."""
+
+from typing import get_args
+
+from ..messages.commands import HistoryKind, ListHistory
+from ..messages.errors import Refusal, quoted
+from ..messages.history import HistoryEntry
+from ..messages.instants import to_datetime
+from ..messages.names import split_key
+from ..messages.replies import Page
+from ..rules.history import differences
+from ..store.queries.history import StoredChange
+from ..store.store import Store
+from .paging import in_parts, page_of
+
+
+def list_history(store: Store, query: ListHistory) -> Page[HistoryEntry]:
+    page = query.page
+    if page is not None and not (page.isascii() and page.isdigit() and len(page) < 19):
+        raise Refusal(f"page: expected the next_page of an earlier reply, got {quoted(page)}")
+    kinds = [query.kind] if query.kind else get_args(HistoryKind)
+
+    def read(last: StoredChange | None, count: int) -> list[StoredChange]:
+        return store.history.changes(query, kinds, last.id if last else int(page) if page else None, count)
+
+    return page_of(map(_entry, in_parts(read, query.limit + 1)), query.limit, lambda entry: str(entry.id))
+
+
+def _entry(change: StoredChange) -> HistoryEntry:
+    record, (namespace, name) = change.record, split_key(change.key)
+    return HistoryEntry(
+        id=change.id,
+        time=to_datetime(change.time),
+        by=record.by,
+        action=record.action,
+        kind=change.kind,
+        namespace=namespace or None,
+        name=name,
+        note=record.note,
+        differences=differences(record),
+        details=record.details,
+    )

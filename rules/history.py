@@ -1,0 +1,66 @@
+"""Defines the stored record of a change, and works out the difference between two definitions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ..messages.history import Difference
+from ..messages.values import unpack_value
+
+# Who is named for what no sender asked for.
+DUELINE = "dueline"
+
+_MAX_VALUE_BYTES = 4_096
+_MAX_DIFFERENCES = 200
+
+
+class HistoryRecord(Struct, frozen=True, array_like=True, gc=False):
+    """A change as it is stored. Only append to it."""
+
+    action: str
+    by: str | None
+    note: str | None = None
+    # Tables in msgpack, of which a reader shows the keys that differ.
+    before: bytes | None = None
+    after: bytes | None = None
+    details: dict[str, Any] = {}
+    request_id: str | None = None
+
+
+def pack_tables(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[bytes, bytes]:
+    """Returns `before` and `after` for a change from one table to another, in a bounded size."""
+    found = list(_differing(old, new, ""))
+    kept = found[:_MAX_DIFFERENCES]
+    if len(found) > len(kept):
+        kept.append(Difference("…", None, f"{len(found) - len(kept):,} more keys"))
+    before = {each.key: bounded(each.old) for each in kept}
+    after = {each.key: bounded(each.new) for each in kept}
+    return msgspec.msgpack.encode(before), msgspec.msgpack.encode(after)
+
+
+def is_small(table: bytes) -> bool:
+    """Says whether a packed table may be stored as it is, unread."""
+    return len(table) <= _MAX_VALUE_BYTES
+
+
+def bounded(value: object) -> object:
+    """Returns the value, or words that stand for one that is too large to keep."""
+    size = len(msgspec.msgpack.encode(value))
+    return value if size <= _MAX_VALUE_BYTES else f"({size:,} bytes, not kept)"
+
+
+def differences(record: HistoryRecord) -> list[Difference]:
+    old, new = (unpack_value(table) or {} for table in (record.before, record.after))
+    return [Difference(key, old.get(key), new.get(key)) for key in {**new, **old}]
+
+
+def _differing(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str) -> Iterator[Difference]:
+    for key in {**new, **old}:
+        one, other = old.get(key), new.get(key)
+        if isinstance(one, dict) and isinstance(other, dict) and key != "input":
+            yield from _differing(one, other, f"{prefix}{key}.")
+        # Compared as text, since to Python 1, 1.0 and True are equal.
+        elif repr(one) != repr(other):
+            yield Difference(f"{prefix}{key}", one, other)
