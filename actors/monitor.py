@@ -142,6 +142,7 @@ class MonitorShard:
         marked_times = [(key, time) for key, times in dirty_times.items() for time in sorted(times)]
         for key, violation in store.deadlines.violations_at(marked_times):
             violations[key].append(violation)
+        windows = store.windows.read()
         for record, until, _ in tasks:
             key, its_definitions = record.key, definitions[record.key]
             its_times = sorted(dirty_times.get(key, ()))
@@ -153,6 +154,7 @@ class MonitorShard:
                 violations[key],
                 blockers,
                 lacks_events=watermark == self._unproven_watermark,
+                windows=windows,
             )
             self.judgements.append((judge(record, evidence, until, now), evidence.newest_definition))
 

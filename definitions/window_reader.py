@@ -31,18 +31,21 @@ def read_window(table: object) -> WindowDefinition:
     if "end" in written and "cron" not in written:
         if "duration" in written:
             problems.append("end: cannot be given together with duration, unless cron repeats the window")
-        elif "start" not in written:
-            problems.append("start: is missing; a window with an end needs one")
     elif "duration" not in written:
         problems.append('duration: is missing; expected how long the window lasts, such as "2h"')
     if problems:
         raise Refusal(*problems)
 
-    duration_seconds = values.get("duration") or _seconds_until(written["end"], starts)
+    duration_seconds = values.get("duration", 0)
     if "cron" in written:
         _check_repeating(starts)
+    elif starts.start is None:
+        starts = TimeSpec(end=_end_of(written["end"], starts) if "end" in written else None)
     else:
-        starts = TimeSpec(at=() if starts.start is None else (starts.start,), timezone=starts.timezone)
+        duration_seconds = duration_seconds or _end_of(written["end"], starts) - starts.start
+        if duration_seconds < 1:
+            raise Refusal("end: is the same time as start")
+        starts = TimeSpec(at=(starts.start,))
     fields = {key: values[key] for key in ("labels", "during", "waive_deadlines") if key in values}
     return WindowDefinition(starts, duration_seconds, source=source, **fields)
 
@@ -59,14 +62,10 @@ def _plain_keys(table: object, problems: list[str]) -> dict[str, Any]:
     return written
 
 
-def _seconds_until(end: object, starts: TimeSpec) -> int:
-    """Returns how long a single window lasts. An end that is a date includes its whole day."""
-    zone = timetable(starts).zone
-    is_date = math.floor(parse_written_time(end, zone)) != starts.end
-    seconds = (starts.end or 0) + is_date - (starts.start or 0)
-    if seconds < 1:
-        raise Refusal("end: is the same time as start")
-    return seconds
+def _end_of(written: object, starts: TimeSpec) -> int:
+    """Returns when a single window ends. An end that is a date includes its whole day."""
+    is_date = math.floor(parse_written_time(written, timetable(starts).zone)) != starts.end
+    return (starts.end or 0) + is_date
 
 
 def _check_repeating(starts: TimeSpec) -> None:

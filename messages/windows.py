@@ -18,7 +18,7 @@ WINDOWS_KEY = "window:"
 class WindowDefinition(Struct, frozen=True, omit_defaults=True):
     """Stores hold it, so fields are only ever added."""
 
-    # When it begins. Without any times, it begins when it is put.
+    # When it begins. Without any times, it begins when it is put, and may have an `end` for a duration.
     starts: TimeSpec
     duration_seconds: int
     labels: dict[str, str] = {}

@@ -42,7 +42,7 @@ class WindowCommands:
         self._to_tell: list[int] = []
 
     def wake_time(self) -> float:
-        return self._remind_time
+        return self._remind_time if self._unanswered else math.inf
 
     def decide(
         self, requests: list[Requested], write: ShardWrite, now: float
@@ -98,8 +98,6 @@ class WindowCommands:
     def take_messages(self, has_news: bool) -> Iterator[Outgoing]:
         """Yields the hints of a turn that has committed. With `has_news`, this shard has begun to obey."""
         shards, self._to_tell = self._to_tell, []
-        if not self._unanswered:
-            self._remind_time = math.inf
         if has_news:
             shards = sorted({*shards, shard_of(WINDOWS_KEY, self._store.shard_count)})
         for shard in shards:

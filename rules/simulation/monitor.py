@@ -11,10 +11,12 @@ from ..sla.deadline_ranges import take_in_revisions
 from ..sla.judging import judge
 from ..sla.model import DeadlineRecord, Evidence, StoredViolation
 from ..sla.risks import sample_duration
+from ..windows import Windows
 
 
 class SimulatedMonitor:
-    def __init__(self, key: str, definition: Definition) -> None:
+    def __init__(self, key: str, definition: Definition, windows: Windows | None) -> None:
+        self._windows = windows
         self._record = DeadlineRecord(key)
         self._definition = definition
         self._definitions: dict[int, Definition] = {}
@@ -43,7 +45,9 @@ class SimulatedMonitor:
 
     def judge(self, now: float) -> None:
         violations = [each for time in sorted(self._dirty_times) for each in self._violations[time].values()]
-        evidence = Evidence(self._definitions, self._runs, violations=violations, blockers=self._by_id)
+        evidence = Evidence(
+            self._definitions, self._runs, violations=violations, blockers=self._by_id, windows=self._windows
+        )
         judgement = judge(self._record, evidence, now, now)
         self._dirty_times.clear()
         self._record = judgement.record

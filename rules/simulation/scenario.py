@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...messages.definition import Definition, TimeSpec
 from ..times import timetable
+from ..windows import Windows
 
 
 class Lengths(NamedTuple):
@@ -45,6 +46,7 @@ class Scenario(NamedTuple):
     seed: int = 0
     # By key, the other schedules that run alongside. Each keeps its own overlap policy.
     related: Mapping[str, Definition] = {}
+    windows: Windows | None = None
 
     def count_due(self, times: TimeSpec) -> int:
         return timetable(times).count_between(self.start - 1, self.end - 1)

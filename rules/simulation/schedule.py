@@ -25,7 +25,7 @@ class SimulatedSchedule:
         self.key, self.definition, self._scenario = key, definition, scenario
         self.state = absent_schedule(key)
         self.workers = SimulatedWorkers(scenario)
-        self.monitor = SimulatedMonitor(key, definition)
+        self.monitor = SimulatedMonitor(key, definition, scenario.windows)
         self.runs: dict[str, Run] = {}
         # What the rest of the simulation has sent it since its last turn.
         self.inbox: list[Input] = []
@@ -87,7 +87,7 @@ class SimulatedSchedule:
             run.run_id: [self.runs[run_id] for run_id in self._dropped_behind.pop(run.run_id, ())]
             for run, _ in late_completions(self.state, inputs, self.runs)
         }
-        context = TransitionContext(now, self._scenario.up_since(now), now)
+        context = TransitionContext(now, self._scenario.up_since(now), now, self._scenario.windows)
         result = transition(self.state, inputs, Prefetched(self.runs, blocked), context)
         self._keep(result)
         self.monitor.take_in(result, now)

@@ -26,6 +26,7 @@ from .model import (
     Tally,
     Unmet,
 )
+from .waivers import cover_of, is_waived, unwaived_parts
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
 _MAX_SINGLE_VERDICTS = 100
@@ -56,7 +57,7 @@ def count_backlog(spans: Iterable[NominalSpan], definitions: Mapping[int, Defini
 def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: float) -> Judgement:
     """Judges the deadlines that had passed by `watermark`, and what has changed about the dirty times."""
     newest = evidence.newest_definition
-    out = Judgement(record, labels=newest.labels if newest else {})
+    out = Judgement(record, labels=newest.labels if newest else {}, windows=evidence.windows)
     for violation in evidence.violations:
         review(out, violation, evidence.runs.get(violation.nominal_time, []), now)
     changed = [run for time in evidence.dirty_times if (run := automatic_run(evidence.runs.get(time, [])))]
@@ -136,6 +137,8 @@ class _Verdicts:
         self._out = out
         self._range = deadline_range
         self._evidence = evidence
+        self._labels = definition.labels
+        self._cover = cover_of(evidence.windows, out.record.key, definition.labels)
         self._table = timetable(definition.times)
         self._check = check
         self._runs = evidence.runs
@@ -156,7 +159,10 @@ class _Verdicts:
         for time in sorted(time for time in self._runs if span.after < time <= span.last):
             is_due = table.next_after(time - 1) == time
             limit = self._check.time_for(time).limit
-            if is_due and could_have_met(self._runs[time], limit, self._range.deleted_time):
+            if is_due and (
+                could_have_met(self._runs[time], limit, self._range.deleted_time)
+                or self._is_waived(time, limit)
+            ):
                 self._raise_all(NominalSpan(after, time - 1))
                 self._judge_one(time)
                 after = time
@@ -170,10 +176,21 @@ class _Verdicts:
         if happened is not None and happened <= limit:
             self._tally(day, "met", 1, nominal_time, nominal_time, limit - happened)
             incidents.note_met(self._out, check, nominal_time, self._now)
-        elif not is_excused(automatic_run(runs), limit, self._range.deleted_time):
+        elif not (
+            is_excused(automatic_run(runs), limit, self._range.deleted_time)
+            or self._is_waived(nominal_time, limit)
+        ):
             self._tally(day, self._raise(nominal_time, happened).cause, 1, nominal_time, nominal_time)
 
+    def _is_waived(self, nominal_time: int, limit: float) -> bool:
+        windows, run = self._evidence.windows, automatic_run(self._runs.get(nominal_time, []))
+        return is_waived(windows, self._out.record.key, self._labels, nominal_time, run, limit)
+
     def _raise_all(self, span: NominalSpan) -> None:
+        for part in unwaived_parts(self._cover, span):
+            self._raise_together(part)
+
+    def _raise_together(self, span: NominalSpan) -> None:
         """Raises one violation for all the due times of the span."""
         days = list(_by_day(self._table, span))
         count = sum(count for *_, count in days)
@@ -192,6 +209,13 @@ class _Verdicts:
         if run is not None and run.actual_time <= limit and not existed_by(run, limit):
             run = None  # after an outage, the verdict does not depend on whether the catch-up came first
         cause, why, put_late = blame(self._out.record, self._range, self._evidence, run, check.step, limit)
+        if (
+            run is None
+            and cause == "scheduler_delay"
+            and self._cover
+            and self._cover.period(nominal_time).spans
+        ):
+            cause, why = "window", "it fell in a maintenance window"  # so no run would have been in time
         if (last or nominal_time) > (self._out.record.last_violation or (0, ""))[0]:
             self._out.record = replace(self._out.record, last_violation=(last or nominal_time, cause))
         violation = StoredViolation(

@@ -11,6 +11,7 @@ from ...messages.states import Cause
 from ...messages.violations import ViolationType
 from ..incidents import OpenIncident
 from ..runs.model import Run
+from ..windows import Windows
 
 
 class Withdrawal(Struct, frozen=True, array_like=True):
@@ -120,6 +121,7 @@ class Evidence(Struct, frozen=True):
     blockers: dict[str, Run] = {}  # by id, the runs that any of `runs` waited for
     # The monitor gave up waiting for workers' events, so the runs may have got further than they show.
     lacks_events: bool = False
+    windows: Windows | None = None
 
     @property
     def newest_definition(self) -> Definition | None:
@@ -136,6 +138,7 @@ class Judgement(Struct):
     notices: list[Notice] = []
     labels: dict[str, str] = {}  # the schedule's, for its notices
     incident_changes: list[str] = []  # "opened" or "closed", for the metrics
+    windows: Windows | None = None  # which may waive a warning
 
 
 def merged(tallies: Iterable[Tally]) -> list[Tally]:

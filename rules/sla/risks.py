@@ -14,6 +14,7 @@ from .deadline_ranges import judged_until, next_time
 from .deadlines import Check, checks_of
 from .evidence import automatic_run, happened_time, is_excused, is_withdrawn
 from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan, Unmet
+from .waivers import is_waived
 
 _MAX_SAMPLES = 10
 # A run gets this long to be started before it is judged by the clock.
@@ -177,6 +178,8 @@ def _warn(
     why: str,
     now: float,
 ) -> None:
+    if is_waived(out.windows, out.record.key, out.labels, nominal_time, run, now):
+        return
     warned = out.record.warned
     # Only the newest are kept, so a time that is older than all of a full set may have had its warning.
     if nominal_time in warned or (len(warned) == _MAX_WARNINGS_KEPT and nominal_time < warned[0]):

@@ -6,6 +6,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from ...messages.commands import DeleteWindow, PutWindow
+from ...messages.definition import TimeSpec
 from ...messages.errors import Refusal, quoted
 from ...messages.instants import format_instant
 from ...messages.windows import WindowDefinition
@@ -84,7 +85,11 @@ def no_such_window(namespace: str, name: str) -> Refusal:
 
 def _beginning_at(definition: WindowDefinition, start: int) -> WindowDefinition:
     table = {"start": format_instant(start), **msgpack.decode(definition.source or b"\x80")}
-    return replace(definition, starts=replace(definition.starts, at=(start,)), source=msgpack.encode(table))
+    end = definition.starts.end or start + definition.duration_seconds
+    if end <= start:
+        raise Refusal(f"end: {format_instant(end)} has passed")
+    starts, source = TimeSpec(at=(start,)), msgpack.encode(table)
+    return replace(definition, starts=starts, duration_seconds=end - start, source=source)
 
 
 def _ended_by(definition: WindowDefinition, time: float) -> bool:

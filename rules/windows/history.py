@@ -145,6 +145,13 @@ class Windows:
         }
         self._covers: dict[tuple[str | None, ...], Cover | None] = {}
 
+    @classmethod
+    def of(cls, namespace: str, definitions: Mapping[str, WindowDefinition]) -> "Windows | None":
+        """Returns windows that have always had these definitions, as those of a file do."""
+        numbered = enumerate(definitions.items(), start=1)
+        revisions = [WindowRevision(number, namespace, name, 0.0, each) for number, (name, each) in numbered]
+        return cls(revisions) if revisions else None
+
     def cover(self, namespace: str, labels: Mapping[str, str]) -> Cover | None:
         """Returns the windows that apply to a schedule, or None if none does or recently did."""
         if namespace not in self.terms:
