@@ -53,6 +53,12 @@ class Metrics:
             quantity: WeightedHistogram(f"schedule_{quantity}", text, common + labels, _SECONDS)
             for quantity, (text, labels) in _TIMERS.items()
         }
+        self._timers["step_delay"] = WeightedHistogram(
+            "dueline_step_delay_seconds",
+            "Seconds from a step's DesiredTime until the broker confirmed its start",
+            common,
+            _SECONDS,
+        )
         for timer in self._timers.values():
             registry.register(timer)
         self._counters = {
@@ -69,6 +75,7 @@ class Metrics:
         self._counters["skipped_for_backfill"] = counter(
             "skipped_for_backfill", "Automatic starts skipped because a backfill held the slot", *common
         )
+        self._counters["steps"] = counter("steps", "Steps closed", *common, "state", "reason")
         self._counters["incidents"] = counter(
             "incidents", "Incidents opened and closed", *common, "subject", "change"
         )

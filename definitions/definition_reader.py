@@ -9,7 +9,7 @@ from ..messages.celery_tasks import DEFAULT_CELERY_QUEUE, definition_problems
 from ..messages.codec import Encoding
 from ..messages.definition import MIN_CATCHUP_WINDOW_SECONDS, Backend, Catchup, Definition, Overlap, Retry
 from ..messages.durations import parse_duration
-from ..messages.errors import ErrorCode, Refusal, located, problems_of, quoted
+from ..messages.errors import ErrorCode, Refusal, collecting, located, problems_of, quoted
 from ..messages.limits import MAX_NESTING, MAX_TABLE_KEYS
 from ..messages.names import check_name, check_queue
 from ..messages.protocols import CAPABILITIES, Protocol
@@ -18,10 +18,12 @@ from ..messages.scalars import count_reader, read_text, tidy, tidy_name
 from ..messages.values import pack_value, unpack_value
 from .keys import DURATION, TEXT, Key, count_from, map_of, name_of, one_of, switch_key, table_of, word_key
 from .sla_reader import SLA_KEYS, read_sla
+from .steps_reader import StepsReader
 from .tables import expect_table, key_label, plain, read_keys, read_table
 from .time_spec_reader import TIME_KEYS, build_time_spec
 
 MAX_SOURCE_BYTES = 128 * 1024
+MAX_SOURCE_BYTES_WITH_STEPS = 512 * 1024
 MAX_LABEL_CHARACTERS = 256
 MAX_TRIES = 1_000_000
 MAX_RUNNING = 1_000_000
@@ -35,8 +37,8 @@ def read_definition(table: object) -> Definition:
     table = _definition_table(table)
     written = _plain_keys(table, problems)
     source = msgspec.msgpack.encode(written)
-    if len(source) > MAX_SOURCE_BYTES:
-        limit = f"{MAX_SOURCE_BYTES // 1024} KiB"
+    if len(source) > (max_bytes := MAX_SOURCE_BYTES_WITH_STEPS if "steps" in written else MAX_SOURCE_BYTES):
+        limit = f"{max_bytes // 1024} KiB"
         raise Refusal(f"definition: {len(source):,} bytes is over the limit of {limit}", code="too_large")
 
     values = read_keys(written, SCHEDULE_KEYS, problems)
@@ -53,7 +55,12 @@ def read_definition(table: object) -> Definition:
         problems.append(
             f'retry: cannot apply with protocol = "{protocol}", under which Dueline starts nothing'
         )
-    if capabilities.uses_celery_messages:
+    if "steps" in values:
+        if "task" in values:
+            problems.append("task: cannot apply with steps, each of which has a task of its own")
+        with collecting(problems, "steps"):
+            _STEPS.build(values, table)
+    elif capabilities.uses_celery_messages and table.get("steps") is None:
         problems += definition_problems(values, table)
         values.setdefault("queue", DEFAULT_CELERY_QUEUE)
     try:
@@ -72,6 +79,9 @@ def write_definition(definition: Definition) -> dict[str, Any]:
     table: dict[str, Any] = unpack_value(definition.source) or {}
     if definition.input is not None:
         table["input"] = unpack_value(definition.input)
+    for name, step in definition.steps.items():
+        if step.input is not None:
+            table["steps"][name]["input"] = unpack_value(step.input)
     return table
 
 
@@ -96,7 +106,7 @@ class DefinitionCache:
         if cached is not None and rest is table:
             return cached
         # Celery has rules of its own for an input.
-        if cached is not None and not cached.capabilities.uses_celery_messages:
+        if cached is not None and not (cached.steps or cached.capabilities.uses_celery_messages):
             try:
                 return msgspec.structs.replace(cached, input=read_input(table["input"]))
             except Refusal:
@@ -122,7 +132,8 @@ def _plain_keys(table: dict[Any, Any], problems: list[str]) -> dict[str, Any]:
             problems.append(f"definition: the keys of a table must be text, got {quoted(key)}")
         elif value is not None and key != "input":
             try:
-                written[key if key in SCHEDULE_KEYS else plain(key)] = plain(value)
+                kept = _STEPS.as_written(value) if key == "steps" else plain(value)
+                written[key if key in SCHEDULE_KEYS else plain(key)] = kept
             except Refusal as refusal:
                 problems += located(key_label(key), refusal)
     return written
@@ -242,6 +253,11 @@ _FIELD_KEYS = {
     "description": Key(read_text, TEXT, "Text for people."),
     "sla": Key(read_sla, table_of(SLA_KEYS), "Deadlines. A missed one raises an alarm."),
 }
+_INPUT_KEY = Key(read_input, {}, "Any value, passed to the task.")
+_STEPS = StepsReader({**_FIELD_KEYS, "input": _INPUT_KEY})
+_FIELD_KEYS["steps"] = Key(
+    _STEPS.read, _STEPS.schema, "The tasks of one run, each with those that it follows."
+)
 _FIELD_NAMES = {name: key.field or name for name, key in _FIELD_KEYS.items()}
 
-SCHEDULE_KEYS = {**TIME_KEYS, **_FIELD_KEYS, "input": Key(read_input, {}, "Any value, passed to the task.")}
+SCHEDULE_KEYS = {**TIME_KEYS, **_FIELD_KEYS, "input": _INPUT_KEY}

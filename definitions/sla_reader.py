@@ -51,6 +51,13 @@ def read_deadline(value: object) -> Deadline:
     )
 
 
+def read_deadline_pair(value: object) -> DeadlinePair:
+    pair = _pair(read_table(value, PAIR_KEYS))
+    if pair == DeadlinePair():
+        raise Refusal("expected expected_start_time or expected_end_time")
+    return pair
+
+
 def _pair(given: dict[str, Deadline]) -> DeadlinePair:
     start, end = given.get("expected_start_time"), given.get("expected_end_time")
     if start and end and start.is_relative and end.is_relative and end.seconds < start.seconds:
@@ -63,20 +70,18 @@ def _read_steps(value: object) -> dict[str, DeadlinePair]:
     problems: list[str] = []
     for name, table in sorted(expect_table(value).items()):
         with collecting(problems, key_label(name)):
-            steps[check_name(name, "step")] = pair = _pair(read_table(table, _PAIR_KEYS))
-            if pair == DeadlinePair():
-                raise Refusal("expected expected_start_time or expected_end_time")
+            steps[check_name(name, "step")] = read_deadline_pair(table)
     if problems:
         raise Refusal(*problems)
     return steps
 
 
 _EXAMPLES = '"08:00", "08:00+1d" or "+15m"'
-_PAIR_KEYS = {
+PAIR_KEYS = {
     "expected_start_time": Key(read_deadline, TEXT, f"It must have started by then: {_EXAMPLES}."),
     "expected_end_time": Key(read_deadline, TEXT, f"It must have succeeded by then: {_EXAMPLES}."),
 }
 SLA_KEYS = {
-    **_PAIR_KEYS,
-    "steps": Key(_read_steps, map_of(table_of(_PAIR_KEYS)), "The deadlines of named steps."),
+    **PAIR_KEYS,
+    "steps": Key(_read_steps, map_of(table_of(PAIR_KEYS)), "The deadlines of named steps."),
 }

@@ -84,8 +84,18 @@ def definition_problems(values: dict[str, Any], table: dict[Any, Any]) -> list[s
     return problems
 
 
-def celery_task(task_id: str, name: str, arguments: Any, begin_by: float, retry_by: float) -> CeleryTask:
-    """Builds a task that workers discard after `begin_by`, and its `self.retry()` after `retry_by`."""
+def celery_task(
+    task_id: str,
+    name: str,
+    arguments: Any,
+    begin_by: float,
+    retry_by: float,
+    step: dict[str, Any] | None = None,
+) -> CeleryTask:
+    """Builds a task that workers discard after `begin_by`, and its `self.retry()` after `retry_by`.
+
+    The task finds `step` as `self.request.dueline`.
+    """
     if input_problems(arguments):
         # A trigger that waited while its schedule changed to this protocol. Its input is not dropped.
         arguments = {"args": [arguments]}
@@ -105,7 +115,9 @@ def celery_task(task_id: str, name: str, arguments: Any, begin_by: float, retry_
     }
     # The worker judges this message by the header. It then lays the body's third part over the task's
     # request, and a retry copies its `expires` from there.
-    embedded = {**_NO_CANVAS, "expires": _expiry(retry_by)}
+    embedded: dict[str, Any] = {**_NO_CANVAS, "expires": _expiry(retry_by)}
+    if step:
+        embedded["dueline"] = step
     return CeleryTask(headers, msgspec.json.encode([args, kwargs, embedded]))
 
 

@@ -1,11 +1,13 @@
 """A schedule's definition, checked and in normal form. Stores hold it, so fields are only ever added."""
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
 from .codec import Encoding
 from .protocols import CAPABILITIES, Capabilities, Protocol
+from .step_graph import StepGraph
 
 Dialect = Literal["cron", "temporal", "quartz"]
 Overlap = Literal["skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"]
@@ -124,7 +126,7 @@ class Upstream(Struct, frozen=True, omit_defaults=True):
     offset_seconds: int = 0
 
 
-class Definition(Struct, frozen=True, omit_defaults=True):
+class Definition(Struct, frozen=True, omit_defaults=True, dict=True):
     times: TimeSpec = TimeSpec()
     jitter_seconds: float = 0.0
     queue: str = "default"
@@ -159,3 +161,11 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     @property
     def capabilities(self) -> Capabilities:
         return CAPABILITIES[self.protocol]
+
+    @cached_property
+    def graph(self) -> StepGraph:
+        return StepGraph(self)
+
+    def jobs(self) -> list["Definition"]:
+        """Returns what workers are given: each step as a definition of its own, or without steps this one."""
+        return [self.graph.definition_of(name) for name in self.steps] if self.steps else [self]

@@ -14,6 +14,7 @@ ALL_NAMESPACES = "*"
 
 _NAMESPACE = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_NAMESPACE_CHARACTERS}}}")
 _QUEUE = re.compile(rf"[A-Za-z0-9_.-]{{1,{MAX_NAMESPACE_CHARACTERS}}}")
+_RUN_LETTERS = "tbr"  # of the suffixes of triggers, backfills and reruns
 _BACKFILL_ID = re.compile(r"([^/]+/.+)~b\d{1,18}", re.ASCII)
 _RUN_ID = re.compile(r"([^/]+/.+)@(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)(?:~([a-z]\d{1,18}))?", re.ASCII)
 
@@ -79,6 +80,37 @@ def parse_run_id(run_id: str) -> RunKey | None:
         return RunKey(match[1], _parse_second(match[2]), match[3] or "")
     except Refusal:
         return None
+
+
+def step_suffix(run_suffix: str, position: int) -> str:
+    """Returns a step's suffix. Workers accept only a letter and digits, so it has its run's as digits.
+
+    Those are the run's number and one for its letter, before four for the step's position.
+    """
+    if not run_suffix:
+        return f"s{position}"
+    return f"s{run_suffix[1:]}{_RUN_LETTERS.index(run_suffix[0]) + 1}{position:04}"
+
+
+def split_step_suffix(suffix: str) -> tuple[str, int] | None:
+    """Returns the suffix of a step's run and the step's position, or None if it is not a step's."""
+    if suffix[:1] != "s":
+        return None
+    run, position = divmod(int(suffix[1:]), 10_000)
+    number, letter = divmod(run, 10)
+    run_suffix = f"{_RUN_LETTERS[letter - 1]}{number}" if 0 < letter <= len(_RUN_LETTERS) else ""
+    return (run_suffix, position) if step_suffix(run_suffix, position) == suffix else None
+
+
+def format_step_id(key: str, nominal_time: int, run_suffix: str, position: int) -> str:
+    return format_run_id(key, nominal_time, step_suffix(run_suffix, position))
+
+
+def parent_id_of(run_id: str) -> str | None:
+    """Returns the id of the run that a step belongs to, or None for any other id."""
+    parts = parse_run_id(run_id) if "~s" in run_id else None
+    step = split_step_suffix(parts.suffix) if parts else None
+    return format_run_id(parts.key, parts.nominal_time, step[0]) if parts and step else None
 
 
 def format_backfill_id(key: str, suffix: str) -> str:

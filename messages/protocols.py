@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Protocol = Literal["dueline", "celery", "send", "watch"]
+StepProtocol = Literal["dueline", "celery"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,19 +28,35 @@ class EarlierTry(Struct, frozen=True):
     worker: str | None = None
 
 
-class StepRecord(Struct, frozen=True):
-    """The earliest time of each, over all tries."""
-
-    start_time: datetime | None = None
-    success_time: datetime | None = None
-    failure_time: datetime | None = None
-
-
 class WaitingFor(Struct, frozen=True):
     """What holds a start: the name of a window, an upstream or a pool, or for the slot its own schedule's."""
 
     kind: ObstacleKind
     name: str
+
+
+class StepRecord(Struct, frozen=True):
+    """A step of a run. Its first three times are the earliest over all tries.
+
+    A step that the job reported itself has only those.
+    """
+
+    start_time: datetime | None = None
+    success_time: datetime | None = None
+    failure_time: datetime | None = None
+    run_id: str | None = None
+    state: State | None = None
+    reason: Reason | None = None
+    blocked_by: str | None = None
+    waiting_for: list[WaitingFor] = []
+    try_number: int | None = None
+    error: str | None = None
+    worker: str | None = None
+    desired_time: datetime | None = None
+    sent_time: datetime | None = None
+    close_time: datetime | None = None
+    # In a rerun, the step of an earlier run whose outcome this one keeps.
+    reused_from: str | None = None
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 
-class Start(Struct, frozen=True, kw_only=True, tag_field="type", tag="start"):
-    """One try of one run."""
+class PlainStart(Struct, frozen=True, kw_only=True, tag_field="type", tag="start"):
+    """What every start has, and all that is sent for a run without steps."""
 
     run_id: str
     try_number: int = 1
@@ -27,6 +27,16 @@ class Start(Struct, frozen=True, kw_only=True, tag_field="type", tag="start"):
     heartbeat_timeout: float = 60.0
     last_result: Any = None
     last_failure: str | None = None
+
+
+class Start(PlainStart, frozen=True, kw_only=True, tag="start"):
+    """One try of one run, or of one step."""
+
+    # Only a step's start has these. `results` has those of its predecessors, but for the omitted ones.
+    step: str | None = None
+    parent_run_id: str | None = None
+    results: dict[str, Any] = {}
+    omitted_results: list[str] = []
 
 
 class Control(Struct, frozen=True):

@@ -20,4 +20,5 @@ def list_runs(store: Store, query: ListRuns) -> Page[RunRecord]:
         return store.listings.runs(query, states, parse_run_id(last[1].run_id) if last else before, count)
 
     rows = in_parts(read, query.limit + 1)
-    return page_of((run_record(key, run) for key, run in rows), query.limit, lambda run: run.run_id)
+    records = (run_record(key, store.ledger.with_steps(run)) for key, run in rows)
+    return page_of(records, query.limit, lambda run: run.run_id)

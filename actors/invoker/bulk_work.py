@@ -49,6 +49,8 @@ def expected_rows(schedule: Schedule, inputs: Sequence[Input], now: float) -> in
     rows = len(schedule.active_runs) // _READS_A_ROW + payload_bytes(definition, record) // ROW_BYTES
     if schedule.tail and needs_tail(schedule, inputs):
         rows += record.active_count
+    if definition.steps and any(type(item) in (Due, BackfillTimes) or is_command(item) for item in inputs):
+        rows += len(definition.steps)
     for item in inputs:
         if type(item) is Due:
             if item.dropped:

@@ -6,6 +6,7 @@ It is changed just before the commit. A commit that fails or is refused discards
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 
+from ...messages.definition import Definition
 from ...rules.runs import lookups
 from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input, Prefetched, Transition
@@ -18,6 +19,8 @@ from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES
 # For a whole node. A schedule counts once, and once more for each waiting start and each kilobyte.
 _MAX_SCHEDULES = 120_000
 _MAX_OTHER_RUNS = 60_000
+# For a shard: past definitions with steps, which open runs have frozen and which cost much to read.
+_MAX_PAST_GRAPHS = 64
 
 
 class ShardCache:
@@ -28,6 +31,7 @@ class ShardCache:
         self.schedules: OrderedDict[str, Schedule] = OrderedDict()
         self._runs: OrderedDict[str, Run] = OrderedDict()
         self._extra_rows: dict[str, int] = {}
+        self._past_graphs: OrderedDict[tuple[str, int], Definition] = OrderedDict()
 
     def warm(self, keys: Sequence[str]) -> None:
         """Loads schedules ahead of their transition, as far as there is room."""
@@ -56,8 +60,7 @@ class ShardCache:
             schedules[key] = schedule
 
         named = lookups.named_by(inputs, schedules)
-        runs = {run_id: run for _, run_id in named.runs if (run := self._runs.get(run_id))}
-        runs |= store.ledger.load({run_id for _, run_id in named.runs if run_id not in runs})
+        runs = self._read_runs({run_id for _, run_id in named.runs})
         other_runs_of: dict[str, dict[str, Run]] = {}
         for key, run_id in named.runs:
             if run_id in runs:
@@ -75,7 +78,9 @@ class ShardCache:
                     dropped = store.ledger.dropped_behind(key, run, since)
                     blocked.setdefault(run.run_id, []).extend(dropped)
         replies = store.schedules.replies(named.requests, now)
-        return schedules, Prefetched(runs, blocked, store.schedules.definitions(revisions), replies)
+        return schedules, Prefetched(
+            runs, blocked, self._past_definitions(revisions), replies, self._read_runs
+        )
 
     def keep(self, transition: Transition, soon: float) -> None:
         """Keeps what a transition has left, unless the schedule has nothing to do before `soon`."""
@@ -95,6 +100,19 @@ class ShardCache:
             excess -= 1 + self._extra_rows.pop(self.schedules.popitem(last=False)[0], 0)
         while len(self._runs) > self._max_runs:
             self._runs.popitem(last=False)
+
+    def _read_runs(self, run_ids: Collection[str]) -> dict[str, Run]:
+        runs = {run_id: run for run_id in run_ids if (run := self._runs.get(run_id))}
+        return runs | self._store.ledger.load([run_id for run_id in run_ids if run_id not in runs])
+
+    def _past_definitions(self, revisions: Sequence[tuple[str, int]]) -> dict[tuple[str, int], Definition]:
+        graphs = self._past_graphs
+        found = {revision: graphs.pop(revision) for revision in revisions if revision in graphs}
+        found |= self._store.schedules.definitions(each for each in revisions if each not in found)
+        graphs.update((revision, definition) for revision, definition in found.items() if definition.steps)
+        while len(graphs) > _MAX_PAST_GRAPHS:
+            graphs.popitem(last=False)
+        return found
 
     def _add(self, schedule: Schedule) -> None:
         key, active_runs = schedule.record.key, schedule.active_runs

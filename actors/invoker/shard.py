@@ -13,6 +13,7 @@ from ...rules.runs.effects import Input, Measure, Reply, Resend, Rewind, Transit
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
 from ...rules.runs.windows import end_orders_at_next_window
+from ...store.database import StoreError
 from ...store.shard.writes import Fence
 from ...store.store import Store
 from ..runtime.barrier import Barrier
@@ -233,7 +234,7 @@ class InvokerShard:
             try:
                 result = transition(schedules.pop(key), items, prefetched, context)
             except Exception as error:
-                if self._on_fault is None:
+                if self._on_fault is None or isinstance(error, StoreError):
                     raise
                 self._on_fault(key, items, turn, error)
                 self._had_fault = True

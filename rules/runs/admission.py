@@ -9,19 +9,22 @@ from .draft import Draft
 from .model import Run, is_head_used_up
 from .overlap import may_be_lost, pass_slot, queue_position, undecided_until
 from .revisions import skip_while_inactive, use_actions
+from .step_rows import begin_steps
 from .watched_jobs import expect_ready_starts
 from .windows import pass_windows, period_of
 
 
 def admit(draft: Draft, starts: list[Run]) -> None:
-    """Sends those of the starts that pass every check. They are one retry, or buffered starts in order.
+    """Sends those of the starts that pass every check. They are one retry, steps, or a buffer in order.
 
     A check takes starts and hands on those that pass it. It defers or drops the others itself.
     """
     if draft.context.windows is not None and not (starts := pass_windows(draft, starts)):
         return
     for run in pass_slot(draft, starts):
-        if run.state == "retrying":
+        if run.graph is not None and run.graph.step:
+            _start_step(draft, run)
+        elif run.state == "retrying":
             attempt(draft, run, 1)
         else:
             _begin_run(draft, run)
@@ -72,9 +75,19 @@ def _begin_run(draft: Draft, run: Run) -> None:
     """Freezes the run's definition, sends its first try, and uses an action."""
     run.definition_revision = draft.record.definition_revision
     run.current_try.expires_at = _expiry(draft, run)
-    attempt(draft, run, 1)
+    if draft.definition.steps:
+        begin_steps(draft, run)
+    else:
+        attempt(draft, run, 1)
     if not run.manual:
         use_actions(draft, 1)
+
+
+def _start_step(draft: Draft, step: Run) -> None:
+    if draft.record.status == "deleted":
+        outcomes.withdraw(draft, step)
+    else:
+        attempt(draft, step, 1)
 
 
 def _ready_starts(draft: Draft) -> list[Run]:

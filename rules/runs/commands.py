@@ -1,6 +1,7 @@
 """Applies producers' commands. A refusal is raised before anything has changed."""
 
 import math
+from itertools import zip_longest
 
 import msgspec
 
@@ -153,16 +154,16 @@ def _take_past_at_times(draft: Draft, previous: Definition) -> None:
 def _delete(draft: Draft, note: str | None) -> None:
     begin_revision(draft, "deleted", note=note)
     draft.record.backfills = ()
-    holder = draft.holder
-    if holder and holder.state == "retrying":
-        last = outcomes.take_back_retry(draft, holder)
-        outcomes.end_run(draft, holder, last.state, last.close_time)
-    elif holder and holder.state != "running" and draft.definition_of(holder).claims:
-        outcomes.skip_inactive(draft, holder)  # no worker has it, and any claim will be refused
+    if holder := draft.holder:
+        outcomes.withdraw(draft, holder)
 
 
 def _trigger(draft: Draft, command: Trigger) -> str:
-    is_celery = draft.definition.capabilities.uses_celery_messages
+    steps = draft.definition.steps
+    takers = (
+        job for job, step in zip_longest(draft.definition.jobs(), steps.values()) if not (step and step.input)
+    )
+    is_celery = any(job.capabilities.uses_celery_messages for job in takers)
     if is_celery and (problems := input_problems(unpack_value(command.input))):
         raise Refusal(*problems)
     draft.record.manual_count += 1

@@ -1,6 +1,7 @@
 """Sends a try's start: makes the order for the executor, repeats it, and takes the broker's answer."""
 
 import math
+from typing import Any
 
 import msgspec
 
@@ -10,13 +11,14 @@ from ...messages.definition import Definition
 from ...messages.instants import LATEST_INSTANT, optional_datetime, to_datetime
 from ...messages.internal import Published, StartOrder
 from ...messages.names import split_key
-from ...messages.starts import Start
+from ...messages.starts import PlainStart, Start
 from ...messages.values import unpack_value
 from ..backoff import doubled
 from . import outcomes
 from .draft import Draft
 from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
 from .revisions import use_actions
+from .step_results import gather_results
 
 # How long an order may go unanswered before it is taken to be lost. It doubles with each attempt.
 ANSWER_SECONDS = 10.0
@@ -36,7 +38,8 @@ def payload_bytes(definition: Definition, record: ScheduleRecord) -> int:
 
 def most_at_once(definition: Definition, record: ScheduleRecord) -> int:
     """Returns how many starts of one schedule may be on their way to the broker."""
-    return max(1, min(MAX_WAITING_STARTS, _MAX_SENDING_BYTES // (payload_bytes(definition, record) or 1)))
+    most = min(MAX_WAITING_STARTS, _MAX_SENDING_BYTES // (payload_bytes(definition, record) or 1))
+    return max(1, most // (len(definition.steps) or 1))
 
 
 def attempt(draft: Draft, run: Run, number: int) -> None:
@@ -73,7 +76,7 @@ def attempt_again(draft: Draft, run: Run) -> None:
     """Orders the start once more, or misses the run if it has expired."""
     if run.current_try.has_expired(draft.now):
         # Its action goes back first: a schedule that only this start exhausted has still missed it.
-        use_actions(draft, -1)
+        use_actions(draft, 0 if run.step else -1)
         outcomes.miss(draft, run, "buffer_expired", outcomes.fault_of_unsent(run))
     else:
         attempt(draft, run, run.attempt + 1)
@@ -127,7 +130,7 @@ def measure_pickup(draft: Draft, run: Run) -> None:
 def _on_confirmed(draft: Draft, run: Run, time: float) -> None:
     current = run.current_try
     current.sent_time = time
-    _measure_confirm(draft, run, current.number, time)
+    measure_confirm(draft, run, current.number, time)
     measure_pickup(draft, run)
     definition = draft.definition_of(run)
     if not definition.capabilities.reports_completion and run.is_open:
@@ -146,10 +149,15 @@ def _on_earlier_try_confirmed(draft: Draft, run: Run, report: Published) -> None
             tries[index] = msgspec.structs.replace(past, sent_time=report.time)
             run = draft.edit(run)
             run.earlier_tries = tuple(tries)
-            _measure_confirm(draft, run, past.try_number, report.time)
+            measure_confirm(draft, run, past.try_number, report.time)
 
 
-def _measure_confirm(draft: Draft, run: Run, try_number: int, time: float) -> None:
+def measure_confirm(draft: Draft, run: Run, try_number: int, time: float) -> None:
+    """Counts and times a start that the broker has confirmed. A step is no action: its run is."""
+    if run.graph is not None and run.graph.step:
+        if try_number == 1:
+            draft.measure("step_delay", max(0.0, time - run.desired_time))
+        return
     count_action(draft, run)
     draft.measure("action_success", 1, "start")
     # A retry's delay is its back-off, and says nothing about the scheduler.
@@ -172,10 +180,15 @@ def _on_publish_failed(draft: Draft, run: Run, report: Published) -> None:
 def start_order(draft: Draft, run: Run) -> StartOrder:
     """Returns what the executor is to publish for this attempt: a start, or a Celery task."""
     definition = draft.definition_of(run)
+    given, step = (run.input, None) if run.graph is None else _given_to_step(draft, run)
     if definition.capabilities.uses_celery_messages:
-        headers, body = _celery_task(draft, run, definition)
+        headers, body = _celery_task(draft, run, definition, given, step)
     else:
-        headers, body = None, encode(_start(draft, run, definition), definition.encoding)
+        start = _start(draft, run, definition, given)
+        headers, body = (
+            None,
+            encode(Start(**msgspec.structs.asdict(start), **step) if step else start, definition.encoding),
+        )
     not_after = _answer_time(draft, run.attempt)
     return StartOrder(
         key=draft.key,
@@ -192,28 +205,42 @@ def start_order(draft: Draft, run: Run) -> StartOrder:
     )
 
 
-def _celery_task(draft: Draft, run: Run, definition: Definition) -> CeleryTask:
+def _given_to_step(draft: Draft, step: Run) -> tuple[bytes | None, dict[str, Any] | None]:
+    """Returns a step's own input or else its trigger's, and the fields that only a step's start has."""
+    if step.step is None:
+        return step.input, None
+    [run] = draft.read([step.parent_id])
+    own = draft.definition_of(run).steps[step.step]
+    results, omitted = gather_results(draft.steps_of(run, own.after))
+    fields = {"step": step.step, "parent_run_id": run.run_id, "results": results, "omitted_results": omitted}
+    return own.input or run.input, fields
+
+
+def _celery_task(
+    draft: Draft, run: Run, definition: Definition, given: bytes | None, step: dict[str, Any] | None
+) -> CeleryTask:
     # A revocation reaches only the workers that are up, so the task itself says when its try is given up.
     given_up_at = draft.now + (definition.timeout_seconds or math.inf)
     return celery_task(
         format_task_id(run.run_id, run.current_try.number),
         definition.task or draft.name,
-        unpack_value(run.input or definition.input),
+        unpack_value(given or definition.input),
         begin_by=min(given_up_at, run.current_try.expires_at or given_up_at),
         retry_by=given_up_at,
+        step=step,
     )
 
 
-def _start(draft: Draft, run: Run, definition: Definition) -> Start:
+def _start(draft: Draft, run: Run, definition: Definition, given: bytes | None) -> PlainStart:
     current, record = run.current_try, draft.record
     namespace, name = split_key(draft.key)
-    return Start(
+    return PlainStart(
         run_id=run.run_id,
         try_number=current.number,
         namespace=namespace,
         schedule=name,
         task=definition.task or name,
-        input=unpack_value(run.input or definition.input),
+        input=unpack_value(given or definition.input),
         nominal_time=to_datetime(run.nominal_time),
         previous_nominal_time=optional_datetime(run.previous_nominal_time),
         timezone=definition.times.timezone,

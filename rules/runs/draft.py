@@ -1,15 +1,19 @@
 """Holds the working copy that one transition changes, so that its arguments stay as they were."""
 
+from collections.abc import Iterable, Iterator, Sequence
+
 from msgspec.structs import replace as copy
 
 from ...messages.definition import Definition
-from ...messages.names import split_key
+from ...messages.names import format_step_id, split_key
 from ...messages.states import WAITING_STATES, State
 from ..windows import Cover
 from .effects import Prefetched, Quantity, Transition, TransitionContext
 from .model import BackfillRecord, Run, Schedule
 
 _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
+# Each may hold a result of 256 KiB.
+_ROWS_A_READ = 100
 
 
 class Draft:
@@ -18,6 +22,7 @@ class Draft:
     __slots__ = (
         "active_runs",
         "by",
+        "changed_steps",
         "context",
         "definition",
         "key",
@@ -47,6 +52,7 @@ class Draft:
         # Until the transition ends, `out.schedule` is the schedule as it was.
         self.out = Transition(schedule, schedule.record)
         self.to_send: dict[str, Run] = {}
+        self.changed_steps: dict[str, Run] | None = None  # until `steps.py` has followed them up
 
     @property
     def namespace(self) -> str:
@@ -78,18 +84,37 @@ class Draft:
     def find(self, run_id: str) -> Run | None:
         return self.out.runs.get(run_id) or self.active_runs.get(run_id) or self.prefetched.runs.get(run_id)
 
+    def read(self, run_ids: Sequence[str]) -> Iterator[Run]:
+        """Yields those of the runs that exist, whether or not an input has named them."""
+        for first in range(0, len(run_ids), _ROWS_A_READ):
+            part, read_runs = run_ids[first : first + _ROWS_A_READ], self.prefetched.read_runs
+            absent = [run_id for run_id in part if self.find(run_id) is None]
+            stored = read_runs(absent) if absent and read_runs else {}
+            yield from filter(None, (self.find(run_id) or stored.get(run_id) for run_id in part))
+
+    def steps_of(self, run: Run, names: Iterable[str] | None = None) -> Iterator[Run]:
+        """Yields the named steps of a run, or all of them."""
+        if names is None:
+            positions: Iterable[int] = range(1, run.step_count + 1)
+        else:
+            positions = map(self.definition_of(run).graph.positions.__getitem__, names)
+        return self.read([format_step_id(self.key, run.nominal_time, run.suffix, each) for each in positions])
+
     def backfill(self, suffix: str) -> BackfillRecord | None:
         return next((backfill for backfill in self.record.backfills if backfill.suffix == suffix), None)
 
     def definition_of(self, run: Run) -> Definition:
-        """Returns the definition that the run froze when it was admitted."""
-        before = self.out.schedule
+        """Returns the definition that the run froze when it was admitted. For a step, it is its own part."""
         if run.definition_revision is None or run.definition_revision == self.record.definition_revision:
-            return self.definition
-        if run.definition_revision == before.record.definition_revision:
-            return before.definition
-        # Only a retired schedule's are ever missing, and it has no open run.
-        return self.prefetched.definitions.get((self.key, run.definition_revision), self.definition)
+            frozen = self.definition
+        elif run.definition_revision == self.out.schedule.record.definition_revision:
+            frozen = self.out.schedule.definition
+        else:
+            # Only a retired schedule's are ever missing, and it has no open run.
+            frozen = self.prefetched.definitions.get((self.key, run.definition_revision), self.definition)
+        if run.graph is not None and run.graph.step in frozen.steps:
+            return frozen.graph.definition_of(run.graph.step)
+        return frozen
 
     def add(self, run: Run) -> Run:
         self.out.runs[run.run_id] = self.active_runs[run.run_id] = run
@@ -104,11 +129,17 @@ class Draft:
             own.current_try = copy(run.current_try)
             if run.run_id in self.active_runs:
                 self.active_runs[run.run_id] = own
+        if own.graph is not None and own.graph.step:
+            self.changed_steps = self.changed_steps or {}
+            self.changed_steps[own.run_id] = own
         return own
 
     def move(self, run: Run, state: State) -> Run:
         """Changes a run's state, and keeps what depends on it true."""
         run = self.edit(run)
+        if run.graph is not None and run.graph.step:
+            run.state = state  # the buffer, the backlog and backfills count only its run
+            return run
         if run.suffix and (backfill := self.backfill(run.suffix)):
             backfill.ahead += (state in _NOT_PICKED_UP) - (run.state in _NOT_PICKED_UP)
             backfill.picked_up |= state == "running" or run.current_try.completion_time is not None

@@ -1,5 +1,6 @@
 """Defines what goes into one transition of a schedule, and what comes out."""
 
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -39,6 +40,8 @@ Quantity = Literal[
     "runs",
     "sla_violations",
     "incidents",
+    "steps",
+    "step_delay",
 ]
 # A quantity, its amount, and its labels after namespace and backend.
 Measure = tuple[Quantity, float, tuple[str, ...]]
@@ -86,6 +89,8 @@ class Prefetched(Struct, frozen=True):
     blocked: dict[str, list[Run]] = {}  # by the id of the run that they were dropped behind
     definitions: dict[tuple[str, int], Definition] = {}
     replies: dict[tuple[str, str], Reply] = {}  # by schedule and request id
+    # Finds other rows as they were before the transition. Which steps an event reaches is not known ahead.
+    read_runs: Callable[[Collection[str]], Mapping[str, Run]] | None = None
 
 
 class Transition(Struct, gc=False):

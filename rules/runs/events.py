@@ -75,7 +75,8 @@ def _on_step(draft: Draft, run: Run, event: Step, time: float) -> None:
 
 def _was_sent(run: Run, try_number: int) -> bool:
     last_sent = run.current_try.number - (run.state == "retrying")
-    return run.attempt >= 1 and try_number <= last_sent
+    # Of a run with steps, only those are sent.
+    return run.attempt >= 1 and try_number <= last_sent and not (run.graph and run.graph.step_count)
 
 
 def _may_go_on(run: Run) -> bool:
@@ -249,7 +250,7 @@ def _take_rerun(draft: Draft, run: Run, event: Completed, time: float) -> None:
 
 
 def _after_completion(draft: Draft, run: Run, time: float) -> None:
-    if draft.definition.backend == "v2":
+    if draft.definition.backend == "v2" and not (run.graph and run.graph.step):
         draft.measure("callback_latency", draft.now - time)
     if not run.is_open:
         outcomes.blame_late_callback(draft, run, time)

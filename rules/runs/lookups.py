@@ -7,7 +7,7 @@ from ...messages.commands import CancelRun, Change
 from ...messages.definition import Definition
 from ...messages.events import Completed, Event, RunEvent, Started
 from ...messages.internal import Due, Expired, Published, Requested
-from ...messages.names import format_run_id
+from ...messages.names import format_run_id, parent_id_of
 from .effects import Input, Resend, Rewind, Wake
 from .model import Run, Schedule
 from .watched_jobs import candidate_times
@@ -42,6 +42,9 @@ def named_by(inputs: Mapping[str, Sequence[Input]], schedules: Mapping[str, Sche
                 run_id = item.run_id
             if run_id is not None and run_id not in schedule.active_runs:
                 runs.append((key, run_id))
+                parent_id = parent_id_of(run_id) if "~s" in run_id else None
+                if parent_id is not None and parent_id not in schedule.active_runs:
+                    runs.append((key, parent_id))
     return Named(runs, requests)
 
 
@@ -71,6 +74,7 @@ def late_completions(
     announced = {event.run_id for event in events if isinstance(event, Started)}
     for event in events:
         if isinstance(event, Completed) and (run := runs.get(event.run_id or "")):
+            run = runs.get(run.parent_id, run)
             is_silent = run.state == "queued" and run.run_id not in announced
             is_news = is_silent and not schedule.record.completes_silently
             since = (event.start_time if is_news else event.time) or 0.0

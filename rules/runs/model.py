@@ -1,12 +1,14 @@
 """Defines the state that rules read and stores keep. Only append to an `array_like` struct."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import asdict, replace
 
 from ...messages.definition import Definition, Overlap
 from ...messages.states import (
+    FAILED_STATES,
     OPEN_STATES,
     WAITING_STATES,
     BackfillScope,
@@ -57,6 +59,24 @@ class Requesters(Struct, frozen=True, array_like=True):
 
     requested_by: str | None = None
     stopped_by: str | None = None
+
+
+class GraphState(Struct, frozen=True, array_like=True):
+    """What a step, or a run that has steps, needs to know of the others."""
+
+    step: str | None = None  # None for the run
+    position: int = 0
+    step_count: int = 0  # of a run that has begun
+    open_count: int = 0  # a run's open steps, or a step's open predecessors
+    settled_as: str | None = None  # the end of a step that has been passed on
+    reuses: str | None = None  # the earlier run that a rerun takes results from, or a step's origin there
+    repeats: tuple[str, ...] = ()  # until a rerun begins, the steps that it was asked to run again
+
+
+class _GraphWithSteps(GraphState, frozen=True, array_like=True):
+    """The state of a run with its steps' rows, which `with_steps` gives readers. It is never stored."""
+
+    step_runs: dict[str, "Run"] = {}
 
 
 class Try(Struct, gc=False):
@@ -138,6 +158,8 @@ class Run(Struct, gc=False):
     waited_for: Obstacle | None = None  # the latest one, which stays once the wait is over
 
     by: Requesters | None = None
+    graph: GraphState | None = None
+
     earlier_tries: tuple[ClosedTry, ...] = ()
     current_try: Try = field(default_factory=Try)
 
@@ -150,6 +172,34 @@ class Run(Struct, gc=False):
         return self.suffix[:1] == "b"
 
     @property
+    def step(self) -> str | None:
+        """Returns a step's name. A step has its run's `nominal_time` and `suffix`, and an id of its own."""
+        return None if self.graph is None else self.graph.step
+
+    @property
+    def parent_id(self) -> str:
+        """Returns the id of a step's run. For a run, that is its own."""
+        return (
+            self.run_id.rpartition("~")[0] + (self.suffix and f"~{self.suffix}") if self.step else self.run_id
+        )
+
+    @property
+    def step_count(self) -> int:
+        return 0 if self.graph is None else self.graph.step_count
+
+    @property
+    def open_steps(self) -> int:
+        return self.graph.open_count if self.graph and self.graph.step is None else 0
+
+    @property
+    def open_predecessors(self) -> int:
+        return self.graph.open_count if self.graph and self.graph.step else 0
+
+    @property
+    def step_runs(self) -> dict[str, "Run"]:
+        return self.graph.step_runs if isinstance(self.graph, _GraphWithSteps) else {}
+
+    @property
     def is_open(self) -> bool:
         return self.state in OPEN_STATES
 
@@ -157,8 +207,39 @@ class Run(Struct, gc=False):
     def is_active(self) -> bool:
         """Says whether overlap depends on this run. A schedule loads these; the others stay stored."""
         if self.policy == "allow_all":
+            if self.graph is not None and self.graph.step:
+                return False
             return self.state in WAITING_STATES or self.state == "dispatching"
         return self.state in OPEN_STATES
+
+
+def without_result(run: Run) -> Run:
+    """Returns a run without its result, so that a thousand can be held at once."""
+    if run.current_try.result is None:
+        return run
+    return replace(run, current_try=replace(run.current_try, result=None))
+
+
+def with_steps(run: Run, steps: Iterable[Run]) -> Run:
+    """Returns a copy of a run that shows these steps, and those that their jobs have reported."""
+    step_runs = {step.step or "": without_result(step) for step in steps}
+    times = {name: _step_times(step) for name, step in step_runs.items()}
+    for step in step_runs.values():
+        times |= {name: each for name, each in step.steps.items() if name not in times}
+    graph = _GraphWithSteps(**asdict(run.graph or GraphState()) | {"step_runs": step_runs})
+    return replace(run, steps=times, graph=graph)
+
+
+def _step_times(step: Run) -> StepTimes:
+    ends = [(past.state, past.close_time) for past in step.earlier_tries] + [
+        (step.state, step.close_time or 0)
+    ]
+    starts = step.current_try.start_time, step.alive_time, *(past.start_time for past in step.earlier_tries)
+    return StepTimes(
+        min((time for time in starts if time is not None), default=None),
+        min((time for state, time in ends if state == "succeeded"), default=None),
+        min((time for state, time in ends if state in FAILED_STATES), default=None),
+    )
 
 
 class BackfillRecord(Struct, array_like=True):

@@ -3,11 +3,13 @@
 A start that will not run is skipped or missed. A try that has ended leads to a retry or to the run's outcome.
 """
 
+from collections.abc import Sequence
+
 from ...messages.celery_tasks import is_queue_missing
 from ...messages.states import FAILED_STATES, Cause, MissReason, Reason, SkipReason, State, StopKind
 from ..backoff import doubled
 from .draft import Draft
-from .model import ClosedTry, Run, Try
+from .model import ClosedTry, Run, Try, with_steps
 from .notices import announce_failure, announce_miss, note_success
 from .pickup import began, was_taken
 
@@ -35,19 +37,53 @@ def close(
 ) -> Run:
     """Closes a run, once, and frees whatever it held."""
     record = draft.record
+    if run.graph is not None:
+        if run.graph.step:
+            draft.measure("steps", 1, state, reason or "")
+            return _mark_closed(draft, run, state, close_time, reason, cause)
+        _abandon_steps(draft, run, state, reason)
     if run.attempt >= 1:
         if run.policy == "allow_all":
             record.unslotted -= 1
         else:
             record.holder, record.last_holder = None, run.run_id
         record.freed_time = close_time
-    run = draft.move(run, state)
-    run.close_time, run.reason, run.cause = close_time, reason, cause
-    run.current_try.resend_time = run.current_try.heard_time = run.current_try.grant_time = None
+    run = _mark_closed(draft, run, state, close_time, reason, cause)
     draft.measure("runs", run.count, state, reason or "")
     if (record.incident or record.last_failure_time) and state in ("succeeded", "sent"):
         note_success(draft, run, close_time)
     return run
+
+
+def _mark_closed(
+    draft: Draft, run: Run, state: State, close_time: float, reason: Reason | None, cause: Cause | None
+) -> Run:
+    run = draft.move(run, state)
+    run.close_time, run.reason, run.cause = close_time, reason, cause
+    run.current_try.resend_time = run.current_try.heard_time = run.current_try.grant_time = None
+    return run
+
+
+def _abandon_steps(draft: Draft, run: Run, state: State, reason: Reason | None) -> None:
+    """Closes the open steps of a run that is closed over their heads, as by a recovery."""
+    for step in draft.steps_of(run) if run.open_steps else ():
+        if step.is_open and step.attempt < 1 and state == "lost":
+            skip(draft, step, "recovered")
+        elif step.is_open:
+            close(draft, step, state, draft.now, reason)
+
+
+def withdraw(draft: Draft, run: Run) -> None:
+    """Ends what no worker has of an admitted run, whose schedule has been deleted."""
+    if run.step_count:
+        for step in draft.steps_of(run):
+            if step.is_open:
+                withdraw(draft, step)
+    elif run.state == "retrying":
+        last = take_back_retry(draft, run)
+        end_run(draft, run, last.state, last.close_time)
+    elif run.attempt < 1 or (run.state != "running" and draft.definition_of(run).claims):
+        skip_inactive(draft, run)  # any claim will be refused
 
 
 def skip(draft: Draft, run: Run, reason: SkipReason, cause: Cause | None = None) -> Run:
@@ -82,6 +118,8 @@ def skip_replaced(draft: Draft, run: Run) -> None:
 
 def miss(draft: Draft, run: Run, reason: MissReason, cause: Cause | None) -> None:
     run = close(draft, run, "missed", draft.now, reason, cause)
+    if run.step:
+        return  # its run fails, and is announced
     announce_miss(draft, run)
     if reason == "buffer_overrun":
         draft.record.buffer_dropped += run.count
@@ -225,17 +263,21 @@ def end_try(draft: Draft, run: Run, state: State, close_time: float, *, retryabl
         end_run(draft, run, state, close_time)
 
 
-def end_run(draft: Draft, run: Run, state: State, close_time: float) -> None:
-    """Closes a run with its last try's outcome, and announces a failure."""
+def end_run(draft: Draft, run: Run, state: State, close_time: float, steps: Sequence[Run] = ()) -> None:
+    """Closes a run with its last try's outcome, and announces a failure, which shows `steps`."""
     run = close(draft, run, state, close_time)
+    if run.graph is not None and run.graph.step:
+        return
     _remember_outcome(draft, run, close_time)
     if state in FAILED_STATES:
-        announce_failure(draft, run)
+        announce_failure(draft, with_steps(run, steps) if steps else run)
 
 
 def correct(draft: Draft, run: Run, state: State, close_time: float) -> None:
     """Gives a closed run another outcome. It recounts nothing. `run` is the draft's own copy."""
     run.state, run.close_time, run.reason, run.cause = state, close_time, None, None
+    if run.step:
+        return
     if state == "succeeded":
         note_success(draft, run, close_time)
     _remember_outcome(draft, run, close_time)

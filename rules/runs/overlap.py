@@ -24,8 +24,8 @@ def pass_slot(draft: Draft, starts: list[Run]) -> Iterator[Run]:
 
     The caller must deal with a start before it asks for the next, whose fate depends on that.
     """
-    if starts[0].state == "retrying":
-        yield from starts  # a run keeps the slot between its tries
+    if starts[0].definition_revision is not None and (starts[0].state == "retrying" or starts[0].step):
+        yield from starts  # a run keeps the slot between its tries, and holds it for its steps
     elif len(draft.active_runs) == 1 and not outcomes.at_running_cap(draft):
         yield _take_slot(draft, starts[0])  # the usual case: it has the schedule to itself
     else:

@@ -107,7 +107,7 @@ def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bo
 def pause_after_failure(draft: Draft, run: Run) -> None:
     """Pauses the schedule under `pause_on_failure`, if the try that has just ended left its run failed."""
     can_pause = draft.definition.pause_on_failure and draft.record.status in ("active", "exhausted")
-    if can_pause and run.state in FAILED_STATES:
+    if can_pause and run.state in FAILED_STATES and not run.step:
         status = draft.record.status
         begin_revision(draft, "paused_on_failure", note=f"run {run.run_id} {ending_words(run.state)}")
         record_own_change(draft, "pause", status)

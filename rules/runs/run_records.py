@@ -1,12 +1,15 @@
 """Turns a run into the record that outsiders see."""
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from ...messages.instants import optional_datetime, to_datetime
 from ...messages.names import format_backfill_id, split_key
 from ...messages.replies import EarlierTry, RunRecord, StepRecord, WaitingFor
 from ...messages.values import unpack_value
-from .model import Run
+from .model import Run, StepTimes
+
+# A run may have a thousand steps. `why` shows a step's whole error.
+_MAX_STEP_ERROR_CHARACTERS = 1_000
 
 
 def run_record(key: str, run: Run) -> RunRecord:
@@ -40,12 +43,34 @@ def run_record(key: str, run: Run) -> RunRecord:
             EarlierTry(past.try_number, past.state, to_datetime(past.close_time), past.error, past.worker)
             for past in run.earlier_tries
         ],
-        steps={
-            name: StepRecord(*map(optional_datetime, astuple(times))) for name, times in run.steps.items()
-        },
+        steps={name: _step_record(key, times, run.step_runs.get(name)) for name, times in run.steps.items()},
         waiting_for=waiting_for(key, run),
         requested_by=run.by.requested_by if run.by else None,
         stopped_by=run.by.stopped_by if run.by else None,
+    )
+
+
+def _step_record(key: str, times: StepTimes, step: Run | None) -> StepRecord:
+    record = StepRecord(*map(optional_datetime, astuple(times)))  # type: ignore[arg-type]
+    if step is None or step.graph is None:
+        return record
+    current = step.current_try
+    error = current.error or (current.publish_error if current.sent_time is None else None)
+    was_released = step.attempt >= 0 or step.waited_for is not None
+    return replace(
+        record,
+        run_id=step.run_id,
+        state=step.state,
+        reason=step.reason,
+        blocked_by=step.blocked_by,
+        waiting_for=waiting_for(key, step),
+        try_number=current.number,
+        error=error and error[:_MAX_STEP_ERROR_CHARACTERS],
+        worker=current.worker,
+        desired_time=to_datetime(step.desired_time) if was_released else None,
+        sent_time=optional_datetime(current.sent_time),
+        close_time=optional_datetime(step.close_time),
+        reused_from=step.graph.reuses,
     )
 
 
@@ -53,4 +78,4 @@ def waiting_for(key: str, run: Run) -> list[WaitingFor]:
     """Returns what holds a start. One that is deferred for nothing else waits for its schedule's slot."""
     if run.is_open and run.waiting_for:
         return [WaitingFor(each.kind, each.name) for each in run.waiting_for]
-    return [WaitingFor("slot", split_key(key)[1])] if run.state == "deferred" else []
+    return [WaitingFor("slot", split_key(key)[1])] if run.state == "deferred" and not run.step else []

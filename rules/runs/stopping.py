@@ -19,6 +19,11 @@ def request_stop(draft: Draft, run: Run, kind: StopKind) -> None:
         return
     run = draft.edit(run)
     run.stop, run.stop_time = kind, draft.now
+    if run.step_count:
+        for step in draft.steps_of(run):
+            if step.is_open:
+                request_stop(draft, step, kind)
+        return
     unclaimed = run.state != "running" and draft.definition_of(run).claims
     if run.attempt < 1 or run.state == "retrying" or unclaimed:
         outcomes.close_stopped(draft, run, kind)
@@ -33,7 +38,7 @@ def repeat_stop(draft: Draft, run: Run, kind: StopKind) -> None:
 
 def send_control(draft: Draft, run: Run, kind: Literal[StopKind, "probe"]) -> None:
     definition = draft.definition_of(run)
-    if kind != "probe" or definition.capabilities.answers_probes:
+    if kind != "probe" or (definition.capabilities.answers_probes and not run.step_count):
         to_celery = definition.capabilities.uses_celery_messages
         control = Control(kind, run.run_id, run.current_try.number)
         draft.out.orders.append(ControlOrder(definition.queue, definition.encoding, control, to_celery))

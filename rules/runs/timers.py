@@ -16,7 +16,7 @@ _UNCLAIMED_TIMEOUT_SECONDS = 86_400.0
 # A start that is to be sent again waits this long for the events that might make that needless.
 UNPROVEN_SECONDS = 10.0
 
-Timer = Literal["resend", "not_picked_up", "timed_out", "lost", "terminated", "repeat_stop"]
+Timer = Literal["resend", "expired", "not_picked_up", "timed_out", "lost", "terminated", "repeat_stop"]
 
 
 def time_limit(run: Run, definition: Definition) -> float | None:
@@ -26,11 +26,16 @@ def time_limit(run: Run, definition: Definition) -> float | None:
 
 
 def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
-    """Returns a run's timers. Every run that has left the buffer and is still open has at least one."""
+    """Returns a run's timers. Every run that has left the buffer and is still open has one, or has steps."""
     current = run.current_try
     timers: list[tuple[float, Timer]] = []
     if current.resend_time is not None:
         timers.append((current.resend_time, "resend"))
+    if run.graph is not None:
+        if run.graph.step_count:
+            return []
+        if run.graph.step and run.attempt < 1 and current.expires_at is not None:
+            timers.append((current.expires_at, "expired"))
     if run.state in ("queued", "running"):
         definition = draft.definition_of(run)
         is_expected = run.state == "queued" and not definition.capabilities.is_sent
@@ -56,7 +61,9 @@ def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
 def wake_time_of(draft: Draft, run: Run) -> float | None:
     if run.state == "dispatching" and run.stop is None:
         return run.current_try.resend_time  # its only timer
-    return min(timers_of(draft, run))[0] if run.attempt >= 1 and run.is_open else None
+    if run.is_open and (run.attempt >= 1 or run.graph is not None) and (timers := timers_of(draft, run)):
+        return min(timers)[0]
+    return None
 
 
 def on_wake(draft: Draft, run_id: str) -> None:
@@ -80,7 +87,7 @@ def on_wake(draft: Draft, run_id: str) -> None:
 def on_resend(draft: Draft, run_id: str) -> None:
     """Sends a start again that may have been lost with a node or an in-process broker."""
     run = draft.find(run_id)
-    if run is None or (run.dispatch_time or draft.now) >= draft.context.listening_since:
+    if run is None or run.step_count or (run.dispatch_time or draft.now) >= draft.context.listening_since:
         return
     # One that this very transition has seen confirmed did not go down with a broker.
     before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id, run)
@@ -96,7 +103,12 @@ def on_rewind(draft: Draft, run_id: str) -> None:
     run, now = draft.find(run_id), draft.now
     if run is None or not run.is_open:
         return
-    run = draft.edit(run)
+    for step in draft.steps_of(run) if run.open_steps else (run,):
+        if step.is_open:
+            _rewind(draft, draft.edit(step), now)
+
+
+def _rewind(draft: Draft, run: Run, now: float) -> None:
     current = run.current_try
     if run.state in ("queued", "running") and (_timed_from(run) or now) > now:
         current.grant_time = now
@@ -115,6 +127,9 @@ def _timed_from(run: Run) -> float | None:
 def _resend(draft: Draft, run: Run) -> None:
     if run.state == "retrying":
         admit(draft, [run])
+    elif run.step and run.attempt < 1:
+        run.current_try.resend_time = None
+        admit(draft, [run])
     elif run.state == "queued":
         check_queue(draft, run)
     elif run.stop is not None and run.current_try.backing_off:
@@ -132,6 +147,10 @@ def _pass_verdict(draft: Draft, run: Run, verdict: Timer) -> None:
     definition = draft.definition_of(run)
     if verdict == "not_picked_up":
         outcomes.miss_unclaimed(draft, run)
+        return
+    if verdict == "expired":
+        kind = run.waiting_for[0].kind if run.waiting_for else "slot"
+        outcomes.miss(draft, run, "buffer_expired", "scheduler_delay" if kind == "slot" else kind)
         return
     send_control(draft, run, "terminate")
     if verdict == "timed_out":

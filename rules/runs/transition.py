@@ -15,6 +15,7 @@ from .events import on_event
 from .model import Run, Schedule, is_head_used_up
 from .notices import announce_recovery
 from .retention import idle_since, retire
+from .steps import advance_steps
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
 from .windows import time_held_tries
 
@@ -26,7 +27,12 @@ def transition(
     draft = Draft(schedule, prefetched, context)
     for item in inputs:
         _apply(draft, item)
-    _advance(draft)
+    if not draft.changed_steps:
+        _advance(draft)
+    # The end of a last step frees the slot, and a run that takes it has steps to start.
+    while draft.changed_steps:
+        advance_steps(draft)
+        _advance(draft)
     if draft.ranges:
         split_ranges(draft)
     if draft.tail and is_head_used_up(draft.active_runs, draft.tail):
@@ -105,6 +111,8 @@ def _changed_for_deadlines(draft: Draft, until: float) -> Iterator[int]:
         return run.current_try.start_time, run.alive_time, run.close_time, run.steps, run.earlier_tries
 
     for run_id, run in draft.out.runs.items():
+        if run.graph is not None and run.graph.step and not _matters_to_deadlines(draft, run):
+            continue
         before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id)
         if (
             run.nominal_time <= until
@@ -112,3 +120,14 @@ def _changed_for_deadlines(draft: Draft, until: float) -> Iterator[int]:
             and marks(run) != marks(before)
         ):
             yield run.nominal_time
+
+
+def _matters_to_deadlines(draft: Draft, step: Run) -> bool:
+    """Says whether the monitor must hear of a step. It reads the whole run, so it does not hear of all."""
+    slas = (draft.definition.sla, draft.definition_of(step).sla)
+    has_deadline = any(sla is not None and step.step in sla.steps for sla in slas)
+    return (
+        has_deadline
+        or bool(step.steps or step.earlier_tries)
+        or not (step.is_open or step.state == "succeeded")
+    )

@@ -35,6 +35,7 @@ def _joined(shards: Sequence[Changes]) -> Changes:
 def _remove(database: Database, changes: Changes) -> None:
     for name, keys in (
         ("remove_later_runs", changes.resets),
+        ("remove_later_steps", changes.resets),
         ("remove_later_violations", changes.resets),
         ("remove_later_tallies", changes.resets),
         ("remove_later_troubles", changes.resets),
@@ -42,6 +43,7 @@ def _remove(database: Database, changes: Changes) -> None:
         ("remove_labels", [(key,) for key in changes.keys_losing_labels]),
         ("remove_revisions", changes.removed_revisions),
         ("remove_runs", changes.removed_runs),
+        ("remove_steps", changes.runs_losing_steps),
         ("remove_violations", changes.removed_violations),
         ("remove_tallies", changes.removed_tallies),
         ("remove_replies", changes.removed_replies),
@@ -68,6 +70,7 @@ def _write(database: Database, changes: Changes) -> None:
     write("add_revisions", changes.revisions, by_key=True)
     write("add_labels", changes.labels)
     write("put_runs", changes.runs, by_key=True)
+    write("put_step_runs", changes.step_runs, by_key=True)
     write("put_replies", changes.replies, by_key=True)
     write("add_dirty_marks", changes.dirty_marks)
     write("put_deadline_records", changes.deadlines)

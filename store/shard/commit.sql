@@ -6,6 +6,9 @@ SELECT shard, range_id FROM shards WHERE shard IN ({keys})
 -- name: remove_later_runs
 DELETE FROM runs {using} WHERE shard = {} AND key = {} AND suffix = '' AND nominal_time > {}
 
+-- name: remove_later_steps
+DELETE FROM step_runs {using} WHERE shard = {} AND key = {} AND suffix = '' AND nominal_time > {}
+
 -- name: remove_later_violations
 DELETE FROM violations {using} WHERE shard = {} AND key = {} AND nominal_time > {}
 
@@ -27,6 +30,9 @@ DELETE FROM eras {using} WHERE key = {} AND revision = {}
 
 -- name: remove_runs
 DELETE FROM runs {using} WHERE key = {} AND nominal_time = {} AND suffix = {}
+
+-- name: remove_steps
+DELETE FROM step_runs {using} WHERE key = {} AND nominal_time = {} AND suffix = {}
 
 -- name: remove_violations
 DELETE FROM violations {using} WHERE nominal_time = {} AND key = {} AND violation_type = {} AND step = {}
@@ -76,6 +82,12 @@ INSERT INTO labels ({columns}) VALUES {rows}
 INSERT INTO runs ({columns}) VALUES {rows}
 ON CONFLICT (nominal_time, key, suffix) DO UPDATE SET
     state = excluded.state, in_line = excluded.in_line, wake_time = excluded.wake_time,
+    sent_time = excluded.sent_time, close_time = excluded.close_time, record = excluded.record
+
+-- name: put_step_runs
+INSERT INTO step_runs ({columns}) VALUES {rows}
+ON CONFLICT (nominal_time, key, suffix, position) DO UPDATE SET
+    state = excluded.state, wake_time = excluded.wake_time,
     sent_time = excluded.sent_time, close_time = excluded.close_time, record = excluded.record
 
 -- name: put_replies

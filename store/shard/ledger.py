@@ -1,15 +1,17 @@
 """Reads runs and their timers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from ...messages.names import RunKey, parse_run_id, shard_of
+from ...messages.names import RunKey, parse_run_id, shard_of, split_step_suffix, step_suffix
 from ...messages.states import OpenState
-from ...rules.runs.model import Run
+from ...rules.runs.model import Run, with_steps
 from ...rules.sla.model import NominalSpan
 from ..database import Database
 from ..records import unpack_run
 
 _MAX_ROWS_IN_SPAN = 2_000
+# Each may hold a result of 256 KiB.
+_STEPS_A_READ = 128
 
 
 class Ledger:
@@ -18,9 +20,26 @@ class Ledger:
         self._shard_count = shard_count
 
     def load(self, run_ids: Iterable[str]) -> dict[str, Run]:
-        parts = [(run.nominal_time, run.key, run.suffix) for run in map(parse_run_id, run_ids) if run]
-        runs = (unpack_run(record) for (record,) in self._database.rows_for_each("run", parts))
-        return {run.run_id: run for run in runs}
+        """Returns the runs and the steps that have these ids."""
+        parts, steps = [], []
+        for key, nominal_time, suffix in filter(None, map(parse_run_id, run_ids)):
+            if suffix and (step := split_step_suffix(suffix)):
+                steps.append((nominal_time, key, *step))
+            else:
+                parts.append((nominal_time, key, suffix))
+        rows = self._database.rows_for_each("run", parts)
+        if steps:
+            rows += self._database.rows_for_each("step_run", steps)
+        return {run.run_id: run for run in (unpack_run(record) for (record,) in rows)}
+
+    def with_steps(self, run: Run) -> Run:
+        """Returns a run with its `step_runs` and their times. One without steps costs no read."""
+        return with_steps(run, self._steps_of(run)) if run.step_count else run
+
+    def _steps_of(self, run: Run) -> Iterator[Run]:
+        key = run.run_id.rpartition("@")[0]
+        for after in range(0, run.step_count, _STEPS_A_READ):
+            yield from self._runs("steps_of_run", run.nominal_time, key, run.suffix, after, _STEPS_A_READ)
 
     def other_runs(self, key: str, limit: int) -> list[Run]:
         """Returns a schedule's open runs that are not among its active runs."""
@@ -63,18 +82,22 @@ class Ledger:
             rows += its_rows
         rows += self._database.rows_for_each("runs_in_span", short)
         for key, nominal_time, record in dict.fromkeys(rows):
-            found.setdefault(key, {}).setdefault(nominal_time, []).append(unpack_run(record))
+            run = unpack_run(record)
+            found.setdefault(key, {}).setdefault(nominal_time, []).append(
+                self.with_steps(run) if run.graph else run
+            )
         return found, complete_until
 
     def to_wake(self, shard: int, until: float, limit: int) -> list[RunKey]:
-        return [RunKey(*row) for row in self._database.rows("runs_to_wake", (shard, until, limit))]
+        rows = self._database.rows("runs_to_wake", (shard, until, shard, until, limit))
+        return [_run_key(*row[:-1]) for row in rows]
 
     def first_wake_time(self, shard: int) -> float | None:
-        time: float | None = self._database.rows("first_run_wake_time", (shard,))[0][0]
-        return time
+        rows = self._database.rows("first_run_wake_time", (shard, shard))
+        return min((time for (time,) in rows if time is not None), default=None)
 
     def in_state(self, shard: int, state: OpenState) -> list[RunKey]:
-        return [RunKey(*row) for row in self._database.rows("open_runs_in_state", (shard, state))]
+        return [_run_key(*row) for row in self._database.rows("open_runs_in_state", (shard, state) * 2)]
 
     def count_open(self, shard: int) -> dict[str, int]:
         return dict(self._database.rows("count_open_runs", (shard,)))
@@ -85,3 +108,7 @@ class Ledger:
 
     def _runs(self, name: str, *parameters: object) -> list[Run]:
         return [unpack_run(record) for (record,) in self._database.rows(name, parameters)]
+
+
+def _run_key(key: str, nominal_time: int, suffix: str, position: int) -> RunKey:
+    return RunKey(key, nominal_time, step_suffix(suffix, position) if position else suffix)

@@ -17,13 +17,21 @@ WHERE key = {} AND nominal_time >= {} AND nominal_time <= {} AND suffix NOT LIKE
     AND (state IN ('succeeded', 'sent') OR close_time IS NULL)
 
 -- name: runs_to_wake
-SELECT key, nominal_time, suffix FROM runs WHERE shard = {} AND wake_time <= {} ORDER BY wake_time LIMIT {}
+SELECT key, nominal_time, suffix, 0, wake_time FROM runs WHERE shard = {} AND wake_time <= {}
+UNION ALL
+SELECT key, nominal_time, suffix, position, wake_time FROM step_runs WHERE shard = {} AND wake_time <= {}
+ORDER BY wake_time LIMIT {}
 
 -- name: first_run_wake_time
 SELECT min(wake_time) FROM runs WHERE shard = {} AND wake_time IS NOT NULL
+UNION ALL
+SELECT min(wake_time) FROM step_runs WHERE shard = {} AND wake_time IS NOT NULL
 
 -- name: open_runs_in_state
-SELECT key, nominal_time, suffix FROM runs WHERE shard = {} AND close_time IS NULL AND state = {}
+-- A step that has been sent, and is still open, has a wake time.
+SELECT key, nominal_time, suffix, 0 FROM runs WHERE shard = {} AND close_time IS NULL AND state = {}
+UNION ALL
+SELECT key, nominal_time, suffix, position FROM step_runs WHERE shard = {} AND wake_time IS NOT NULL AND state = {}
 
 -- name: count_open_runs
 SELECT state, count(*) FROM runs WHERE shard = {} AND close_time IS NULL GROUP BY state
@@ -41,3 +49,10 @@ SELECT record FROM runs WHERE key = {} AND suffix = '' AND nominal_time <= {} OR
 -- name: closed_automatic_runs_after
 SELECT record FROM runs
 WHERE key = {} AND suffix = '' AND nominal_time > {} AND close_time IS NOT NULL AND state <> 'skipped'
+
+-- name: step_run
+SELECT record FROM step_runs WHERE nominal_time = {} AND key = {} AND suffix = {} AND position = {}
+
+-- name: steps_of_run
+SELECT record FROM step_runs
+WHERE nominal_time = {} AND key = {} AND suffix = {} AND position > {} ORDER BY position LIMIT {}

@@ -63,6 +63,19 @@ class RunRow(TableRow):
     record: bytes
 
 
+class StepRunRow(TableRow):
+    nominal_time: int
+    key: str
+    suffix: str
+    position: int
+    shard: int
+    state: str
+    wake_time: float | None
+    sent_time: float | None
+    close_time: float | None
+    record: bytes
+
+
 class ReplyRow(TableRow):
     key: str
     request_id: str
@@ -207,6 +220,7 @@ class Changes(Struct):
     keys_losing_labels: list[str] = []
     removed_revisions: list[tuple[str, int]] = []  # key, number
     removed_runs: list[RunKey] = []
+    runs_losing_steps: list[RunKey] = []
     removed_violations: list[ViolationKey] = []
     removed_tallies: list[TallyKey] = []
     removed_replies: list[ReplyKey] = []
@@ -220,6 +234,7 @@ class Changes(Struct):
     revisions: list[RevisionRow] = []
     labels: list[LabelRow] = []
     runs: list[RunRow] = []
+    step_runs: list[StepRunRow] = []
     replies: list[ReplyRow] = []
     dirty_marks: list[DirtyMarkRow] = []
     deadlines: list[DeadlineRow] = []

@@ -10,7 +10,7 @@ from ...messages.notices import Notice
 from ...rules.cluster.backlog import ShardMetadata
 from ...rules.history import HistoryRecord
 from ...rules.runs.effects import Reply, Transition
-from ...rules.runs.model import ScheduleRecord
+from ...rules.runs.model import Run, ScheduleRecord
 from ...rules.sla.model import Judgement, merged
 from ...rules.troubles import KIND_OF_STATE, Trouble, trouble_of_run, trouble_of_violation
 from ...rules.windows import WindowRevision
@@ -49,6 +49,9 @@ class ShardWrite:
             self._add_record(record, transition.earlier_record)
         troubles = []
         for run in transition.runs.values():
+            if run.graph is not None and run.graph.step:
+                self._add_step(key, run, run.graph.position)
+                continue
             if run.state in KIND_OF_STATE:
                 troubles.append(trouble_of_run(record, run))
             times = run.wake_time, run.current_try.sent_time, run.close_time
@@ -143,6 +146,9 @@ class ShardWrite:
     def remove_run(self, run: RunKey) -> None:
         self.changes.removed_runs.append(run)
 
+    def remove_steps(self, run: RunKey) -> None:
+        self.changes.runs_losing_steps.append(run)
+
     def remove_revisions(self, key: str, numbers: Iterable[int]) -> None:
         self.changes.removed_revisions += [(key, number) for number in numbers]
 
@@ -158,6 +164,13 @@ class ShardWrite:
 
     def _notice_row(self, sender: Sender, time: float, notice: Notice) -> rows.NoticeRow:
         return rows.NoticeRow(self._shard, sender, time, notice.notice_id, notice.routing_key, notice.body)
+
+    def _add_step(self, key: str, step: Run, position: int) -> None:
+        identity = step.nominal_time, key, step.suffix, position
+        times = step.wake_time, step.current_try.sent_time, step.close_time
+        self.changes.step_runs.append(
+            rows.StepRunRow(*identity, self._shard, step.state, *times, pack_run(step))
+        )
 
     def _add_record(self, record: ScheduleRecord, earlier: ScheduleRecord) -> None:
         """Writes as few columns as it can, since naming even an unchanged one rewrites its index entry."""

@@ -2,6 +2,8 @@
 
 import copy
 
+from msgspec.structs import replace
+
 from dueline.actors.invoker import shard
 from dueline.rules.runs.transition import transition
 from tests.rules.runs.helpers import work_off
@@ -10,10 +12,18 @@ from tests.rules.runs.helpers import work_off
 def test_a_transition_leaves_its_arguments_unchanged_and_repeats_its_result(world, monkeypatch):
     states = set()
 
-    def checked(*arguments):
+    def checked(schedule, inputs, prefetched, context):
+        read = []
+
+        def read_runs(run_ids):
+            runs = prefetched.read_runs(run_ids)
+            read.extend((run, copy.deepcopy(run)) for run in runs.values())
+            return runs
+
+        arguments = schedule, inputs, replace(prefetched, read_runs=read_runs), context
         before = copy.deepcopy(arguments)
         result = transition(*arguments)
-        assert arguments == before
+        assert arguments == before and all(run == as_read for run, as_read in read)
         assert transition(*arguments) == result
         states.update(run.state for run in result.runs.values())
         return result
@@ -36,5 +46,9 @@ def test_a_transition_leaves_its_arguments_unchanged_and_repeats_its_result(worl
             world.command("pause")
             world.command("resume", catch_up=True)
             work_off(world)
+    world.put(steps={"a": {}, "b": {"after": "a"}, "c": {"after": "b"}})
+    world.trigger(overlap="allow_all")
+    world.complete(world.last_start())
+    world.complete(world.last_start(), "failed")
     world.command("delete_schedule")
     assert states >= {"deferred", "running", "retrying", "succeeded", "terminated", "skipped", "missed"}
