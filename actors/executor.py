@@ -1,16 +1,16 @@
 """The executor publishes starts and stop requests, and reports what the broker said. It writes nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import structlog
 
 from ..broker import topology
-from ..broker.transport import BrokerError, Delivery, Outgoing, Receipt
+from ..broker.transport import BrokerError, Delivery, Outgoing, QueueDepth, Receipt
 from ..messages.celery_tasks import Headers, missing_queue_error, revocation
 from ..messages.codec import CONTENT_TYPES, encode
-from ..messages.internal import ControlOrder, Item, Published, StartOrder
+from ..messages.internal import ControlOrder, Item, Published, QueueAnswer, QueueQuestion, StartOrder
 from ..messages.names import shard_of, split_key
 from .metrics import Metrics
 from .runtime import envelopes
@@ -36,6 +36,8 @@ class WorkQueues(Protocol):
     def link_celery(self) -> None: ...
 
     def is_empty(self, queue: str) -> bool: ...
+
+    def depth(self, name: str) -> QueueDepth | None: ...
 
 
 class _Publishing(NamedTuple):
@@ -94,6 +96,8 @@ class Executor:
                     empty[order.queue] = self._is_empty(order.queue)
                 if not order.if_queue_empty or empty[order.queue]:
                     by_queue.setdefault((order.queue, order.celery_headers is not None), []).append(order)
+            elif isinstance(order, QueueQuestion):
+                messages += self._answer(order)
         if needs_celery or any(to_celery for _, to_celery in by_queue):
             self._link_celery()
         if by_queue:
@@ -126,6 +130,16 @@ class Executor:
             self._work_queues.link_celery()
         except BrokerError as error:
             log.warning("celery_not_linked", error=str(error))  # tasks can still be started
+
+    def _answer(self, question: QueueQuestion) -> Iterable[Outgoing]:
+        name = question.queue if question.workers_own_queue else topology.work_queue(question.queue)
+        try:
+            depth = self._work_queues.depth(name)
+        except BrokerError:
+            return ()  # it will be asked again
+        answer = QueueAnswer(question.pool, question.queue, question.time, depth.ready if depth else 0)
+        shard = shard_of(question.pool, self._shard_count)
+        return envelopes.batches(topology.shard_queue("invoker", shard), shard, [answer], mandatory=False)
 
     def _is_empty(self, queue: str) -> bool:
         try:

@@ -14,6 +14,7 @@ from prometheus_client.utils import floatToGoString
 
 from ..messages.states import OPEN_STATES
 from ..rules.runs.effects import Measure, Quantity
+from .pool_metrics import PoolMetrics
 
 _SECONDS = (
     *(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
@@ -79,6 +80,7 @@ class Metrics:
         self._counters["incidents"] = counter(
             "incidents", "Incidents opened and closed", *common, "subject", "change"
         )
+        self.pools = PoolMetrics(registry, _SECONDS)
         self.ready = gauge("ready", "1 while /readyz answers 200")
         self.clock_skew = gauge("clock_skew_seconds", "How far this node's clock is ahead of the store's")
         self.clock_trusted = gauge("clock_trusted", "0 while this node takes no shards because of a clock")

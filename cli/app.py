@@ -30,6 +30,7 @@ _COMMANDS = {
     "trigger": "trigger_and_cancel:trigger",
     "backfill": "backfill:backfill",
     "cancel": "trigger_and_cancel:cancel",
+    "pool": "pool:app",
     "ping": "ping_and_step:ping",
     "step": "ping_and_step:step",
     "notify": "notify:notify",

@@ -17,6 +17,7 @@ from ..messages.requests import read_policy
 from ..messages.scalars import count_reader, read_text, tidy, tidy_name
 from ..messages.values import pack_value, unpack_value
 from .keys import DURATION, TEXT, Key, count_from, map_of, name_of, one_of, switch_key, table_of, word_key
+from .pool_reader import POOL_USER_KEYS
 from .sla_reader import SLA_KEYS, read_sla
 from .steps_reader import StepsReader
 from .tables import expect_table, key_label, plain, read_keys, read_table
@@ -55,6 +56,8 @@ def read_definition(table: object) -> Definition:
         problems.append(
             f'retry: cannot apply with protocol = "{protocol}", under which Dueline starts nothing'
         )
+    if "pool" in values and not capabilities.is_sent:
+        problems.append(f'pool: cannot apply with protocol = "{protocol}", under which nothing is started')
     if "steps" in values:
         if "task" in values:
             problems.append("task: cannot apply with steps, each of which has a task of its own")
@@ -245,6 +248,7 @@ _FIELD_KEYS = {
     "retry": Key(
         _read_retry, table_of(_RETRY_KEYS), "Further tries after one that failed, timed out or was lost."
     ),
+    **POOL_USER_KEYS,
     "pause_on_failure": switch_key("Pause when a run's last try fails, times out or is lost."),
     "paused": switch_key("Pauses or resumes. If omitted, an edit leaves a pause as it is."),
     "remaining_actions": _count_key(0, MAX_REMAINING_ACTIONS, "How many more automatic runs may start."),

@@ -111,6 +111,22 @@ class DeleteWindow(WindowCommand, frozen=True, kw_only=True, tag="delete_window"
     """Removes a maintenance window, and ends it now if it is in force."""
 
 
+class PoolCommand(SharedCommand, frozen=True, kw_only=True):
+    noun = "pool"
+
+    pool: str
+
+
+class PutPool(PoolCommand, frozen=True, kw_only=True, tag="put_pool"):
+    """Creates a pool, or changes its limits. Tries that are under way go on."""
+
+    definition: dict[str, Any]
+
+
+class DeletePool(PoolCommand, frozen=True, kw_only=True, tag="delete_pool"):
+    """Removes a pool's limits, so that the starts that name it go without waiting."""
+
+
 class Describe(Command, frozen=True, kw_only=True, tag="describe"):
     """Reads a schedule's definition and present state."""
 
@@ -211,12 +227,31 @@ class ListHistory(Selection, frozen=True, kw_only=True, tag="list_history"):
     page: str | None = None
 
 
+class ListPools(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", tag="list_pools"):
+    """Lists pools by name, each with its holders and waiters. The namespace "*" covers all."""
+
+    namespace: str = DEFAULT_NAMESPACE
+    pool: str | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)] = 100
+    page: str | None = None
+
+
 class Shards(Struct, frozen=True, tag_field="type", tag="shards"):
     """Lists the shards, with their owners and backlogs."""
 
 
 Change = (
-    PutSchedule | Pause | Resume | DeleteSchedule | Trigger | Backfill | CancelRun | PutWindow | DeleteWindow
+    PutSchedule
+    | Pause
+    | Resume
+    | DeleteSchedule
+    | Trigger
+    | Backfill
+    | CancelRun
+    | PutWindow
+    | DeleteWindow
+    | PutPool
+    | DeletePool
 )
 Query = (
     Describe
@@ -230,4 +265,5 @@ Query = (
     | ListHistory
     | ReadLog
     | ListWindows
+    | ListPools
 )

@@ -8,7 +8,7 @@ a value of a definition, a command, or an option of one.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .commands import Change, WindowCommand
+from .commands import Change, PoolCommand, WindowCommand
 from .definition import Definition
 
 # The first release knows nothing of levels, and counts as 1.
@@ -47,7 +47,15 @@ FEATURES = (
             schedule namespace match all latest offset_seconds
         """,
     ),
-    Feature(2, "pool", lambda _, definition: definition.pool is not None, brings="pool priority slot"),
+    Feature(
+        2,
+        "pool",
+        lambda command, definition: definition.pool is not None or isinstance(command, PoolCommand),
+        brings="""
+            pool priority slot put_pool delete_pool pool_changed pool_granted queue_question queue_answer
+            waiting holding ended
+        """,
+    ),
     Feature(
         2,
         "windows",

@@ -114,6 +114,40 @@ class WindowsChanged(Struct, frozen=True, array_like=True, tag="windows_changed"
     """Tells an invoker to read the windows again, and how far the shards obey them."""
 
 
+class PoolChanged(Struct, frozen=True, array_like=True, tag="pool_changed", gc=False):
+    """Tells a pool's owner to read its waiters again, and these runs."""
+
+    pool: str  # a key
+    run_ids: list[str]
+
+
+class PoolGranted(Struct, frozen=True, array_like=True, tag="pool_granted", gc=False):
+    """Says that a pool has granted a run's request. It counts only if the store has the grant too."""
+
+    key: str
+    run_id: str
+    pool: str
+    number: int
+    time: float
+    is_paced: bool
+
+
+class QueueQuestion(Struct, frozen=True, array_like=True, tag="queue_question"):
+    """Asks the executor how many starts wait in a work queue, for a pool that has a rate."""
+
+    pool: str
+    queue: str
+    workers_own_queue: bool
+    time: float
+
+
+class QueueAnswer(Struct, frozen=True, array_like=True, tag="queue_answer"):
+    pool: str
+    queue: str
+    asked_time: float
+    length: int
+
+
 class Retire(Struct, frozen=True, array_like=True, tag="retire"):
     """Says that the janitor has found this schedule finished and idle. The invoker decides."""
 
@@ -188,6 +222,10 @@ Item = (
     | ControlOrder
     | Published
     | Marker
+    | PoolChanged
+    | PoolGranted
+    | QueueQuestion
+    | QueueAnswer
     | WindowsChanged
 )
 

@@ -10,6 +10,7 @@ from .commands import (
     CancelRun,
     Change,
     Command,
+    ListPools,
     ListViolations,
     Query,
     ReadLog,
@@ -58,6 +59,8 @@ def read_command(item: object) -> Change | Query:
     elif isinstance(command, Command):
         check_namespace(command.namespace)
         check_name(command.schedule)
+    elif isinstance(command, ListPools):
+        _check_pool_listing(command)
     elif isinstance(command, SharedCommand):
         check_namespace(command.namespace)
         check_name(command.name, command.noun)
@@ -178,6 +181,15 @@ def _check_listing(listing: Selection) -> None:
         )
     if not all(name.isprintable() and value.isprintable() for name, value in listing.labels.items()):
         raise Refusal("labels: expected printable text")
+
+
+def _check_pool_listing(listing: ListPools) -> None:
+    if listing.namespace != ALL_NAMESPACES:
+        check_namespace(listing.namespace)
+    if listing.pool is not None:
+        check_name(listing.pool, "pool")
+    if listing.page is not None and not listing.page.isprintable():
+        raise Refusal(f"page: expected the next_page of an earlier reply, got {quoted(listing.page)}")
 
 
 def read_overlap(value: object) -> Overlap:

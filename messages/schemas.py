@@ -22,6 +22,7 @@ from .history import HistoryEntry
 from .limits import MAX_LIST_ITEMS
 from .logs import LogChunk, LogPage
 from .notices import DeadlineResolution, IncidentState, NoticeKind, RunResolution
+from .pools import PoolRecord
 from .replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from .starts import Control, Start
 from .states import Cause, State
@@ -177,6 +178,7 @@ _RESULTS = (
     Cluster,
     Page[Violation],
     Page[WindowStatus],
+    Page[PoolRecord],
     ComplianceReport,
     Explanation,
     Diagnosis,

@@ -6,6 +6,7 @@ from ..messages.commands import (
     Describe,
     Doctor,
     ListHistory,
+    ListPools,
     ListRuns,
     ListViolations,
     ListWindows,
@@ -22,6 +23,7 @@ from .diagnosis.live_state import DepthOf
 from .diagnosis.why.reading import why
 from .history import list_history
 from .logs import read_log
+from .pools import list_pools
 from .runs import list_runs
 from .schedules import describe, list_schedules
 from .shards import list_shards
@@ -48,6 +50,8 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
                 return list_violations(store, query)
             case ListWindows():
                 return list_windows(store, query, now)
+            case ListPools():
+                return list_pools(store, query)
             case SlaReport():
                 return sla_report(store, query)
             case ListHistory():

@@ -3,6 +3,7 @@
 from ..broker.transport import BrokerError
 from ..messages.diagnoses import Diagnosis, Explanation, Finding
 from ..messages.logs import LogPage, LogPart
+from ..messages.pools import PoolEntry, PoolRecord
 from ..messages.replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from ..messages.violations import ComplianceReport, Violation
 from .client.async_client import AsyncClient
@@ -31,6 +32,8 @@ __all__ = [
     "LogPart",
     "NotFound",
     "Page",
+    "PoolEntry",
+    "PoolRecord",
     "RunRecord",
     "ScheduleSummary",
     "TaskFailed",

@@ -15,11 +15,13 @@ from .queries.history import History
 from .queries.inspection import Inspection
 from .queries.listings import Listings
 from .queries.names import Names
+from .queries.pools import PoolQueries
 from .queries.troubles import Troubles
 from .shard.commit import commit
 from .shard.deadlines import Deadlines
 from .shard.ledger import Ledger
 from .shard.outbox import Outbox
+from .shard.pools import Pools
 from .shard.retention import Retention
 from .shard.schedules import Schedules
 from .shard.windows import StoredWindows
@@ -45,6 +47,7 @@ class Store:
         self.ledger = Ledger(database, self.shard_count)
         self.deadlines = Deadlines(database)
         self.windows = StoredWindows(database)
+        self.pools = Pools(database, self.ledger)
         self.outbox = Outbox(database)
         self.retention = Retention(database)
 
@@ -52,6 +55,7 @@ class Store:
         self.inspection = Inspection(database, self.shard_count)
         self.browsing = Browsing(database)
         self.names = Names(database)
+        self.pool_queries = PoolQueries(database)
         self.history = History(database)
         self.troubles = Troubles(database, self.inspection, self.ledger)
 

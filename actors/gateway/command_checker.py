@@ -7,9 +7,19 @@ import msgspec
 
 from ...broker import topology
 from ...definitions.definition_reader import DefinitionCache
+from ...definitions.pool_reader import read_pool
 from ...definitions.window_reader import read_window
 from ...messages.codec import decode_request
-from ...messages.commands import Change, Command, PutSchedule, PutWindow, Query, Selection, SharedCommand
+from ...messages.commands import (
+    Change,
+    Command,
+    PutPool,
+    PutSchedule,
+    PutWindow,
+    Query,
+    Selection,
+    SharedCommand,
+)
 from ...messages.definition import Definition
 from ...messages.errors import Refusal, located
 from ...messages.features import Feature, newest_feature
@@ -27,6 +37,7 @@ _SLICE_SECONDS = 0.02
 # The shared commands that carry a definition, each with the function that reads it.
 _SHARED_READERS: dict[type[SharedCommand], Callable[[object], object]] = {
     PutWindow: read_window,
+    PutPool: read_pool,
 }
 
 

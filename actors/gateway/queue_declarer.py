@@ -10,7 +10,7 @@ from concurrent.futures import Future
 import structlog
 
 from ...broker import topology
-from ...broker.transport import BrokerError
+from ...broker.transport import BrokerError, QueueDepth
 from ...messages.definition import Definition
 from ...messages.errors import Refusal
 from ...messages.replies import failure
@@ -113,6 +113,9 @@ class PromptWorkQueues:
 
     def is_empty(self, queue: str) -> bool:
         return self._work_queues.is_empty(queue)
+
+    def depth(self, name: str) -> QueueDepth | None:
+        return self._work_queues.depth(name)
 
 
 class _Awaited:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ...messages.events import RunEvent
-from ...messages.internal import Published, Requested
+from ...messages.internal import PoolGranted, Published, Requested
 from ...rules.runs.effects import Input, Wake
 from ...rules.runs.model import Run, Schedule, Tail, is_head_used_up, waiting_automatic
 
@@ -45,9 +45,11 @@ def is_command(item: Input) -> bool:
 
 
 def _is_about_a_run(item: Input) -> bool:
-    return isinstance(item, Requested | Published) or (type(item) is Wake and item.run_id is not None)
+    return isinstance(item, Requested | Published | PoolGranted) or (
+        type(item) is Wake and item.run_id is not None
+    )
 
 
 def _belongs_to(tail: Tail, run: Run) -> bool:
     is_alike = run.state == "deferred" and not run.manual and run.policy == tail.policy
-    return is_alike and run.nominal_time >= tail.since
+    return is_alike and run.nominal_time >= tail.since and not run.waits_for_pool

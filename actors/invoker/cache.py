@@ -51,15 +51,19 @@ class ShardCache:
         self, inputs: Mapping[str, Sequence[Input]], now: float
     ) -> tuple[dict[str, Schedule], Prefetched]:
         """Returns all that these schedules' transitions will read. They leave the cache until `keep`."""
-        store, schedules = self._store, {}
+        store, schedules, pool_waiters = self._store, {}, {}
         for key, items in inputs.items():
             self._extra_rows.pop(key, None)
             schedule = self.schedules.pop(key, None)
             if schedule is None or (schedule.tail and needs_tail(schedule, items)):
                 schedule = store.schedules.load([key]).get(key) or absent_schedule(key)
             schedules[key] = schedule
+            if schedule.record.pool_waiters is not None and lookups.needs_pool_waiters(schedule, items):
+                pool_waiters[key] = store.pools.waiters_of_schedule(key)
 
         named = lookups.named_by(inputs, schedules)
+        for key, run_ids in pool_waiters.items():
+            named.runs.extend((key, each) for each in run_ids if each not in schedules[key].active_runs)
         runs = self._read_runs({run_id for _, run_id in named.runs})
         other_runs_of: dict[str, dict[str, Run]] = {}
         for key, run_id in named.runs:
@@ -79,7 +83,12 @@ class ShardCache:
                     blocked.setdefault(run.run_id, []).extend(dropped)
         replies = store.schedules.replies(named.requests, now)
         return schedules, Prefetched(
-            runs, blocked, self._past_definitions(revisions), replies, self._read_runs
+            runs,
+            blocked,
+            self._past_definitions(revisions),
+            replies,
+            self._read_runs,
+            pool_waiters=pool_waiters,
         )
 
     def keep(self, transition: Transition, soon: float) -> None:

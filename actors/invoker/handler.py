@@ -23,6 +23,8 @@ from ..runtime.sharded_writer import ShardedWriter, ShardTurn, WorkBatch
 from .backlog_sync import DEFAULT_SYNC_SECONDS, BacklogSync
 from .bulk_work import BulkWork, HeldMessages
 from .bursts import PendingWork, fallen_due
+from .pool_hints import hints_by_shard
+from .pool_owner import PoolOwner
 from .shard import InvokerShard
 from .window_watch import WindowsCopy
 
@@ -112,6 +114,7 @@ class Invoker(ShardedWriter[InvokerShard]):
             self._on_fault,
             now,
             windows=self._windows,
+            pools=PoolOwner(self._store, fence.shard, self._metrics.pools, now),
             has_clock_jumped_back=now < self._latest_time,
             keeps_transitions=self._observer is not None,
         )
@@ -125,6 +128,7 @@ class Invoker(ShardedWriter[InvokerShard]):
             if write.size and not self._commit([write]):
                 shard.backlog.committed()
         self._metrics.hide_backlog(lost.shard)
+        shard.pools.close()
         self._pending_work.forget(lost.shard, keep_deliveries=False)
         self._bulk.forget(lost.shard, keep_requests=False)
         super()._close(lost, now)
@@ -133,6 +137,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         # Any executor serves any shard, so all their orders travel together.
         orders = [order for shard, _ in turns for order in shard.pending_effects.orders]
         messages = list(envelopes.batches(topology.EXECUTOR_QUEUE, 0, orders))
+        messages += self._tell_of_pools([shard for shard, _ in turns], now)
         answers: dict[str, list[Item]] = {}
         for shard, _ in turns:
             messages += _onward(shard)
@@ -145,6 +150,21 @@ class Invoker(ShardedWriter[InvokerShard]):
                     self._observer(transition)
         for queue, items in answers.items():
             messages += envelopes.batches(queue, 0, items, mandatory=False)
+        return messages
+
+    def _tell_of_pools(self, shards: Sequence[InvokerShard], now: float) -> list[Outgoing]:
+        """Returns the hints for other nodes. Those for this node's shards need not pass the broker."""
+        changes = [change for shard in shards for change in shard.pending_effects.pool_changes]
+        effects = [its for shard in shards for its in shard.pools.committed()]
+        questions = [question for its in effects for question in its.questions]
+        messages = list(envelopes.batches(topology.EXECUTOR_QUEUE, 0, questions, mandatory=False))
+        for number, hints in hints_by_shard(changes, effects, self._store.shard_count).items():
+            if number in self._shards:
+                self._pending_work.add([WorkBatch(number, hints)], (), now)
+            else:
+                messages += envelopes.batches(
+                    topology.shard_queue("invoker", number), number, hints, mandatory=False
+                )
         return messages
 
     def _set_aside(self, key: str, inputs: Sequence[Input], turn: ShardTurn, error: Exception) -> None:

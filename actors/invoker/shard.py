@@ -4,9 +4,22 @@ import math
 from collections.abc import Callable, Sequence
 
 from ...messages.commands import SharedCommand
-from ...messages.internal import BackfillTimes, Changed, Due, Item, Marker, Published, Requested, Retire
+from ...messages.internal import (
+    BackfillTimes,
+    Changed,
+    Due,
+    Item,
+    Marker,
+    PoolChanged,
+    PoolGranted,
+    Published,
+    QueueAnswer,
+    Requested,
+    Retire,
+)
 from ...messages.names import format_run_id, split_key
 from ...messages.states import OpenState, State
+from ...rules.pools.model import PoolChange
 from ...rules.runs.buffer import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.dispatch import ANSWER_SECONDS, payload_bytes
 from ...rules.runs.effects import Input, Measure, Reply, Resend, Rewind, Transition, TransitionContext, Wake
@@ -25,6 +38,7 @@ from .backlog_sync import BacklogSync
 from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES, BulkWork, HeldMessages, expected_rows
 from .bursts import postpone_resends
 from .cache import ShardCache
+from .pool_owner import PoolOwner
 from .window_commands import WindowCommands
 from .window_watch import WindowsCopy, WindowWatch
 
@@ -49,6 +63,7 @@ class InvokerShard:
         now: float,
         *,
         windows: WindowsCopy,
+        pools: PoolOwner,
         has_clock_jumped_back: bool = False,
         keeps_transitions: bool = False,
     ) -> None:
@@ -64,6 +79,9 @@ class InvokerShard:
         self.held = held
         self.window_watch = WindowWatch(store, fence.shard, windows)
         self.window_commands = WindowCommands(store)
+        self.pools = pools
+        # They wait here until the shard has settled, since a pause may be on its way.
+        self._grants: list[PoolGranted] = []
         self._has_put_off_late_times = False
         self._resent_states = resent_states
         self._rewound_states = _TIMED_STATES if has_clock_jumped_back else ()
@@ -88,7 +106,7 @@ class InvokerShard:
         if self.window_watch.copy.windows is not None:
             watch_time = math.inf if self.barrier.watermark is None else self.window_watch.wake_time()
             timers = min(timers, watch_time, self.window_commands.wake_time())
-        return min(timers, self.backlog.sync_time, self.outbox_relay.wake_time())
+        return min(timers, self.backlog.sync_time, self.outbox_relay.wake_time(), self.pools.wake_time())
 
     def begin_turn(self, now: float) -> None:
         self.pending_effects = PendingEffects(generator_horizon=now + timing.REPORT_CHANGES_SECONDS)
@@ -101,6 +119,7 @@ class InvokerShard:
         inputs: dict[str, list[Input]] = {}
         due_soon: list[str] = []
         markers: list[Marker] = []
+        pool_news: list[PoolChanged | QueueAnswer] = []
         self.begin_turn(now)
         for item in turn.items:
             if type(item) is Due:
@@ -124,6 +143,10 @@ class InvokerShard:
                 inputs.setdefault(item.key, []).append(item)
             elif isinstance(item, Marker):
                 (self._new_monitor_markers if item.for_monitor else markers).append(item)
+            elif isinstance(item, PoolGranted):
+                self._grants.append(item)
+            elif isinstance(item, PoolChanged | QueueAnswer):
+                pool_news.append(item)
         barrier.take_in(markers, now)
         if barrier.watermark is not None:
             if not was_settled:
@@ -137,9 +160,17 @@ class InvokerShard:
                 self.pending_effects.for_generator.append(Changed())
             for timer in self._due_timers(barrier.watermark) + self._timers_needing_no_proof(now):
                 inputs.setdefault(timer.key, []).append(timer)
+            if self._grants:
+                for granted in self._store.pools.standing(self._grants):
+                    inputs.setdefault(granted.key, []).append(granted)
+                self._grants = []
             for wake in self.window_watch.take_wakes(now):
                 inputs.setdefault(wake.key, []).append(wake)
             self.window_watch.note_version(turn.write, now)
+        if pool_news or self.shared_requests or self.pools.wake_time() <= now:
+            self.pending_effects.replies += self.pools.decide(
+                self.shared_requests, pool_news, turn.write, now
+            )
         self.pending_effects.replies += self.window_commands.decide(self.shared_requests, turn.write, now)
 
         if due_soon:
@@ -267,6 +298,7 @@ class PendingEffects:
         self.wake_time = math.inf
         self.has_notices = False
         self.has_dirty_marks = False
+        self.pool_changes: list[PoolChange] = []
 
     def add(self, transition: Transition) -> None:
         record = transition.schedule.record
@@ -289,3 +321,5 @@ class PendingEffects:
             self.has_notices = True
         if transition.dirty_times:
             self.has_dirty_marks = True
+        if transition.pool_changes:
+            self.pool_changes += transition.pool_changes

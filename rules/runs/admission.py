@@ -2,12 +2,14 @@
 
 import math
 
+from ...messages.internal import PoolGranted
 from . import outcomes
 from .catch_up import automatic_policy
 from .dispatch import attempt
 from .draft import Draft
 from .model import Run, is_head_used_up
 from .overlap import may_be_lost, pass_slot, queue_position, undecided_until
+from .pool_gate import take_grant, wait_for_pool
 from .revisions import skip_while_inactive, use_actions
 from .step_rows import begin_steps
 from .watched_jobs import expect_ready_starts
@@ -22,12 +24,24 @@ def admit(draft: Draft, starts: list[Run]) -> None:
     if draft.context.windows is not None and not (starts := pass_windows(draft, starts)):
         return
     for run in pass_slot(draft, starts):
-        if run.graph is not None and run.graph.step:
-            _start_step(draft, run)
-        elif run.state == "retrying":
-            attempt(draft, run, 1)
-        else:
-            _begin_run(draft, run)
+        # One that has been admitted before goes by the definition that it froze.
+        may_have_pool = draft.definition.pool is not None or run.definition_revision is not None
+        if not (may_have_pool and wait_for_pool(draft, run, _expiry(draft, run))):
+            _send(draft, run)
+
+
+def on_granted(draft: Draft, granted: PoolGranted) -> None:
+    if run := take_grant(draft, granted):
+        _send(draft, run)
+
+
+def _send(draft: Draft, run: Run) -> None:
+    if run.graph is not None and run.graph.step:
+        _start_step(draft, run)
+    elif run.state == "retrying":
+        attempt(draft, run, 1)
+    else:
+        _begin_run(draft, run)
 
 
 def admit_buffered(draft: Draft) -> None:

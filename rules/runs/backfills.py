@@ -12,6 +12,7 @@ from ..times import Timetable, timetable
 from .buffer import add_start
 from .draft import Draft
 from .model import MAX_WAITING_STARTS, BackfillRecord, Requesters
+from .pool_requests import pool_waiters
 from .stopping import request_stop
 
 MAX_BACKFILLS = 100
@@ -56,7 +57,8 @@ def begin_backfill(draft: Draft, command: Backfill) -> dict[str, object]:
 def cancel_backfill(draft: Draft, backfill_id: str) -> bool:
     """Drops what a backfill has not yet sent, and says whether there was any such thing."""
     suffix = backfill_id.removeprefix(format_backfill_id(draft.key, ""))
-    waiting = [run for run in draft.waiting() if run.suffix == suffix and run.from_backfill]
+    unsent = draft.waiting() + [run for run in pool_waiters(draft) if run.attempt < 1 and not run.step]
+    waiting = [run for run in unsent if run.suffix == suffix and run.from_backfill]
     for run in waiting:
         request_stop(draft, run, "cancel")
     backfill = draft.backfill(suffix)
@@ -92,8 +94,9 @@ def ask_for_more(draft: Draft) -> float | None:
         if backfill.asked_time + _ASK_AGAIN_SECONDS <= draft.now:
             backfill.asked = 0
     unsent = [run for run in draft.active_runs.values() if run.attempt < 1 or run.state == "dispatching"]
+    not_at_hand = draft.tail_size + draft.record.runs_waiting_for_pools
     unsent_by_suffix = Counter(run.suffix for run in unsent)
-    free = _SHARED_ROOM - len(unsent) - draft.tail_size - sum(backfill.asked for backfill in backfills)
+    free = _SHARED_ROOM - len(unsent) - not_at_hand - sum(backfill.asked for backfill in backfills)
 
     for backfill in sorted(
         backfills, key=lambda backfill: (unsent_by_suffix[backfill.suffix], backfill.position)

@@ -101,15 +101,17 @@ def wants_due_times(record: ScheduleRecord, active_runs: Mapping[str, Run], tail
     """Says whether a batch is worth making. Times that are held back wait until half the buffer is free."""
     return (
         not record.catch_up_overflows
-        or tail_size + sum(run.attempt < 1 for run in active_runs.values()) <= MAX_WAITING_STARTS // 2
+        or tail_size + record.runs_waiting_for_pools + sum(run.attempt < 1 for run in active_runs.values())
+        <= MAX_WAITING_STARTS // 2
     )
 
 
 def room_in_buffer(draft: Draft) -> int:
     """Returns how many more starts may wait."""
-    if not (draft.active_runs or draft.tail):
+    if not (draft.active_runs or draft.tail or draft.record.pool_waiters):
         return MAX_WAITING_STARTS
-    return max(0, MAX_WAITING_STARTS - draft.tail_size - sum(run.count for run in draft.waiting()))
+    not_at_hand = draft.tail_size + draft.record.runs_waiting_for_pools
+    return max(0, MAX_WAITING_STARTS - not_at_hand - sum(run.count for run in draft.waiting()))
 
 
 def add_start(draft: Draft, due: DueTime, suffix: str = "", policy: Overlap | None = None) -> Run:

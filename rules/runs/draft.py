@@ -79,6 +79,8 @@ class Draft:
 
     def waiting(self) -> list[Run]:
         """Returns the buffer: the active runs that have not been admitted, without those of the tail."""
+        if self.record.pool_waiters is not None:
+            return [run for run in self.active_runs.values() if run.attempt < 1 and not run.waits_for_pool]
         return [run for run in self.active_runs.values() if run.attempt < 1]
 
     def find(self, run_id: str) -> Run | None:

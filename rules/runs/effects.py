@@ -11,6 +11,7 @@ from ...messages.internal import (
     BackfillWanted,
     ControlOrder,
     Due,
+    PoolGranted,
     Published,
     Requested,
     Retire,
@@ -19,6 +20,7 @@ from ...messages.internal import (
 from ...messages.notices import Notice
 from ...messages.states import State
 from ..history import HistoryRecord
+from ..pools.model import PoolChange
 from ..windows import Windows
 from .model import Revision, Run, Schedule, ScheduleRecord
 
@@ -68,7 +70,7 @@ class Rewind(Struct, frozen=True):
     run_id: str
 
 
-Input = Requested | Due | BackfillTimes | Published | Retire | Wake | Resend | Rewind
+Input = Requested | Due | BackfillTimes | Published | Retire | Wake | Resend | Rewind | PoolGranted
 
 
 class TransitionContext(Struct, frozen=True):
@@ -91,6 +93,7 @@ class Prefetched(Struct, frozen=True):
     replies: dict[tuple[str, str], Reply] = {}  # by schedule and request id
     # Finds other rows as they were before the transition. Which steps an event reaches is not known ahead.
     read_runs: Callable[[Collection[str]], Mapping[str, Run]] | None = None
+    pool_waiters: dict[str, list[str]] = {}  # the ids of all of them, by schedule
 
 
 class Transition(Struct, gc=False):
@@ -114,3 +117,4 @@ class Transition(Struct, gc=False):
     measures: list[Measure] = []
     # Each change of a run's state, from and to. A new run comes from None.
     moves: list[tuple[State | None, State]] = []
+    pool_changes: list[PoolChange] | None = None

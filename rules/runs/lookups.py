@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...messages.commands import CancelRun, Change
+from ...messages.commands import CancelRun, Change, DeleteSchedule, Pause, PutSchedule, Resume
 from ...messages.definition import Definition
 from ...messages.events import Completed, Event, RunEvent, Started
-from ...messages.internal import Due, Expired, Published, Requested
-from ...messages.names import format_run_id, parent_id_of
+from ...messages.internal import Due, Expired, PoolGranted, Published, Requested
+from ...messages.names import format_run_id, parent_id_of, parse_run_id
 from .effects import Input, Resend, Rewind, Wake
 from .model import Run, Schedule
 from .watched_jobs import candidate_times
@@ -48,7 +48,17 @@ def named_by(inputs: Mapping[str, Sequence[Input]], schedules: Mapping[str, Sche
     return Named(runs, requests)
 
 
-_NAMING_A_RUN = (Published, Resend, Rewind, Wake)
+_NAMING_A_RUN = (Published, Resend, Rewind, Wake, PoolGranted)
+
+
+def needs_pool_waiters(schedule: Schedule, inputs: Iterable[Input]) -> bool:
+    """Says whether a transition may affect all the tries of a schedule that wait for pools."""
+    requests = (item.request for item in inputs if type(item) is Requested)
+    return schedule.record.has_unreviewed_pool_waiters or any(
+        isinstance(request, PutSchedule | Pause | Resume | DeleteSchedule)
+        or (isinstance(request, CancelRun) and parse_run_id(request.run_id) is None)
+        for request in requests
+    )
 
 
 def _watched_runs(key: str, definition: Definition, event: Event | Expired) -> list[str]:

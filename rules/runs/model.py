@@ -79,6 +79,30 @@ class _GraphWithSteps(GraphState, frozen=True, array_like=True):
     step_runs: dict[str, "Run"] = {}
 
 
+class PoolRequest(Struct, frozen=True, array_like=True, gc=False):
+    """A try's request for a slot of a pool. A run keeps its latest, also once that has ended."""
+
+    pool: str
+    number: int  # counts the run's requests, so that a grant serves one only
+    try_number: int
+    since: float
+    priority: int
+    workers_own_queue: bool
+    # Set on a run's first try, which passes the gate again if the schedule changes while it waits.
+    revision: int | None
+    state: Literal["waiting", "holding", "ended"] = "waiting"
+    granted_time: float | None = None
+    is_paced: bool = False  # the pool has yet to hear that a worker has the start
+
+
+class PoolWaiters(Struct, frozen=True, array_like=True):
+    """Counts the tries of a schedule that wait for pools."""
+
+    total: int
+    first_tries: int  # of runs, which take up room in the buffer
+    revision: int  # the latest that has been applied to all of them
+
+
 class Try(Struct, gc=False):
     """One try of a run, from its start's way to the broker until its completion. A retry is a new one."""
 
@@ -159,6 +183,7 @@ class Run(Struct, gc=False):
 
     by: Requesters | None = None
     graph: GraphState | None = None
+    pool_request: PoolRequest | None = None
 
     earlier_tries: tuple[ClosedTry, ...] = ()
     current_try: Try = field(default_factory=Try)
@@ -204,12 +229,16 @@ class Run(Struct, gc=False):
         return self.state in OPEN_STATES
 
     @property
+    def waits_for_pool(self) -> bool:
+        return self.pool_request is not None and self.pool_request.state == "waiting" and self.is_open
+
+    @property
     def is_active(self) -> bool:
         """Says whether overlap depends on this run. A schedule loads these; the others stay stored."""
         if self.policy == "allow_all":
             if self.graph is not None and self.graph.step:
                 return False
-            return self.state in WAITING_STATES or self.state == "dispatching"
+            return self.state == "dispatching" or (self.state in WAITING_STATES and not self.waits_for_pool)
         return self.state in OPEN_STATES
 
 
@@ -300,6 +329,15 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     incident: OpenIncident | None = None  # set from a failed or missed run until the recovery
     notice_sequence: int = 0  # that of the latest notice about an incident
     completes_silently: bool = False  # its last worker reported nothing before the completion
+    pool_waiters: PoolWaiters | None = None
+
+    @property
+    def has_unreviewed_pool_waiters(self) -> bool:
+        return self.pool_waiters is not None and self.pool_waiters.revision != self.revision
+
+    @property
+    def runs_waiting_for_pools(self) -> int:
+        return self.pool_waiters.first_tries if self.pool_waiters else 0
 
     @property
     def paused(self) -> bool:
@@ -358,4 +396,4 @@ def is_head_used_up(active_runs: Mapping[str, Run], tail: Tail | None) -> bool:
 
 
 def waiting_automatic(active_runs: Mapping[str, Run]) -> list[Run]:
-    return [run for run in active_runs.values() if run.attempt < 1 and not run.manual]
+    return [run for run in active_runs.values() if run.attempt < 1 and not (run.manual or run.waits_for_pool)]

@@ -12,6 +12,7 @@ from .draft import Draft
 from .model import ClosedTry, Run, Try, with_steps
 from .notices import announce_failure, announce_miss, note_success
 from .pickup import began, was_taken
+from .pool_requests import is_held_up_by_pool
 
 _INACTIVE_REASONS: dict[str, SkipReason] = {
     "paused": "paused",
@@ -42,7 +43,7 @@ def close(
             draft.measure("steps", 1, state, reason or "")
             return _mark_closed(draft, run, state, close_time, reason, cause)
         _abandon_steps(draft, run, state, reason)
-    if run.attempt >= 1:
+    if run.attempt >= 1 or run.waits_for_pool:
         if run.policy == "allow_all":
             record.unslotted -= 1
         else:
@@ -143,6 +144,8 @@ def miss_unclaimed(draft: Draft, run: Run) -> None:
 def miss_overrun(draft: Draft, run: Run) -> None:
     if holder := draft.holder:
         miss(draft, _behind(draft, run, holder), "buffer_overrun", _fault_of(draft, holder, run))
+    elif draft.record.pool_waiters is not None:
+        miss(draft, run, "buffer_overrun", "pool")
     else:
         capped = draft.definition.max_running is not None and draft.record.unslotted > 0
         miss(draft, run, "buffer_overrun", "previous_run" if capped else "scheduler_delay")
@@ -157,6 +160,8 @@ def miss_expired(draft: Draft, run: Run, deadline: float) -> None:
     elif holder and run.policy != "allow_all":
         run = _behind(draft, run, holder)
         cause = _fault_of(draft, holder, run)
+    elif run.was_deferred and record.pool_waiters is not None:
+        cause = "pool"
     elif not run.was_deferred:
         cause = "scheduler_delay"
     elif record.freed_time >= deadline or (run.policy == "allow_all" and at_running_cap(draft)):
@@ -216,6 +221,10 @@ def _fault_of(draft: Draft, holder: Run, run: Run) -> Cause:
             return fault_of_unsent(holder)
         if holder.buffered_time == run.buffered_time and not (holder.manual or run.manual):
             return "scheduler_delay"  # they met only because one catch-up brought both
+    if holder.waits_for_pool and holder.buffered_time == run.buffered_time == draft.now and not run.manual:
+        return "scheduler_delay"  # as above, and the pool has not yet had its say
+    if is_held_up_by_pool(draft, holder, run):
+        return "pool"
     current, dispatched = holder.current_try, holder.first_dispatch_time or holder.dispatch_time or 0.0
     was_due_in_outage = run.actual_time < draft.context.listening_since
     if (

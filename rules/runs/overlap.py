@@ -72,7 +72,7 @@ def _serve_in_order(draft: Draft, ready: list[Run]) -> Iterator[Run]:
             if outcomes.at_running_cap(draft):
                 _defer(draft, run, None)
             else:
-                dispatching += 1
+                dispatching += draft.definition.pool is None
                 yield _take_slot(draft, run)
         elif holder is None:
             yield _take_slot(draft, run)
@@ -170,6 +170,10 @@ def _slot_was_free_in_time(draft: Draft, run: Run, holder: Run) -> bool:
     """
     held = holder.current_try
     began = held.grant_time or held.start_time or held.sent_time or math.inf
+    if holder.pool_request is not None or draft.record.pool_waiters is not None:
+        began = min(
+            began, holder.pool_request.since if holder.pool_request else holder.dispatch_time or began
+        )
     return (
         draft.record.freed_time <= _due_since(run) < began
         and holder.buffered_time != run.buffered_time

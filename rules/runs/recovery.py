@@ -11,6 +11,7 @@ from .buffer import add_range
 from .draft import Draft
 from .effects import Prefetched, Transition, TransitionContext
 from .model import Run, Schedule
+from .pool_requests import settle_request
 from .revisions import add_revision, unpaused_status
 from .timers import on_rewind
 from .transition import finish
@@ -112,6 +113,8 @@ def _forget_the_future(draft: Draft, rows: Sequence[Run], target: int) -> None:
             record.actions_used = max(0, record.actions_used - 1)
     if record.status == "exhausted":
         record.status = unpaused_status(draft.definition, record.actions_used)
+    for run in draft.out.runs.values():
+        settle_request(draft, run)  # while it is still among them
     draft.out.runs = {i: run for i, run in draft.out.runs.items() if run.manual or run.nominal_time <= target}
     record.catch_up_until = record.catch_up_until and min(record.catch_up_until, target)
     record.freed_time = min(record.freed_time, draft.now)

@@ -56,7 +56,7 @@ def _step_record(key: str, times: StepTimes, step: Run | None) -> StepRecord:
         return record
     current = step.current_try
     error = current.error or (current.publish_error if current.sent_time is None else None)
-    was_released = step.attempt >= 0 or step.waited_for is not None
+    was_released = step.attempt >= 0 or step.waited_for is not None or step.pool_request is not None
     return replace(
         record,
         run_id=step.run_id,

@@ -48,7 +48,9 @@ def advance_steps(draft: Draft) -> None:
 
 def is_ready(step: Run) -> bool:
     """Says whether a step's predecessors have all closed, and it has not been to the gate yet."""
-    return step.state == "deferred" and step.waited_for is None and not step.open_predecessors
+    return (
+        step.state == "deferred" and not (step.waited_for or step.pool_request) and not step.open_predecessors
+    )
 
 
 def _release(draft: Draft, run: Run, step: Run) -> int | None:

@@ -31,6 +31,8 @@ def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
     timers: list[tuple[float, Timer]] = []
     if current.resend_time is not None:
         timers.append((current.resend_time, "resend"))
+    if run.waits_for_pool and not run.step and current.expires_at is not None:
+        timers.append((current.expires_at, "expired"))
     if run.graph is not None:
         if run.graph.step_count:
             return []
@@ -61,7 +63,11 @@ def timers_of(draft: Draft, run: Run) -> list[tuple[float, Timer]]:
 def wake_time_of(draft: Draft, run: Run) -> float | None:
     if run.state == "dispatching" and run.stop is None:
         return run.current_try.resend_time  # its only timer
-    if run.is_open and (run.attempt >= 1 or run.graph is not None) and (timers := timers_of(draft, run)):
+    if (
+        run.is_open
+        and (run.attempt >= 1 or run.graph or run.pool_request)
+        and (timers := timers_of(draft, run))
+    ):
         return min(timers)[0]
     return None
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from ...messages.events import RunEvent
-from ...messages.internal import BackfillTimes, Due, Published, Requested, Retire
-from .admission import admit_buffered, is_buffer_unchanged, next_wake_time
+from ...messages.internal import BackfillTimes, Due, PoolGranted, Published, Requested, Retire
+from .admission import admit_buffered, is_buffer_unchanged, next_wake_time, on_granted
 from .backfills import ask_for_more, on_backfill_times
 from .buffer import are_ranges_dropped, on_due, split_ranges
 from .commands import on_command
@@ -14,6 +14,8 @@ from .effects import Input, Prefetched, Resend, Rewind, Transition, TransitionCo
 from .events import on_event
 from .model import Run, Schedule, is_head_used_up
 from .notices import announce_recovery
+from .pool_gate import review_waiters
+from .pool_requests import settle_request
 from .retention import idle_since, retire
 from .steps import advance_steps
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
@@ -27,6 +29,8 @@ def transition(
     draft = Draft(schedule, prefetched, context)
     for item in inputs:
         _apply(draft, item)
+    if draft.record.pool_waiters is not None:
+        review_waiters(draft)
     if not draft.changed_steps:
         _advance(draft)
     # The end of a last step frees the slot, and a run that takes it has steps to start.
@@ -56,6 +60,8 @@ def _apply(draft: Draft, item: Input) -> None:
             draft.by = None
         if item.ticket is not None or not reply["ok"]:
             draft.out.replies.append((item, reply))
+    elif type(item) is PoolGranted:
+        on_granted(draft, item)
     elif isinstance(item, BackfillTimes):
         on_backfill_times(draft, item)
     elif isinstance(item, Retire):
@@ -91,7 +97,11 @@ def finish(draft: Draft) -> Transition:
     if record.incident is not None:
         announce_recovery(draft, record.incident)
     for run in out.runs.values():
+        if run.pool_request is not None:
+            settle_request(draft, run)
         run.wake_time = wake_time_of(draft, run)
+    if record.pool_waiters is not None and record.has_unreviewed_pool_waiters:
+        record.wake_time = draft.context.watermark or draft.now  # at once, with all of them
     for run in draft.to_send.values():
         if run.state in ("dispatching", "queued"):
             out.orders.append(start_order(draft, run))

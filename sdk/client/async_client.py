@@ -10,6 +10,7 @@ from ...messages.definition import Overlap
 from ...messages.diagnoses import Diagnosis, Explanation
 from ...messages.logs import LogPage
 from ...messages.names import DEFAULT_NAMESPACE
+from ...messages.pools import PoolRecord
 from ...messages.replies import (
     BackfillResult,
     Cluster,
@@ -192,6 +193,26 @@ class AsyncClient:
         await self._sender.change(
             "cancel_run", {"request_id": request_id}, run_id=run_id, terminate=terminate
         )
+
+    async def put_pool(
+        self, pool: str, definition: Mapping[str, Any], **options: Unpack[ChangeOptions]
+    ) -> None:
+        """Creates a pool, or changes its limits. Tries that are under way go on."""
+        await self._sender.change("put_pool", options, pool=pool, definition=definition)
+
+    async def delete_pool(self, pool: str, **options: Unpack[ChangeOptions]) -> None:
+        """Removes a pool's limits, so that the starts that name it go without waiting."""
+        await self._sender.change("delete_pool", options, pool=pool)
+
+    async def list_pools(self, *, namespace: str | None = None, pool: str | None = None) -> list[PoolRecord]:
+        """Returns the pools by name, each with its first holders and waiters."""
+        pools, page = list[PoolRecord](), None
+        while True:
+            command = {"type": "list_pools", "namespace": namespace, "pool": pool, "page": page}
+            found = read_result(await self._sender.send(command), Page[PoolRecord])
+            pools += found.items
+            if (page := found.next_page) is None:
+                return pools
 
     async def put_window(
         self, window: str, definition: Mapping[str, Any], **options: Unpack[ChangeOptions]

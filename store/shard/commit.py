@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from ..database import Database
-from .rows import Changes, TableRow
+from .rows import Changes
 from .writes import Fence, ShardWrite
 
 
@@ -52,13 +53,15 @@ def _remove(database: Database, changes: Changes) -> None:
         ("remove_troubles", changes.removed_troubles),
         ("remove_history", changes.removed_history),
         ("remove_window_revisions", changes.removed_windows),
+        ("remove_pool_grants", changes.removed_pool_grants),
+        ("remove_pool_waiters", changes.removed_pool_waiters),
     ):
         if keys:
             database.remove_rows(name, keys)
 
 
 def _write(database: Database, changes: Changes) -> None:
-    def write(name: str, rows: Sequence[TableRow], *, by_key: bool = False) -> None:
+    def write(name: str, rows: Sequence[Struct], *, by_key: bool = False) -> None:
         if rows:
             # In the order of the primary key, each row lands on the page of the one before.
             values = sorted(map(astuple, rows)) if by_key else list(map(astuple, rows))
@@ -82,3 +85,6 @@ def _write(database: Database, changes: Changes) -> None:
     write("put_metadata", changes.metadata)
     write("add_window_revisions", changes.windows)
     write("put_window_versions", changes.window_versions)
+    write("put_pools", changes.pools)
+    write("add_pool_grants", changes.pool_grants)
+    write("add_pool_waiters", changes.pool_waiters, by_key=True)

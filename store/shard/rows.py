@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ...messages.names import RunKey
+from ...rules.pools.model import Grant, Waiter
 
 
 class TableRow(Struct, gc=False):
@@ -170,6 +171,12 @@ class WindowVersionRow(TableRow):
     version: int
 
 
+class PoolRow(TableRow):
+    key: str
+    shard: int
+    record: bytes
+
+
 class ViolationKey(NamedTuple):
     nominal_time: int
     key: str
@@ -247,3 +254,8 @@ class Changes(Struct):
     removed_windows: list[tuple[int]] = []  # version
     windows: list[WindowRow] = []
     window_versions: list[WindowVersionRow] = []
+    removed_pool_grants: list[tuple[str, str, int]] = []  # pool, run, number
+    removed_pool_waiters: list[tuple[str]] = []  # run
+    pools: list[PoolRow] = []
+    pool_grants: list[Grant] = []
+    pool_waiters: list[Waiter] = []

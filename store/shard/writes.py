@@ -9,6 +9,7 @@ from ...messages.names import RunKey
 from ...messages.notices import Notice
 from ...rules.cluster.backlog import ShardMetadata
 from ...rules.history import HistoryRecord
+from ...rules.pools.model import Grant, PoolChange, StoredPool
 from ...rules.runs.effects import Reply, Transition
 from ...rules.runs.model import Run, ScheduleRecord
 from ...rules.sla.model import Judgement, merged
@@ -73,6 +74,8 @@ class ShardWrite:
             changes.dirty_marks.append(rows.DirtyMarkRow(shard, key, nominal_time))
         if transition.notices:
             self.add_notices("invoker", transition.notices)
+        if transition.pool_changes:
+            self._change_pool_waiters(transition.pool_changes)
 
     def add_history(self, key: str, change: HistoryRecord, kind: str = "schedule") -> None:
         self.changes.history.append(
@@ -124,6 +127,13 @@ class ShardWrite:
         """Adds notices under another sender, with the times that they have."""
         self.changes.notices += [self._notice_row(sender, time, notice) for time, notice in notices]
 
+    def put_pool(self, key: str, pool: StoredPool) -> None:
+        self.changes.pools.append(rows.PoolRow(key, self._shard, pack(pool)))
+
+    def change_grants(self, added: Iterable[Grant], removed: Iterable[Grant]) -> None:
+        self.changes.pool_grants += added
+        self.changes.removed_pool_grants += [(each.pool, each.run_id, each.number) for each in removed]
+
     def put_metadata(self, metadata: ShardMetadata) -> None:
         self.changes.metadata.append(rows.MetadataRow(self._shard, pack(metadata)))
 
@@ -161,6 +171,11 @@ class ShardWrite:
     def forget_after(self, key: str, nominal_time: int) -> None:
         """Removes a schedule's automatic runs, violations and totals past a time."""
         self.changes.resets.append(rows.Reset(self._shard, key, nominal_time))
+
+    def _change_pool_waiters(self, changes: list[PoolChange]) -> None:
+        self.changes.removed_pool_waiters += [(each.run_id,) for each in changes if each.was_waiting]
+        latest = {each.run_id: each.waiter for each in changes}
+        self.changes.pool_waiters += filter(None, latest.values())
 
     def _notice_row(self, sender: Sender, time: float, notice: Notice) -> rows.NoticeRow:
         return rows.NoticeRow(self._shard, sender, time, notice.notice_id, notice.routing_key, notice.body)

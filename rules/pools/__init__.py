@@ -1,0 +1,1 @@
+"""Decides which waiting tries a pool grants its slots to, and when."""
