@@ -11,14 +11,17 @@ from ..messages.celery_reports import read_reports
 from ..messages.codec import Encoding, decode_request
 from ..messages.errors import Refusal
 from ..messages.events import Event, Started
+from ..messages.identities import CELERY
 from ..messages.internal import BATCH_TYPE, Item, Marker, Requested, Stamp
 from ..messages.limits import MAX_BODY_BYTES
 from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key
 from ..messages.requests import read_event
+from ..rules.access import authorize_report
 from .metrics import Metrics
 from .runtime import envelopes
 from .runtime.handler import Arrival, Effect, Send
 from .runtime.ingress import Ingress, PendingRequest
+from .runtime.senders import Senders
 
 log = structlog.get_logger()
 
@@ -31,9 +34,16 @@ _WARNING_GAP_SECONDS = 60.0
 
 class Callback(Ingress):
     def __init__(
-        self, answers_queue: str, name: str, shard_count: int, metrics: Metrics, node: str, session: str
+        self,
+        answers_queue: str,
+        name: str,
+        shard_count: int,
+        metrics: Metrics,
+        node: str,
+        session: str,
+        senders: Senders,
     ) -> None:
-        super().__init__(topology.EVENTS, answers_queue, name, shard_count, metrics)
+        super().__init__(topology.EVENTS, answers_queue, name, shard_count, metrics, senders)
         self._is_celery_in_use = False
         self._quiet_until = 0.0
         self._stamped: dict[int, list[Item]] = {}
@@ -70,7 +80,7 @@ class Callback(Ingress):
             return
         for event in events:
             if key := key_of_id(event.run_id or ""):
-                self._route(Requested(key, event))
+                self._route(Requested(key, event, by=CELERY))
 
     def _decode(self, body: bytes, encoding: Encoding) -> object:
         """Decodes a body. One that is too large only for a completion's result still closes that run."""
@@ -81,10 +91,12 @@ class Callback(Ingress):
         return decode_request(body, encoding)
 
     def _plan(self, pending: PendingRequest, now: float) -> None:
-        events = []
+        events, is_checked = [], not pending.sender.may_do_everything
         for position, item in enumerate(pending.items):
             try:
                 event, loss = read_event(item, now)
+                if is_checked:
+                    authorize_report(pending.sender, event)
             except Refusal as refusal:
                 self._refuse(pending, position, refusal, keep=True)
                 continue

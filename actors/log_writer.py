@@ -13,12 +13,14 @@ from ..messages.events import Started
 from ..messages.logs import DEFAULT_LOG_BYTES, LogChunk
 from ..messages.names import format_run_id, schedule_key
 from ..messages.requests import read_log_chunk
+from ..rules.access import authorize_report
 from ..rules.cluster.clock_history import pruning_time
 from ..rules.runs.watched_jobs import candidate_times
 from ..store.database import StoreError
 from ..store.logs.log_store import Execution, WriteOutage
 from ..store.store import Store
 from .log_metrics import LogMetrics
+from .runtime.senders import Senders
 
 log = structlog.get_logger()
 
@@ -37,6 +39,7 @@ class LogWriter:
     def __init__(self, store: Store, policy: LogPolicy, metrics: LogMetrics) -> None:
         self._store = store
         self._policy = policy
+        self._senders = Senders(store.identities)
         self._metrics = metrics
         self._warning_time = -math.inf
         # When to take a turn even if nothing arrives.
@@ -45,6 +48,7 @@ class LogWriter:
     def take_turn(self, deliveries: Sequence[Delivery], now: float) -> None:
         """Prunes if that is due, and stores the deliveries. Unless it raises StoreError, acknowledge them."""
         logs = self._store.logs
+        self._senders.begin_turn()
         try:
             if now >= self.wake_time:
                 self._prune(now)
@@ -101,15 +105,22 @@ class LogWriter:
 
     def _chunks_of(self, delivery: Delivery, now: float) -> Iterator[LogChunk]:
         try:
+            sender = self._senders.of(delivery, now)
             body = decode_request(delivery.body, encoding_of(delivery.content_type))
         except Refusal as refusal:
-            self._drop("invalid", str(refusal), now)
+            self._drop_refused(refusal, now)
             return
         for item in body if isinstance(body, list) else [body]:
             try:
-                yield read_log_chunk(item)
+                chunk = read_log_chunk(item)
+                if not sender.may_do_everything:
+                    authorize_report(sender, chunk)
+                yield chunk
             except Refusal as refusal:
-                self._drop("invalid", str(refusal), now)
+                self._drop_refused(refusal, now)
+
+    def _drop_refused(self, refusal: Refusal, now: float) -> None:
+        self._drop("denied" if refusal.code == "denied" else "invalid", str(refusal), now)
 
     def _run_of_watched_job(self, key: str, chunk: LogChunk, now: float) -> str | None:
         """Returns the run that a `started` event at the chunk's `start_time` is for."""

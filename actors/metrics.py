@@ -111,6 +111,7 @@ class Metrics:
         self.outside_heartbeats = counter(
             "outside_heartbeats", "Calls of the heartbeat URL that were sent, failed or withheld", "outcome"
         )
+        self.denials = counter("denials", "Requests refused for lack of a token or a role")
         self.dead_letters = counter("dead_letters", "Messages sent to dueline.dead")
         self.commit_seconds = Histogram(
             "dueline_commit_seconds", "Time that a commit took", registry=registry, buckets=_SECONDS

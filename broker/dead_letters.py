@@ -37,6 +37,7 @@ _LIMIT_TIME_HEADER = "x-dueline-limit-time"
 _ASSUMED_DELIVERIES = 20
 # A message's properties must fit in one frame.
 _MAX_COPIED_HEADER_CHARACTERS = 16_000
+_MAX_SENDER_CHARACTERS = 1_000
 _QUEUE_OF_EXCHANGE = {exchange: queue for queue, exchange in topology.EXCHANGE_OF_QUEUE.items()}
 _BROKER_REASONS = {
     "rejected": "a consumer rejected it",
@@ -88,7 +89,7 @@ def read_letter(delivery: Delivery) -> DeadLetter:
 def copy_of(letter: DeadLetter) -> Outgoing:
     """Returns a message for `dueline.dead` that reads as the same letter."""
     delivery = letter.delivery
-    headers = _plain_headers(delivery)
+    headers = _plain_headers(delivery) | sender_header(delivery)
     headers[topology.ERROR_HEADER] = letter.error
     if letter.origin is not None:
         headers[topology.ORIGIN_HEADER] = letter.origin
@@ -111,11 +112,13 @@ def replay_of(letter: DeadLetter) -> Outgoing | None:
     """Returns the message for the letter's origin, if it names one.
 
     It has no `reply_to`: nobody waits any more, and a second refusal must come here rather than be lost.
+    It names its first sender or nobody, so it gains no rights from whoever replays it.
     """
     if letter.origin is None or letter.origin == topology.DEAD_QUEUE:
         return None
     queue, delivery = _QUEUE_OF_EXCHANGE.get(letter.origin, letter.origin), letter.delivery
     headers = {name: value for name, value in _plain_headers(delivery).items() if not name.startswith("x-")}
+    headers |= sender_header(delivery)
     return Outgoing(
         topology.DIRECT,
         queue,
@@ -125,6 +128,12 @@ def replay_of(letter: DeadLetter) -> Outgoing | None:
         message_id=_text(headers.get("run_id")) if delivery.type == "start" else None,
         headers=headers,
     )
+
+
+def sender_header(delivery: Delivery) -> dict[str, str | int]:
+    """Returns the header in which a node has vouched for the message's sender, if it has one."""
+    value = _text((delivery.headers or {}).get(topology.SENDER_HEADER))
+    return {topology.SENDER_HEADER: value[:_MAX_SENDER_CHARACTERS]} if value else {}
 
 
 def _plain_headers(delivery: Delivery) -> dict[str, str | int]:

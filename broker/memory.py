@@ -168,6 +168,7 @@ class MemorySubscription:
             reply_to=message.reply_to,
             headers=message.headers or None,
             message_id=message.message_id,
+            user_id=message.user_id,
         )
         try:
             self._receive(delivery)

@@ -5,9 +5,11 @@ import contextlib
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
+from ..messages.identities import Signer, user_identity
 from . import topology
 from .dead_letters import DELIVERIES_HEADER, DeadLetter, LetterScan, replay_of
 from .transport import Delivery, Outgoing, Session, acknowledge
@@ -65,10 +67,13 @@ class Rescuer:
     A busy worker, a handover and a restart all give sound messages back, and each return counts.
     """
 
-    def __init__(self, session: Session, count_own_letters: Callable[[], int]) -> None:
+    def __init__(
+        self, session: Session, count_own_letters: Callable[[], int], signer: Signer | None = None
+    ) -> None:
         """Makes a rescuer. `count_own_letters` counts this node's dead letters, which call for no search."""
         self._session = session
         self._count_own_letters = count_own_letters
+        self._signer = signer
         self._others_letters = 0
         self._search_time = time.monotonic()
         self._pause_seconds = 0.0
@@ -87,7 +92,7 @@ class Rescuer:
         await scan.check_can_keep()
         async with contextlib.aclosing(scan.pages(_is_rescued, None)) as pages:
             async for page in pages:
-                count += (await scan.replay(page, _sent_back)).count(None)
+                count += (await scan.replay(page, partial(_sent_back, self._signer))).count(None)
         self._others_letters -= count
         self._search_time = time.monotonic()
         self._pause_seconds = (self._search_time - began) * _SEARCH_PAUSE_FACTOR
@@ -103,12 +108,16 @@ def _is_rescued(letter: DeadLetter) -> bool:
     )
 
 
-def _sent_back(letter: DeadLetter) -> Outgoing | None:
+def _sent_back(signer: Signer | None, letter: DeadLetter) -> Outgoing | None:
     """Returns the replay with its deliveries so far, so that Dueline's limit still ends a poisonous one."""
     message, delivery = replay_of(letter), letter.delivery
+    # Only its own user may publish a user_id, so the node vouches for the one that the broker has kept.
+    user = user_identity(delivery.user_id)
+    sender = {topology.SENDER_HEADER: signer.sign(user, delivery.body)} if signer and user else {}
     return message and replace(
         message,
         headers={
+            **sender,
             **(message.headers or {}),
             DELIVERIES_HEADER: letter.limit_reached.deliveries if letter.limit_reached else 0,
         },

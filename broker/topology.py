@@ -34,6 +34,8 @@ CELERY_CONTROL = "celery.pidbox"
 REVOKE_KEY = "celery:revoke"
 _CELERY_EVENT_KEYS = ("task.multi", "task.started", "task.succeeded", "task.failed", "task.revoked")
 
+# The exchanges that outsiders publish to.
+INBOXES = frozenset((COMMANDS, EVENTS, LOGS))
 EXCHANGE_OF_QUEUE = {GATEWAY_QUEUE: COMMANDS, CALLBACK_QUEUE: EVENTS}
 # How many messages each of these keeps, since they may have no reader.
 KEPT_NEWEST = {REPLIES_QUEUE: 1_000, ALERTS_QUEUE: 100_000, FAILURES_QUEUE: 100_000, RECENT_QUEUE: 1_000}
@@ -42,6 +44,8 @@ REGULAR_PRIORITY = 5
 
 ERROR_HEADER = "x-dueline-error"
 ORIGIN_HEADER = "x-dueline-origin"
+# In this one a node vouches for the sender of a message that it passes on or keeps.
+SENDER_HEADER = "x-dueline-sender"
 # A command with this header also gets a message of this type from each node that is not ready.
 TROUBLE_HEADER = "x-dueline-trouble"
 TROUBLE_TYPE = "dueline.trouble"

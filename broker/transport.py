@@ -39,6 +39,8 @@ class Outgoing(Struct, frozen=True, gc=False):
     headers: Mapping[str, str | int] | None = None
     priority: int | None = None
     mandatory: bool = True
+    # A session with RabbitMQ sets it on what goes to one of Dueline's inboxes.
+    user_id: str | None = None
 
 
 class Delivery(Struct, frozen=True, eq=False):
@@ -56,6 +58,8 @@ class Delivery(Struct, frozen=True, eq=False):
     # Set when the AMQP properties could not be read: says what was wrong with them.
     damage: str | None = None
     message_id: str | None = None
+    # The publisher's user, which the broker has validated.
+    user_id: str | None = None
 
 
 class Receipt(NamedTuple):

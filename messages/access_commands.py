@@ -68,6 +68,7 @@ class ListGrants(Struct, frozen=True, tag_field="type", tag="list_grants"):
 
 
 AccessChange = CreateToken | RevokeToken | GrantUser | RevokeUser | EnforceRoles
+AccessRequest = AccessChange | ListGrants
 
 
 def check_access_change(command: AccessChange, given: dict[str, object]) -> None:

@@ -231,6 +231,7 @@ class ListPools(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field
     """Lists pools by name, each with its holders and waiters. The namespace "*" covers all."""
 
     namespace: str = DEFAULT_NAMESPACE
+    namespaces: list[str] | None = None
     pool: str | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)] = 100
     page: str | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-ErrorCode = Literal["invalid", "not_found", "conflict", "too_large", "unavailable"]
+ErrorCode = Literal["invalid", "not_found", "conflict", "too_large", "unavailable", "denied"]
 
 _MAX_QUOTED_CHARACTERS = 80
 

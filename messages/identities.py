@@ -94,6 +94,11 @@ def unchecked(identity: str | None) -> Principal:
     return Principal(identity, (_EVERYTHING,))
 
 
+def user_identity(user_id: str | None) -> str | None:
+    """Returns the identity of a RabbitMQ user. One whose name is not printable counts as nobody."""
+    return f"user:{user_id}" if user_id and user_id.isprintable() else None
+
+
 BUILT_IN = {NODE_TOKEN: unchecked(NODE_TOKEN), LOCAL_READER: Principal(LOCAL_READER, (Holding("viewer"),))}
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
+from .access_commands import AccessChange, AccessRequest, check_access_change
 from .commands import (
     CancelRun,
     Change,
@@ -46,10 +47,10 @@ class ReadEvent(NamedTuple):
     loss: Refusal | None = None
 
 
-def read_command(item: object) -> Change | Query:
+def read_command(item: object) -> Change | Query | AccessRequest:
     kind, fields = _typed_fields(item, _COMMANDS)
     readers = _SLA_QUERY_FIELDS if kind in (ListViolations, SlaReport) else _COMMAND_FIELDS
-    command: Change | Query = _convert(kind, fields, readers)
+    command: Change | Query | AccessRequest = _convert(kind, fields, readers)
     if isinstance(command, Why | ReadLog) and command.time is not None and command.run_id is not None:
         raise Refusal("time: cannot be given together with run_id")
     if isinstance(command, CancelRun | Why | ReadLog) and command.run_id is not None:
@@ -64,6 +65,8 @@ def read_command(item: object) -> Change | Query:
     elif isinstance(command, SharedCommand):
         check_namespace(command.namespace)
         check_name(command.name, command.noun)
+    elif isinstance(command, AccessChange) and isinstance(item, dict):
+        check_access_change(command, item)
     return command
 
 
@@ -114,7 +117,7 @@ def _by_tag(*kinds: Any) -> dict[str, tuple[Any, frozenset[str]]]:
     }
 
 
-_COMMANDS = _by_tag(*get_args(Change | Query))
+_COMMANDS = _by_tag(*get_args(Change | Query | AccessRequest))
 _EVENTS = _by_tag(*get_args(Event))
 _LOG_CHUNKS = _by_tag(LogChunk)
 
@@ -265,6 +268,7 @@ _COMMAND_FIELDS: dict[str, FieldReader] = {
     "to": _zoned_time,
     # Text may be a time as people write it, which only the schedule's zone can settle.
     "time": lambda value, key: _text(value, key) if isinstance(value, str) else _time(value, key),
+    "expires": _time,
     "since": _time,
     "until": _time,
 }

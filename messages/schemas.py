@@ -14,11 +14,13 @@ from msgspec import Struct
 
 from ..definitions.routes_file import routes_file_schema
 from ..definitions.schedule_file import schedule_file_schema
+from .access_commands import AccessRequest
 from .commands import Change, Query
 from .diagnoses import Diagnosis, Explanation
 from .errors import ErrorCode
 from .events import Event
 from .history import HistoryEntry
+from .identities import Grants, NewToken
 from .limits import MAX_LIST_ITEMS
 from .logs import LogChunk, LogPage
 from .notices import DeadlineResolution, IncidentState, NoticeKind, RunResolution
@@ -184,6 +186,8 @@ _RESULTS = (
     Diagnosis,
     LogPage,
     Page[HistoryEntry],
+    Grants,
+    NewToken,
     NoResult,
 )
 
@@ -191,7 +195,9 @@ _RESULTS = (
 def generate_schemas() -> dict[str, Schema]:
     """Returns the schemas by the names of their files."""
     return {
-        "command.json": _requests("What producers publish to dueline.commands", get_args(Change | Query)),
+        "command.json": _requests(
+            "What producers publish to dueline.commands", get_args(Change | Query | AccessRequest)
+        ),
         "event.json": _requests("What workers publish to dueline.events", get_args(Event)),
         "log.json": _requests("What jobs publish to dueline.logs", (LogChunk,)),
         "schedule-file.json": schedule_file_schema(),

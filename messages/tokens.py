@@ -1,12 +1,24 @@
-"""Checks the secret that a node's HTTP port asks for."""
+"""Makes, checks and hashes the secrets that a node's HTTP port asks for."""
 
+import hashlib
 import re
+import secrets
 
 from .errors import Refusal
 
 MIN_TOKEN_CHARACTERS = 16
 
 _TOKEN = re.compile(rf"[!-~]{{{MIN_TOKEN_CHARACTERS},512}}")
+
+
+def new_token() -> str:
+    """Returns 192 random bits, behind a prefix by which a scanner for leaked secrets can know them."""
+    return f"dlt_{secrets.token_hex(24)}"
+
+
+def hash_token(token: str) -> str:
+    """Returns what the store keeps of a token. A slow hash would add nothing, since none can be guessed."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def check_token(token: str) -> str:

@@ -11,8 +11,9 @@ import structlog
 
 from ..actors.callback import Callback
 from ..actors.executor import Executor
+from ..actors.gateway.access_changes import apply_access_change
 from ..actors.gateway.handler import Gateway
-from ..actors.gateway.query_runner import QueryRunner
+from ..actors.gateway.query_runner import QueryRunner, Request
 from ..actors.gateway.queue_declarer import Declarer, PromptWorkQueues
 from ..actors.generator import Generator
 from ..actors.invoker.bursts import SHARD_PREFETCH
@@ -25,11 +26,14 @@ from ..actors.runtime.background import BackgroundThreads, RunInBackground
 from ..actors.runtime.handler import Handler, ShardLost
 from ..actors.runtime.membership import Membership
 from ..actors.runtime.publisher import Publisher
+from ..actors.runtime.senders import Senders
 from ..actors.runtime.supervisor import Supervisor
 from ..actors.runtime.work_queues import BrokerWorkQueues
 from ..broker import topology
 from ..broker.transport import Session, Subscription
-from ..queries.answers import answer
+from ..messages.access_commands import AccessChange
+from ..messages.identities import Principal
+from ..queries.scoping import answer_as
 from ..store.shard.writes import Fence
 from ..store.store import Store
 from .broker_watch import BrokerWatch
@@ -62,7 +66,12 @@ def handler_factories(
     run_in_background = run_in_background or BackgroundThreads().run
     declarer = Declarer(work_queues, run_in_background)
     shard_count = store.shard_count
-    answer_query = functools.partial(answer, store, work_queues.depth)
+
+    def answer_query(request: Request, sender: Principal, now: float) -> object:
+        if isinstance(request, AccessChange):
+            return apply_access_change(store, request, sender, now)
+        return answer_as(store, work_queues.depth, request, sender, now)
+
     answers_queue = functools.partial(topology.answers_queue, session_id=session_id)
     membership = functools.partial(Membership, store.leases, work_queues.depth, settings.name, session_id)
     return {
@@ -74,9 +83,16 @@ def handler_factories(
             declarer,
             QueryRunner(answer_query, run_in_background),
             store.levels,
+            Senders(store.identities, setting_seconds=0.0),
         ),
         "callback": lambda: Callback(
-            answers_queue("callback"), uuid.uuid4().hex[:8], shard_count, metrics, settings.name, session_id
+            answers_queue("callback"),
+            uuid.uuid4().hex[:8],
+            shard_count,
+            metrics,
+            settings.name,
+            session_id,
+            Senders(store.identities),
         ),
         "generator": lambda: Generator(store, metrics),
         "invoker": lambda: Invoker(
@@ -108,7 +124,9 @@ class ActorSystem:
         self._store = store
         self._metrics = metrics
         self._publisher = Publisher(session)
-        self._watch = BrokerWatch(session, store.store_id, lambda: self._publisher.dead_letters_sent)
+        self._watch = BrokerWatch(
+            session, store.store_id, lambda: self._publisher.dead_letters_sent, store.identities.signer
+        )
         self._session_id = uuid.uuid4().hex[:12]
         work_queues = BrokerWorkQueues(session, asyncio.get_running_loop())
         factories = handler_factories(self._session_id, store, settings, metrics, work_queues, observer)

@@ -11,6 +11,7 @@ import structlog
 from ..broker import topology
 from ..broker.policy_repair import Rescuer, trim_full_queues
 from ..broker.transport import BrokerError, Outgoing, Session, acknowledge
+from ..messages.identities import Signer
 
 log = structlog.get_logger()
 
@@ -24,10 +25,16 @@ _BLOCKED = "the broker confirms no publishes; it hangs, or has a memory or disk 
 
 
 class BrokerWatch:
-    def __init__(self, session: Session, store_id: str, count_own_letters: Callable[[], int] = int) -> None:
+    def __init__(
+        self,
+        session: Session,
+        store_id: str,
+        count_own_letters: Callable[[], int] = int,
+        signer: Signer | None = None,
+    ) -> None:
         self._session = session
         self._store_id = store_id
-        self._rescuer = Rescuer(session, count_own_letters)
+        self._rescuer = Rescuer(session, count_own_letters, signer)
         self._probe: Outgoing | None = None
         self._asked_time: float | None = None
 

@@ -14,11 +14,11 @@ from ..store.store import Store
 from .paging import in_parts, page_of
 
 
-def list_history(store: Store, query: ListHistory) -> Page[HistoryEntry]:
+def list_history(store: Store, query: ListHistory, *, with_access: bool = False) -> Page[HistoryEntry]:
     page = query.page
     if page is not None and not (page.isascii() and page.isdigit() and len(page) < 19):
         raise Refusal(f"page: expected the next_page of an earlier reply, got {quoted(page)}")
-    kinds = [query.kind] if query.kind else get_args(HistoryKind)
+    kinds = [query.kind] if query.kind else [k for k in get_args(HistoryKind) if with_access or k != "access"]
 
     def read(last: StoredChange | None, count: int) -> list[StoredChange]:
         return store.history.changes(query, kinds, last.id if last else int(page) if page else None, count)

@@ -18,14 +18,24 @@ _LETTERS = string.ascii_lowercase + string.digits + "-_. "
 _LEAST_LIKENESS = 0.6
 
 
+class SuggestsElsewhere(Refusal):
+    """A refusal that names a schedule of another namespace. `plain` is the same without that."""
+
+    def __init__(self, plain: Refusal, key: str) -> None:
+        self.plain, (self.namespace, name) = plain, split_key(key)
+        suggestion = f"did you mean {quoted(name)} in the namespace {self.namespace}?"
+        super().__init__(f"{plain}; {suggestion}", code=plain.code)
+
+
 def unknown_schedule(store: Store, key: str) -> Refusal:
     refusal = no_such_schedule(key)
     near = _in_another_namespace(store, key) or _misspelt(store, key)
     if near is None:
         return refusal
     namespace, name = split_key(near)
-    where = "" if namespace == split_key(key)[0] else f" in the namespace {namespace}"
-    return Refusal(f"{refusal}; did you mean {quoted(name)}{where}?", code=refusal.code)
+    if namespace != split_key(key)[0]:
+        return SuggestsElsewhere(refusal, near)
+    return Refusal(f"{refusal}; did you mean {quoted(name)}?", code=refusal.code)
 
 
 def _in_another_namespace(store: Store, key: str) -> str | None:

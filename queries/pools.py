@@ -61,6 +61,8 @@ def _chosen_keys(store: Store, query: ListPools) -> Iterator[str]:
     if query.pool is not None and query.namespace != ALL_NAMESPACES:
         return iter([key for key in [pool_key(query.namespace, query.pool)] if key > after])
     keys = keys_of_namespace(store, query.namespace, after)
+    if query.namespace == ALL_NAMESPACES and (chosen := query.namespaces) is not None:
+        keys = (key for key in keys if split_pool_key(key)[0] in chosen)
     return (key for key in keys if query.pool in (None, split_pool_key(key)[1]))
 
 

@@ -49,6 +49,9 @@ def _chosen(windows: Windows, query: ListWindows, labels: Mapping[str, str] | No
         term = windows.current[namespace, name]
         if (
             query.namespace in (ALL_NAMESPACES, namespace)
+            and (
+                query.namespaces is None or query.namespace != ALL_NAMESPACES or namespace in query.namespaces
+            )
             and query.window in (None, name)
             and schedule_key(namespace, name) > (query.page or "")
             and (labels is None or term.definition.covers(labels))

@@ -9,7 +9,7 @@ from ..messages.violations import ComplianceReport, Violation
 from .client.async_client import AsyncClient
 from .client.blocking_client import Client
 from .context import Cancelled, Context, TaskFailed
-from .errors import Conflict, DuelineError, Invalid, NotFound, TooLarge, Unavailable
+from .errors import Conflict, Denied, DuelineError, Invalid, NotFound, TooLarge, Unavailable
 from .worker.worker import Worker
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Cluster",
     "ComplianceReport",
     "Conflict",
+    "Denied",
     "Context",
     "Description",
     "Diagnosis",

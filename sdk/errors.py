@@ -47,7 +47,13 @@ class Unavailable(DuelineError):
     code = "unavailable"
 
 
-_BY_CODE = {kind.code: kind for kind in (Invalid, NotFound, Conflict, TooLarge, Unavailable)}
+class Denied(DuelineError):
+    """The sender lacks a role, which the text names. Nothing was changed."""
+
+    code = "denied"
+
+
+_BY_CODE = {kind.code: kind for kind in (Invalid, NotFound, Conflict, TooLarge, Unavailable, Denied)}
 
 
 def error_for(code: str, message: str, request_id: str | None = None) -> DuelineError:

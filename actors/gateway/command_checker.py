@@ -9,6 +9,7 @@ from ...broker import topology
 from ...definitions.definition_reader import DefinitionCache
 from ...definitions.pool_reader import read_pool
 from ...definitions.window_reader import read_window
+from ...messages.access_commands import AccessRequest
 from ...messages.codec import decode_request
 from ...messages.commands import (
     Change,
@@ -23,8 +24,10 @@ from ...messages.commands import (
 from ...messages.definition import Definition
 from ...messages.errors import Refusal, located
 from ...messages.features import Feature, newest_feature
+from ...messages.identities import Principal
 from ...messages.names import DEFAULT_NAMESPACE, schedule_key
 from ...messages.requests import read_command
+from ...rules.access import authorize, authorize_definition
 from ...rules.times import check_times
 from ...store.database import StoreError
 from ...store.leases.levels import Levels
@@ -34,6 +37,8 @@ from ..runtime.ingress import PendingRequest
 _FIRST_SLICE_SECONDS = 0.25
 _SLICE_SECONDS = 0.02
 
+_ANSWERED_HERE = Query | AccessRequest
+
 # The shared commands that carry a definition, each with the function that reads it.
 _SHARED_READERS: dict[type[SharedCommand], Callable[[object], object]] = {
     PutWindow: read_window,
@@ -42,10 +47,10 @@ _SHARED_READERS: dict[type[SharedCommand], Callable[[object], object]] = {
 
 
 class Planned(msgspec.Struct, frozen=True, gc=False):
-    command: Change | Query
+    command: Change | Query | AccessRequest
     key: str | None
     definition: Definition | None = None
-    is_query: bool = False
+    is_query: bool = False  # or another request that the gateway answers itself
 
 
 class _Check:
@@ -62,7 +67,9 @@ class _Check:
         end = time.thread_time() + seconds
         while len(self.results) < len(items):
             try:
-                planned = _check(items[len(self.results)], self._definitions, has_reply_to)
+                planned = _check(
+                    items[len(self.results)], self._definitions, has_reply_to, self.pending.sender
+                )
                 self._features.check(planned.command, planned.definition)
                 self.results.append(planned)
             except Refusal as refusal:
@@ -136,18 +143,21 @@ def _keys_in(items: Sequence[object]) -> set[str]:
     }
 
 
-def _check(item: object, definitions: DefinitionCache, has_reply_to: bool) -> Planned:
-    command = read_command(item)
+def _check(item: object, definitions: DefinitionCache, has_reply_to: bool, sender: Principal) -> Planned:
+    command = authorize(sender, read_command(item))
     if isinstance(command, PutSchedule):
         put = msgspec.structs.replace(command, definition={})
-        return Planned(put, schedule_key(command.namespace, command.schedule), _read(command, definitions))
+        definition = _read(command, definitions)
+        if definition.after:
+            authorize_definition(sender, definition)
+        return Planned(put, schedule_key(command.namespace, command.schedule), definition)
     if isinstance(command, SharedCommand):
         _check_shared_definition(command)
         return Planned(command, command.key)
     key = None
     if isinstance(command, Command | Selection) and command.schedule is not None:
         key = schedule_key(command.namespace, command.schedule)
-    is_query = isinstance(command, Query)
+    is_query = isinstance(command, _ANSWERED_HERE)
     if is_query and not has_reply_to:
         raise Refusal(f"reply_to: a query needs this AMQP property, for example {topology.REPLIES_QUEUE}")
     return Planned(command, key, is_query=is_query)
@@ -182,9 +192,9 @@ class _FeatureCheck:
         self._levels = levels
         self._refusals: dict[Feature, Refusal | None] = {}
 
-    def check(self, command: Change | Query, definition: Definition | None) -> None:
+    def check(self, command: Change | Query | AccessRequest, definition: Definition | None) -> None:
         """Raises Refusal if a node is too old. Forwarded, the command would fail its whole batch there."""
-        feature = None if isinstance(command, Query) else newest_feature(command, definition)
+        feature = None if isinstance(command, _ANSWERED_HERE) else newest_feature(command, definition)
         if feature is None:
             return
         if feature not in self._refusals:

@@ -13,6 +13,7 @@ import msgspec
 
 from ...broker import topology
 from ...broker.transport import Delivery
+from ...messages.access_commands import AccessRequest
 from ...messages.codec import Encoding
 from ...messages.commands import Backfill, Query, Trigger
 from ...messages.errors import Refusal
@@ -25,6 +26,7 @@ from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Confirmed, Effect, Send
 from ..runtime.ingress import REPLY_SECONDS, Ingress, PendingRequest
+from ..runtime.senders import Senders
 from .command_checker import CommandChecker, Planned
 from .query_runner import QueryRunner
 from .queue_declarer import AwaitedQueues, Declarer
@@ -70,8 +72,9 @@ class Gateway(Ingress):
         declarer: Declarer,
         queries: QueryRunner,
         levels: Levels,
+        senders: Senders,
     ) -> None:
-        super().__init__(topology.COMMANDS, answers_queue, name, shard_count, metrics)
+        super().__init__(topology.COMMANDS, answers_queue, name, shard_count, metrics, senders)
         self._awaited_queues = AwaitedQueues(declarer)
         self._queries = queries
         self._checker = CommandChecker(levels)
@@ -142,14 +145,22 @@ class Gateway(Ingress):
     def _perform(self, pending: PendingRequest, position: int, planned: Planned, now: float) -> None:
         command = planned.command
         if planned.is_query:
-            assert isinstance(command, Query)
+            assert isinstance(command, Query | AccessRequest)
             self._queries.ask(pending, position, command)
             return
         if isinstance(command, Trigger | Backfill) and command.request_id is None:
             # So that a repeat between our own actors does not run it twice.
             command = msgspec.structs.replace(command, request_id=f"{pending.name}.{position}")
         original = None if pending.delivery.reply_to else (pending.encoding, self._body_of(pending, position))
-        self._forward(pending, position, planned.key or "", command, planned.definition, original)
+        self._forward(
+            pending,
+            position,
+            planned.key or "",
+            command,
+            planned.definition,
+            original,
+            pending.sender.identity,
+        )
 
     def _after_arrivals(self, now: float) -> None:
         if checked := self._checker.advance():

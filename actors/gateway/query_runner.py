@@ -11,9 +11,11 @@ import structlog
 from msgspec import Raw
 
 from ...broker.transport import BrokerError
+from ...messages.access_commands import AccessRequest
 from ...messages.codec import Encoding, encode
 from ...messages.commands import Doctor, Query, ReadLog, SlaReport
 from ...messages.errors import Refusal
+from ...messages.identities import Principal
 from ...messages.replies import failure, success
 from ...rules.runs.effects import Reply
 from ...store.database import StoreError
@@ -23,7 +25,8 @@ from .fair_queue import FairQueue
 
 log = structlog.get_logger()
 
-AnswerQuery = Callable[[Query, float], object]
+Request = Query | AccessRequest
+AnswerQuery = Callable[[Request, Principal, float], object]
 
 _MIB = 1024 * 1024
 # A slice ends with the query that reaches one of these.
@@ -57,7 +60,7 @@ class _Job:
         self.is_small = query_count <= _SMALL_QUERY_COUNT
         self.unanswered_count = query_count
         # Those of the present phase. Each stays until its slice has ended.
-        self.queries: deque[tuple[int, Query]] = deque()
+        self.queries: deque[tuple[int, Request]] = deque()
         self.held_bytes = 0
         self.read_bytes = 0
 
@@ -113,7 +116,7 @@ class QueryRunner:
         self._jobs[pending.name] = _Job(pending, query_count, size)
         return True
 
-    def ask(self, pending: PendingRequest, position: int, query: Query) -> None:
+    def ask(self, pending: PendingRequest, position: int, query: Request) -> None:
         job = self._jobs[pending.name]
         pending.awaited.add(position)
         job.queries.append((position, query))
@@ -193,7 +196,7 @@ class QueryRunner:
         return has_begun
 
     def _begin(self, pool: Pool, job: _Job, now: float) -> None:
-        jobs, encoding = [job], job.pending.encoding
+        jobs, encoding, sender = [job], job.pending.encoding, job.pending.sender
         queries = [query for _, query in islice(job.queries, 1 if pool == "reports" else _SLICE_QUERIES)]
         if pool == "reports":
             # Those who have asked the same while they waited share one answer.
@@ -202,6 +205,7 @@ class QueryRunner:
                 for other in self._ready[pool]
                 if other.queries[0][1] == queries[0]
                 and other.pending.encoding == encoding
+                and other.pending.sender.holdings == sender.holdings
                 and self._has_room(other)
             )
             jobs += list(islice(alike, _MAX_SHARERS))
@@ -211,7 +215,7 @@ class QueryRunner:
         if pool == "small_queries":
             self._small_slice_time = now
         self._run_in_background(
-            pool, lambda: self._finished.append(_Slice(pool, jobs, self._run(queries, encoding, now)))
+            pool, lambda: self._finished.append(_Slice(pool, jobs, self._run(queries, encoding, sender, now)))
         )
 
     def _record(self, job: _Job, replies: Sequence[Raw]) -> None:
@@ -243,19 +247,21 @@ class QueryRunner:
 
     # These two run in the background.
 
-    def _run(self, queries: Sequence[Query], encoding: Encoding, now: float) -> list[Raw]:
+    def _run(
+        self, queries: Sequence[Request], encoding: Encoding, sender: Principal, now: float
+    ) -> list[Raw]:
         replies: list[Raw] = []
         size, end = 0, time.monotonic() + _SLICE_SECONDS
         for query in queries:
             if replies and (size >= _SLICE_BYTES or time.monotonic() >= end or _is_report(query)):
                 break
-            replies.append(Raw(self._reply_to(query, encoding, now)))
+            replies.append(Raw(self._reply_to(query, encoding, sender, now)))
             size += len(replies[-1])
         return replies
 
-    def _reply_to(self, query: Query, encoding: Encoding, now: float) -> bytes:
+    def _reply_to(self, query: Request, encoding: Encoding, sender: Principal, now: float) -> bytes:
         try:
-            return encode(success(self._answer_query(query, now)), encoding)
+            return encode(success(self._answer_query(query, sender, now)), encoding)
         except Refusal as refusal:
             reply = failure(refusal.code, _encodable(str(refusal)))
         except (StoreError, BrokerError) as error:
@@ -266,7 +272,7 @@ class QueryRunner:
         return encode(reply, encoding)
 
 
-def _is_report(query: Query) -> bool:
+def _is_report(query: Request) -> bool:
     """Says whether one such query may take seconds."""
     return isinstance(query, Doctor | SlaReport)
 

@@ -6,9 +6,11 @@ import structlog
 from msgspec.structs import replace
 
 from ...broker import topology
+from ...broker.dead_letters import sender_header
 from ...broker.transport import Delivery, Outgoing
 from ...messages.codec import CONTENT_TYPES
 from ...messages.errors import Refusal
+from ...messages.identities import Signer
 from ...messages.internal import BATCH_TYPE, Batch, Item, decode_batch, encode_batch
 from ..metrics import Metrics
 
@@ -49,9 +51,19 @@ def dead_letter(body: bytes, content_type: str | None, origin: str, error: str, 
     return Outgoing(topology.DIRECT, topology.DEAD_QUEUE, body, content_type, headers=headers)
 
 
+def from_sender(letter: Outgoing, identity: str | None, signer: Signer) -> Outgoing:
+    """Returns a dead letter that names its sender, whose roles a replay is checked against."""
+    if identity is None:
+        return letter
+    return replace(
+        letter, headers={**(letter.headers or {}), topology.SENDER_HEADER: signer.sign(identity, letter.body)}
+    )
+
+
 def dead_delivery(delivery: Delivery, error: str, metrics: Metrics) -> Outgoing:
     origin = topology.EXCHANGE_OF_QUEUE.get(delivery.queue, delivery.queue)
     letter = dead_letter(delivery.body, delivery.content_type, origin, error, metrics)
+    letter = replace(letter, headers={**(letter.headers or {}), **sender_header(delivery)})
     # Replayed without its type, a batch would be read as an outsider's message.
     return replace(letter, type=BATCH_TYPE) if delivery.type == BATCH_TYPE else letter
 

@@ -15,6 +15,7 @@ from ...broker.transport import Delivery, Outgoing
 from ...messages.codec import CONTENT_TYPES, Encoding, decode_request, encode, encode_again, encoding_of
 from ...messages.definition import Definition
 from ...messages.errors import Refusal
+from ...messages.identities import Principal
 from ...messages.internal import BATCH_TYPE, Answer, Item, Marker, Requested, Ticket
 from ...messages.names import shard_of
 from ...messages.replies import failure
@@ -22,6 +23,7 @@ from ...rules.runs.effects import Reply
 from ..metrics import Metrics
 from . import envelopes
 from .handler import Arrival, Effect, Send
+from .senders import Senders
 
 REPLY_SECONDS = 15.0
 # Under the broker's cap of 16 MiB on a message.
@@ -32,8 +34,11 @@ TOO_LARGE = failure("too_large", "the reply would be over 15 MiB; ask for less a
 class PendingRequest:
     """Holds one outsider's message until each of its items has a reply."""
 
-    def __init__(self, name: str, delivery: Delivery, encoding: Encoding, body: object) -> None:
+    def __init__(
+        self, name: str, delivery: Delivery, encoding: Encoding, body: object, sender: Principal
+    ) -> None:
         self.name = name
+        self.sender = sender
         self.delivery = delivery
         self.encoding = encoding
         self.is_list = isinstance(body, list)
@@ -56,7 +61,13 @@ class PendingRequest:
 
 class Ingress(ABC):
     def __init__(
-        self, exchange: str, answers_queue: str, name: str, shard_count: int, metrics: Metrics
+        self,
+        exchange: str,
+        answers_queue: str,
+        name: str,
+        shard_count: int,
+        metrics: Metrics,
+        senders: Senders,
     ) -> None:
         """Makes a handler, whose `name` must differ from any earlier one's on the same answers queue."""
         self._exchange = exchange
@@ -64,6 +75,7 @@ class Ingress(ABC):
         self._names = (f"{name}.{number}" for number in itertools.count())
         self._shard_count = shard_count
         self._metrics = metrics
+        self._senders = senders
         self._pending: dict[str, PendingRequest] = {}  # by deadline
         self._forwards: dict[int, list[Item]] = {}
         self._messages: list[Outgoing] = []
@@ -89,6 +101,7 @@ class Ingress(ABC):
         return next((pending.deadline for pending in self._pending.values()), math.inf)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
+        self._senders.begin_turn()
         for arrival in arrivals:
             if isinstance(arrival, Delivery):
                 (self._read_batch if arrival.type == BATCH_TYPE else self._receive)(arrival, now)
@@ -120,12 +133,13 @@ class Ingress(ABC):
         request: Any,
         definition: Definition | None = None,
         original: tuple[Encoding, bytes] | None = None,
+        by: str | None = None,
     ) -> None:
         ticket = None
         if pending.delivery.reply_to:
             ticket = Ticket(self._answers_queue, pending.name, position)
             pending.awaited.add(position)
-        self._route(Requested(key, request, ticket, definition, original))
+        self._route(Requested(key, request, ticket, definition, original, by))
 
     def _route(self, requested: Requested) -> None:
         self._forwards.setdefault(shard_of(requested.key, self._shard_count), []).append(requested)
@@ -135,11 +149,14 @@ class Ingress(ABC):
     ) -> None:
         """Refuses an item. It becomes a dead letter if nobody will hear of that, or if `keep` says so."""
         pending.replies[position] = failure(refusal.code, str(refusal))
-        if keep or not pending.delivery.reply_to:
+        if refusal.code == "denied":
+            self._metrics.denials.inc()
+        if (keep and pending.sender.may_do_everything) or not pending.delivery.reply_to:
             body = self._body_of(pending, position)
             content_type = CONTENT_TYPES[pending.encoding]
+            letter = envelopes.dead_letter(body, content_type, self._exchange, str(refusal), self._metrics)
             self._messages.append(
-                envelopes.dead_letter(body, content_type, self._exchange, str(refusal), self._metrics)
+                envelopes.from_sender(letter, pending.sender.identity, self._senders.signer)
             )
 
     def _body_of(self, pending: PendingRequest, position: int) -> bytes:
@@ -158,13 +175,14 @@ class Ingress(ABC):
             if delivery.reply_to and not topology.takes_replies(delivery.reply_to):
                 raise Refusal("reply_to: names one of Dueline's own queues")
             encoding = encoding_of(delivery.content_type)
+            sender = self._senders.of(delivery, now)
             body = self._decode(delivery.body, encoding)
         except Refusal as refusal:
             self._messages.append(envelopes.dead_delivery(delivery, str(refusal), self._metrics))
             self._reply(delivery, encode(failure(refusal.code, str(refusal)), encoding), encoding)
             self._acks.append(delivery)
             return
-        self._begin(PendingRequest(next(self._names), delivery, encoding, body), now)
+        self._begin(PendingRequest(next(self._names), delivery, encoding, body, sender), now)
 
     def _begin(self, pending: PendingRequest, now: float) -> None:
         pending.deadline = now + REPLY_SECONDS

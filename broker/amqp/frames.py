@@ -60,6 +60,7 @@ _EXPIRATION = 0x0100
 _MESSAGE_ID = 0x0080
 _TIMESTAMP = 0x0040
 _TYPE = 0x0020
+_USER_ID = 0x0010
 
 # The year 10000 in milliseconds, the finest unit that AMQP clients can read.
 _MAX_TIMESTAMP = 253_402_300_800_000
@@ -75,6 +76,7 @@ class Properties(NamedTuple):
     headers: Mapping[str, object] | None
     damage: str | None
     message_id: str | None
+    user_id: str | None
 
 
 class PublishEncoder:
@@ -160,6 +162,9 @@ def _encode_properties(message: Outgoing) -> tuple[int, bytes]:
     if message.type is not None:
         flags |= _TYPE
         encoded += _name(message.type)
+    if message.user_id is not None:
+        flags |= _USER_ID
+        encoded += _name(message.user_id)
     return flags, encoded
 
 
@@ -220,7 +225,7 @@ def decode_header(header: bytes) -> tuple[int, bytes]:
 
 def decode_properties(encoded: bytes) -> Properties:
     """Reads the properties, and never raises. What cannot be read is left out and named in `damage`."""
-    content_type = kind = message_id = correlation_id = reply_to = headers = None
+    content_type = kind = message_id = correlation_id = reply_to = headers = user_id = None
     problems: list[str] = []
     flags, at = int.from_bytes(encoded[:2]), 2
     try:
@@ -248,10 +253,12 @@ def decode_properties(encoded: bytes) -> Properties:
             at += 8
         if flags & _TYPE:
             kind, at = _read_short(encoded, at, "type", problems)
+        if flags & _USER_ID:
+            user_id, at = _read_short(encoded, at, "user_id", [])  # one that is not UTF-8 names nobody
     except (IndexError, struct.error):
         problems.append("the properties are cut short")
     damage = "; ".join(problems) or None
-    return Properties(content_type, kind, correlation_id, reply_to, headers, damage, message_id)
+    return Properties(content_type, kind, correlation_id, reply_to, headers, damage, message_id, user_id)
 
 
 def _read_short(encoded: bytes, at: int, name: str, problems: list[str]) -> tuple[str | None, int]:

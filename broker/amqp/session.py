@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
 from yarl import URL
 
+from .. import topology
 from ..transport import (
     BrokerError,
     Delivery,
@@ -19,7 +22,8 @@ from ..transport import (
     Subscription,
 )
 from .frames import PublishEncoder
-from .link import CLOSE_SECONDS, MAX_CONCURRENT_REQUESTS, Channel, Link
+from .link import CLOSE_SECONDS, MAX_CONCURRENT_REQUESTS, REQUEST_SECONDS, Channel, Link
+from .login_name import find_login_name
 from .publishing import ChannelPool
 from .subscription import AmqpSubscription
 from .url import address, parse_url
@@ -54,6 +58,9 @@ class AmqpSession:
         self._consuming = Link(url.update_query(name=f"{name} (consuming)"), self._lose_connection)
         self._publishing = Link(url.update_query(name=f"{name} (publishing)"), self._lose_connection)
         self._channels: ChannelPool | None = None
+        self._user_id = None if url.query.get("user_id") == "false" else url.user or "guest"
+        self._is_user_id_checked = False
+        self._checking_user_id = asyncio.Lock()
         self._subscriptions: set[AmqpSubscription] = set()
         self._spare_channels: list[Channel] = []
         self._declaration_slots = asyncio.Semaphore(_MAX_CONCURRENT_DECLARATIONS)
@@ -118,7 +125,25 @@ class AmqpSession:
 
     async def publish(self, messages: Sequence[Outgoing], timeout_seconds: float) -> list[Receipt]:
         assert self._channels is not None
+        if self._user_id and messages and messages[0].exchange in topology.INBOXES:
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(timeout_seconds):
+                    user_id = await self._checked_user_id(messages[0].exchange)
+            except (TimeoutError, BrokerError):
+                return [Receipt("unknown", time.time())] * len(messages)
+            messages = [replace(message, user_id=user_id) for message in messages]
+            timeout_seconds -= time.monotonic() - began
         return await self._channels.publish(messages, timeout_seconds)
+
+    async def _checked_user_id(self, exchange: str) -> str | None:
+        async with self._checking_user_id:
+            if self._user_id and not self._is_user_id_checked:
+                self._user_id = await find_login_name(
+                    lambda probe: self.check_publishing(probe, REQUEST_SECONDS), exchange, self._user_id
+                )
+                self._is_user_id_checked = True
+            return self._user_id
 
     async def subscribe(self, queue: str, receive: Callable[[Delivery], None], prefetch: int) -> Subscription:
         subscription = await self._new_subscription(queue, receive)

@@ -25,6 +25,7 @@ _CHOICES = {
         **dict.fromkeys(("true", "yes", "on", "1"), "verify_none"),
         **dict.fromkeys(("false", "no", "off", "0"), "verify_peer"),
     },
+    "user_id": {"true": "true", "false": "false"},
     "auth": {"plain": "plain", "external": "external"},
 }
 _TLS = ("cafile", "capath", "cadata", "certfile", "keyfile", "password", "verify", "server_name_indication")
@@ -68,7 +69,7 @@ def _read_options(url: URL) -> dict[str, str]:
         name = _SYNONYMS.get(written, written)
         if name in _TLS and url.scheme != "amqps":
             log.warning("broker: the URL's option %s is ignored, since amqp:// has no TLS", written)
-        elif name in _TLS or name in _PASSED_ON:
+        elif name in _TLS or name in _PASSED_ON or name == "user_id":
             value = _checked(written, value)
             # `auth_mechanism` may be repeated, to list mechanisms in order of preference.
             if options.setdefault(name, value) != value and written != "auth_mechanism":

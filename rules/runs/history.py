@@ -22,7 +22,7 @@ class Before(NamedTuple):
     status: ScheduleStatus
     definition: Definition
     backfill_count: int
-    stops: dict[str, str | None]
+    stops: dict[str, object]
 
 
 def before_command(draft: Draft, command: Change) -> Before:

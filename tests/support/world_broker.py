@@ -134,9 +134,8 @@ class VirtualSubscription:
 
     def deliver(self, entry: _Entry) -> None:
         _, tag, m = self.unacknowledged[entry.tag] = entry
-        self._receive(
-            Delivery(self._name, m.body, self, tag, m.content_type, m.type, m.correlation_id, m.reply_to)
-        )
+        properties = m.content_type, m.type, m.correlation_id, m.reply_to, m.headers
+        self._receive(Delivery(self._name, m.body, self, tag, *properties, user_id=m.user_id))
 
     def ack(self, tags: Iterable[int]) -> None:
         for tag in tags:

@@ -22,8 +22,10 @@ class Outsider(ABC):
     def settle(self) -> None:
         """Lets everything happen that takes no time."""
 
-    def send(self, exchange: str, body, *, encoding: Encoding = "msgpack", reply: bool = True) -> str:
-        """Bytes go as they are. Returns the correlation id."""
+    def send(
+        self, exchange: str, body, *, encoding: Encoding = "msgpack", reply: bool = True, **properties
+    ) -> str:
+        """Bytes go as they are. `properties` are AMQP's, such as `user_id`. Returns the correlation id."""
         correlation_id = next(self._correlation_ids)
         self.broker.publish(
             Outgoing(
@@ -33,6 +35,7 @@ class Outsider(ABC):
                 CONTENT_TYPES[encoding],
                 correlation_id=correlation_id,
                 reply_to=_REPLY_QUEUE if reply else None,
+                **properties,
             )
         )
         self.settle()
