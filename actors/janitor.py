@@ -1,7 +1,9 @@
 """The janitor prunes what is past its retention, in small fenced batches. It removes nothing that is open."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from ..messages.internal import Retire
@@ -122,7 +124,10 @@ class Janitor:
         """Removes the old runs on one page of the ledger, and says whether more pages are left."""
         before = now - self._policy.ledger_seconds
         rows = self._store.retention.runs_due_before(before, self._position, _ROWS_A_BATCH)
-        self._position = rows[-1] if len(rows) == _ROWS_A_BATCH else None
+        # Steps count towards the batch, since they go with their run.
+        sizes = list(accumulate(1 + row.step_count for row in rows))
+        last = bisect_left(sizes, _ROWS_A_BATCH)
+        rows, self._position = rows[: last + 1], rows[last] if last < len(rows) else None
         old = [
             row
             for row in rows
@@ -132,7 +137,10 @@ class Janitor:
         judged = {r.key: judged_until(r) for r in self._store.deadlines.records({row.key for row in old})}
         for row in old:
             if row.nominal_time <= judged.get(row.key, math.inf):
-                writes[row.shard].remove_run(RunKey(row.key, row.nominal_time, row.suffix))
+                run = RunKey(row.key, row.nominal_time, row.suffix)
+                writes[row.shard].remove_run(run)
+                if row.step_count:
+                    writes[row.shard].remove_steps(run)
         return self._position is not None
 
     def _prune_revisions(self, writes: Mapping[int, ShardWrite], before: float) -> None:

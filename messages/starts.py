@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class PlainStart(Struct, frozen=True, kw_only=True, tag_field="type", tag="start"):
@@ -33,7 +33,7 @@ class Start(PlainStart, frozen=True, kw_only=True, tag="start"):
     """One try of one run, or of one step."""
 
     # Only a step's start has these. `results` has those of its predecessors, but for the omitted ones.
-    step: str | None = None
+    step_name: str | None = field(default=None, name="step")  # a task's context has a method `step`
     parent_run_id: str | None = None
     results: dict[str, Any] = {}
     omitted_results: list[str] = []

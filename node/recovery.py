@@ -147,4 +147,5 @@ def _other_runs(store: Store, schedule: Schedule) -> list[Run]:
 
 def _prefetch(store: Store, schedule: Schedule, others: list[Run]) -> Prefetched:
     revisions = [(schedule.record.key, revision) for revision in lookups.earlier_revisions(schedule, others)]
-    return Prefetched({run.run_id: run for run in others}, definitions=store.schedules.definitions(revisions))
+    runs = {run.run_id: run for run in others}
+    return Prefetched(runs, definitions=store.schedules.definitions(revisions), read_runs=store.ledger.load)

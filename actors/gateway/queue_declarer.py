@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future
+from itertools import chain
 
 import structlog
 
@@ -119,10 +120,10 @@ class PromptWorkQueues:
 
 
 class _Awaited:
-    def __init__(self, pending: PendingRequest, puts: dict[int, tuple[str | None, Declaration]]) -> None:
+    def __init__(self, pending: PendingRequest, puts: list[tuple[int, str | None, Declaration]]) -> None:
         self.pending = pending
         self.puts = puts
-        self.unfinished = deque(declaration for _, declaration in puts.values())
+        self.unfinished = deque(declaration for _, _, declaration in puts)
 
 
 class AwaitedQueues:
@@ -143,7 +144,7 @@ class AwaitedQueues:
     def declare(self, pending: PendingRequest, puts: Mapping[int, Definition]) -> dict[int, Refusal]:
         """Begins what the puts need, waits briefly, and gives by position those that must not be stored."""
         queues = {
-            position: None if definition.capabilities.workers_own_queue else definition.queue
+            position: _queues_of(definition)
             for position, definition in puts.items()
             if definition.capabilities.is_sent
         }
@@ -152,17 +153,17 @@ class AwaitedQueues:
         client = pending.delivery.reply_to or ""
         declarations = {
             queue: self._declarer.begin(queue, client, pending.name)
-            for count, queue in enumerate(dict.fromkeys(queues.values()))
+            for count, queue in enumerate(dict.fromkeys(chain.from_iterable(queues.values())))
             if count < _FEW_QUEUES or not self._declarer.is_full
         }
         self._budget.wait_for(declarations.values())
 
-        refusals, unfinished = {}, {}
+        refusals, unfinished = {}, []
         # Looked at once for each queue, so that all its puts fare alike.
         problems = {queue: each.result() for queue, each in declarations.items() if each.done()}
-        for position, queue in queues.items():
+        for position, queue in ((position, queue) for position, own in queues.items() for queue in own):
             if queue in declarations and queue not in problems:
-                unfinished[position] = queue, declarations[queue]
+                unfinished.append((position, queue, declarations[queue]))
             elif (problem := problems.get(queue, "too many are waiting to be; send it again")) is not None:
                 refusals[position] = Refusal(_explain(queue, problem), code="unavailable")
         if unfinished and client:
@@ -184,12 +185,17 @@ class AwaitedQueues:
     def report_failures(self, pending: PendingRequest) -> None:
         """Corrects the replies of stored puts whose declarations have failed, and forgets the request."""
         awaited = self._awaited.pop(pending.name, None)
-        for position, (queue, declaration) in awaited.puts.items() if awaited else ():
+        for position, queue, declaration in awaited.puts if awaited else ():
             reply = pending.replies[position]
             problem = declaration.result() if declaration.done() else None
             if problem is not None and isinstance(reply, dict) and reply["ok"]:
                 message = f"{_explain(queue, problem)}; the schedule is stored, and its starts will try again"
                 pending.replies[position] = failure("unavailable", message)
+
+
+def _queues_of(definition: Definition) -> list[str | None]:
+    """Returns the work queues of a schedule or of its steps. None stands for Celery's exchanges."""
+    return [None if job.capabilities.workers_own_queue else job.queue for job in definition.jobs()]
 
 
 def _explain(queue: str | None, problem: str) -> str:

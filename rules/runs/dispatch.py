@@ -185,10 +185,9 @@ def start_order(draft: Draft, run: Run) -> StartOrder:
         headers, body = _celery_task(draft, run, definition, given, step)
     else:
         start = _start(draft, run, definition, given)
-        headers, body = (
-            None,
-            encode(Start(**msgspec.structs.asdict(start), **step) if step else start, definition.encoding),
-        )
+        if step:
+            start = Start(**msgspec.structs.asdict(start), step_name=step.pop("step"), **step)
+        headers, body = None, encode(start, definition.encoding)
     not_after = _answer_time(draft, run.attempt)
     return StartOrder(
         key=draft.key,

@@ -54,7 +54,7 @@ def recover(
         stale = [run for run in open_runs if _is_undone(run, target)]
     else:
         # What was open at the backup has probably finished since. A run with heartbeats will show which.
-        stale = [r for r in open_runs if r.buffered_time <= from_time and not r.current_try.heard_time]
+        stale = [r for r in open_runs if r.buffered_time <= from_time and not _has_heartbeats(draft, r)]
     for run in stale:
         if run.attempt < 1:
             outcomes.skip(draft, run, "recovered")
@@ -92,6 +92,14 @@ def rewind(schedule: Schedule, others: Sequence[Run], prefetched: Prefetched, no
         if run.attempt >= 1:
             on_rewind(draft, run.run_id)
     return finish(draft)
+
+
+def _has_heartbeats(draft: Draft, run: Run) -> bool:
+    """Says whether a run's worker sends heartbeats or, if it has steps, that of each step under way does."""
+    if not run.step_count:
+        return bool(run.current_try.heard_time)
+    under_way = (step for step in draft.steps_of(run) if step.is_open and not step.open_predecessors)
+    return all(step.current_try.heard_time for step in under_way)
 
 
 def _is_undone(run: Run, target: int) -> bool:

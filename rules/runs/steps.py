@@ -95,13 +95,15 @@ def _buffer(draft: Draft, run: Run, step: Run, predecessors: list[Run]) -> None:
 def _settle(draft: Draft, run: Run, step: Run) -> None:
     """Passes a step's end on to its followers and its run, once. A corrected one changes only the run."""
     assert step.graph is not None
+    if step.open_predecessors and run.is_open:
+        return  # it was stopped early, and its followers must still come after its predecessors
     settled_as, step.graph = step.graph.settled_as, replace(step.graph, settled_as=step.state)
     if not run.is_open:
-        if settled_as not in (None, step.state):
+        if settled_as != step.state and (settled_as or step.state == "succeeded"):
             correct_run(draft, run)
     elif settled_as is None:
         for follower in draft.steps_of(run, draft.definition_of(run).graph.followers[step.step or ""]):
-            if follower.is_open:
+            if follower.open_predecessors:
                 _count_down(draft, follower)
         run = _count_down(draft, run)
         if not run.open_steps:

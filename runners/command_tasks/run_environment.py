@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import msgspec
 
-from ...messages.starts import Start
+from ...messages.starts import PlainStart, Start
 
 _PREFIX = "DUELINE_RUN_"
 _JSON_FIELDS = ("input", "last_result")
@@ -24,10 +24,13 @@ def run_environment(start: Start, task_variables: Mapping[str, str]) -> Iterator
     }
     environment |= {name.encode(): value.encode() for name, value in task_variables.items()}
     with ExitStack() as files:
-        for field in Start.__struct_fields__:
+        for attribute, field in zip(Start.__struct_fields__, Start.__struct_encode_fields__, strict=True):
             name = _PREFIX + field.removeprefix("run_").upper()
-            value = getattr(start, field)
-            text = msgspec.json.encode(value) if field in _JSON_FIELDS else _plain_text(value).encode()
+            value = getattr(start, attribute)
+            if not (value or start.step_name or field in PlainStart.__struct_fields__):
+                continue  # it applies only to pipelines
+            is_json = field in _JSON_FIELDS or isinstance(value, dict | list)
+            text = msgspec.json.encode(value) if is_json else _plain_text(value).encode()
             if len(text) > _MAX_VARIABLE_BYTES:
                 folder = files.enter_context(tempfile.TemporaryDirectory(prefix="dueline-run-"))
                 path = os.path.join(folder, field)

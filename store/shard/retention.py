@@ -15,6 +15,7 @@ class OldRun(NamedTuple):
     suffix: str
     shard: int
     close_time: float | None
+    step_count: int
 
 
 class Expired(NamedTuple):

@@ -1,5 +1,8 @@
 -- name: old_runs
-SELECT nominal_time, key, suffix, shard, close_time FROM runs
+SELECT nominal_time, key, suffix, shard, close_time, coalesce((
+    SELECT max(position) FROM step_runs AS its
+    WHERE its.nominal_time = runs.nominal_time AND its.key = runs.key AND its.suffix = runs.suffix
+), 0) FROM runs
 WHERE (nominal_time, key, suffix) > ({}, {}, {}) AND nominal_time < {} ORDER BY nominal_time, key, suffix LIMIT {}
 
 -- name: old_violations

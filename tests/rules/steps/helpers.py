@@ -13,6 +13,7 @@ CHAIN = {"a": {}, "b": {"after": "a"}, "c": {"after": "b"}}
 def begin(world, steps, **definition):
     """Puts an hourly schedule, and goes to its first due time."""
     world.put(every=3600, steps=steps, **definition)
+    world.advance_to(3590, stride=3590)
     world.advance_to(3600)
 
 
