@@ -15,6 +15,7 @@ from prometheus_client.utils import floatToGoString
 from ..messages.states import OPEN_STATES
 from ..rules.runs.effects import Measure, Quantity
 from .pool_metrics import PoolMetrics
+from .window_metrics import WindowMetrics
 
 _SECONDS = (
     *(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
@@ -81,6 +82,8 @@ class Metrics:
             "incidents", "Incidents opened and closed", *common, "subject", "change"
         )
         self.pools = PoolMetrics(registry, _SECONDS)
+        self.windows = WindowMetrics()
+        registry.register(self.windows)
         self.ready = gauge("ready", "1 while /readyz answers 200")
         self.clock_skew = gauge("clock_skew_seconds", "How far this node's clock is ahead of the store's")
         self.clock_trusted = gauge("clock_trusted", "0 while this node takes no shards because of a clock")

@@ -31,6 +31,7 @@ _COMMANDS = {
     "backfill": "backfill:backfill",
     "cancel": "trigger_and_cancel:cancel",
     "pool": "pool:app",
+    "window": "window:app",
     "ping": "ping_and_step:ping",
     "step": "ping_and_step:step",
     "notify": "notify:notify",

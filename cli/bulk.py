@@ -22,10 +22,12 @@ class Outcome(NamedTuple):
     namespace: str
     schedule: str
     error: DuelineError | None = None
+    warning: str | None = None
 
     def as_json(self) -> dict[str, object]:
         error = self.error and {"code": self.error.code, "message": str(self.error)}
-        return {"namespace": self.namespace, "schedule": self.schedule, "ok": not error, "error": error}
+        record = {"namespace": self.namespace, "schedule": self.schedule, "ok": not error, "error": error}
+        return record | ({"warning": self.warning} if self.warning else {})
 
 
 def send_in_batches(client: Client, title: str, commands: Sequence[Mapping[str, object]]) -> list[Outcome]:
@@ -43,10 +45,16 @@ def send_in_batches(client: Client, title: str, commands: Sequence[Mapping[str, 
             if all(isinstance(result, Unavailable) for result in results[first:]):
                 break
     results += [Unavailable("not sent, since no node answers")] * (len(commands) - len(results))
-    return [
-        Outcome(str(each["namespace"]), str(each["schedule"]), got if isinstance(got, DuelineError) else None)
-        for each, got in zip(commands, results, strict=True)
-    ]
+    return [_outcome(command, result) for command, result in zip(commands, results, strict=True)]
+
+
+def _outcome(command: Mapping[str, object], result: object) -> Outcome:
+    """Names a pool or a window with its kind, as in "pool warehouse"."""
+    kind = next(kind for kind in ("schedule", "pool", "window") if kind in command)
+    name = str(command[kind]) if kind == "schedule" else f"{kind} {command[kind]}"
+    error = result if isinstance(result, DuelineError) else None
+    warning = result.get("warning") if isinstance(result, dict) else None
+    return Outcome(str(command["namespace"]), name, error, warning)
 
 
 def report_failures(outcomes: Sequence[Outcome]) -> int:
@@ -61,7 +69,12 @@ def confirm_deletion(what: str) -> None:
     """Asks at the terminal, and returns only if the answer is yes."""
     if not sys.stdin.isatty():
         raise Refusal(f"--yes: is required to delete {what}, since there is no terminal to ask at")
-    print(f"Delete {what}? [y/N] ", end="", file=sys.stderr, flush=True)
+    confirm(f"Delete {what}?")
+
+
+def confirm(question: str) -> None:
+    """Asks a question on standard input, and returns only if the answer is yes."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         print("Nothing was changed.", file=sys.stderr)
         raise typer.Exit(1)

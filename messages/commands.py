@@ -27,9 +27,10 @@ class PutSchedule(Command, frozen=True, kw_only=True, tag="put_schedule"):
 
 
 class Pause(Command, frozen=True, kw_only=True, tag="pause"):
-    """Stops a schedule's automatic starts."""
+    """Stops a schedule's automatic starts, with `until` up to that time."""
 
     note: Note | None = None
+    until: ZonedTime | None = None
 
 
 class Resume(Command, frozen=True, kw_only=True, tag="resume"):

@@ -8,7 +8,7 @@ a value of a definition, a command, or an option of one.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .commands import Change, PoolCommand, WindowCommand
+from .commands import Change, Pause, PoolCommand, WindowCommand
 from .definition import Definition
 
 # The first release knows nothing of levels, and counts as 1.
@@ -61,6 +61,12 @@ FEATURES = (
         "windows",
         lambda command, _: isinstance(command, WindowCommand),
         brings="window put_window delete_window windows_changed definition request_id defer skip",
+    ),
+    Feature(
+        2,
+        "until",
+        lambda command, _: isinstance(command, Pause) and command.until is not None,
+        brings="until",
     ),
 )
 

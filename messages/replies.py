@@ -8,6 +8,7 @@ from msgspec import Struct
 from .definition import Overlap
 from .errors import ErrorCode
 from .states import BackfillScope, Cause, ObstacleKind, Reason, State
+from .windows import WindowStatus
 
 Item = TypeVar("Item")
 
@@ -126,7 +127,10 @@ class ScheduleSummary(Struct, frozen=True, kw_only=True):
     definition: dict[str, Any]
     state: str  # active, paused, exhausted, or idle when it has no time ahead
     paused: bool
+    paused_until: datetime | None = None
     note: str | None = None
+    # The notes that later pauses have replaced, oldest first.
+    earlier_notes: list[str] = []
     conflict_token: int
     remaining_actions: int | None = None
     next_times: list[datetime]
@@ -139,6 +143,8 @@ class Description(ScheduleSummary, frozen=True, kw_only=True):
     backfills: list[BackfillProgress] = []
     paused_by: str | None = None
     defined_by: str | None = None
+    # The maintenance windows that cover it, and are in force or to come.
+    windows: list[WindowStatus] = []
 
 
 class ShardStatus(Struct, frozen=True, kw_only=True):

@@ -13,6 +13,7 @@ from .commands import (
     Command,
     ListPools,
     ListViolations,
+    Pause,
     Query,
     ReadLog,
     Selection,
@@ -49,7 +50,7 @@ class ReadEvent(NamedTuple):
 
 def read_command(item: object) -> Change | Query | AccessRequest:
     kind, fields = _typed_fields(item, _COMMANDS)
-    readers = _SLA_QUERY_FIELDS if kind in (ListViolations, SlaReport) else _COMMAND_FIELDS
+    readers = _ZONED_FIELDS if kind in (ListViolations, SlaReport, Pause) else _COMMAND_FIELDS
     command: Change | Query | AccessRequest = _convert(kind, fields, readers)
     if isinstance(command, Why | ReadLog) and command.time is not None and command.run_id is not None:
         raise Refusal("time: cannot be given together with run_id")
@@ -272,7 +273,7 @@ _COMMAND_FIELDS: dict[str, FieldReader] = {
     "since": _time,
     "until": _time,
 }
-_SLA_QUERY_FIELDS: dict[str, FieldReader] = {"since": _zoned_time, "until": _zoned_time}
+_ZONED_FIELDS: dict[str, FieldReader] = _COMMAND_FIELDS | {"since": _zoned_time, "until": _zoned_time}
 _EVENT_FIELDS: dict[str, FieldReader] = {
     "run_id": _identifier,
     "claim": _identifier,

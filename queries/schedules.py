@@ -16,6 +16,7 @@ from ..rules.times import timetable
 from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
 from .paging import bad_page, chosen_states, in_parts, page_of
+from .windows import coming_windows
 
 _MAX_RUNNING_SHOWN = 1_000
 
@@ -34,6 +35,7 @@ def describe(store: Store, query: Describe, now: float) -> Description:
         buffer=[run_record(key, run) for run in active_runs if run.attempt < 1],
         running=[run_record(key, run) for run in sorted(running, key=queue_position)],
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],
+        windows=coming_windows(store, query.namespace, schedule.definition.labels, now),
     )
 
 
@@ -71,7 +73,9 @@ def _summary(schedule: Schedule, now: float, time_count: int) -> dict[str, Any]:
         "definition": write_definition(definition),
         "state": state,
         "paused": record.paused,
+        "paused_until": optional_datetime(record.paused_until),
         "note": record.note,
+        "earlier_notes": list(record.pause.earlier_notes) if record.pause else [],
         "conflict_token": record.revision,
         "remaining_actions": remaining,
         "next_times": [to_datetime(time) for time in next_times],
@@ -82,8 +86,10 @@ def _summary(schedule: Schedule, now: float, time_count: int) -> dict[str, Any]:
 
 
 def _next_times(schedule: Schedule, now: float, count: int) -> list[int]:
-    """Returns the next nominal times. A paused schedule's are those it would have if it were resumed now."""
+    """Returns the next nominal times. A paused schedule's are those it would have once resumed."""
     table, record = timetable(schedule.definition.times), schedule.record
+    if record.paused_until is not None:
+        return table.times_after(math.ceil(record.paused_until) - 1, count)
     # A time that jitter is holding back is still to come.
     held_back = record.next_time is not None and record.next_time > now
     return table.times_after(record.cursor if held_back else max(record.cursor, math.floor(now)), count)

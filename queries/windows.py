@@ -13,6 +13,8 @@ from ..rules.windows.history import Cover, Term, Windows
 from ..store.store import Store
 from .paging import page_of
 
+_MAX_DESCRIBED = 10
+
 
 def list_windows(store: Store, query: ListWindows, now: float) -> Page[WindowStatus]:
     labels = query.labels or None
@@ -25,6 +27,14 @@ def list_windows(store: Store, query: ListWindows, now: float) -> Page[WindowSta
     windows = store.windows.read()
     found = (window_status(term, now) for term in _chosen(windows, query, labels)) if windows else ()
     return page_of(found, query.limit, lambda each: schedule_key(each.namespace, each.window))
+
+
+def coming_windows(store: Store, namespace: str, labels: Mapping[str, str], now: float) -> list[WindowStatus]:
+    """Returns the first few windows that cover a schedule, and are in force or to come."""
+    windows = store.windows.read()
+    terms = _chosen(windows, ListWindows(namespace=namespace), labels) if windows else ()
+    found = [status for term in terms if (status := window_status(term, now)).state != "over"]
+    return sorted(found, key=lambda status: status.start_time or to_datetime(now))[:_MAX_DESCRIBED]
 
 
 def window_status(term: Term, now: float) -> WindowStatus:

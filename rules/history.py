@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ..messages.commands import SharedCommand
 from ..messages.history import Difference
 from ..messages.values import unpack_value
 
@@ -38,6 +39,14 @@ def pack_tables(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[bytes, 
     before = {each.key: bounded(each.old) for each in kept}
     after = {each.key: bounded(each.new) for each in kept}
     return msgspec.msgpack.encode(before), msgspec.msgpack.encode(after)
+
+
+def shared_change(
+    command: SharedCommand, by: str | None, old: bytes | None, new: bytes | None
+) -> HistoryRecord:
+    """Returns the record of a change to a pool or a window, from its tables as they were written."""
+    tables = pack_tables(unpack_value(old) or {}, unpack_value(new) or {})
+    return HistoryRecord(str(command.__struct_config__.tag), by, None, *tables)
 
 
 def is_small(table: bytes) -> bool:

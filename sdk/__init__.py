@@ -6,6 +6,7 @@ from ..messages.logs import LogPage, LogPart
 from ..messages.pools import PoolEntry, PoolRecord
 from ..messages.replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from ..messages.violations import ComplianceReport, Violation
+from ..messages.windows import WindowStatus
 from .client.async_client import AsyncClient
 from .client.blocking_client import Client
 from .context import Cancelled, Context, TaskFailed
@@ -21,8 +22,8 @@ __all__ = [
     "Cluster",
     "ComplianceReport",
     "Conflict",
-    "Denied",
     "Context",
+    "Denied",
     "Description",
     "Diagnosis",
     "DuelineError",
@@ -41,5 +42,6 @@ __all__ = [
     "TooLarge",
     "Unavailable",
     "Violation",
+    "WindowStatus",
     "Worker",
 ]

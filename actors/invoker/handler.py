@@ -77,6 +77,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         if any(batch.items and type(batch.items[0]) is WindowsChanged for batch in delivered):
             self._windows.expire()
         self._windows.refresh(now)
+        self._metrics.windows.windows = self._windows.windows
         # Shards alternate, so that a commit covers neighbouring names, whose rows share their pages.
         rounds = zip_longest(*(fallen_due(s.upcoming, number, now) for number, s in self._shards.items()))
         due = (work_batch for work_batches in rounds for work_batch in work_batches if work_batch)

@@ -12,7 +12,9 @@ from ...definitions.pool_reader import read_pool
 from ...messages.commands import PoolCommand, PutPool
 from ...messages.errors import quoted
 from ...messages.internal import PoolChanged, QueueAnswer, Requested
+from ...messages.names import schedule_key
 from ...messages.replies import failure, success
+from ...rules.history import shared_change
 from ...rules.pools.model import StoredPool
 from ...rules.pools.pool import Pool, PoolEffects
 from ...rules.runs.effects import Reply
@@ -118,19 +120,23 @@ class PoolOwner:
             request = command.key, command.request_id or ""
             if command.request_id and (request in done or self._store.schedules.replies([request], now)):
                 reply = success()
-            elif (reply := self._apply(command, now))["ok"] and command.request_id:
+            elif (reply := self._apply(command, requested.by, write, now))["ok"] and command.request_id:
                 done.add(request)
                 write.remember(*request, reply)
             if requested.ticket or not reply["ok"]:
                 replies.append((requested, reply))
         return replies
 
-    def _apply(self, command: PoolCommand, now: float) -> Reply:
+    def _apply(self, command: PoolCommand, by: str | None, write: ShardWrite, now: float) -> Reply:
         key, pool = command.key, self._take(command.key)
         definition = read_pool(command.definition) if isinstance(command, PutPool) else None
         if definition is None and (pool is None or pool.stored.definition is None):
             message = f"pool: there is no {quoted(command.pool)} in the namespace {command.namespace}"
             return failure("not_found", message)
+        old, new = (each.source if each else None for each in (pool and pool.stored.definition, definition))
+        if old != new:
+            name = schedule_key(command.namespace, command.pool)
+            write.add_history(name, shared_change(command, by, old, new), "pool")
         if pool is None:
             pool = self._load(key, StoredPool(definition), now)
             self.effects[key], self._as_stored[key] = PoolEffects(), None

@@ -10,9 +10,10 @@ from ...definitions.window_reader import read_window
 from ...messages.commands import DeleteWindow, PutWindow
 from ...messages.errors import Refusal
 from ...messages.internal import Requested, WindowsChanged
-from ...messages.names import shard_of
+from ...messages.names import schedule_key, shard_of
 from ...messages.replies import failure, success
 from ...messages.windows import WINDOWS_KEY
+from ...rules.history import shared_change
 from ...rules.runs.effects import Reply
 from ...rules.windows.commands import WindowEditor
 from ...store.shard.writes import ShardWrite
@@ -55,7 +56,7 @@ class WindowCommands:
         editor, done = WindowEditor(self._store.windows.read(), now), set[tuple[str, str]]()
         for requested in mine:
             try:
-                self._apply(editor, requested, done)
+                self._apply(editor, requested, done, write)
             except Refusal as refusal:
                 replies.append((requested, failure(refusal.code, str(refusal))))
             else:
@@ -69,16 +70,22 @@ class WindowCommands:
         self._remind_time = now + REMIND_SECONDS
         return replies
 
-    def _apply(self, editor: WindowEditor, requested: Requested, done: set[tuple[str, str]]) -> None:
+    def _apply(
+        self, editor: WindowEditor, requested: Requested, done: set[tuple[str, str]], write: ShardWrite
+    ) -> None:
         command = requested.request
         assert isinstance(command, PutWindow | DeleteWindow)
         request = f"{WINDOWS_KEY}{command.namespace}/{command.window}", command.request_id or ""
         if command.request_id and (request in done or self._store.schedules.replies([request], editor.now)):
             return
+        old = editor.source_of(command)
         if isinstance(command, PutWindow):
             editor.put(command, read_window(command.definition))
         else:
             editor.delete(command)
+        if (new := editor.source_of(command)) != old:
+            name = schedule_key(command.namespace, command.window)
+            write.add_history(name, shared_change(command, requested.by, old, new), "window")
         if command.request_id:
             done.add(request)
 

@@ -19,6 +19,7 @@ from ..options import JsonOption, LabelOption, labels_of, option
 from ..output import as_written, local_time, print_json, print_table
 from ..periods import DuringOption, SinceOption, UntilOption, period_of
 from ..progress import read_all
+from .window import window_words
 
 Item = TypeVar("Item")
 
@@ -134,7 +135,7 @@ def _schedule_row(summary: ScheduleSummary, target: Target) -> tuple[object, ...
         schedule_key(summary.namespace, name) if target.namespace == ALL_NAMESPACES else name,
         summary.state,
         _when(definition),
-        summary.next_times[0] if summary.next_times and not summary.paused else "-",
+        summary.next_times[0] if summary.next_times and (summary.paused_until or not summary.paused) else "-",
         definition.get("queue", "default"),
         " ".join(f"{key}={value}" for key, value in definition.get("labels", {}).items()),
     )
@@ -153,10 +154,14 @@ def _when(definition: Mapping[str, Any]) -> str:
 
 def _facts(found: Description) -> Iterator[tuple[str, object]]:
     info = found.info
-    yield "State", f"{found.state}: {found.note}" if found.note else found.state
+    state = f"paused until {local_time(found.paused_until)}" if found.paused_until else found.state
+    yield "State", f"{state}: {found.note}" if found.note else state
+    yield from (("Earlier note", note) for note in found.earlier_notes)
+    for window in found.windows:
+        yield "Window", f"{window.window} {window_words(window)}"
     if found.next_times:
         times = ", ".join(map(local_time, found.next_times[:_TIMES_DESCRIBED]))
-        yield "Next, if resumed" if found.paused else "Next", times
+        yield "Next, if resumed" if found.paused and not found.paused_until else "Next", times
     if found.remaining_actions is not None:
         yield "Actions left", found.remaining_actions
     yield (

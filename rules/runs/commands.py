@@ -30,7 +30,8 @@ from .draft import Draft
 from .effects import Reply
 from .generation import generate
 from .history import before_command, record_command
-from .revisions import begin_revision, unpaused_status
+from .pauses import pause
+from .revisions import begin_revision, keep_paused, unpaused_status
 from .stopping import request_stop
 from .windows import has_room_for_trigger, trigger_warning
 
@@ -71,8 +72,8 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
             _cancel(draft, command)
         case _ if record.status == "deleted":
             raise no_such_schedule(draft.key)
-        case Pause() if record.status != "paused" or command.note not in (None, record.note):
-            begin_revision(draft, "paused", note=command.note)
+        case Pause():
+            return pause(draft, command)
         case Resume() if record.paused:
             status = unpaused_status(draft.definition, record.actions_used)
             begin_revision(draft, status, note=command.note, catch_up=command.catch_up)
@@ -106,6 +107,8 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
         record.actions_used = 0
     if is_new and record.revision:
         _reset_counts(draft)
+    if definition.paused:
+        keep_paused(draft)
     if record.paused and definition.paused is not False:
         begin_revision(draft, record.status, note=record.note, definition=definition)
     else:

@@ -291,6 +291,13 @@ class BackfillRecord(Struct, array_like=True):
     by: str | None = None
 
 
+class PauseDetails(Struct, frozen=True, array_like=True):
+    """When a pause ends by itself, and the notes that later pauses have replaced."""
+
+    until: float | None = None
+    earlier_notes: tuple[str, ...] = ()
+
+
 class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     """What changes about a schedule. Its size does not grow with its buffer or its history."""
 
@@ -330,6 +337,11 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     notice_sequence: int = 0  # that of the latest notice about an incident
     completes_silently: bool = False  # its last worker reported nothing before the completion
     pool_waiters: PoolWaiters | None = None
+    pause: PauseDetails | None = None
+
+    @property
+    def paused_until(self) -> float | None:
+        return self.pause.until if self.pause else None
 
     @property
     def has_unreviewed_pool_waiters(self) -> bool:
@@ -362,6 +374,7 @@ class Revision(Struct, frozen=True, array_like=True, gc=False):
     # Set where it withdraws the times past this one, up to `after`, which a catch-up had held back.
     withdrawn_after: int | None = None
     by: str | None = None  # the sender of the command that began it
+    ends_timed_pause: bool = False
 
     @property
     def paused(self) -> bool:

@@ -11,6 +11,7 @@ from .buffer import add_range
 from .draft import Draft
 from .effects import Prefetched, Transition, TransitionContext
 from .model import Run, Schedule
+from .pauses import resume_if_over
 from .pool_requests import settle_request
 from .revisions import add_revision, unpaused_status
 from .timers import on_rewind
@@ -47,6 +48,8 @@ def recover(
     """
     draft = Draft(schedule, prefetched, TransitionContext(now, now, None))
     record, table = draft.record, timetable(schedule.definition.times)
+    if not is_reset:
+        resume_if_over(draft)  # its times since then may have run, like any others
     target = math.floor(now) if is_reset else max(record.cursor, math.floor(from_time))
 
     open_runs = [run for run in (*schedule.active_runs.values(), *others) if run.is_open]

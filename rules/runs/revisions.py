@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...messages.definition import Definition
 from ...messages.plain_words import ending_words
 from ...messages.states import FAILED_STATES
@@ -23,12 +25,15 @@ def begin_revision(
     note: str | None = None,
     definition: Definition | None = None,
     catch_up: bool = False,
+    pause_end: float | None = None,
 ) -> None:
     """Gives the schedule a new status or definition.
 
-    The times due so far are settled first, so that none falls between two revisions.
+    The times due so far are settled first, so that none falls between two revisions. With `pause_end`, the
+    revision is in force from that instant, however long ago it was.
     """
-    record, second = draft.record, math.floor(draft.now)
+    record = draft.record
+    second = math.floor(draft.now) if pause_end is None else math.ceil(pause_end) - 1
     was_paused, is_failure = record.paused, status == "paused_on_failure"
     same_times = definition is None or definition.times == draft.definition.times
     is_watched = not (definition or draft.definition).capabilities.is_sent
@@ -54,11 +59,15 @@ def begin_revision(
 
     record.revision += 1
     record.status, record.note = status, note
+    if not record.paused:
+        record.pause = None
     if definition is not None:
         draft.definition, record.definition_revision = definition, record.revision
     after, catches_up = max(record.cursor, second), keeps_place and status == "active"
     withdrawn_after = withdrawn[0].nominal_time - 1 if withdrawn and not is_failure else None
     add_revision(draft, after, definition=definition, catches_up=catches_up, withdrawn_after=withdrawn_after)
+    if pause_end is not None:
+        draft.out.revisions[-1] = replace(draft.out.revisions[-1], time=pause_end, ends_timed_pause=True)
     if keeps_place and record.next_time is not None and record.next_time <= draft.now:
         begin_catch_up(draft, after)
     draft.out.generator_is_stale = True
@@ -106,11 +115,19 @@ def _settle_due_times(draft: Draft, status: ScheduleStatus, *, may_hold_back: bo
 
 def pause_after_failure(draft: Draft, run: Run) -> None:
     """Pauses the schedule under `pause_on_failure`, if the try that has just ended left its run failed."""
-    can_pause = draft.definition.pause_on_failure and draft.record.status in ("active", "exhausted")
+    would_go_on = draft.record.status in ("active", "exhausted") or draft.record.paused_until is not None
+    can_pause = draft.definition.pause_on_failure and would_go_on
     if can_pause and run.state in FAILED_STATES and not run.step:
         status = draft.record.status
+        keep_paused(draft)
         begin_revision(draft, "paused_on_failure", note=f"run {run.run_id} {ending_words(run.state)}")
         record_own_change(draft, "pause", status)
+
+
+def keep_paused(draft: Draft) -> None:
+    """Takes the end away from a pause, since something else now wants the schedule paused too."""
+    if draft.record.pause is not None:
+        draft.record.pause = replace(draft.record.pause, until=None)
 
 
 def unpaused_status(definition: Definition, actions_used: int) -> ScheduleStatus:

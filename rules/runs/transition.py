@@ -14,6 +14,7 @@ from .effects import Input, Prefetched, Resend, Rewind, Transition, TransitionCo
 from .events import on_event
 from .model import Run, Schedule, is_head_used_up
 from .notices import announce_recovery
+from .pauses import resume_if_over
 from .pool_gate import review_waiters
 from .pool_requests import settle_request
 from .retention import idle_since, retire
@@ -27,6 +28,8 @@ def transition(
 ) -> Transition:
     """Applies all the inputs and only then admits starts, so that a completion frees the slot in time."""
     draft = Draft(schedule, prefetched, context)
+    if draft.record.pause is not None:
+        resume_if_over(draft)
     for item in inputs:
         _apply(draft, item)
     if draft.record.pool_waiters is not None:
@@ -102,6 +105,8 @@ def finish(draft: Draft) -> Transition:
         run.wake_time = wake_time_of(draft, run)
     if record.pool_waiters is not None and record.has_unreviewed_pool_waiters:
         record.wake_time = draft.context.watermark or draft.now  # at once, with all of them
+    if record.pause is not None and (until := record.pause.until) is not None:
+        record.wake_time = min(until, record.wake_time or until)
     for run in draft.to_send.values():
         if run.state in ("dispatching", "queued"):
             out.orders.append(start_order(draft, run))

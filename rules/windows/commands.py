@@ -31,6 +31,11 @@ class WindowEditor:
         self.version = windows.version if windows else 0
         self.added: list[WindowRevision] = []
 
+    def source_of(self, command: PutWindow | DeleteWindow) -> bytes | None:
+        """Returns the present table of the window that a command names."""
+        definition = self._current.get((command.namespace, command.window))
+        return definition.source if definition else None
+
     def put(self, command: PutWindow, definition: WindowDefinition) -> None:
         key = command.namespace, command.window
         if not definition.starts.has_times:

@@ -113,10 +113,17 @@ class AsyncClient:
         )
 
     async def pause(
-        self, schedule: str, *, note: str | None = None, **options: Unpack[ChangeOptions]
+        self,
+        schedule: str,
+        *,
+        note: str | None = None,
+        until: TimeLike | None = None,
+        **options: Unpack[ChangeOptions],
     ) -> None:
-        """Stops a schedule's automatic starts."""
-        await self._sender.change("pause", options, schedule=schedule, note=note)
+        """Stops a schedule's automatic starts. It logs a warning if that meets someone else's pause."""
+        result = await self._sender.change("pause", options, schedule=schedule, note=note, until=until)
+        if warning := result.get("warning"):
+            log.warning("%s", warning)
 
     async def resume(
         self,

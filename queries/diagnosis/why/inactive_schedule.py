@@ -41,13 +41,18 @@ def _pause(facts: Facts, revisions: Revisions) -> Account:
         sentences.append(f"A later `pause` left the note {excerpt(revision.note)}.")
 
     end = revisions.end_of_pause
+    if end is not None and end.ends_timed_pause:
+        return Account([*sentences, f"The pause reached its end at {facts.at(end.time)}."])
     if end is not None:
         verb = "deleted" if end.status == "deleted" else "resumed"
         return Account([*sentences, f"It was {verb} at {facts.at(end.time)}{_note(end)}."])
     if not facts.schedule.record.paused:
         return Account(sentences)
     advice = f"Resume it with {command('resume', facts.key)}. With --catch-up, the paused times run too."
-    return Account([*sentences, "It is still paused."], [advice])
+    until = facts.schedule.record.paused_until
+    return Account(
+        [*sentences, f"It is still paused{f', until {facts.at(until)}' if until else ''}."], [advice]
+    )
 
 
 def _note(revision: Revision) -> str:
