@@ -77,6 +77,9 @@ class Metrics:
         self._counters["skipped_for_backfill"] = counter(
             "skipped_for_backfill", "Automatic starts skipped because a backfill held the slot", *common
         )
+        self._counters["reruns"] = counter(
+            "reruns", "Runs made by rerun, those of dependants included", *common
+        )
         self._counters["steps"] = counter("steps", "Steps closed", *common, "state", "reason")
         self._counters["incidents"] = counter(
             "incidents", "Incidents opened and closed", *common, "subject", "change"

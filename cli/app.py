@@ -29,6 +29,8 @@ _COMMANDS = {
     "delete": "pause_resume_delete:delete",
     "trigger": "trigger_and_cancel:trigger",
     "backfill": "backfill:backfill",
+    "rerun": "rerun_and_skip:rerun",
+    "skip": "rerun_and_skip:skip",
     "cancel": "trigger_and_cancel:cancel",
     "pool": "pool:app",
     "window": "window:app",

@@ -73,6 +73,29 @@ class CancelRun(Command, frozen=True, kw_only=True, tag="cancel_run"):
     note: Note | None = None
 
 
+class Rerun(Command, frozen=True, kw_only=True, tag="rerun"):
+    """Runs one due time again. The id of a run, or of a step, may stand for `schedule` and `time`."""
+
+    schedule: str = ""
+    time: ZonedTime | None = None
+    run_id: Id | None = None
+    # They run even if they had succeeded, as do those after them.
+    steps: Annotated[tuple[Id, ...], Meta(max_length=1_000)] = ()
+    downstream: bool = False
+    # With `downstream`, it reaches only these. A node narrows them to those that the sender may operate.
+    namespaces: Annotated[tuple[Id, ...], Meta(max_length=1_000)] | None = None
+    dry_run: bool = False
+    note: Note | None = None
+
+
+class Skip(Command, frozen=True, kw_only=True, tag="skip"):
+    """Leaves out one due time, by default the next. It will not run, and nothing waits for it."""
+
+    time: ZonedTime | None = None
+    dry_run: bool = False
+    note: Note | None = None
+
+
 class SharedCommand(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     """A change to something that many schedules share: a window or a pool."""
 
@@ -250,6 +273,8 @@ Change = (
     | Trigger
     | Backfill
     | CancelRun
+    | Rerun
+    | Skip
     | PutWindow
     | DeleteWindow
     | PutPool

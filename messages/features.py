@@ -8,7 +8,7 @@ a value of a definition, a command, or an option of one.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .commands import Change, Pause, PoolCommand, WindowCommand
+from .commands import Change, Pause, PoolCommand, Rerun, Skip, WindowCommand
 from .definition import Definition
 
 # The first release knows nothing of levels, and counts as 1.
@@ -68,6 +68,13 @@ FEATURES = (
         lambda command, _: isinstance(command, Pause) and command.until is not None,
         brings="until",
     ),
+    Feature(
+        2,
+        "rerun",
+        lambda command, _: isinstance(command, Rerun),
+        brings="rerun time run_id steps downstream namespaces dry_run",
+    ),
+    Feature(2, "skip", lambda command, _: isinstance(command, Skip), brings="skip by_request"),
 )
 
 _NO_DEFINITION = Definition()

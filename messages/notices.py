@@ -17,7 +17,7 @@ NoticeKind = Literal[
     "sla.at_risk",
 ]
 IncidentSubject = Literal["runs", "deadlines"]
-RunResolution = Literal["succeeded", "deleted"]
+RunResolution = Literal["succeeded", "skipped", "deleted"]
 DeadlineResolution = Literal["late", "met", "withdrawn", "deleted"]
 
 

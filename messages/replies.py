@@ -92,6 +92,10 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     # Who triggered, backfilled or reran it, and who cancelled or skipped it.
     requested_by: str | None = None
     stopped_by: str | None = None
+    rerun_of: str | None = None
+    # When the `skip` command left out its due time. A run that had closed by then keeps its state.
+    skip_time: datetime | None = None
+    skip_note: str | None = None
 
 
 class Counts(Struct, frozen=True):

@@ -16,6 +16,7 @@ from .commands import (
     Pause,
     Query,
     ReadLog,
+    Rerun,
     Selection,
     SharedCommand,
     SlaReport,
@@ -52,9 +53,9 @@ def read_command(item: object) -> Change | Query | AccessRequest:
     kind, fields = _typed_fields(item, _COMMANDS)
     readers = _ZONED_FIELDS if kind in (ListViolations, SlaReport, Pause) else _COMMAND_FIELDS
     command: Change | Query | AccessRequest = _convert(kind, fields, readers)
-    if isinstance(command, Why | ReadLog) and command.time is not None and command.run_id is not None:
+    if isinstance(command, Rerun | Why | ReadLog) and command.time is not None and command.run_id is not None:
         raise Refusal("time: cannot be given together with run_id")
-    if isinstance(command, CancelRun | Why | ReadLog) and command.run_id is not None:
+    if isinstance(command, CancelRun | Rerun | Why | ReadLog) and command.run_id is not None:
         return _addressed(command, command.run_id)
     if isinstance(command, Selection):
         _check_listing(command)
@@ -160,7 +161,7 @@ def _explain(problem: str, kind: Any, fields: dict[str, Any]) -> str:
     return f"{path}: {cause[0].lower()}{cause[1:200]}"
 
 
-def _addressed(command: CancelRun | Why | ReadLog, run_id: str) -> CancelRun | Why | ReadLog:
+def _addressed(command: CancelRun | Rerun | Why | ReadLog, run_id: str) -> CancelRun | Rerun | Why | ReadLog:
     key = key_of_id(run_id)
     if key is None:
         raise Refusal(f"run_id: no run has the id {quoted(run_id)}", code="not_found")
@@ -233,6 +234,10 @@ def _identifier(value: object, key: str) -> str:
     raise Refusal(f"{key}: expected 1 to {MAX_ID_BYTES} bytes of printable text, got {quoted(value)}")
 
 
+def _names(value: object, key: str) -> object:
+    return [check_name(each, key) for each in value] if isinstance(value, list) else value
+
+
 def _text(value: object, key: str) -> str:
     """Reads text for people, which is cut and mended rather than refused."""
     if not isinstance(value, str):
@@ -263,6 +268,7 @@ _COMMAND_FIELDS: dict[str, FieldReader] = {
     "conflict_token": _identifier,
     "by": _identifier,
     "note": _text,
+    "steps": _names,
     "input": pack_value,
     "overlap": lambda value, _: read_overlap(value),
     "from": _zoned_time,

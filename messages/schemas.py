@@ -25,6 +25,7 @@ from .limits import MAX_LIST_ITEMS
 from .logs import LogChunk, LogPage
 from .notices import DeadlineResolution, IncidentState, NoticeKind, RunResolution
 from .pools import PoolRecord
+from .repairs import RerunResult, SkipResult
 from .replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from .starts import Control, Start
 from .states import Cause, State
@@ -172,6 +173,8 @@ _RESULTS = (
     PutResult,
     TriggerResult,
     BackfillResult,
+    RerunResult,
+    SkipResult,
     Verdict,
     WatchedResult,
     Description,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..broker.topology import LOGS_QUEUE
 from ..broker.transport import BrokerError
+from ..definitions.asked_times import asked_time
 from ..messages.commands import ReadLog
 from ..messages.errors import Refusal, quoted
 from ..messages.instants import LATEST_INSTANT, format_instant
@@ -18,7 +19,6 @@ from ..rules.runs.model import Run, Schedule
 from ..store.logs.log_store import LogStore
 from ..store.store import Store
 from .diagnosis.live_state import DepthOf
-from .diagnosis.why.asked_time import asked_time
 from .near_names import unknown_schedule
 
 # A page ends with the segment that reaches this.

@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 from msgspec.structs import replace
 
 from ..messages.access_commands import AccessRequest
-from ..messages.commands import Change, ListHistory, ListPools, Query, Selection
+from ..messages.commands import Change, ListHistory, ListPools, Query, Rerun, Selection
 from ..messages.definition import Definition
 from ..messages.events import Event
 from ..messages.identities import Permission, Principal, Scope
@@ -32,7 +32,9 @@ NEEDS: dict[str, Permission] = {
     "backfill": "operate",
     "cancel_run": "operate",
     "pause": "operate",
+    "rerun": "operate",
     "resume": "operate",
+    "skip": "operate",
     "trigger": "operate",
     "delete_pool": "administer",
     "delete_schedule": "administer",
@@ -68,6 +70,9 @@ def authorize(sender: Principal, request: Request) -> Request:
         sender.require_somewhere(permission, kind)
         return cast(Request, _narrowed(request, sender.scope(permission)))
     sender.require(permission, getattr(request, "namespace", None), kind)
+    if isinstance(request, Rerun) and request.downstream and (scope := sender.scope(permission)) is not None:
+        wanted = scope if request.namespaces is None else scope.intersection(request.namespaces)
+        return cast(Request, replace(request, namespaces=tuple(sorted(wanted))))
     return request
 
 

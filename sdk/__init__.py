@@ -4,6 +4,7 @@ from ..broker.transport import BrokerError
 from ..messages.diagnoses import Diagnosis, Explanation, Finding
 from ..messages.logs import LogPage, LogPart
 from ..messages.pools import PoolEntry, PoolRecord
+from ..messages.repairs import PlannedRun, RerunResult, SkipResult
 from ..messages.replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
 from ..messages.violations import ComplianceReport, Violation
 from ..messages.windows import WindowStatus
@@ -34,10 +35,13 @@ __all__ = [
     "LogPart",
     "NotFound",
     "Page",
+    "PlannedRun",
     "PoolEntry",
     "PoolRecord",
+    "RerunResult",
     "RunRecord",
     "ScheduleSummary",
+    "SkipResult",
     "TaskFailed",
     "TooLarge",
     "Unavailable",

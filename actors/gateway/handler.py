@@ -15,7 +15,7 @@ from ...broker import topology
 from ...broker.transport import Delivery
 from ...messages.access_commands import AccessRequest
 from ...messages.codec import Encoding
-from ...messages.commands import Backfill, Query, Trigger
+from ...messages.commands import Backfill, Query, Rerun, Skip, Trigger
 from ...messages.errors import Refusal
 from ...messages.internal import Marker
 from ...messages.replies import failure
@@ -148,7 +148,7 @@ class Gateway(Ingress):
             assert isinstance(command, Query | AccessRequest)
             self._queries.ask(pending, position, command)
             return
-        if isinstance(command, Trigger | Backfill) and command.request_id is None:
+        if isinstance(command, Trigger | Backfill | Rerun | Skip) and command.request_id is None:
             # So that a repeat between our own actors does not run it twice.
             command = msgspec.structs.replace(command, request_id=f"{pending.name}.{position}")
         original = None if pending.delivery.reply_to else (pending.encoding, self._body_of(pending, position))

@@ -15,6 +15,7 @@ from ...store.shard.schedules import Size
 from ...store.store import Store
 from .buffer_tail import needs_tail, without_tail
 from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES
+from .repair_reads import RepairReads
 
 # For a whole node. A schedule counts once, and once more for each waiting start and each kilobyte.
 _MAX_SCHEDULES = 120_000
@@ -89,6 +90,7 @@ class ShardCache:
             replies,
             self._read_runs,
             pool_waiters=pool_waiters,
+            repairs=RepairReads(store),
         )
 
     def keep(self, transition: Transition, soon: float) -> None:

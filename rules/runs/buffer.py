@@ -15,6 +15,7 @@ from .catch_up import automatic_policy, review_catch_up
 from .draft import Draft
 from .generation import Times, generate
 from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
+from .skipped_times import dropped_without_skipped, forget_passed_skips, without_skipped
 from .window_times import meet_windows, window_at
 
 _NOTABLE_TRANSIT_SECONDS = 1.0
@@ -56,13 +57,19 @@ def take_due(draft: Draft, due: Due) -> None:
             add_dropped(draft, overrun)
     # Last, since a new row notes from it whether its time had been held back.
     record.catch_up_overflows = overflows
+    if record.skipped_times:
+        forget_passed_skips(draft)
 
 
 def buffer_due(draft: Draft, due: Due, *, is_part: bool = False) -> list[DroppedTimes]:
     """Moves the cursor past a batch, and returns the times that did not fit, which have no row yet."""
     if not is_part:
         review_catch_up(draft, due)
-        if draft.context.windows is not None and (parts := meet_windows(draft, due)):
+        parts = None if draft.context.windows is None else meet_windows(draft, due)
+        if draft.record.skipped_times:
+            pieces = [piece for part in parts or [due] for piece in without_skipped(draft, part)]
+            return _buffer_parts(draft, due, pieces)
+        if parts:
             return _buffer_parts(draft, due, parts)
     draft.record.cursor, draft.record.next_time = due.cursor, due.next_time
     room, policy = room_in_buffer(draft), automatic_policy(draft)
@@ -85,13 +92,14 @@ def buffer_due(draft: Draft, due: Due, *, is_part: bool = False) -> list[Dropped
 
 
 def _buffer_parts(draft: Draft, due: Due, parts: list[Due]) -> list[DroppedTimes]:
-    """Does as `buffer_due`, for a batch that windows have cut into parts."""
+    """Does as `buffer_due`, for a batch that windows or skipped times have cut into parts."""
     overruns: list[DroppedTimes] = []
     for part in parts:
         overruns += buffer_due(draft, part, is_part=True)
         if overruns and draft.record.catch_up_until is not None and part.cursor < due.cursor:
             # The cursor will go back to the first overrun, so no later time may have a row.
-            overruns += Times(draft.key, draft.definition).drop("buffer_overrun", part.cursor, due.cursor)
+            rest = Times(draft.key, draft.definition).drop("buffer_overrun", part.cursor, due.cursor)
+            overruns += [piece for each in rest for piece in dropped_without_skipped(draft, each)]
             break
     draft.record.cursor, draft.record.next_time = due.cursor, due.next_time
     return overruns

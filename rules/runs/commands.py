@@ -13,7 +13,9 @@ from ...messages.commands import (
     DeleteSchedule,
     Pause,
     PutSchedule,
+    Rerun,
     Resume,
+    Skip,
     Trigger,
 )
 from ...messages.definition import Definition
@@ -31,7 +33,9 @@ from .effects import Reply
 from .generation import generate
 from .history import before_command, record_command
 from .pauses import pause
+from .reruns import rerun
 from .revisions import begin_revision, keep_paused, unpaused_status
+from .skips import skip
 from .stopping import request_stop
 from .windows import has_room_for_trigger, trigger_warning
 
@@ -52,7 +56,7 @@ def on_command(draft: Draft, command: Change, definition: Definition | None) -> 
         return failure(refusal.code, str(refusal))
     record_command(draft, command, before, result)
     reply = success(result)
-    if request_id is not None:
+    if request_id is not None and not getattr(command, "dry_run", False):
         draft.out.remembered[request_id] = reply
     return reply
 
@@ -79,7 +83,7 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
             begin_revision(draft, status, note=command.note, catch_up=command.catch_up)
         case DeleteSchedule():
             _delete(draft, command.note)
-        case Trigger() | Backfill() if not draft.definition.capabilities.is_sent:
+        case Trigger() | Backfill() | Rerun() if not draft.definition.capabilities.is_sent:
             raise Refusal(f"schedule: {quoted(draft.name)} is only watched, so Dueline cannot start it")
         case Trigger():
             warning = trigger_warning(draft)
@@ -88,6 +92,11 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
             result = begin_backfill(draft, command)
             _take_overdue_times(draft)
             return result
+        case Rerun():
+            _take_overdue_times(draft)
+            return rerun(draft, command)
+        case Skip():
+            return skip(draft, command)
     return None
 
 

@@ -10,6 +10,7 @@ from ...messages.states import WAITING_STATES, State
 from ..windows import Cover
 from .effects import Prefetched, Quantity, Transition, TransitionContext
 from .model import BackfillRecord, Run, Schedule
+from .named_times import NamedTime
 
 _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
 # Each may hold a result of 256 KiB.
@@ -101,6 +102,12 @@ class Draft:
         else:
             positions = map(self.definition_of(run).graph.positions.__getitem__, names)
         return self.read([format_step_id(self.key, run.nominal_time, run.suffix, each) for each in positions])
+
+    def named_time(self, written: float | str) -> NamedTime:
+        """Returns the time that a command names, with its rows as they were before the transition."""
+        source, times = self.prefetched.repairs, self.definition.times
+        assert source is not None
+        return source.named_time(self.key, source.asked_time(written, times, self.now), times, self.now)
 
     def backfill(self, suffix: str) -> BackfillRecord | None:
         return next((backfill for backfill in self.record.backfills if backfill.suffix == suffix), None)

@@ -23,6 +23,7 @@ from ..history import HistoryRecord
 from ..pools.model import PoolChange
 from ..windows import Windows
 from .model import Revision, Run, Schedule, ScheduleRecord
+from .named_times import RepairSource
 
 Reply = dict[str, Any]
 
@@ -44,6 +45,7 @@ Quantity = Literal[
     "incidents",
     "steps",
     "step_delay",
+    "reruns",
 ]
 # A quantity, its amount, and its labels after namespace and backend.
 Measure = tuple[Quantity, float, tuple[str, ...]]
@@ -94,6 +96,7 @@ class Prefetched(Struct, frozen=True):
     # Finds other rows as they were before the transition. Which steps an event reaches is not known ahead.
     read_runs: Callable[[Collection[str]], Mapping[str, Run]] | None = None
     pool_waiters: dict[str, list[str]] = {}  # the ids of all of them, by schedule
+    repairs: RepairSource | None = None
 
 
 class Transition(Struct, gc=False):

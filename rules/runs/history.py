@@ -4,7 +4,17 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import fields, replace
 
-from ...messages.commands import Backfill, CancelRun, Change, DeleteSchedule, Pause, PutSchedule, Resume
+from ...messages.commands import (
+    Backfill,
+    CancelRun,
+    Change,
+    DeleteSchedule,
+    Pause,
+    PutSchedule,
+    Rerun,
+    Resume,
+    Skip,
+)
 from ...messages.definition import Definition
 from ...messages.instants import format_instant
 from ...messages.values import unpack_value
@@ -47,7 +57,7 @@ def record_command(draft: Draft, command: Change, before: Before, result: dict[s
         return
     elif isinstance(command, Backfill):
         draft.record.backfills[-1].by = draft.by
-    elif result:
+    elif result and not isinstance(command, Rerun | Skip):  # those mark their runs themselves
         _mark_requested(draft, [result["run_id"]] if "run_id" in result else result.get("run_ids", ()))
     details = dict(result or ()) if type(command) is PutSchedule else _details(command, result)
     action, note = str(command.__struct_config__.tag), getattr(command, "note", None)
@@ -87,7 +97,8 @@ def _details(command: Change, result: dict[str, Any] | None) -> dict[str, Any]:
             if isinstance(value, bytes):
                 value = unpack_value(value)
             details[field.encode_name] = format_instant(value) if isinstance(value, float) else value
-    return {key: bounded(value) for key, value in (details | (result or {})).items()}
+    details |= {key: value for key, value in (result or {}).items() if key != "runs"}
+    return {key: bounded(value) for key, value in details.items()}
 
 
 def _mark_requested(draft: Draft, run_ids: list[str]) -> None:

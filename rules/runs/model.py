@@ -61,6 +61,14 @@ class Requesters(Struct, frozen=True, array_like=True):
     stopped_by: str | None = None
 
 
+class Repair(Struct, frozen=True, array_like=True):
+    """What `rerun` and `skip` have to do with a run."""
+
+    rerun_of: str | None = None
+    skip_time: float | None = None
+    skip_note: str | None = None
+
+
 class GraphState(Struct, frozen=True, array_like=True):
     """What a step, or a run that has steps, needs to know of the others."""
 
@@ -138,7 +146,7 @@ class Run(Struct, gc=False):
 
     run_id: str
     nominal_time: int
-    suffix: str  # empty when automatic, "t…" for a trigger, "b…" for a backfill
+    suffix: str  # empty when automatic, "t…" for a trigger, "b…" for a backfill, "r…" for a rerun
     actual_time: float
     desired_time: float
     previous_nominal_time: int | None
@@ -184,6 +192,7 @@ class Run(Struct, gc=False):
     by: Requesters | None = None
     graph: GraphState | None = None
     pool_request: PoolRequest | None = None
+    repair: Repair | None = None
 
     earlier_tries: tuple[ClosedTry, ...] = ()
     current_try: Try = field(default_factory=Try)
@@ -195,6 +204,23 @@ class Run(Struct, gc=False):
     @property
     def from_backfill(self) -> bool:
         return self.suffix[:1] == "b"
+
+    @property
+    def from_rerun(self) -> bool:
+        return self.suffix[:1] == "r"
+
+    @property
+    def is_trigger(self) -> bool:
+        """Says whether it belongs to no due time, and so counts for no deadline and no dependant."""
+        return self.suffix[:1] == "t"
+
+    @property
+    def rerun_of(self) -> str | None:
+        return self.repair.rerun_of if self.repair else None
+
+    @property
+    def skip_time(self) -> float | None:
+        return self.repair.skip_time if self.repair else None
 
     @property
     def step(self) -> str | None:
@@ -342,6 +368,8 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     @property
     def paused_until(self) -> float | None:
         return self.pause.until if self.pause else None
+
+    skipped_times: tuple[int, ...] = ()  # skipped ahead of the cursor, so they have their rows already
 
     @property
     def has_unreviewed_pool_waiters(self) -> bool:

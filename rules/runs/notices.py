@@ -81,13 +81,22 @@ def note_success(draft: Draft, run: Run, close_time: float) -> None:
 def announce_recovery(draft: Draft, incident: OpenIncident) -> None:
     """Closes the incident if it is over. A schedule that a failure has paused must first be resumed."""
     record = draft.record
-    resolution: RunResolution
     if record.status == "deleted" or any(revision.status == "deleted" for revision in draft.out.revisions):
-        resolution, message = "deleted", f"{draft.key} has been deleted"
+        _close_incident(draft, incident, "deleted", f"{draft.key} has been deleted")
     elif incident.has_succeeded and record.status != "paused_on_failure":
-        resolution, message = "succeeded", f"{draft.key} has succeeded"
-    else:
-        return
+        _close_incident(draft, incident, "succeeded", f"{draft.key} has succeeded")
+
+
+def announce_skip(draft: Draft, run: Run) -> None:
+    """Closes the incident if the skipped run is its latest, as a success of that time would."""
+    incident = draft.record.incident
+    if incident and incident.last_run_id == run.run_id and draft.record.status != "paused_on_failure":
+        message = f"{draft.key} has skipped the run due at {format_instant(run.nominal_time)} on request"
+        _close_incident(draft, incident, "skipped", message)
+
+
+def _close_incident(draft: Draft, incident: OpenIncident, resolution: RunResolution, message: str) -> None:
+    record = draft.record
     what = counted(incident.count, "failed or missed run") if incident.count else "a failure"
     message += f", after {what} since {format_instant(int(incident.since))}."
     sequence = record.notice_sequence = next_sequence(record.notice_sequence, draft.now)

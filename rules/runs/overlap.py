@@ -51,7 +51,7 @@ def _serve_in_order(draft: Draft, ready: list[Run]) -> Iterator[Run]:
     judges_again = draft.definition.backend == "v1"
     deferred = () if judges_again else (run for run in draft.active_runs.values() if run.state == "deferred")
     waiters = [run for run in deferred if not run.waiting_for]
-    regular_waiters = {run.run_id for run in waiters if not run.from_backfill}
+    regular_waiters = {run.run_id for run in waiters if not (run.from_backfill or run.from_rerun)}
     all_waiters = {run.run_id for run in waiters}
     dispatching = sum(run.state == "dispatching" for run in draft.active_runs.values())
 
@@ -90,7 +90,7 @@ def _serve_in_order(draft: Draft, ready: list[Run]) -> Iterator[Run]:
             else:
                 _defer(draft, run, holder)
                 all_waiters.add(run.run_id)
-                if not run.from_backfill:
+                if not (run.from_backfill or run.from_rerun):
                     regular_waiters.add(run.run_id)
 
 

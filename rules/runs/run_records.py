@@ -47,6 +47,9 @@ def run_record(key: str, run: Run) -> RunRecord:
         waiting_for=waiting_for(key, run),
         requested_by=run.by.requested_by if run.by else None,
         stopped_by=run.by.stopped_by if run.by else None,
+        rerun_of=run.rerun_of,
+        skip_time=optional_datetime(run.skip_time),
+        skip_note=run.repair.skip_note if run.repair else None,
     )
 
 

@@ -11,6 +11,7 @@ from ...messages.diagnoses import Diagnosis, Explanation
 from ...messages.logs import LogPage
 from ...messages.names import DEFAULT_NAMESPACE
 from ...messages.pools import PoolRecord
+from ...messages.repairs import RerunResult, SkipResult
 from ...messages.replies import (
     BackfillResult,
     Cluster,
@@ -192,6 +193,40 @@ class AsyncClient:
             "backfill", options, schedule=schedule, overlap=overlap, only=only, **span
         )
         return read_result(result, BackfillResult)
+
+    async def rerun(
+        self,
+        schedule: str | None = None,
+        time: TimeLike | None = None,
+        *,
+        run_id: str | None = None,
+        steps: Sequence[str] | None = None,
+        downstream: bool = False,
+        dry_run: bool = False,
+        note: str | None = None,
+        **options: Unpack[ChangeOptions],
+    ) -> RerunResult:
+        """Runs one due time again. With `downstream`, so do the dependants that used or missed it."""
+        fields = {"steps": steps, "downstream": downstream, "dry_run": dry_run, "note": note}
+        result = await self._sender.change(
+            "rerun", options, schedule=schedule, time=time, run_id=run_id, **fields
+        )
+        return read_result(result, RerunResult)
+
+    async def skip(
+        self,
+        schedule: str,
+        time: TimeLike | None = None,
+        *,
+        note: str | None = None,
+        dry_run: bool = False,
+        **options: Unpack[ChangeOptions],
+    ) -> SkipResult:
+        """Leaves out one due time, by default the next. It will not run, and nothing waits for it."""
+        result = await self._sender.change(
+            "skip", options, schedule=schedule, time=time, note=note, dry_run=dry_run
+        )
+        return read_result(result, SkipResult)
 
     async def cancel_run(
         self, run_id: str, *, terminate: bool = False, request_id: str | None = None

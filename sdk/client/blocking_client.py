@@ -86,6 +86,8 @@ class Client:
     trigger = _blocking(AsyncClient.trigger)
     backfill = _blocking(AsyncClient.backfill)
     start_backfill = _blocking(AsyncClient.start_backfill)
+    rerun = _blocking(AsyncClient.rerun)
+    skip = _blocking(AsyncClient.skip)
     cancel_run = _blocking(AsyncClient.cancel_run)
     put_pool = _blocking(AsyncClient.put_pool)
     delete_pool = _blocking(AsyncClient.delete_pool)

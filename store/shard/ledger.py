@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ...messages.names import RunKey, parse_run_id, shard_of, split_step_suffix, step_suffix
 from ...messages.states import OpenState
+from ...rules.runs.due_time_status import status_of
 from ...rules.runs.model import Run, with_steps
 from ...rules.sla.model import NominalSpan
 from ..database import Database
@@ -59,8 +60,18 @@ class Ledger:
         return [run for run in runs if run.blocked_by == blocker.run_id]
 
     def times_not_to_repeat(self, key: str, first: int, last: int) -> set[int]:
-        """Returns the nominal times that have succeeded, or have a run open."""
-        return {time for (time,) in self._database.rows("times_not_to_repeat", (key, first, last))}
+        """Returns the nominal times that have succeeded, have a run open, or were skipped on request."""
+        times = {time for (time,) in self._database.rows("times_not_to_repeat", (key, first, last))}
+        repaired = {
+            run.nominal_time for run in self._runs("runs_maybe_repaired", key, first, last) if run.repair
+        }
+        return (times - repaired) | {
+            time for time in repaired if status_of(self.at(key, time)) != "unsuccessful"
+        }
+
+    def at(self, key: str, time: int) -> list[Run]:
+        """Returns all the runs of one nominal time."""
+        return self._runs("runs_at_time", time, key)
 
     def in_spans(
         self, spans: Iterable[tuple[str, NominalSpan]]

@@ -16,6 +16,14 @@ SELECT nominal_time FROM runs
 WHERE key = {} AND nominal_time >= {} AND nominal_time <= {} AND suffix NOT LIKE 't%'
     AND (state IN ('succeeded', 'sent') OR close_time IS NULL)
 
+-- name: runs_at_time
+SELECT record FROM runs WHERE nominal_time = {} AND key = {}
+
+-- name: runs_maybe_repaired
+SELECT record FROM runs
+WHERE key = {} AND nominal_time >= {} AND nominal_time <= {} AND suffix < 't'
+    AND (suffix >= 'r' OR state NOT IN ('succeeded', 'sent'))
+
 -- name: runs_to_wake
 SELECT key, nominal_time, suffix, 0, wake_time FROM runs WHERE shard = {} AND wake_time <= {}
 UNION ALL

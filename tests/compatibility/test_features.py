@@ -14,7 +14,6 @@ from tests.support import first_release
 # New words that no feature brings, each with what keeps it from an older node.
 KEPT_FROM_OLDER_NODES = {
     "note": "an older node ignores it where it is new, and loses only the note",
-    "by_request": "nothing stores it yet",
 }
 # Stored fields go by position, so the first release may have another name for one.
 RENAMED = {

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ....broker.transport import QueueDepth
-from ....messages.definition import Definition, Holidays, TimeSpec
+from ....messages.definition import Definition, TimeSpec
 from ....rules.runs.model import Revision, Run, Schedule
 from ....rules.sla.model import StoredViolation
 from ....rules.times import timetable
@@ -88,10 +87,6 @@ class Account(Struct, frozen=True):
 
 def is_due(spec: TimeSpec, time: int) -> bool:
     return timetable(spec).next_after(time - 1) == time
-
-
-def without_exclusions(spec: TimeSpec) -> TimeSpec:
-    return replace(spec, skip=(), holidays=Holidays(), start=None, end=None)
 
 
 def revision_that_put(run: Run, revisions: list[Revision]) -> Revision | None:

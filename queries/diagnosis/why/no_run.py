@@ -4,13 +4,14 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from ....definitions.asked_times import without_exclusions
 from ....messages.amounts import counted, format_duration
 from ....messages.diagnoses import Outcome
 from ....messages.names import name_of
 from ....rules.runs.recovery import is_in_the_future
 from ....rules.times import actual_time, holiday_on, timetable
 from ..wording import RECOVER_ADVICE, local
-from .facts import Account, Facts, is_due, without_exclusions
+from .facts import Account, Facts, is_due
 from .inactive_schedule import explain_inactive
 
 LATE_SCHEDULER_ADVICE = "Run `dueline doctor`, and look at the load on the node and on its store."

@@ -1,11 +1,13 @@
 """Reads what is known about one time of one schedule. No read grows with the ledger."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
 from ....broker import topology
 from ....broker.transport import BrokerError, QueueDepth
+from ....definitions.asked_times import asked_time
 from ....messages.commands import Why
 from ....messages.definition import Definition
 from ....messages.diagnoses import Explanation
@@ -14,12 +16,11 @@ from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
 from ....rules.runs.model import Run, Schedule
 from ....rules.sla.model import StoredViolation
-from ....rules.times import timetable
+from ....rules.times import Timetable, timetable
 from ....store.store import Store
 from ...near_names import unknown_schedule
 from ..live_state import DepthOf, queue_name, unowned_shards
 from ..run_times import ready_time
-from .asked_time import asked_time, latest_subject
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
 
@@ -101,13 +102,25 @@ def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | 
             if revision.status != "deleted" and is_due(then.times, latest):
                 return latest
     newest = islice(store.inspection.runs_back_from(key, int(LATEST_INSTANT)), _MAX_RUNS)
-    return latest_subject(list(newest), table, now)
+    return _latest_subject(list(newest), table, now)
+
+
+def _latest_subject(newest: Sequence[Run], table: Timetable, now: float) -> Run | int:
+    """Chooses what to explain when no time is given and the present definition has had no due time yet.
+
+    That is an earlier definition's last due time, or else the newest manual run, or else the time to come.
+    """
+    if automatic := next((run for run in newest if not run.manual), None):
+        return automatic.last_nominal_time or automatic.nominal_time
+    if newest:
+        return max(newest, key=lambda run: run.buffered_time)
+    return table.next_after(math.floor(now)) or table.previous_before(math.ceil(now)) or math.floor(now)
 
 
 def _only_run_at(store: Store, schedule: Schedule, time: int) -> Run | None:
     """Returns the latest trigger of a second that is not a due time, since the question can mean no other."""
     key = schedule.record.key
-    triggers = [run for run in store.inspection.manual_runs_at(key, time, _MAX_RUNS) if not run.from_backfill]
+    triggers = [run for run in store.inspection.manual_runs_at(key, time, _MAX_RUNS) if run.is_trigger]
     if not triggers or store.ledger.load([format_run_id(key, time)]):
         return None
     revisions = store.inspection.revisions_before(key, time, 1)

@@ -1,20 +1,19 @@
-"""Works out which time a question means, from text such as "yesterday 2am" or from none."""
+"""Works out which time a question or a command means, from text such as "yesterday 2am"."""
 
 import math
 import re
-from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
-from ....definitions.written_times import parse_written_time
-from ....messages.definition import TimeSpec
-from ....messages.durations import parse_duration
-from ....messages.errors import Refusal, quoted
-from ....messages.instants import LATEST_INSTANT
-from ....messages.scalars import tidy
-from ....rules.runs.model import Run
-from ....rules.times import Timetable, timetable
-from ....rules.times.cron_text import WEEKDAY_NAMES, abbreviate
-from .facts import without_exclusions
+from msgspec.structs import replace
+
+from ..messages.definition import Holidays, TimeSpec
+from ..messages.durations import parse_duration
+from ..messages.errors import Refusal, quoted
+from ..messages.instants import LATEST_INSTANT
+from ..messages.scalars import tidy
+from ..rules.times import timetable
+from ..rules.times.cron_text import WEEKDAY_NAMES, abbreviate
+from .written_times import parse_written_time
 
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _WEEKDAYS = {name[:3]: number for number, name in enumerate(WEEKDAY_NAMES)}
@@ -23,7 +22,7 @@ _TIME_OF_DAY = re.compile(r"[0-9]{1,2}(?::[0-9]{2}.*| ?[ap]\.?m\.?)", re.IGNOREC
 
 
 def asked_time(written: float | str, spec: TimeSpec, now: float) -> int:
-    """Returns the second that a question names.
+    """Returns the second that a message names.
 
     A time of day means the latest such time, a day its first due time, and "2h ago" the last due by then.
     """
@@ -36,16 +35,8 @@ def asked_time(written: float | str, spec: TimeSpec, now: float) -> int:
     return time
 
 
-def latest_subject(newest: Sequence[Run], table: Timetable, now: float) -> Run | int:
-    """Chooses what to explain when no time is given and the present definition has had no due time yet.
-
-    That is an earlier definition's last due time, or else the newest manual run, or else the time to come.
-    """
-    if automatic := next((run for run in newest if not run.manual), None):
-        return automatic.last_nominal_time or automatic.nominal_time
-    if newest:
-        return max(newest, key=lambda run: run.buffered_time)
-    return table.next_after(math.floor(now)) or table.previous_before(math.ceil(now)) or math.floor(now)
+def without_exclusions(spec: TimeSpec) -> TimeSpec:
+    return replace(spec, skip=(), holidays=Holidays(), start=None, end=None)
 
 
 def _read(text: str, spec: TimeSpec, now: float) -> float:
