@@ -1,8 +1,7 @@
 """Loads a file of `[targets]` and `[routes.NAME]` tables, and gives editors its JSON Schema."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
-from string import Template
 from typing import Any, TypeVar, get_args
 
 from msgspec import Struct
@@ -17,6 +16,7 @@ from .definition_reader import MAX_LABEL_CHARACTERS
 from .documents import load_document, without_urls
 from .keys import DURATION, TEXT, Key, Schema, map_of, name_of, one_of, one_or_list, table_of
 from .tables import expect_table, key_label, read_entries, read_keys, read_table
+from .variables import read_template
 
 Named = TypeVar("Named")
 
@@ -43,10 +43,6 @@ class RoutesFile(Struct, frozen=True):
         return [name for name in self.targets if name not in used]
 
 
-class UnsetVariable(Refusal):
-    """A target's URL needs a variable that the environment lacks."""
-
-
 def is_routes_file(document: object) -> bool:
     return isinstance(document, dict) and bool({"routes", "targets"} & document.keys())
 
@@ -69,23 +65,6 @@ def read_routes_file(document: object, path: Path) -> RoutesFile:
     if problems:
         raise Refusal(*(f"{path}: {without_urls(problem)}" for problem in problems))
     return RoutesFile(targets, list(routes.values()))
-
-
-def fill_in_url(written: str, environment: Mapping[str, str]) -> str:
-    """Returns a target's URL with each `${NAME}` replaced by that variable. Raises UnsetVariable."""
-    template = Template(written)
-    values = {name: environment.get(name, "").strip() for name in template.get_identifiers()}
-    if unset := [name for name, value in values.items() if not value]:
-        # What follows a stray $ is part of a password, and no name.
-        raise UnsetVariable(
-            *(
-                f"the variable {name} is not set, or is empty"
-                if name.isupper() or f"${{{name}}}" in written
-                else "a $ names no variable that is set; write $$ for a dollar sign"
-                for name in unset
-            )
-        )
-    return template.substitute(values)
 
 
 def routes_file_schema() -> Schema:
@@ -121,11 +100,7 @@ def _read_target(value: object) -> TargetEntry:
 def _read_url(value: object) -> str:
     if isinstance(value, list):
         raise Refusal("expected one URL, got a list; give each URL a target of its own")
-    if not (url := tidy_name(read_text(value))):
-        raise Refusal("is empty")
-    if not Template(url).is_valid():
-        raise Refusal("expected ${NAME} for a variable, or $$ for a dollar sign")
-    return url
+    return read_template(tidy_name(read_text(value)))
 
 
 def _read_remind(value: object) -> float:

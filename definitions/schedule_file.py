@@ -9,35 +9,27 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from ..messages.definition import Definition
-from ..messages.errors import Refusal, collecting, problems_of, quoted
+from ..messages.errors import Refusal, collecting, problems_of
 from ..messages.limits import MAX_NESTING
 from ..messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
 from ..messages.scalars import read_text, tidy, tidy_name
 from ..rules.times import check_times
 from .calendar_reader import CALENDAR_KEYS
-from .definition_reader import QUEUE_NAME, SCHEDULE_KEYS, read_definition, read_queue, write_definition
+from .definition_reader import SCHEDULE_KEYS, read_definition, write_definition
 from .documents import load_document
-from .keys import TEXT, TEXT_OR_INTEGER, Key, Schema, map_of, name_of, or_null, table_of
+from .keys import TEXT, Key, Schema, map_of, name_of, table_of
 from .tables import expect_table, key_label, read_keys
+from .task_reader import TASK_SCHEMA, CommandTask, HttpTask, read_task
 from .time_spec_reader import TIME_KEYS
 
 Named = TypeVar("Named")
-
-
-class CommandTask(Struct, frozen=True, kw_only=True):
-    """A command that a worker may run. A tuple is run directly, and a string through the shell."""
-
-    command: str | tuple[str, ...]
-    cwd: Path
-    env: dict[str, str] = {}
-    queue: str | None = None
 
 
 class ScheduleFile(Struct, frozen=True, kw_only=True):
     namespace: str
     tables: dict[str, dict[str, Any]]  # the definitions as `put_schedule` takes them, in either encoding
     definitions: dict[str, Definition]
-    tasks: dict[str, CommandTask]
+    tasks: dict[str, CommandTask | HttpTask]
 
 
 def load_schedule_file(path: Path) -> ScheduleFile:
@@ -51,7 +43,7 @@ def read_schedule_file(document: object, path: Path) -> ScheduleFile:
     with problems_of(str(path)):
         sections = read_keys(expect_table(document), _FILE_KEYS, problems)
     definitions = _read_named(sections.get("schedules", {}), "schedule", _read_schedule, problems)
-    tasks = _read_named(sections.get("tasks", {}), "task", lambda table: _read_task(table, folder), problems)
+    tasks = _read_named(sections.get("tasks", {}), "task", lambda table: read_task(table, folder), problems)
     if problems:
         raise Refusal(*(f"{path}: {problem}" for problem in problems))
     return ScheduleFile(
@@ -134,59 +126,6 @@ def _as_json(value: object, problems: list[str], depth: int = 1) -> object:
     return value
 
 
-def _read_task(table: dict[str, Any], folder: Path) -> CommandTask:
-    problems: list[str] = []
-    values = read_keys(table, _TASK_KEYS, problems)
-    if table.get("command") is None:
-        problems.append("command: is required")
-    if problems:
-        raise Refusal(*problems)
-    return CommandTask(**values | {"cwd": (folder / values.get("cwd", "")).resolve()})
-
-
-def _read_command(value: object) -> str | tuple[str, ...]:
-    if isinstance(value, str) and value.strip():
-        return _read_argument(value)
-    if isinstance(value, list) and value and value[0] != "":
-        return tuple(_read_argument(item) for item in value)
-    raise Refusal(f"expected a shell command, or a list of a program and its arguments, got {quoted(value)}")
-
-
-def _read_env(value: object) -> dict[str, str]:
-    variables = {name: text for name, text in expect_table(value).items() if text is not None}
-    problems: list[str] = []
-    for name, text in variables.items():
-        with collecting(problems, key_label(name)):
-            if not name or "=" in name or not name.isprintable():
-                raise Refusal("is not the name of a variable")
-            variables[name] = _read_argument(text)
-    if problems:
-        raise Refusal(*problems)
-    return variables
-
-
-def _read_argument(value: object) -> str:
-    """Returns text that a process can be given. Of other values, only a whole number has an obvious text."""
-    if isinstance(value, int) and not isinstance(value, bool) and value.bit_length() <= 64:
-        return str(value)
-    if not isinstance(value, str):
-        raise Refusal(f"expected text in quotes, got {quoted(value)}")
-    if any(character == "\0" or "\ud800" <= character <= "\udfff" for character in value):
-        raise Refusal(f"{quoted(value)} holds a character that cannot be passed to a process")
-    return value
-
-
-_TASK_KEYS = {
-    "command": Key(
-        _read_command,
-        {"type": ["string", "array"], "items": TEXT_OR_INTEGER, "minItems": 1},
-        "A list is run directly, and a string through the shell.",
-    ),
-    "cwd": Key(_read_argument, TEXT_OR_INTEGER, "The working directory. Default: the file's folder."),
-    "env": Key(_read_env, map_of(or_null(TEXT_OR_INTEGER)), "Extra environment variables."),
-    "queue": Key(read_queue, QUEUE_NAME, "The queue from which the worker takes this task's starts."),
-}
-
 _FILE_KEYS = {
     "namespace": Key(
         lambda value: check_namespace(tidy(read_text(value))),
@@ -196,8 +135,8 @@ _FILE_KEYS = {
     "schedules": Key(expect_table, map_of(table_of(SCHEDULE_KEYS)), "The schedules, by name."),
     "tasks": Key(
         expect_table,
-        map_of(table_of(_TASK_KEYS) | {"required": ["command"]}),
-        "The commands that a worker may run, by name.",
+        map_of(TASK_SCHEMA),
+        "The commands that a worker may run and the URLs that it may call, by name.",
     ),
     "$schema": Key(read_text, TEXT, "Where an editor finds this schema."),
 }

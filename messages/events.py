@@ -50,6 +50,8 @@ class Completed(RunEvent, frozen=True, kw_only=True, tag="completed"):
     error: str | None = None
     retryable: bool = True
     start_time: Time | None = None
+    # The next try, if there is one, waits at least so many seconds.
+    retry_after: float | None = None
 
 
 Event = Started | Heartbeat | Step | Completed

@@ -1,10 +1,13 @@
 """Calls an HTTP address outside Dueline. The address may be a secret, so no error or log here shows it."""
 
 import base64
+import email.utils
 import re
 import ssl
+import time
 import urllib.request
 from collections.abc import Mapping
+from datetime import UTC
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -72,17 +75,26 @@ def call(address: Address, payload: object = None, *, reads_answer: bool = False
     try:
         # A bare transport logs no URL and follows no redirect. A redirected POST would become a GET without
         # the payload, whose 200 would pass for a delivery.
-        with httpx.HTTPTransport(address.tls, proxy=_proxy_for(address.url)) as transport:
+        with httpx.HTTPTransport(address.tls, proxy=proxy_for(address.url)) as transport:
             response = transport.handle_request(request)
             if response.is_success:
                 return next(response.iter_bytes(_MAX_ANSWER_BYTES), b"") if reads_answer else b""
     except httpx.TransportError as error:
         raise Undelivered(f"it could not be reached: {type(network_cause(error)).__name__}") from None
-    retry_after = response.headers.get("Retry-After", "")
-    seconds = (
-        min(int(retry_after), _MAX_RETRY_AFTER_SECONDS) if re.fullmatch("[0-9]{1,9}", retry_after) else 0
-    )
+    seconds = min(retry_after_seconds(response) or 0.0, _MAX_RETRY_AFTER_SECONDS)
     raise Undelivered(f"it answered with HTTP status {response.status_code}", response.status_code, seconds)
+
+
+def retry_after_seconds(response: httpx.Response) -> float | None:
+    """Returns how long the other side asks to be left alone, which it gives in seconds or as a date."""
+    text = response.headers.get("Retry-After", "")
+    if re.fullmatch("[0-9]{1,9}", text):
+        return float(text)
+    try:
+        until = email.utils.parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return max(0.0, until.replace(tzinfo=until.tzinfo or UTC).timestamp() - time.time())
 
 
 def safe_cause(error: Exception) -> str:
@@ -90,7 +102,7 @@ def safe_cause(error: Exception) -> str:
     return str(error) if isinstance(error, Undelivered) else type(error).__name__
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """Returns the proxy for the URL's scheme. httpx would also take ALL_PROXY, which is often SOCKS."""
     parts = urlsplit(url)
     proxy = urllib.request.getproxies().get(parts.scheme)

@@ -16,11 +16,17 @@ StepStatus = Literal["started", "succeeded", "failed"]
 
 
 class TaskFailed(Exception):
-    """Fails the run with this text and no traceback. With `retry=False`, no further try is made."""
+    """Fails the run with this text and no traceback. With `retry=False`, no further try is made.
 
-    def __init__(self, message: str, *, retry: bool = True, result: object = None) -> None:
+    With `retry_after`, the next try waits at least so many seconds.
+    """
+
+    def __init__(
+        self, message: str, *, retry: bool = True, result: object = None, retry_after: float | None = None
+    ) -> None:
         super().__init__(message)
         self.retry = retry
+        self.retry_after = None if retry_after is None else float(retry_after)
         self.result = result
 
 

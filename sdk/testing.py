@@ -27,6 +27,7 @@ class TaskOutcome:
     progress: list[Any]
     steps: list[tuple[str, StepStatus]] = field(default_factory=list)
     logs: str = ""
+    retry_after: float | None = None
 
 
 def run_task(task: Task, /, *, cancel_after_seconds: float | None = None, **fields: Any) -> TaskOutcome:
@@ -51,8 +52,10 @@ async def run_task_async(
         loop.call_later(cancel_after_seconds, link.request_stop, "cancel")
     ended: asyncio.Future[Outcome] = loop.create_future()
     launch(task, _start(task, fields), link, loop, lambda outcome: post(loop, ended.set_result, outcome))
-    status, result, error, retryable = await ended
-    return TaskOutcome(status, unpack_value(result), error, retryable, progress, steps, "".join(logs))
+    status, result, error, retryable, retry_after = await ended
+    return TaskOutcome(
+        status, unpack_value(result), error, retryable, progress, steps, "".join(logs), retry_after
+    )
 
 
 def _start(task: Task, fields: dict[str, Any]) -> Start:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -10,8 +11,11 @@ import typer
 
 from ...definitions.documents import load_document
 from ...definitions.file_warnings import file_warnings
-from ...definitions.routes_file import UnsetVariable, is_routes_file, read_routes_file
-from ...definitions.schedule_file import read_schedule_file
+from ...definitions.routes_file import is_routes_file, read_routes_file
+from ...definitions.schedule_file import ScheduleFile, read_schedule_file
+from ...definitions.tables import key_label
+from ...definitions.task_reader import HttpTask
+from ...definitions.variables import UnsetVariable
 from ...messages.amounts import counted
 from ...messages.errors import Refusal, located
 from ..failures import reported_failures
@@ -48,11 +52,31 @@ def check(
 
 def _check_schedules(document: object, file: Path) -> _Checked:
     loaded = read_schedule_file(document, file)
+    unchecked = _check_http_tasks(loaded, file)
     return _Checked(
         {"namespace": loaded.namespace, "schedules": list(loaded.definitions), "tasks": list(loaded.tasks)},
         f"{counted(len(loaded.definitions), 'schedule')} and {counted(len(loaded.tasks), 'task')}",
-        list(file_warnings(loaded, math.floor(time.time()))),
+        file_warnings(loaded, math.floor(time.time())) + unchecked,
     )
+
+
+def _check_http_tasks(loaded: ScheduleFile, file: Path) -> list[str]:
+    """Checks each task whose variables are set, and returns warnings for the others. It calls none."""
+    problems: list[str] = []
+    warnings: list[str] = []
+    for name, task in loaded.tasks.items():
+        if isinstance(task, HttpTask):
+            from ...runners.http_tasks import Endpoint  # slow to import
+
+            try:
+                Endpoint(task, os.environ)
+            except UnsetVariable as refusal:
+                warnings += located(f"task {key_label(name)}: it was not checked", refusal)
+            except Refusal as refusal:
+                problems += located(f"{file}: task {key_label(name)}", refusal)
+    if problems:
+        raise Refusal(*problems)
+    return warnings
 
 
 def _check_routes(document: object, file: Path) -> _Checked:

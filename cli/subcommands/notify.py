@@ -11,11 +11,13 @@ from ...messages.errors import Refusal, problems_of
 from ...messages.names import DEFAULT_NAMESPACE, check_namespace
 from ...node.process import run_until_signalled
 from ...rules.paging.routes import Route, choose_routes, targets_of
-from ...runners.notifier.consumer import forward_alarms
+from ...runners.notifier.consumer import alarm_consumer
 from ...runners.notifier.dispatcher import Dispatcher
+from ...runners.notifier.metrics import NotifierMetrics
 from ...runners.notifier.routing import Routing, open_routing
 from ...runners.notifier.targets import hide_library_logs
 from ...runners.notifier.trial_pages import send_test_pages
+from ...web.health import with_health_port
 from ..connection import BrokerOption, broker_url
 from ..failures import EXIT_FAILURE, reported_failures
 from ..logs import configure_logging
@@ -35,6 +37,9 @@ def notify(
     ] = None,
     routes: Annotated[Path | None, option("--routes", "FILE", "Says who gets which pages.")] = None,
     broker: BrokerOption = None,
+    http: Annotated[
+        str | None, option("--http", "HOST:PORT", "Serves health and metrics.", envvar="DUELINE_NOTIFY_HTTP")
+    ] = None,
     test: Annotated[
         bool,
         switch("--test", "Send each target a test page and its all-clear.", envvar="DUELINE_NOTIFY_TEST"),
@@ -71,7 +76,10 @@ def notify(
             )
         routing = open_routing(urls or [], load_routes_file(routes) if routes else None)
         if not test:
-            run_until_signalled(forward_alarms(AmqpTransport(broker_url(broker)), Dispatcher(routing)))
+            dispatcher = Dispatcher(routing)
+            consumer = alarm_consumer(AmqpTransport(broker_url(broker)), dispatcher)
+            metrics = NotifierMetrics(consumer.why_not_ready, dispatcher.counts)
+            run_until_signalled(with_health_port(http, metrics, consumer.why_not_ready, consumer.run))
         elif is_narrowed:
             chosen = _routes_for(routing, namespace, labels, kind)
             _test(routing, chosen, targets_of(chosen), dry_run)

@@ -1,5 +1,6 @@
-"""`dueline worker`: runs a file's commands, or a Python app's tasks."""
+"""`dueline worker`: runs a file's tasks, or a Python app's tasks."""
 
+import asyncio
 import os
 import re
 from pathlib import Path
@@ -13,6 +14,7 @@ from ...messages.errors import Refusal
 from ...messages.names import check_queue
 from ...runners.command_tasks.worker import GRACE_SECONDS, command_worker
 from ...runners.python_app import import_worker
+from ...sdk import Worker
 from ..failures import reported_failures
 from ..logs import configure_logging
 from ..options import option, seconds_of, switch
@@ -48,6 +50,9 @@ def worker(
         str, option("--grace", "DURATION", "How long a cancelled command has between SIGTERM and SIGKILL.")
     ] = f"{GRACE_SECONDS:g}s",
     no_logs: Annotated[bool, switch("--no-logs", "Do not send the tasks' output to Dueline.")] = False,
+    http: Annotated[
+        str | None, option("--http", "HOST:PORT", "Serves health and metrics.", envvar="DUELINE_WORKER_HTTP")
+    ] = None,
 ) -> None:
     """Run tasks. SIGTERM lets runs finish first; Ctrl-C cancels them."""
     configure_logging()
@@ -69,4 +74,18 @@ def worker(
             chosen.drain_seconds = seconds_of(drain, "--drain")
         if not chosen.tasks:
             raise Refusal(f"{target}: has no tasks, so a worker would have nothing to run")
-        chosen.run()
+        if http:
+            _run_with_health_port(chosen, http)
+        else:
+            chosen.run()
+
+
+def _run_with_health_port(chosen: Worker, http: str) -> None:
+    # Slow to import, and most workers serve no port.
+    from ...runners.worker_metrics import WorkerMetrics
+    from ...web.health import with_health_port
+
+    def why_not_ready() -> str | None:
+        return chosen.status().why_not_ready
+
+    asyncio.run(with_health_port(http, WorkerMetrics(chosen), why_not_ready, chosen.serve_until_signalled))

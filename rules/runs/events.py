@@ -195,7 +195,7 @@ def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None
     draft.record.completes_silently = run.state != "running"
     _note_completion(draft, run, event, time)
     state: State = "terminated" if (event.status, run.stop) == ("cancelled", "terminate") else event.status
-    outcomes.end_try(draft, run, state, time, retryable=event.retryable)
+    outcomes.end_try(draft, run, state, time, retryable=event.retryable, retry_after=event.retry_after)
     pause_after_failure(draft, run)
     _after_completion(draft, run, time)
 

@@ -258,7 +258,15 @@ def _fault_of_late_holder(draft: Draft, holder: Run, run: Run) -> Cause | None:
     return cause if waits[cause] > max(_HELD_UP_SECONDS, draft.now - current.start_time) else None
 
 
-def end_try(draft: Draft, run: Run, state: State, close_time: float, *, retryable: bool = True) -> None:
+def end_try(
+    draft: Draft,
+    run: Run,
+    state: State,
+    close_time: float,
+    *,
+    retryable: bool = True,
+    retry_after: float | None = None,
+) -> None:
     """Schedules a retry, or ends the run. Call `revisions.pause_after_failure` after it."""
     is_deleted, current = draft.record.status == "deleted", run.current_try
     may_retry = retryable and state in FAILED_STATES and run.stop is None and not is_deleted
@@ -267,7 +275,7 @@ def end_try(draft: Draft, run: Run, state: State, close_time: float, *, retryabl
         draft.edit(run).current_try.error = None
         skip_inactive(draft, run)
     elif may_retry and current.number < draft.definition_of(run).retry.tries:
-        _await_retry(draft, run, state, close_time)
+        _await_retry(draft, run, state, close_time, retry_after or 0.0)
     else:
         end_run(draft, run, state, close_time)
 
@@ -336,9 +344,9 @@ def keep_as_earlier_try(run: Run, state: State, close_time: float) -> None:
     run.earlier_tries = (*kept[:1], *kept[1:][2 - _MAX_EARLIER_TRIES :], past)
 
 
-def _await_retry(draft: Draft, run: Run, state: State, close_time: float) -> None:
+def _await_retry(draft: Draft, run: Run, state: State, close_time: float, least_seconds: float) -> None:
     retry = draft.definition_of(run).retry
     run = draft.move(run, "retrying")
     backoff = doubled(retry.backoff_seconds, run.current_try.number - 1, retry.max_backoff_seconds)
     keep_as_earlier_try(run, state, close_time)
-    run.current_try = Try(run.current_try.number + 1, resend_time=draft.now + backoff)
+    run.current_try = Try(run.current_try.number + 1, resend_time=draft.now + max(backoff, least_seconds))

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from contextlib import suppress
 
-from ...definitions.schedule_file import CommandTask
+from ...definitions.task_reader import CommandTask
 from .process_tree import Guard
 
 _SHELL = "/bin/sh"

@@ -5,7 +5,7 @@ import subprocess
 import threading
 from contextlib import ExitStack
 
-from ...definitions.schedule_file import CommandTask
+from ...definitions.task_reader import CommandTask
 from ...sdk import Cancelled, Context, TaskFailed
 from ...sdk.connection import log
 from ...sdk.context import call_on_stop, output_writer

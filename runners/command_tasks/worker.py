@@ -1,4 +1,4 @@
-"""Builds the worker that runs a schedule file's commands."""
+"""Builds the worker that runs a schedule file's tasks."""
 
 import functools
 import os
@@ -10,8 +10,12 @@ import msgspec
 
 from ...broker.transport import Transport
 from ...definitions.schedule_file import ScheduleFile
+from ...definitions.tables import key_label
+from ...definitions.task_reader import HttpTask
+from ...messages.errors import Refusal, collecting
 from ...sdk import Worker
 from ...sdk.connection import log
+from ..http_tasks import Endpoint
 from .process_tree import Guard
 from .task import run_command
 
@@ -33,19 +37,29 @@ def command_worker(
 
     Every command gets `variables`, so that `dueline step` inside it finds the same broker.
     """
-    tasks = {
-        name: msgspec.structs.replace(task, env={**(variables or {}), **task.env})
-        for name, task in file.tasks.items()
-    }
-    return _CommandWorker(msgspec.structs.replace(file, tasks=tasks), broker, grace_seconds)
+    return _CommandWorker(file, broker, variables or {}, grace_seconds)
 
 
 class _CommandWorker(Worker):
-    def __init__(self, file: ScheduleFile, broker: str | Transport | None, grace_seconds: float) -> None:
+    def __init__(
+        self,
+        file: ScheduleFile,
+        broker: str | Transport | None,
+        variables: Mapping[str, str],
+        grace_seconds: float,
+    ) -> None:
         super().__init__(broker, queues=_queues_of(file), drain_seconds=_DRAIN_SECONDS)
         self._guard = Guard()
+        problems: list[str] = []
         for name, task in file.tasks.items():
-            self.tasks[name] = functools.partial(run_command, task, self._guard, grace_seconds)
+            if isinstance(task, HttpTask):
+                with collecting(problems, f"task {key_label(name)}"):
+                    self.tasks[name] = Endpoint(task, os.environ).call
+            else:
+                command = msgspec.structs.replace(task, env={**variables, **task.env})
+                self.tasks[name] = functools.partial(run_command, command, self._guard, grace_seconds)
+        if problems:
+            raise Refusal(*problems)
 
     async def serve(self, *, share_loop: bool = False) -> None:
         self.concurrency = _fit_concurrency(self.concurrency)

@@ -45,9 +45,9 @@ _UNSAVED_EFFECT = "a restart loses their pages, unless the state file can be wri
 log = structlog.get_logger()
 
 
-async def forward_alarms(transport: AmqpTransport, dispatcher: Dispatcher) -> None:
-    """Runs `dueline notify` until it is cancelled."""
-    await AlarmConsumer(transport, dispatcher, StateFile(state_directory(), transport.location)).run()
+def alarm_consumer(transport: AmqpTransport, dispatcher: Dispatcher) -> "AlarmConsumer":
+    """Returns the consumer of `dueline notify`, with the state that the last one on this broker saved."""
+    return AlarmConsumer(transport, dispatcher, StateFile(state_directory(), transport.location))
 
 
 class AlarmConsumer:
@@ -72,6 +72,10 @@ class AlarmConsumer:
         self._trouble = Trouble()
         self._failures_trouble = Trouble()
         self._has_subscribed = False
+
+    def why_not_ready(self) -> str | None:
+        """Says why notices are not being taken. A target that is down shows only in its counts."""
+        return self._trouble.text or (None if self._has_subscribed else "it is connecting to the broker")
 
     async def run(self) -> None:
         """Forwards pages until it is cancelled. Raises BrokerRefusal if it is refused at the outset."""

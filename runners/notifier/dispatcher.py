@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import structlog
 
@@ -14,6 +15,12 @@ from .target_sender import TargetSender
 log = structlog.get_logger()
 
 
+class PageCounts(NamedTuple):
+    waiting: int
+    delivered: int
+    failed_tries: int
+
+
 class Dispatcher:
     """Keeps a backlog and a sender for each target, so that no target waits for another."""
 
@@ -21,6 +28,7 @@ class Dispatcher:
         self._routes = routing.routes
         self._senders = {name: TargetSender(target) for name, target in routing.targets.items()}
         self._default_targets = targets_of([route for route in self._routes if route.name == DEFAULT_ROUTE])
+        self._labels = {name: target.label for name, target in routing.targets.items()}
         self._numbers = itertools.count()
         self._gone_targets: set[str] = set()
         self.remind_seconds = {name: target.remind_seconds for name, target in routing.targets.items()}
@@ -43,6 +51,13 @@ class Dispatcher:
 
     def count(self) -> int:
         return sum(len(sender.backlog) for sender in self._senders.values())
+
+    def counts(self) -> dict[str, PageCounts]:
+        """Returns the counts of each target, by a label that shows no secret."""
+        return {
+            self._labels[name]: PageCounts(len(sender.backlog), sender.delivered_count, sender.failed_count)
+            for name, sender in self._senders.items()
+        }
 
     def pending(self) -> list[tuple[str, Page]]:
         """Returns each page that has not been delivered, with its target, oldest first."""

@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...definitions.routes_file import RoutesFile, TargetEntry, fill_in_url
+from ...definitions.routes_file import RoutesFile, TargetEntry
+from ...definitions.variables import fill_in
 from ...messages.errors import Refusal, located
 from ...rules.paging.routes import DEFAULT_ROUTE, Route
 from .targets import Target, open_target
@@ -43,7 +44,7 @@ def open_routing(urls: Sequence[str], file: RoutesFile | None = None) -> Routing
 
 def open_entry(name: str, entry: TargetEntry) -> Target:
     """Opens a target of a routes file, with its secrets from the environment. Raises Refusal."""
-    target = open_target(fill_in_url(entry.url, os.environ), name, name)
+    target = open_target(fill_in(entry.url, os.environ), name, name)
     return target._replace(remind_seconds=entry.remind_seconds)
 
 

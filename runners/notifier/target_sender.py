@@ -26,6 +26,7 @@ class TargetSender:
         self.backlog = Backlog()
         self._wake = asyncio.Event()
         self._failures_in_a_row = 0
+        self.delivered_count = self.failed_count = 0
 
     def add(self, number: int, page: Page) -> None:
         if self._target.keeps_incidents or not page.is_quiet:
@@ -56,7 +57,9 @@ class TargetSender:
         else:
             log.info("alarm_delivered", **place)
             self._failures_in_a_row = 0
+            self.delivered_count += 1
             return True
+        self.failed_count += 1
         if failure.is_bad_content and self.backlog.blocks_newer_problem(waiting):
             log.error("alarm_superseded", **place, cause=str(failure), body=waiting.page.body)
             return True

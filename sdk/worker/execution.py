@@ -28,6 +28,7 @@ class Outcome(NamedTuple):
     result: bytes | None = None  # packed
     error: str | None = None
     retryable: bool = True
+    retry_after: float | None = None
 
 
 def launch(
@@ -92,7 +93,7 @@ def _outcome_of(error: BaseException, link: WorkerLink) -> Outcome:
     # Stopping often breaks what a task was doing. That is no reason to retry it, or to pause its schedule.
     status = stopped_status(link) if link.stop_request else "failed"
     if isinstance(error, TaskFailed):
-        failure = Outcome(status, error=error_text(str(error)), retryable=error.retry)
+        failure = Outcome(status, None, error_text(str(error)), error.retry, error.retry_after)
         return _with_result(failure, error.result)
     frames = error.__traceback__.tb_next if error.__traceback__ else None
     trace = "".join(traceback.format_exception(type(error), error, frames))

@@ -45,6 +45,7 @@ class Outbox:
         self._confirmed_bytes = 0
         self._ready = asyncio.Event()
         self.has_published = False
+        self.is_stalled = False  # the broker did not confirm the latest events
 
     @property
     def has_unconfirmed(self) -> bool:
@@ -77,9 +78,11 @@ class Outbox:
         # On an ended session a publish fails without yielding, so going on would starve the event loop.
         while not connection.ended.done():
             if not self._questions and not self.has_unconfirmed:
+                self.is_stalled = False
                 self._ready.clear()
                 await self._ready.wait()
-            if not await self._flush(connection) and not connection.ended.done():
+            self.is_stalled = not await self._flush(connection)
+            if self.is_stalled and not connection.ended.done():
                 trouble.note("the broker is not confirming events; trying again")
                 await asyncio.sleep(POLL_SECONDS)
 

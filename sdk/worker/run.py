@@ -11,7 +11,7 @@ from ...broker.transport import Delivery
 from ...messages.events import WORKER_STOPPED
 from ...messages.log_text import harmless
 from ...messages.starts import Start
-from ...messages.states import StopKind
+from ...messages.states import Status, StopKind
 from ..connection import log
 from ..context import StepStatus, WorkerLink
 from ..logs.sender import LogSender, TryLog
@@ -47,6 +47,11 @@ class Run:
         self._stopped_by_worker = False
         self._start_time: float | None = None
         self._outcome: Outcome | None = None
+
+    @property
+    def status(self) -> Status | None:
+        """Returns how the try ended here, if it has."""
+        return self._outcome.status if self._outcome else None
 
     async def claim(self) -> bool:
         """Asks until a node answers. The claim stays the same, so a grant whose reply was lost is kept."""
@@ -157,6 +162,7 @@ def completion(outcome: Outcome, start_time: float | None = None) -> dict[str, o
         "result": msgspec.Raw(outcome.result) if outcome.result else None,
         "error": outcome.error,
         "retryable": outcome.retryable,
+        "retry_after": outcome.retry_after,
         "start_time": start_time,
     }
     return {key: value for key, value in event.items() if value is not None}

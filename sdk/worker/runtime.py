@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,6 +15,7 @@ from ...messages.errors import unknown
 from ...messages.limits import MAX_ID_BYTES
 from ...messages.names import parse_run_id
 from ...messages.starts import Control, Start
+from ...messages.states import Status
 from ..connection import NO_NODE_YET, POLL_SECONDS, Connection, NotPermitted, Trouble, connect, log, read_body
 from ..context import Context, TaskFailed
 from ..logs.sender import LogSender
@@ -29,6 +31,16 @@ _CANCEL_SECONDS = 3.0
 _TERMINATE_SECONDS = 1.0
 _FLUSH_SECONDS = 5.0
 _LOG_FLUSH_SECONDS = 3.0
+
+
+class WorkerStatus(NamedTuple):
+    """A worker's present state, for health checks and metrics."""
+
+    why_not_ready: str | None
+    running: int = 0
+    unconfirmed_completions: int = 0
+    # The tries that have ended, by task and status. A task that the worker lacks has the name "".
+    tries: Mapping[tuple[str, Status], int] = {}
 
 
 class Runtime:
@@ -53,7 +65,17 @@ class Runtime:
         self._outbox = Outbox(name, self._changed.set)
         self._consumer = Consumer(queues, lambda: concurrency - len(self._runs), self._admit)
         self._trouble = Trouble()
-        self._stopping = self._cancelling = False
+        self._stopping = self._cancelling = self._is_connected = False
+        self._tries: Counter[tuple[str, Status]] = Counter()
+
+    def status(self) -> WorkerStatus:
+        if self._stopping:
+            problem: str | None = "it is stopping"
+        elif not self._is_connected:
+            problem = self._trouble.text or "it is connecting to the broker"
+        else:
+            problem = "the broker is not confirming events" if self._outbox.is_stalled else None
+        return WorkerStatus(problem, len(self._runs), len(self._outbox.unconfirmed), dict(self._tries))
 
     def stop(self, cancel: bool) -> None:
         self._stopping = True
@@ -149,8 +171,10 @@ class Runtime:
             asyncio.create_task(self._consumer.consume(connection.session)),
         ]
         try:
+            self._is_connected = True
             await asyncio.wait([*tasks, connection.ended], return_when=asyncio.FIRST_COMPLETED)
         finally:
+            self._is_connected = False
             for task in tasks:
                 task.cancel()
             endings = await asyncio.gather(*tasks, return_exceptions=True)
@@ -220,6 +244,8 @@ class Runtime:
             else:
                 log.info("%s (try %d) is not for this worker to run: the claim was refused", *run.key)
         finally:
+            if status := run.status:
+                self._tries[run.start.task if run.start.task in self._tasks else "", status] += 1
             del self._runs[run.key]
             self._consumer.slot_freed()
             self._changed.set()

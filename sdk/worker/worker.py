@@ -17,7 +17,7 @@ from ..errors import checking_arguments
 from ..logs.sender import LogSender
 from ..loops import LoopThread, post
 from .execution import Task
-from .runtime import Runtime
+from .runtime import Runtime, WorkerStatus
 
 AnyTask = TypeVar("AnyTask", bound=Task)
 
@@ -59,7 +59,7 @@ class Worker:
 
     def run(self) -> None:
         """Serves until a signal comes. SIGTERM drains; SIGINT, or a second signal, cancels."""
-        asyncio.run(self._serve_until_signalled())
+        asyncio.run(self.serve_until_signalled())
 
     async def serve(self, *, share_loop: bool = False) -> None:
         """Serves until `stop` is called. Cancelling it is like `stop(cancel=True)`.
@@ -101,7 +101,13 @@ class Worker:
             loop, runtime = serving
             post(loop, runtime.stop, cancel)
 
-    async def _serve_until_signalled(self) -> None:
+    def status(self) -> WorkerStatus:
+        """Says whether it can take starts, and counts its tries. Any thread may call it."""
+        serving = self._serving
+        return serving[1].status() if serving else WorkerStatus("it is not serving")
+
+    async def serve_until_signalled(self) -> None:
+        """Does as `run`, on a loop that is running already."""
         loop = asyncio.get_running_loop()
         # Only the main thread gets signals, and on Windows Ctrl-C cancels `serve` instead.
         with suppress(NotImplementedError, RuntimeError):

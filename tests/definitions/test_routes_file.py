@@ -6,7 +6,8 @@ import tomllib
 import jsonschema
 import pytest
 
-from dueline.definitions.routes_file import UnsetVariable, fill_in_url, load_routes_file, routes_file_schema
+from dueline.definitions.routes_file import load_routes_file, routes_file_schema
+from dueline.definitions.variables import UnsetVariable, fill_in
 from dueline.messages.errors import Refusal
 from dueline.rules.paging.routes import choose_routes, targets_of
 from tests.support.command_line import dueline
@@ -116,7 +117,7 @@ def test_a_mistake_is_named_and_no_url_is_shown(write, text, problem):
 
 
 def test_variables_fill_a_url_once():
-    assert fill_in_url("x://${A}:$B@h/$$", {"A": "$B\n", "B": "b"}) == "x://$B:b@h/$"
+    assert fill_in("x://${A}:$B@h/$$", {"A": "$B\n", "B": "b"}) == "x://$B:b@h/$"
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,7 @@ def test_variables_fill_a_url_once():
 )
 def test_an_unset_variable_is_named_unless_it_may_be_part_of_a_password(url, problem):
     with pytest.raises(UnsetVariable) as raised:
-        fill_in_url(url, {"EMPTY": ""})
+        fill_in(url, {"EMPTY": ""})
     assert (problem in str(raised.value), "s3cret" in str(raised.value)) == (True, False)
 
 

@@ -6,7 +6,8 @@ import msgpack
 import pytest
 
 from dueline.definitions.definition_reader import read_definition
-from dueline.definitions.schedule_file import CommandTask, load_schedule_file
+from dueline.definitions.schedule_file import load_schedule_file
+from dueline.definitions.task_reader import CommandTask
 from dueline.messages.errors import Refusal
 
 CLEAN = """\

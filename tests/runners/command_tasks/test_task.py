@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from dueline.definitions.schedule_file import CommandTask, load_schedule_file
+from dueline.definitions.schedule_file import load_schedule_file
+from dueline.definitions.task_reader import CommandTask
 from dueline.messages.starts import Start
 from dueline.messages.values import unpack_value
 from dueline.runners.command_tasks.process_tree import Guard, kill_tree
@@ -173,7 +174,7 @@ def test_a_list_gets_its_own_path_variables_of_any_name_and_no_input(command, tm
 
 KILLED_BEFORE_IT_TELLS_THE_GUARD = """
 import os, pathlib, signal
-from dueline.definitions.schedule_file import CommandTask
+from dueline.definitions.task_reader import CommandTask
 from dueline.runners.command_tasks.spawn import spawn_guarded
 
 class Guard:
