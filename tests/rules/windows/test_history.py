@@ -12,7 +12,7 @@ def test_each_change_is_recorded_once_with_what_it_changed(world, kind, key, val
         world.command(f"put_{kind}", None, definition={key: value, **fixed}, **{kind: "db"})
     world.command(f"delete_{kind}", None, **{kind: "db"})
     assert not world.request({"type": f"delete_{kind}", kind: "db"}).ok
-    entries = world.listing("list_history", kind=kind, schedule="db")[::-1]
+    entries = world.request({"type": "list_history", "kind": kind, "schedule": "db"}).result["items"][::-1]
     assert [(each.action, each.name) for each in entries] == [
         (f"{v}_{kind}", "db") for v in ("put", "put", "delete")
     ]
