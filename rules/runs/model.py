@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
 from ...messages.definition import Definition, Overlap
 from ...messages.states import (
@@ -280,9 +280,15 @@ def with_steps(run: Run, steps: Iterable[Run]) -> Run:
     step_runs = {step.step or "": without_result(step) for step in steps}
     times = {name: _step_times(step) for name, step in step_runs.items()}
     for step in step_runs.values():
-        times |= {name: each for name, each in step.steps.items() if name not in times}
+        for name in (name for name in step.steps if name not in step_runs):
+            times[name] = _earliest_times(step.steps[name], times.get(name, StepTimes()))
     graph = _GraphWithSteps(**asdict(run.graph or GraphState()) | {"step_runs": step_runs})
     return replace(run, steps=times, graph=graph)
+
+
+def _earliest_times(one: StepTimes, other: StepTimes) -> StepTimes:
+    pairs = zip(astuple(one), astuple(other), strict=True)
+    return StepTimes(*(min((time for time in pair if time is not None), default=None) for pair in pairs))
 
 
 def _step_times(step: Run) -> StepTimes:

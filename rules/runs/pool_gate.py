@@ -33,7 +33,9 @@ def take_grant(draft: Draft, granted: PoolGranted) -> Run | None:
     if run is None or request is None or not run.waits_for_pool or request.number != granted.number:
         return None
     is_in_window = draft.context.windows is not None and is_covered(run) and period_of(draft).spans
-    if is_in_window or request.revision not in (None, draft.record.revision):
+    # Only a jump back of the clock puts a waiter ahead of its time.
+    is_early = request.revision is not None and not run.manual and run.actual_time > draft.now
+    if is_in_window or is_early or request.revision not in (None, draft.record.revision):
         _call_back(draft, run)
     elif run.current_try.has_expired(draft.now):
         outcomes.miss(draft, run, "buffer_expired", "pool")

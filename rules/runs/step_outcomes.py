@@ -36,7 +36,7 @@ def is_withheld(step: Run) -> bool:
 def close_run(draft: Draft, run: Run) -> None:
     """Closes a run whose last step has closed. `run` is the draft's own copy."""
     steps = _read_steps(draft, run)
-    last = max(steps, key=_close_time)
+    last = max(steps, key=lambda step: (_close_time(step), step.current_try.completion_time or 0.0))
     close_time = max(_close_time(last), run.dispatch_time or 0.0)
     withheld = sorted(filter(is_withheld, steps), key=lambda step: (not has_failed(step), _close_time(step)))
     if any(map(counts_as_failure, withheld)):

@@ -61,16 +61,18 @@ def _release(draft: Draft, run: Run, step: Run) -> int | None:
         result_bytes += len(predecessor.current_try.result or b"")
         predecessors.append(without_result(predecessor))
     failure = _first(filter(counts_as_failure, predecessors))
+    # A skip dates from its predecessors' end, or a completion that was held up would make the run late.
+    decided_time = min(draft.now, max((each.close_time or 0.0 for each in predecessors), default=draft.now))
     if draft.record.status == "deleted":
         outcomes.skip_inactive(draft, step)
     elif own.when == "succeeded" and (blocker := failure or _first(filter(is_withheld, predecessors))):
         cause = blocker.cause or ("job_failed" if has_failed(blocker) else None)
         step.blocked_by = blocker.blocked_by if blocker.reason == "upstream_failed" else blocker.run_id
-        outcomes.skip(draft, step, "upstream_failed", cause if failure else None)
+        outcomes.close(draft, step, "skipped", decided_time, "upstream_failed", cause if failure else None)
     elif (own.when == "failed" and failure is None) or (
         own.when == "succeeded" and any(each.state != "succeeded" for each in predecessors)
     ):
-        outcomes.skip(draft, step, "not_needed")
+        outcomes.close(draft, step, "skipped", decided_time, "not_needed")
     else:
         _buffer(draft, run, step, predecessors)
         size = payload_bytes(draft.definition_of(step), draft.record) + len(run.input or b"")

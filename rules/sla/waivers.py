@@ -34,10 +34,20 @@ def is_waived(
     if cover and _waives(cover.period(nominal_time)):
         return True
     jobs = (run,) if run else ()
-    names = {job.waited_for.name for job in jobs if job.waited_for and job.waited_for.kind == "window"}
+    held = [(job.waited_for.name, job) for job in jobs if job.waited_for and job.waited_for.kind == "window"]
+    if not held:
+        return False
+    until = min(limit, max(_held_until(job) for _, job in held))
     # By name too, since the schedule may have been given the window's labels after this time.
-    covers = [cover, *(windows.named(split_key(key)[0], name) for name in names)] if names else []
-    return any(any(map(_waives, each.periods(nominal_time, limit, _MAX_PERIODS))) for each in covers if each)
+    covers = [cover, *(windows.named(split_key(key)[0], name) for name in {name for name, _ in held})]
+    return any(any(map(_waives, each.periods(nominal_time, until, _MAX_PERIODS))) for each in covers if each)
+
+
+def _held_until(job: Run) -> float:
+    """Returns the latest time at which a window can have held a run or a step."""
+    if job.attempt < 1 or job.waiting_for or job.state == "retrying":
+        return job.close_time or math.inf
+    return job.dispatch_time or math.inf
 
 
 def unwaived_parts(cover: Cover | None, span: NominalSpan) -> Iterator[NominalSpan]:

@@ -1,0 +1,45 @@
+"""Faults of steps, upstreams, pools and windows that once broke a promise, each cut down to its bones."""
+
+from tests.rules.pools.helpers import put_pool
+from tests.rules.sla.helpers import sla, standing_violations, violations
+from tests.rules.steps.helpers import begin, finish, start_of
+from tests.rules.windows.helpers import put_window
+from tests.support.world_clock import at
+
+
+def test_a_pool_sends_no_start_early_after_the_clock_jumps_back(world):
+    put_pool(world, slots=0)
+    world.put(at=at(100), pool="db")
+    world.advance_to(100)
+    world.step_clock(-50)
+    put_pool(world, slots=1)
+    world.advance(49)
+    assert world.starts() == []
+    world.advance(2)
+    assert len(world.starts()) == 1
+
+
+def test_a_run_that_one_window_has_let_go_is_not_waived_by_a_later_one(world):
+    world.put(at=at(10), sla=sla(end="+50s"))
+    put_window(world, "first", start=5, duration=10)
+    put_window(world, "second", start=40, duration=60, waive_deadlines=True)
+    world.advance_to(20)
+    assert world.claim(world.last_start())
+    world.advance_to(65)
+    assert [time for time, *_ in standing_violations(world)] == [10]
+
+
+def test_the_earliest_of_the_steps_that_report_one_name_meets_its_deadline(world):
+    begin(world, {"a": {}, "b": {}}, sla={"steps": {"load": {"expected_end_time": "+10s"}}})
+    world.event("step", start_of(world, "b"), step="load", status="succeeded")
+    world.event("step", start_of(world, "a"), step="load", status="started")
+    world.advance(20)
+    assert violations(world) == []
+
+
+def test_a_step_that_is_not_needed_does_not_make_its_run_late_after_an_outage(world):
+    steps = {"load": {}, "undo": {"after": "load", "when": "failed"}}
+    begin(world, steps, sla=sla(end="+10s"))
+    world.advance(20)
+    finish(world, "load", time=3605)
+    assert (world.run(3600).close_time, standing_violations(world)) == (3605, [])
