@@ -169,6 +169,8 @@ class ReadLog(Command, frozen=True, kw_only=True, tag="read_log"):
     schedule: str = ""
     time: ZonedTime | None = None
     run_id: Id | None = None
+    # Without it, a run with steps gives their logs in order, or with `last_bytes` the most telling one's.
+    step: Id | None = None
     try_number: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
     # Stops at a gap that may still be filled and, without `try_number`, goes on to later tries.
     follow: bool = False

@@ -166,6 +166,10 @@ class Definition(Struct, frozen=True, omit_defaults=True, dict=True):
     def graph(self) -> StepGraph:
         return StepGraph(self)
 
+    def job(self, step: str | None) -> "Definition":
+        """Returns a step as a definition of its own, or this one for anything that is not among its steps."""
+        return self.graph.definition_of(step) if step in self.steps else self
+
     def jobs(self) -> list["Definition"]:
         """Returns what workers are given: each step as a definition of its own, or without steps this one."""
         return [self.graph.definition_of(name) for name in self.steps] if self.steps else [self]

@@ -112,6 +112,9 @@ class Explanation(Struct, frozen=True, kw_only=True):
     waiting_for: list[WaitingFor] = []
     requested_by: str | None = None
     stopped_by: str | None = None
+    rerun_of: str | None = None
+    skip_time: datetime | None = None
+    skip_note: str | None = None
     # A trigger's own. It is null for a run that had the schedule's.
     input: Any = None
 

@@ -64,6 +64,8 @@ class LogPage(Struct, frozen=True, kw_only=True):
     more: bool
     # No further output is expected.
     complete: bool
+    # If the output is a step's, its name. `run_id` and `state` are then that step's too.
+    step: str | None = None
 
     @property
     def text(self) -> str:

@@ -29,6 +29,9 @@ from .schedules import describe, list_schedules
 from .shards import list_shards
 from .windows import list_windows
 
+# Of one run's steps, to tell whether it has output.
+_MAX_LOGS_LOOKED_FOR = 50
+
 
 def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
     """Returns the query's result. Raises Refusal or StoreError, and for `doctor` BrokerError too."""
@@ -39,7 +42,9 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
     if isinstance(query, Why):
         with store.snapshot():
             found = why(store, query, now, depth_of)
-        return replace(found, has_log=True) if found.run_id and store.logs.has_log(found.run_id) else found
+        began = [step.run_id for step in found.steps.values() if step.run_id and step.sent_time]
+        ids = began[-_MAX_LOGS_LOOKED_FOR:] or filter(None, [found.run_id])
+        return replace(found, has_log=any(map(store.logs.has_log, ids)))
     with store.snapshot():
         match query:
             case Describe():

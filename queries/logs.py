@@ -1,9 +1,13 @@
 """Finds the run that a reader of logs means, and reads one page of its output."""
 
+import functools
 import math
 import re
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ..broker.topology import LOGS_QUEUE
 from ..broker.transport import BrokerError
@@ -20,10 +24,14 @@ from ..store.logs.log_store import LogStore
 from ..store.store import Store
 from .diagnosis.live_state import DepthOf
 from .near_names import unknown_schedule
+from .steps import named_step_id, step_ids, telling_step
 
 # A page ends with the segment that reaches this.
 _PAGE_BYTES = 256 * 1024
 _SEARCHED_RUNS = 40
+_STEPS_A_PAGE = 100
+# Begins a token that goes on through all the steps of a run.
+_WHOLE_RUN = "w"
 # How much longer a follower waits for the end of a log while the queue of logs has a backlog.
 _BACKLOG_SECONDS = 120.0
 _TOKEN = re.compile(r"(\d{1,10})\.(\d{1,18})\.(\d{1,17})\.([01])\.([01])\.(.+)", re.ASCII)
@@ -46,11 +54,76 @@ class _Position(NamedTuple):
 
 def read_log(store: Store, query: ReadLog, now: float, depth_of: DepthOf | None = None) -> LogPage:
     """Returns one page. It opens its own snapshots, so call it outside of any."""
+    is_whole = (query.page or "").startswith(_WHOLE_RUN)
     # The ledger comes first, so that a run that is seen to be over has had its chance to send all.
     with store.snapshot():
         position = _position_of(query.page) if query.page else _Position(_run_id(store, query, now))
-        run = store.ledger.load([position.run_id]).get(position.run_id)
-    is_backed_up = query.follow and not (run and run.is_open) and _has_backlog(depth_of)
+        run = _load(store, position.run_id)
+        if run is not None and (step_id := _one_step(store, query, run)):
+            position, run = _Position(step_id), _load(store, step_id)
+        parent = _load(store, run.parent_id) if run and is_whole else run
+        ids = list(step_ids(store, parent).values()) if parent and parent.step_count else []
+    has_backlog = functools.cache(lambda: _has_backlog(depth_of))
+    if parent is None or not ids:
+        return _read_run(store, query, position, run, now, has_backlog)
+    if query.try_number and not query.page:
+        raise Refusal("try_number: applies to one step, so name the step too")
+    if position.run_id not in ids:
+        position = _beginning_of(store, ids[0])
+    page = _read_steps(store, query, position, ids[ids.index(position.run_id) + 1 :], now, has_backlog)
+    return replace(page, next_page=_WHOLE_RUN + page.next_page, complete=page.complete and not parent.is_open)
+
+
+def _load(store: Store, run_id: str) -> Run | None:
+    return store.ledger.load([run_id]).get(run_id)
+
+
+def _one_step(store: Store, query: ReadLog, run: Run) -> str | None:
+    """Returns the id of the step whose log is meant, unless that of the whole run is."""
+    if query.page:
+        return None
+    if query.step is not None:
+        return named_step_id(store, run, query.step)
+    step = telling_step(store.ledger.with_steps(run)) if query.last_bytes else None
+    return step.run_id if step else None
+
+
+def _read_steps(
+    store: Store,
+    query: ReadLog,
+    position: _Position,
+    later_ids: list[str],
+    now: float,
+    has_backlog: Callable[[], bool],
+) -> LogPage:
+    """Reads a page of one step, and passes over those that have nothing more. A follower waits for each."""
+    query = replace(query, page=position.token(), try_number=None)
+    for count, next_id in enumerate([*later_ids, None], start=1):
+        with store.snapshot():
+            step = _load(store, position.run_id)
+        page = _read_run(store, query, position, step, now, has_backlog)
+        if next_id is None or page.more or (query.follow and not page.complete):
+            break
+        position = _beginning_of(store, next_id)
+        if page.parts or count == _STEPS_A_PAGE:
+            return replace(page, next_page=position.token(), more=True, complete=False)
+    return page
+
+
+def _beginning_of(store: Store, run_id: str) -> _Position:
+    with store.logs.snapshot():
+        return _Position(run_id, max(store.logs.tries(run_id), default=0))
+
+
+def _read_run(
+    store: Store,
+    query: ReadLog,
+    position: _Position,
+    run: Run | None,
+    now: float,
+    has_backlog: Callable[[], bool],
+) -> LogPage:
+    is_backed_up = query.follow and not (run and run.is_open) and has_backlog()
     # Chunks that were sent after this may still be in the queue.
     heard_time = now - _BACKLOG_SECONDS if is_backed_up else now
     with store.logs.snapshot():
@@ -113,11 +186,12 @@ def _read_page(
         next_page=position.token(),
         more=more,
         complete=complete,
+        step=run.step if run else None,
     )
 
 
 def _position_of(token: str) -> _Position:
-    match = _TOKEN.fullmatch(token)
+    match = _TOKEN.fullmatch(token.removeprefix(_WHOLE_RUN))
     if match is None or parse_run_id(match[6]) is None:
         raise Refusal(f"page: expected the next_page of an earlier reply, got {quoted(token)}")
     return _Position(match[6], int(match[1]), int(match[2]), int(match[3]), match[4] == "1", match[5] == "1")

@@ -1,6 +1,7 @@
 """Lists and describes schedules."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 from ..definitions.definition_reader import write_definition
@@ -19,6 +20,8 @@ from .paging import bad_page, chosen_states, in_parts, page_of
 from .windows import coming_windows
 
 _MAX_RUNNING_SHOWN = 1_000
+# Runs past this many steps come without theirs. `list_runs` has them all.
+_MAX_STEPS_SHOWN = 2_000
 
 
 def describe(store: Store, query: Describe, now: float) -> Description:
@@ -30,10 +33,16 @@ def describe(store: Store, query: Describe, now: float) -> Description:
     running = [run for run in active_runs if run.attempt >= 1]
     if schedule.record.unslotted:
         running += store.ledger.other_runs(key, _MAX_RUNNING_SHOWN)
+    running.sort(key=queue_position)
+    totals = accumulate(run.step_count for run in running)
+    running = [
+        store.ledger.with_steps(run) if total <= _MAX_STEPS_SHOWN else run
+        for run, total in zip(running, totals, strict=True)
+    ]
     return Description(
         **_summary(schedule, now, time_count=10),
         buffer=[run_record(key, run) for run in active_runs if run.attempt < 1],
-        running=[run_record(key, run) for run in sorted(running, key=queue_position)],
+        running=[run_record(key, run) for run in running],
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],
         windows=coming_windows(store, query.namespace, schedule.definition.labels, now),
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ...messages.commands import Doctor
-from ...messages.names import RunKey
+from ...messages.names import RunKey, step_suffix
 from ...rules.runs.model import Revision, Run
 from ...rules.sla.model import StoredViolation
 from ..database import Database, Row
@@ -56,11 +56,12 @@ class Inspection:
         return [unpack_violation(record) for (record,) in rows]
 
     def running_runs(self, limit: int) -> list[RunKey]:
-        """Returns running runs of any schedule."""
+        """Returns running runs and steps of any schedule."""
         runs: list[RunKey] = []
         for shard in self._shards:
-            rows = self._database.rows("running_runs", (shard, self._rows_a_shard, limit - len(runs)))
-            runs += (RunKey(*row) for row in rows)
+            rows = self._database.rows("running_runs", (shard, shard, self._rows_a_shard, limit - len(runs)))
+            for key, time, suffix, position in rows:
+                runs.append(RunKey(key, time, step_suffix(suffix, position) if position else suffix))
         return runs
 
     # Each of the rest gives the keys of selected schedules, the worst first.
@@ -80,7 +81,7 @@ class Inspection:
             row
             for shard in self._shards
             for row in self._rows(
-                "keys_with_old_open_runs", selection, limit, shard, self._rows_a_shard, sent_by
+                "keys_with_old_open_runs", selection, limit, shard, shard, self._rows_a_shard, sent_by
             )
         ]
         by_state: dict[str, list[str]] = {}

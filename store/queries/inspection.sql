@@ -26,10 +26,12 @@ SELECT key FROM (SELECT key, cursor, status FROM schedules LIMIT {}) AS first
 WHERE cursor > {} AND status <> 'deleted' AND {conditions} LIMIT {}
 
 -- name: keys_with_old_open_runs
--- Every run that has left the buffer and is still open has a wake time.
+-- Every run that has left the buffer and is still open has a wake time, or a step that has one.
 SELECT key, state, min(coalesce(sent_time, nominal_time)) AS since FROM (
-    SELECT key, state, sent_time, nominal_time FROM runs
-    WHERE shard = {} AND wake_time IS NOT NULL ORDER BY wake_time LIMIT {}
+    SELECT key, state, sent_time, nominal_time, wake_time FROM runs WHERE shard = {} AND wake_time IS NOT NULL
+    UNION ALL
+    SELECT key, state, sent_time, nominal_time, wake_time FROM step_runs WHERE shard = {} AND wake_time IS NOT NULL
+    ORDER BY wake_time LIMIT {}
 ) AS unfinished WHERE coalesce(sent_time, nominal_time) <= {} AND {conditions}
 GROUP BY key, state ORDER BY since LIMIT {}
 
@@ -54,7 +56,11 @@ SELECT key FROM (
 ) AS newest WHERE {conditions} GROUP BY key LIMIT {}
 
 -- name: running_runs
-SELECT key, nominal_time, suffix FROM (
-    SELECT key, nominal_time, suffix, state FROM runs
-    WHERE shard = {} AND wake_time IS NOT NULL ORDER BY wake_time LIMIT {}
+SELECT key, nominal_time, suffix, position FROM (
+    SELECT key, nominal_time, suffix, 0 AS position, state, wake_time FROM runs
+    WHERE shard = {} AND wake_time IS NOT NULL
+    UNION ALL
+    SELECT key, nominal_time, suffix, position, state, wake_time FROM step_runs
+    WHERE shard = {} AND wake_time IS NOT NULL
+    ORDER BY wake_time LIMIT {}
 ) AS unfinished WHERE state = 'running' LIMIT {}

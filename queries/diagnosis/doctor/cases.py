@@ -49,7 +49,9 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     standing: list[Trouble] = []
     shard: int = 0
     shard_is_owned: bool = True
-    # By the id of a run that was sent and is not known to have been taken. Absent if it was not looked at.
+    # The open steps that have waited longest for a worker or a queue, each with its definition.
+    waiting_steps: list[tuple[Run, Definition]] = []
+    # By the id of a run or a step that was sent and is not known to have been taken. Absent if it was not looked at.
     queues: dict[str, WorkQueue] = {}
     # The definition's queue, if a run that has ended may have left its start there.
     own_queue: WorkQueue | None = None

@@ -58,7 +58,8 @@ def open_too_long(case: Case, run: Run) -> str | None:
     took = case.longest_success
     if took is not None and age >= max(_LEAST_TOO_LONG_SECONDS, _TOO_LONG_FACTOR * took):
         return f"{opening}; recent ones took {format_duration(took)} at most"
-    if took is None and case.definition.timeout_seconds is None and age >= _TOO_LONG_WITHOUT_HISTORY_SECONDS:
+    is_unlimited = any(job.timeout_seconds is None for job in case.definition.jobs())
+    if took is None and is_unlimited and age >= _TOO_LONG_WITHOUT_HISTORY_SECONDS:
         return f"{opening}, and no `timeout` will end it"
     return None
 

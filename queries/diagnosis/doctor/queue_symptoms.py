@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from ....messages.amounts import counted, format_duration
 from ....messages.celery_tasks import is_queue_missing
 from ....messages.diagnoses import FindingCode, Severity
@@ -10,6 +12,7 @@ from ....rules.runs.model import Run
 from ....rules.runs.pickup import was_taken
 from ....rules.troubles import Trouble
 from ..run_times import first_sent_time
+from ..wording import excerpt
 from .cases import LATE_SECONDS, Case, Period, Symptom, WorkQueue
 
 # A silent worker may be running a start for this many times as long as its job has ever taken.
@@ -20,8 +23,12 @@ _MAX_QUEUED_RUNS = 10
 def queue_symptoms(case: Case) -> Iterator[Symptom]:
     yield from _missing_celery_queue(case)
     for run_id, queue in case.queues.items():
-        if symptom := _untaken(case, case.known[run_id], queue):
+        if run_id in case.known and (symptom := _untaken(case, case.known[run_id], queue)):
             yield symptom
+    for step, definition in case.waiting_steps:
+        alone = replace(case, runs=[], known={step.run_id: step}, standing=[], own_queue=None)
+        for symptom in queue_symptoms(replace(alone, definition=definition, waiting_steps=[])):
+            yield symptom._replace(detail=f"step {excerpt(step.step or '')}: {symptom.detail}")
     yield from _unread(case)
     if case.definition.capabilities.is_sent:
         yield from _late_pickups(case)
@@ -29,14 +36,21 @@ def queue_symptoms(case: Case) -> Iterator[Symptom]:
 
 def runs_to_look_for(runs: list[Run], now: float) -> list[Run]:
     """Returns the runs whose queues are worth a look: those that have been queued for longest."""
-    queued = [run for run in runs if run.state == "queued" and _is_old(run, now)]
+    queued = [run for run in runs if run.state == "queued" and not run.step_count and _is_old(run, now)]
     return sorted(queued, key=_sent_time)[:_MAX_QUEUED_RUNS]
+
+
+def steps_to_look_for(steps: list[Run], now: float) -> list[Run]:
+    """Returns the steps that have been queued for longest, and one whose Celery queue is missing."""
+    unsent = (step for step in steps if step.state == "dispatching")
+    refused = [step for step in unsent if is_queue_missing(step.current_try.publish_error)]
+    return [*runs_to_look_for(steps, now), *refused[:1]]
 
 
 def may_have_left_starts(case: Case) -> bool:
     """Says whether a start may wait in the schedule's queue, though no run is queued for it."""
     has_left = any(_is_old(run, case.now) for run in _left_behind(case)) or _standing_for_workers(case)
-    return case.definition.capabilities.is_sent and bool(has_left)
+    return case.definition.capabilities.is_sent and not case.definition.steps and bool(has_left)
 
 
 def _left_behind(case: Case) -> list[Run]:
@@ -97,7 +111,7 @@ def _missing_celery_queue(case: Case) -> Iterator[Symptom]:
     refused = [run for run in case.known.values() if is_queue_missing(run.current_try.publish_error)]
     refused.sort(key=lambda run: run.buffered_time)
     if stuck := next((run for run in refused if run.state == "dispatching"), None):
-        waited = case.now - stuck.buffered_time
+        waited = case.now - (stuck.desired_time if stuck.step else stuck.buffered_time)
         if waited >= LATE_SECONDS:
             detail = f"a start has waited {format_duration(waited)} for its Celery queue to exist"
             evidence = f"The last error: {stuck.current_try.publish_error}."

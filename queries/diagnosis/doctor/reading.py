@@ -25,7 +25,7 @@ from ..live_state import DepthOf, queue_name, unowned_shards
 from .cases import LATE_SECONDS, Case, WorkQueue
 from .findings import findings_of, general_findings
 from .job_symptoms import LONG_PAUSE_SECONDS
-from .queue_symptoms import may_have_left_starts, runs_to_look_for
+from .queue_symptoms import may_have_left_starts, runs_to_look_for, steps_to_look_for
 
 _DEFAULT_SPAN_SECONDS = 3_600.0
 _MAX_WORK_QUEUES = 100
@@ -38,6 +38,7 @@ _HISTORY_RUNS = 19
 _MAX_RUNS_A_SCHEDULE = 4_000
 _MAX_OPEN_RUNS = 20
 _MAX_BLOCKERS = 20
+_MAX_STEPS = 20_000
 
 
 def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagnosis:
@@ -83,9 +84,10 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
     }
     for index, case in enumerate(cases):
         is_overdue = (case.record.next_time or now) <= now - LATE_SECONDS
+        ids = [*case.known, *(step.run_id for step, _ in case.waiting_steps)]
         cases[index] = replace(
             case,
-            queues={run_id: queues[run_id] for run_id in case.known if run_id in queues},
+            queues={run_id: queues[run_id] for run_id in ids if run_id in queues},
             own_queue=by_name.get(own_names.get(case.record.key, "")),
             callback_backlog=callback_backlog,
             invoker_backlog=backlog(topology.shard_queue("invoker", case.shard)) if is_overdue else 0,
@@ -115,11 +117,9 @@ def _queue_names(store: Store, cases: list[Case], now: float) -> dict[str, str]:
         for case in cases
         for run in runs_to_look_for(list(case.known.values()), now)
     }
-    return {
-        run_id: queue_name(definition)
-        for run_id, definition in _definitions(store, revisions).items()
-        if definition.capabilities.is_sent
-    }
+    jobs = _definitions(store, revisions)
+    jobs |= {step.run_id: job for case in cases for step, job in case.waiting_steps if step.state == "queued"}
+    return {run_id: queue_name(job) for run_id, job in jobs.items() if job.capabilities.is_sent}
 
 
 def _busy_queues(store: Store, sampled: list[str]) -> Collection[str]:
@@ -130,9 +130,10 @@ def _busy_queues(store: Store, sampled: list[str]) -> Collection[str]:
             f"running runs: {_MAX_RUNNING_RUNS:,}, so a full worker may be taken for a missing one"
         )
     keys = {format_run_id(*run): run.key for run in running}
-    revisions = {i: (keys[i], run.definition_revision or 0) for i, run in store.ledger.load(keys).items()}
-    definitions = _definitions(store, revisions).values()
-    return {queue_name(definition) for definition in definitions if definition.capabilities.is_sent}
+    runs = store.ledger.load(keys)
+    revisions = {i: (keys[i], run.definition_revision or 0) for i, run in runs.items()}
+    jobs = (definition.job(runs[i].step) for i, definition in _definitions(store, revisions).items())
+    return {queue_name(job) for job in jobs if job.capabilities.is_sent}
 
 
 def _definitions(store: Store, revisions: dict[str, tuple[str, int]]) -> dict[str, Definition]:
@@ -181,6 +182,7 @@ class _CaseReader:
         self._now = now
         self._bytes = 0
         self._cut_short = 0
+        self._step_count = 0
         self.notes: list[str] = []
 
     def read(self, keys: list[str]) -> list[Case]:
@@ -198,6 +200,8 @@ class _CaseReader:
             cases += [self._case(schedule, limit) for schedule in found]
         if self._cut_short:
             self.notes.append(f"runs: only the newest {limit:,} of {counted(self._cut_short, 'schedule')}")
+        if self._step_count > _MAX_STEPS:
+            self.notes.append(f"steps: only {_MAX_STEPS:,} of those of open runs")
         return cases
 
     def _case(self, schedule: Schedule, limit: int) -> Case:
@@ -226,12 +230,23 @@ class _CaseReader:
             definition=schedule.definition,
             runs=runs,
             known=known,
+            waiting_steps=self._waiting_steps(key, sent),
             revisions=list(reversed(history.revisions)),
             violations=list(history.violations),
             standing=standing_troubles(history),
             shard=shard,
             shard_is_owned=shard not in self._unowned,
         )
+
+    def _waiting_steps(self, key: str, open_runs: list[Run]) -> list[tuple[Run, Definition]]:
+        steps: list[Run] = []
+        for run in open_runs:
+            self._step_count += run.step_count
+            if self._step_count <= _MAX_STEPS:
+                steps += self._store.ledger.with_steps(run).step_runs.values()
+        waiting = steps_to_look_for(steps, self._now)
+        frozen = _definitions(self._store, {s.run_id: (key, s.definition_revision or 0) for s in waiting})
+        return [(step, frozen[step.run_id].job(step.step)) for step in waiting if step.run_id in frozen]
 
     def _newest_runs(self, key: str, limit: int) -> list[Run]:
         runs: list[Run] = []

@@ -16,12 +16,13 @@ from ....rules.runs.recovery import is_in_the_future
 from ....rules.runs.run_records import run_record
 from ....rules.sla.alarms import violation_of
 from ....rules.times import timetable
-from ..wording import as_json, command, local, shortened
+from ..wording import as_json, command, excerpt, local, shortened
 from .deadlines import deadline_advice, deadline_sentences, deadline_statuses
 from .facts import Account, Facts, is_due
 from .no_run import backfill_advice, cursor_ahead, explain_no_run
-from .open_or_ended_run import explain_open_or_ended
+from .open_or_ended_run import explain_open_or_ended, waits_until_dispatch
 from .skipped_or_missed_run import explain_skipped_or_missed
+from .step_graphs import explain_run_of_steps, explain_step
 from .timeline import timeline_of
 
 _MAX_MANUAL_RUNS_TOLD = 3
@@ -41,7 +42,7 @@ def explain(facts: Facts) -> Explanation:
         record = asdict(run_record(facts.key, run))
         is_watched = not facts.run_definition.capabilities.is_sent
         timeline = timeline_of(run, facts.blocker, facts.now, is_watched=is_watched)
-    deadlines = deadline_statuses(facts)
+    deadlines = [] if run and run.step else deadline_statuses(facts)
     if run is not None and (run.is_open or run.state == "succeeded") and not account.advice:
         account.advice.extend(deadline_advice(deadlines, timeline))
     sentences = [*account.sentences, *deadline_sentences(facts, deadlines), *_manual_runs(facts)]
@@ -64,7 +65,11 @@ def explain(facts: Facts) -> Explanation:
 
 def _recorded(facts: Facts, run: Run) -> Account:
     is_dropped = run.state in ("skipped", "missed")
-    account = explain_skipped_or_missed(facts, run) if is_dropped else explain_open_or_ended(facts, run)
+    if run.step:
+        account = explain_step(facts, run, _explain_start)
+        opening = f"{excerpt(run.step)} is a step of {run.parent_id}."
+        return Account([opening, *account.sentences], account.advice)
+    account = _explain_run_of_steps(facts, run) if run.step_count else _explain_start(facts, run)
     sentences, advice = account.sentences, account.advice
     if run.last_nominal_time is not None:
         sentences.append(
@@ -83,6 +88,16 @@ def _recorded(facts: Facts, run: Run) -> Account:
             _trigger_advice(facts, run) if run.manual and not run.from_backfill else backfill_advice(facts)
         )
     return Account([_opening(facts, run), *sentences], advice)
+
+
+def _explain_start(facts: Facts, run: Run) -> Account:
+    is_dropped = run.state in ("skipped", "missed")
+    return explain_skipped_or_missed(facts, run) if is_dropped else explain_open_or_ended(facts, run)
+
+
+def _explain_run_of_steps(facts: Facts, run: Run) -> Account:
+    steps, waits = explain_run_of_steps(facts, run, _explain_start), waits_until_dispatch(facts, run)
+    return Account([*waits.sentences, *steps.sentences], [*steps.advice, *waits.advice])
 
 
 def _trigger_advice(facts: Facts, run: Run) -> list[str]:

@@ -47,6 +47,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     definition: Definition
     run_definition: Definition
     run: Run | None = None
+    steps: dict[str, Run] = {}  # those of the run, or of the run that it is a step of
     was_put_late: bool = False  # an `at` that had passed when it was put
     blocker: Run | None = None
     stopper: Run | None = None  # the newer start that had the run stopped

@@ -35,7 +35,7 @@ def _open(facts: Facts, run: Run) -> Account:
         if silence >= facts.definition.heartbeat_timeout_seconds:
             sentence = "It is in the buffer until the run before it is heard from or lost"
             return Account([f"{sentence}: its worker has been silent for {format_duration(silence)}."])
-        if holder and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
+        if holder and not run.step and facts.now - ready_time(run) >= _NOTABLE_SECONDS:
             sentence = "It is in the buffer until every node has passed on its workers' events"
             return Account([f"{sentence}, since the run before it may have ended."], [LATE_CALLBACK_ADVICE])
         return Account(["It is in the buffer, about to be sent or checked for overlap."])
@@ -183,7 +183,12 @@ def _tries(run: Run) -> list[str]:
 
 def _delays(facts: Facts, run: Run) -> Account:
     """Tells each wait on the way from the due time to a worker that was long enough to mention."""
-    current = run.current_try
+    before = Account([]) if run.step else waits_until_dispatch(facts, run)
+    after = _waits_after_dispatch(facts, run)
+    return Account([*before.sentences, *after.sentences], [*before.advice, *after.advice])
+
+
+def waits_until_dispatch(facts: Facts, run: Run) -> Account:
     sentences, advice = [], []
     generating, end = generated_time(run) - run.actual_time, facts.revisions.end_of_pause
     if facts.was_put_late:
@@ -209,6 +214,14 @@ def _delays(facts: Facts, run: Run) -> Account:
         if dispatched - freed >= _NOTABLE_SECONDS:
             sentences.append(_waited(dispatched - freed, "for word that the run before had finished"))
             advice += [LATE_CALLBACK_ADVICE] * (dispatched - freed >= _NEEDS_ADVICE_SECONDS)
+    return Account(sentences, advice)
+
+
+def _waits_after_dispatch(facts: Facts, run: Run) -> Account:
+    current, dispatched = run.current_try, first_dispatch_time(run)
+    if dispatched is None or not facts.run_definition.capabilities.is_sent:
+        return Account([])
+    sentences, advice = [], []
     if (sent := first_sent_time(run)) is not None and sent - dispatched >= _NOTABLE_SECONDS:
         error = f": {current.publish_error}" if current.publish_error else ""
         sentences.append(f"Publishing it took {format_duration(sent - dispatched)}{error}.")

@@ -19,6 +19,7 @@ from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
 from ....store.store import Store
 from ...near_names import unknown_schedule
+from ...steps import telling_step
 from ..live_state import DepthOf, queue_name, unowned_shards
 from ..run_times import ready_time
 from .explanation import explain
@@ -42,7 +43,8 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
     revisions = Revisions(earlier, later)
     definition = _definition(store, schedule, (earlier or later)[0].definition_revision)
     run = _row_of(store, key, time, definition) if isinstance(subject, int) else subject
-    put = revision_that_put(run, later) if run and not run.manual else None
+    run = run and store.ledger.with_steps(run)
+    put = revision_that_put(run, later) if run and not (run.manual or run.step) else None
     was_put_late = False
     if put is not None:
         put_definition = _definition(store, schedule, put.definition_revision)
@@ -56,8 +58,16 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
     # A start that was never sent is explained by the queue of the one that held it up.
     revision = next((r.definition_revision for r in (run, blocker) if r and r.definition_revision), None)
     run_definition = _definition(store, schedule, revision) if revision else definition
-    is_queued = any(each and each.state == "queued" for each in (run, blocker))
-    others = [other for other in store.inspection.manual_runs_at(key, time, _MAX_RUNS) if other != run]
+    # Of a run with steps, only those are sent.
+    sent = (telling_step(run) or run) if run else None
+    held_by = (telling_step(store.ledger.with_steps(blocker)) or blocker) if blocker else None
+    is_queued = any(each and each.state == "queued" for each in (sent, held_by))
+    job = run_definition.job((sent and sent.step) or (held_by and held_by.step) or None)
+    others = [
+        store.ledger.with_steps(other) if definition.sla and definition.sla.steps else other
+        for other in store.inspection.manual_runs_at(key, time, _MAX_RUNS)
+        if run is None or other.run_id != run.parent_id
+    ]
     shard = shard_of(key, store.shard_count)
     facts = Facts(
         time=time,
@@ -65,17 +75,18 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         schedule=schedule,
         revisions=revisions,
         definition=definition,
-        run_definition=run_definition,
+        run_definition=run_definition if sent and sent.step else job,
         run=run,
+        steps=_steps(store, run) if run else {},
         was_put_late=was_put_late,
         blocker=blocker,
         stopper=_stopper(store, key, run) if run else None,
         manual_runs=sorted(others, key=lambda other: other.buffered_time),
-        violations=[] if run and run.manual else _violations(store, schedule, time),
+        violations=[] if run and (run.manual or run.step) else _violations(store, schedule, time),
         shard=shard,
         shard_is_owned=shard not in unowned_shards(store),
-        depth=_depth(run_definition, depth_of) if is_queued else None,
-        backlog=_backlog(run, shard, depth_of),
+        depth=_depth(job, depth_of) if is_queued else None,
+        backlog=_backlog(sent, shard, depth_of),
     )
     return explain(facts)
 
@@ -130,12 +141,18 @@ def _only_run_at(store: Store, schedule: Schedule, time: int) -> Run | None:
     return None if is_due(then.times, time) else max(triggers, key=lambda run: run.buffered_time)
 
 
+def _steps(store: Store, run: Run) -> dict[str, Run]:
+    """Returns the steps of a run, or for a step those of its run."""
+    parents = store.ledger.load([run.parent_id]).values() if run.step else ()
+    return next(map(store.ledger.with_steps, parents), run).step_runs
+
+
 def _stopper(store: Store, key: str, run: Run) -> Run | None:
     """Returns the start that was waiting to replace the run when it was told to stop, if one was."""
     if run.stop_time is None:
         return None
     for other in islice(store.inspection.runs_back_from(key, math.floor(run.stop_time)), _MAX_RUNS):
-        is_replacing = other.blocked_by == run.run_id and other.policy.endswith("_other")
+        is_replacing = other.blocked_by == run.parent_id and other.policy.endswith("_other")
         if is_replacing and ready_time(other) <= run.stop_time:
             return other
     return None

@@ -22,9 +22,13 @@ class _TryTimes(NamedTuple):
 def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool = False) -> list[Span]:
     current = run.current_try
     begin = run.buffered_time if run.manual else run.actual_time
+    if run.step:
+        if run.attempt < 1:
+            return []
+        begin = first_dispatch_time(run) or run.desired_time
     if begin > now and run.is_open:
         return []  # jitter holds it back
-    marks = list(_until_dispatch(run, blocker))
+    marks = [] if run.step else list(_until_dispatch(run, blocker))
     if run.attempt < 1:
         return _spans(begin, marks, run.close_time, now)
 

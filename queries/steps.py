@@ -1,0 +1,51 @@
+"""Finds the steps of a run that a reader means: one by name, the one that tells most, or all in order."""
+
+from ..messages.definition import Definition
+from ..messages.errors import Refusal, quoted, unknown
+from ..messages.names import format_step_id, parse_run_id
+from ..rules.runs.model import Run
+from ..rules.runs.step_outcomes import has_failed, is_withheld
+from ..store.store import Store
+
+_MAX_NAMES_SHOWN = 12
+
+
+def step_ids(store: Store, run: Run) -> dict[str, str]:
+    """Returns the ids of a run's steps by name, each after its predecessors."""
+    parts = parse_run_id(run.run_id)
+    assert parts is not None
+    revision = parts.key, run.definition_revision or 0
+    graph = store.schedules.definitions([revision]).get(revision, Definition()).graph
+    return {name: format_step_id(*parts, graph.positions[name]) for name in graph.order}
+
+
+def named_step_id(store: Store, run: Run, name: str) -> str:
+    """Returns the id under which a step ran. For one that a rerun has kept, that is the earlier run's."""
+    ids = step_ids(store, run) if run.step_count else {}
+    if name not in ids:
+        said = unknown(name, ids) if 0 < len(ids) <= _MAX_NAMES_SHOWN else f"{quoted(name)} is unknown"
+        problem = said if ids else f"{quoted(run.run_id)} has no steps, or has not begun"
+        raise Refusal(f"step: {problem}", code="not_found")
+    step = store.ledger.load([ids[name]]).get(ids[name])
+    return (step and step.graph and step.graph.reuses) or ids[name]
+
+
+def telling_step(run: Run) -> Run | None:
+    """Returns the step that says most about a run that was read with its steps.
+
+    That is the one that has been under way for longest, or the first that went wrong, or the last to close.
+    """
+    steps = run.step_runs.values()
+    if under_way := [step for step in steps if step.is_open and not step.open_predecessors]:
+        return min(under_way, key=lambda step: (step.state == "running", step.desired_time))
+    if withheld := [step for step in steps if is_withheld(step)]:
+        return min(
+            withheld,
+            key=lambda step: (
+                not has_failed(step),
+                step.reason == "upstream_failed",
+                step.attempt < 1,
+                step.close_time or 0.0,
+            ),
+        )
+    return max(steps, key=lambda step: (step.state == "succeeded", step.close_time or 0.0), default=None)
