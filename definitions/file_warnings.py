@@ -1,18 +1,23 @@
 """Finds what a schedule file allows but its author probably did not mean, for `dueline check`."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from ..messages.definition import TimeSpec
+from ..messages.errors import quoted
 from ..rules.times import covered_years, timetable
 from .deadline_previews import deadline_warnings
 from .schedule_file import ScheduleFile
+from .window_previews import window_warnings
 
 _DUE_TIMES_CHECKED = 50
 _HOLIDAY_YEARS_CHECKED = 3
 
 
 def file_warnings(loaded: ScheduleFile, now: int) -> list[str]:
-    warnings = [] if loaded.definitions or loaded.tasks else ["has no schedules and no tasks"]
+    is_empty = not (loaded.definitions or loaded.tasks or loaded.pools or loaded.windows)
+    warnings = ["has no schedules and no tasks"] if is_empty else []
+    warnings += (*_pool_warnings(loaded), *window_warnings(loaded, now))
     for name, definition in loaded.definitions.items():
         spec = definition.times
         if spec.has_times and timetable(spec).next_after(now) is None:
@@ -25,6 +30,17 @@ def file_warnings(loaded: ScheduleFile, now: int) -> list[str]:
         if loaded.tasks and task not in loaded.tasks:
             warnings.append(f'{name}: task: "{task}" is not in this file, so another worker must have it')
     return warnings
+
+
+def _pool_warnings(loaded: ScheduleFile) -> Iterator[str]:
+    pools = loaded.pools or {}
+    yield from (
+        f"pool {name}: slots: is 0, which holds every start" for name in pools if pools[name].slots == 0
+    )
+    for name, definition in loaded.definitions.items():
+        for pool in dict.fromkeys(job.pool for job in definition.jobs()):
+            if pool is not None and pool not in pools:
+                yield f"{name}: pool: {quoted(pool)} is not in this file, so its starts wait until it is put"
 
 
 def _holiday_warnings(spec: TimeSpec, now: int) -> list[str]:

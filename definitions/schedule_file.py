@@ -1,8 +1,9 @@
-"""Loads a file of `[schedules.NAME]` and `[tasks.NAME]` tables, and gives editors its JSON Schema."""
+"""Loads a file of schedules, tasks, pools and windows, and gives editors its JSON Schema."""
 
 import math
 from collections.abc import Callable
 from datetime import date, time
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,24 +13,40 @@ from ..messages.definition import Definition
 from ..messages.errors import Refusal, collecting, problems_of
 from ..messages.limits import MAX_NESTING
 from ..messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
+from ..messages.pools import PoolDefinition
 from ..messages.scalars import read_text, tidy, tidy_name
+from ..messages.windows import WindowDefinition
 from ..rules.times import check_times
+from ..rules.windows import Windows
 from .calendar_reader import CALENDAR_KEYS
 from .definition_reader import SCHEDULE_KEYS, read_definition, write_definition
 from .documents import load_document
 from .keys import TEXT, Key, Schema, map_of, name_of, table_of
+from .pool_reader import POOL_KEYS, read_pool
 from .tables import expect_table, key_label, read_keys
 from .task_reader import TASK_SCHEMA, CommandTask, HttpTask, read_task
 from .time_spec_reader import TIME_KEYS
+from .window_reader import WINDOW_KEYS, read_window
 
 Named = TypeVar("Named")
 
 
-class ScheduleFile(Struct, frozen=True, kw_only=True):
+class ScheduleFile(Struct, frozen=True, kw_only=True, dict=True):
     namespace: str
     tables: dict[str, dict[str, Any]]  # the definitions as `put_schedule` takes them, in either encoding
     definitions: dict[str, Definition]
     tasks: dict[str, CommandTask | HttpTask]
+    # None where the file has no such table, and so says nothing about them.
+    pools: dict[str, PoolDefinition] | None = None
+    windows: dict[str, WindowDefinition] | None = None
+
+    @cached_property
+    def all_windows(self) -> Windows | None:
+        return Windows.of(self.namespace, self.windows or {})
+
+    def named_pools(self) -> set[str]:
+        """Returns the pools that its schedules and their steps name."""
+        return {job.pool for each in self.definitions.values() for job in each.jobs() if job.pool is not None}
 
 
 def load_schedule_file(path: Path) -> ScheduleFile:
@@ -44,6 +61,8 @@ def read_schedule_file(document: object, path: Path) -> ScheduleFile:
         sections = read_keys(expect_table(document), _FILE_KEYS, problems)
     definitions = _read_named(sections.get("schedules", {}), "schedule", _read_schedule, problems)
     tasks = _read_named(sections.get("tasks", {}), "task", lambda table: read_task(table, folder), problems)
+    pools = _read_named(sections.get("pools", {}), "pool", read_pool, problems)
+    windows = _read_named(sections.get("windows", {}), "window", _read_window, problems)
     if problems:
         raise Refusal(*(f"{path}: {problem}" for problem in problems))
     return ScheduleFile(
@@ -51,6 +70,8 @@ def read_schedule_file(document: object, path: Path) -> ScheduleFile:
         tables={name: write_definition(definition) for name, definition in definitions.items()},
         definitions=definitions,
         tasks=tasks,
+        pools=pools if "pools" in sections else None,
+        windows=windows if "windows" in sections else None,
     )
 
 
@@ -101,6 +122,13 @@ def _read_schedule(table: dict[str, Any]) -> Definition:
     return definition
 
 
+def _read_window(table: dict[str, Any]) -> WindowDefinition:
+    window = read_window(table)
+    if not window.starts.has_times:
+        raise Refusal("start: is missing; without it or cron, the window would begin again at every apply")
+    return window
+
+
 def _readable_times(table: dict[str, Any], refusal: Refusal) -> Definition:
     """Returns what can be read of a refused table's times, so that a bad expression is reported too."""
     faulty = {problem.partition(":")[0] for problem in refusal.problems}
@@ -138,5 +166,7 @@ _FILE_KEYS = {
         map_of(TASK_SCHEMA),
         "The commands that a worker may run and the URLs that it may call, by name.",
     ),
+    "pools": Key(expect_table, map_of(table_of(POOL_KEYS)), "Limits that schedules share, by name."),
+    "windows": Key(expect_table, map_of(table_of(WINDOW_KEYS)), "The maintenance windows, by name."),
     "$schema": Key(read_text, TEXT, "Where an editor finds this schema."),
 }

@@ -53,9 +53,17 @@ def check(
 def _check_schedules(document: object, file: Path) -> _Checked:
     loaded = read_schedule_file(document, file)
     unchecked = _check_http_tasks(loaded, file)
+    kinds = {
+        "schedule": loaded.definitions,
+        "pool": loaded.pools,
+        "window": loaded.windows,
+        "task": loaded.tasks,
+    }
+    names = {kind: list(found) for kind, found in kinds.items() if found is not None}
+    *counts, last = (counted(len(found), kind) for kind, found in names.items())
     return _Checked(
-        {"namespace": loaded.namespace, "schedules": list(loaded.definitions), "tasks": list(loaded.tasks)},
-        f"{counted(len(loaded.definitions), 'schedule')} and {counted(len(loaded.tasks), 'task')}",
+        {"namespace": loaded.namespace, **{f"{kind}s": found for kind, found in names.items()}},
+        f"{', '.join(counts)} and {last}",
         file_warnings(loaded, math.floor(time.time())) + unchecked,
     )
 

@@ -10,7 +10,7 @@ from ...messages.amounts import counted
 from ...messages.errors import Refusal, quoted
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, DEFAULT_NAMESPACE
-from ...sdk import ScheduleSummary
+from ...sdk import Client, Invalid, ScheduleSummary
 from ..completion import NamesArgument
 from ..connection import Target, online
 from ..options import JsonOption, LabelOption, labels_of
@@ -23,7 +23,7 @@ _NAMES_OF_TYPES: dict[type, str] = {bytes: "bytes", datetime: "a msgpack timesta
 def export(
     target: Target, names: NamesArgument = None, label: LabelOption = None, as_json: JsonOption = False
 ) -> None:
-    """Print a namespace's schedules as a file for `apply`, in TOML or JSON."""
+    """Print a namespace's schedules, pools and windows as a file for `apply`, in TOML or JSON."""
     if target.namespace == ALL_NAMESPACES:
         raise Refusal("--namespace: a file holds one namespace, so export them one at a time")
     if names and label:
@@ -31,11 +31,13 @@ def export(
     with target.client() as client:
         found = client.iter_schedules(labels=labels_of(label), limit=MAX_PAGE_ITEMS)
         schedules = read_all("Reading", map(client.describe, names) if names else found)
+        shared = {} if names or label else _pools_and_windows(client)
     # All or nothing, since `apply --prune` would delete whatever a partial file left out.
     if problems := [problem for each in schedules if (problem := _why_not_exportable(each, as_json))]:
         raise Refusal(*problems)
     document = {
         "namespace": target.namespace or DEFAULT_NAMESPACE,
+        **shared,
         "schedules": {each.schedule: each.definition for each in schedules},
     }
     written = json.dumps(document, indent=2) + "\n" if as_json else toml_text(document)
@@ -43,6 +45,15 @@ def export(
     sys.stdout.buffer.flush()
     if paused := sum(each.paused and not each.definition.get("paused") for each in schedules):
         print(f"note: the file does not carry the pause of {counted(paused, 'schedule')}", file=sys.stderr)
+
+
+def _pools_and_windows(client: Client) -> dict[str, object]:
+    try:
+        pools = {each.pool: each.definition for each in client.list_pools() if each.definition}
+        windows = {each.window: each.definition for each in client.list_windows()}
+    except Invalid:
+        return {}  # the node is too old to know the commands, and beside such a node none can be put
+    return {key: tables for key, tables in (("pools", pools), ("windows", windows)) if tables}
 
 
 def _why_not_exportable(summary: ScheduleSummary, as_json: bool) -> str | None:

@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ...definitions.deadline_previews import deadline_lines, deadline_records
-from ...definitions.schedule_file import load_schedule_file
+from ...definitions.schedule_file import ScheduleFile, load_schedule_file
+from ...definitions.window_previews import window_lines, window_record
 from ...definitions.written_times import parse_written_time
 from ...messages.definition import Definition
 from ...messages.errors import problems_of
@@ -45,18 +46,23 @@ def preview(
     with reported_failures():
         if after is not None:
             _read_after(after, None)  # even if the file turns out to have no schedules
-        definitions = load_schedule_file(file).definitions
+        loaded = load_schedule_file(file)
+        definitions = loaded.definitions
         tables = {name: timetable(definition.times) for name, definition in definitions.items()}
         times = {
             name: table.times_after(math.floor(now if after is None else _read_after(after, table)), count)
             for name, table in tables.items()
         }
     if as_json and deadlines:
-        print(json.dumps({name: _with_deadlines(definitions[name], due) for name, due in times.items()}))
+        print(
+            json.dumps(
+                {name: [_record(loaded, definitions[name], t) for t in due] for name, due in times.items()}
+            )
+        )
     elif as_json:
         print(json.dumps({name: [format_instant(instant) for instant in due] for name, due in times.items()}))
     else:
-        console().print(_times_table(definitions, times))
+        console().print(_times_table(loaded, times))
 
 
 def _read_after(text: str, table: Timetable | None) -> float:
@@ -64,22 +70,25 @@ def _read_after(text: str, table: Timetable | None) -> float:
         return parse_written_time(text, table.zone if table else UTC)
 
 
-def _with_deadlines(definition: Definition, times: list[int]) -> list[dict[str, object]]:
-    return [{"nominal_time": format_instant(t), "deadlines": deadline_records(definition, t)} for t in times]
+def _record(loaded: ScheduleFile, definition: Definition, time: int) -> dict[str, object]:
+    record = {"nominal_time": format_instant(time), "deadlines": deadline_records(definition, time)}
+    window = window_record(loaded, definition, time)
+    return {**record, "window": window} if window else {**record}
 
 
-def _times_table(definitions: dict[str, Definition], times: dict[str, list[int]]) -> Table:
+def _times_table(loaded: ScheduleFile, times: dict[str, list[int]]) -> Table:
     output = Table(box=None, pad_edge=False)
     output.add_column("Schedule", overflow="fold")
     output.add_column("Local time", no_wrap=True)
     output.add_column("UTC", no_wrap=True)
     for name, due in times.items():
-        definition = definitions[name]
+        definition = loaded.definitions[name]
         zone = timetable(definition.times).zone
         local, utc = [], []
         for instant in due:
             # Beneath their due time, since a fourth column would not fit a terminal.
-            beneath = [f"  {line}" for line in deadline_lines(definition, instant)]
+            lines = (*window_lines(loaded, definition, instant), *deadline_lines(definition, instant))
+            beneath = [f"  {line}" for line in lines]
             local += [f"{datetime.fromtimestamp(instant, zone):%a %Y-%m-%d %H:%M:%S %Z}", *beneath]
             utc += [format_instant(instant), *[""] * len(beneath)]
         # `Text` keeps brackets in a name from being read as markup.
