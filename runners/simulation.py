@@ -13,7 +13,7 @@ from ..messages.instants import to_datetime
 from ..rules.simulation import Outcomes, Scenario, Spread, compare_policies
 
 # With fewer, starting processes takes longer than the work.
-_DUE_TIMES_WORTH_SPREADING = 2_000
+_STARTS_WORTH_SPREADING = 2_000
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -44,7 +44,7 @@ def compare(
         and not is_watched,
     }
     spread: Spread = (
-        _map_in_processes if scenario.count_due(definition.times) >= _DUE_TIMES_WORTH_SPREADING else map
+        _map_in_processes if count_starts(definition, scenario) >= _STARTS_WORTH_SPREADING else map
     )
     return Comparison(
         start=to_datetime(scenario.start),
@@ -56,6 +56,12 @@ def compare(
         else compare_policies(key, definition, policies, scenario, on_progress, spread),
         notes=[note for note, applies in notes.items() if applies],
     )
+
+
+def count_starts(definition: Definition, scenario: Scenario) -> int:
+    """Returns how many first tries one simulation may have, those of steps and related schedules included."""
+    definitions = definition, *scenario.related.values()
+    return sum(scenario.count_due(each.times) * max(1, len(each.steps)) for each in definitions)
 
 
 def _map_in_processes(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, tzinfo
 from typing import Annotated, NamedTuple, get_args
 
-from ...definitions.schedule_file import load_schedule_file
+from ...definitions.schedule_file import ScheduleFile, load_schedule_file
 from ...definitions.tables import key_label
 from ...definitions.written_times import parse_written_time
 from ...messages.amounts import counted, format_duration
@@ -17,22 +17,22 @@ from ...messages.errors import Refusal, problems_of, quoted, unknown
 from ...messages.names import schedule_key
 from ...messages.plain_words import cause_words, state_words, words
 from ...messages.requests import read_policy
-from ...messages.scalars import tidy
 from ...messages.states import STATES
 from ...messages.zones import load_zone
 from ...rules.simulation import Lengths, Outage, Outcomes, Scenario
 from ...rules.times import timetable
-from ...runners.simulation import Comparison, compare
+from ...runners.simulation import Comparison, compare, count_starts
 from ..failures import reported_failures
 from ..options import FileArgument, JsonOption, option
 from ..output import console, print_json, print_table, text
 from ..progress import progress_bar
+from ..simulated_jobs import JobFlags, read_lengths, split_variable
 
 MAX_DUE_TIMES = 500_000
 
-_RATE = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) ?(%?)")
+_BY_NAME = "May be repeated, with the name of a schedule or a step."
 _DEADLINES = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "end"}
-_SECTIONS = ("ran", "skipped", "missed", "rest", "load", "start", "end")
+_SECTIONS = ("ran", "skipped", "missed", "rest", "steps", "load", "start", "end")
 
 # Rows sort by section, and within one by a rank and then by their label.
 _Row = tuple[str, int, str]
@@ -43,9 +43,7 @@ class _ScenarioFlags(NamedTuple):
 
     start: str | float
     span: str
-    duration: str
     callback_delay: str
-    failure_rate: str
     outages: list[str]
     seed: int
 
@@ -54,20 +52,24 @@ class _ScenarioFlags(NamedTuple):
             start = math.ceil(parse_written_time(self.start, zone))
         with problems_of("--for"):
             end = start + parse_period(self.span)
-        with problems_of("--duration"):
-            duration = _read_lengths(self.duration)
         with problems_of("--callback-delay"):
-            delay = _read_lengths(self.callback_delay)
-        with problems_of("--failure-rate"):
-            rate = _read_rate(self.failure_rate)
+            delay = read_lengths(self.callback_delay)
         with problems_of("--outage"):
             outages = tuple(_read_outage(text, start, end, zone) for text in self.outages)
-        return Scenario(start, end, duration, delay, rate, outages, self.seed)
+        return Scenario(start, end, Lengths(), delay, outages=outages, seed=self.seed)
 
 
 def simulate(
     file: FileArgument,
-    duration: Annotated[str, option("--duration", "RANGE", "How long a try takes: 10m, or 45m..90m.")],
+    durations: Annotated[
+        list[str],
+        option(
+            "--duration",
+            "[NAME=]RANGE",
+            f"How long a try takes: 10m, or 45m..90m. {_BY_NAME}",
+            callback=split_variable,
+        ),
+    ],
     span: Annotated[str, option("--for", "DURATION", "How much time to simulate.")] = "30d",
     start: Annotated[
         str | None,
@@ -89,21 +91,31 @@ def simulate(
     callback_delay: Annotated[
         str, option("--callback-delay", "RANGE", "How long a completion takes to arrive.")
     ] = "0s",
-    failure_rate: Annotated[str, option("--failure-rate", "SHARE", "Of tries that fail: 5% or 0.05.")] = "0",
+    failure_rates: Annotated[
+        list[str] | None,
+        option(
+            "--failure-rate",
+            "[NAME=]SHARE",
+            f"Of tries that fail: 5% or 0.05. {_BY_NAME}",
+            show_default="0",
+            callback=split_variable,
+        ),
+    ] = None,
     seed: Annotated[int, option("--seed", "N", "Another seed draws other durations and failures.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Run a file's schedules on a virtual clock, and compare overlap policies."""
     began = time.time() if start is None else start
-    flags = _ScenarioFlags(began, span, duration, callback_delay, failure_rate, outages or [], seed)
+    flags = _ScenarioFlags(began, span, callback_delay, outages or [], seed)
     with reported_failures():
         policies = _read_policies(overlaps)
         loaded = load_schedule_file(file)
         definitions = _chosen(loaded.definitions, names)
+        job_flags = JobFlags(durations, failure_rates or [], loaded.definitions)
         if not definitions:
             flags.scenario_in(UTC)
             raise Refusal(f"{file}: has no schedules")
-        scenarios = {name: _scenario_for(name, each, flags) for name, each in definitions.items()}
+        scenarios = {name: _scenario_for(name, loaded, flags, job_flags) for name in definitions}
 
     comparisons: dict[str, Comparison] = {}
     with progress_bar("Simulating", 100) as show:
@@ -137,34 +149,22 @@ def _chosen(definitions: dict[str, Definition], names: list[str] | None) -> dict
     return {name: definitions[name] for name in names or definitions}
 
 
-def _scenario_for(name: str, definition: Definition, flags: _ScenarioFlags) -> Scenario:
+def _scenario_for(name: str, file: ScheduleFile, flags: _ScenarioFlags, job_flags: JobFlags) -> Scenario:
+    definition = file.definitions[name]
     scenario = flags.scenario_in(timetable(definition.times).zone)
     if (due := scenario.count_due(definition.times)) > MAX_DUE_TIMES:
         raise Refusal(
             f"--for: {key_label(name)} is due {due:,} times in that span, "
             f"over the limit of {MAX_DUE_TIMES:,}; simulate a shorter one"
         )
+    if definition.capabilities.is_sent:
+        scenario = scenario._replace(jobs=job_flags.jobs(file.namespace, {name: definition}))
+    if (starts := count_starts(definition, scenario)) > MAX_DUE_TIMES:
+        raise Refusal(
+            f"--for: with its steps and upstreams, {key_label(name)} makes {starts:,} starts in that span, "
+            f"over the limit of {MAX_DUE_TIMES:,}; simulate a shorter one"
+        )
     return scenario
-
-
-def _read_lengths(text: str) -> Lengths:
-    ends = re.split(r"\.{2,3}|-| to ", tidy(text))
-    if len(ends) > 2 or not all(ends):
-        raise Refusal(f'expected a duration or a range such as "45m..90m", got {quoted(text)}')
-    if re.fullmatch(r"[0-9. ]*[1-9][0-9. ]*", ends[0]) and re.search("[A-Za-z]", ends[-1]):
-        raise Refusal(f'{quoted(text)} gives only one end a unit; write both, as in "45m..90m"')
-    lengths = Lengths(parse_duration(ends[0]), parse_duration(ends[-1]))
-    if lengths.shortest > lengths.longest:
-        raise Refusal(f"the range {quoted(text)} runs backwards")
-    return lengths
-
-
-def _read_rate(text: str) -> float:
-    match = _RATE.fullmatch(tidy(text))
-    rate = float(match[1]) / (100 if match[2] else 1) if match else math.inf
-    if rate > 1:
-        raise Refusal(f'expected a share from 0 to 1, or a percentage such as "5%", got {quoted(text)}')
-    return rate
 
 
 def _read_outage(text: str, start: int, end: int, zone: tzinfo) -> Outage:
@@ -225,6 +225,13 @@ def _cells(outcomes: Outcomes) -> Iterator[tuple[_Row, object]]:
     if outcomes.median_wait_seconds is not None and outcomes.longest_wait_seconds is not None:
         yield ("load", 2, "median wait"), format_duration(outcomes.median_wait_seconds)
         yield ("load", 3, "longest wait"), format_duration(outcomes.longest_wait_seconds)
+    if outcomes.median_end_seconds is not None and outcomes.longest_end_seconds is not None:
+        yield ("load", 4, "median time to end"), format_duration(outcomes.median_end_seconds)
+        yield ("load", 5, "longest time to end"), format_duration(outcomes.longest_end_seconds)
+    for position, (step, endings) in enumerate(outcomes.steps.items()):
+        for ending, count in endings.items():
+            if ending != "succeeded":
+                yield ("steps", position, f"{step}: {words(ending)}"), count
     for kind, compliance in outcomes.deadlines.items():
         section = _DEADLINES[kind]
         # Rounded down, so that 100% means all.

@@ -1,7 +1,7 @@
 """Predicts what would happen to a schedule: the real rules, on a virtual clock, with imagined workers."""
 
 from .outcomes import DeadlineCounts, Outcomes
-from .scenario import Lengths, Outage, Scenario
+from .scenario import Job, Lengths, Outage, Scenario
 from .simulation import Spread, compare_policies
 
-__all__ = ["DeadlineCounts", "Lengths", "Outage", "Outcomes", "Scenario", "Spread", "compare_policies"]
+__all__ = ["DeadlineCounts", "Job", "Lengths", "Outage", "Outcomes", "Scenario", "Spread", "compare_policies"]

@@ -32,7 +32,7 @@ class SimulatedMonitor:
     def take_in(self, transition: Transition, now: float) -> None:
         if self._definition.sla is None:
             return
-        for run in transition.runs.values():
+        for run in (each for each in transition.runs.values() if not each.step):
             self._runs[run.nominal_time], self._by_id[run.run_id] = [run], run
             self._record = sample_duration(self._record, run)
         # Other dirty marks lead only to warnings of risk, which a simulation does not report.

@@ -32,12 +32,24 @@ class Outcomes(Struct, frozen=True, kw_only=True):
     # From a run's actual time to the start of its first try.
     median_wait_seconds: float | None
     longest_wait_seconds: float | None
+    # From the actual time of a run that succeeded to its end. Only for a schedule with steps or upstreams.
+    median_end_seconds: float | None = None
+    longest_end_seconds: float | None = None
     deadlines: dict[ViolationType, DeadlineCounts]
+    # By step, how often it ended in each state or was dropped for each reason.
+    steps: dict[str, dict[str, int]] = {}
 
 
 def outcomes_of(schedule: SimulatedSchedule, scenario: Scenario) -> Outcomes:
     """Sums up what has happened, in the words of the ledger."""
-    runs, monitor = schedule.runs.values(), schedule.monitor
+    definition, monitor, rows = schedule.definition, schedule.monitor, schedule.runs.values()
+    runs = [run for run in rows if not run.step]
+    steps: dict[str, Counter[str]] = {name: Counter() for name in definition.graph.order}
+    for row in rows:
+        if row.step and not row.is_open:
+            steps[row.step][row.reason or row.state] += 1
+    successes = (run for run in runs if run.state == "succeeded" and (definition.steps or definition.after))
+    ends = [run.close_time - run.actual_time for run in successes if run.close_time is not None]
     due = scenario.count_due(schedule.definition.times)
     is_active = schedule.state.record.status == "active"
     counts: dict[str, Counter[str]] = {group: Counter() for group in ("ran", "skipped", "missed", "open")}
@@ -54,10 +66,13 @@ def outcomes_of(schedule: SimulatedSchedule, scenario: Scenario) -> Outcomes:
         inactive=0 if is_active else without_row,
         unfinished=counts["open"].total() + (without_row if is_active else 0),
         dropped_by_late_callback=sum(run.count for run in runs if run.cause == "late_callback"),
-        retries=sum(run.current_try.number - 1 for run in runs),
+        retries=sum(run.current_try.number - 1 for run in rows),
         most_at_once=schedule.workers.most_at_once,
         median_wait_seconds=round(statistics.median(waits), 3) if waits else None,
         longest_wait_seconds=round(max(waits), 3) if waits else None,
+        median_end_seconds=round(statistics.median(ends), 3) if ends else None,
+        longest_end_seconds=round(max(ends), 3) if ends else None,
+        steps={name: dict(counts) for name, counts in steps.items()},
         deadlines={
             kind: DeadlineCounts(
                 met=outcomes["met"],
@@ -71,4 +86,6 @@ def outcomes_of(schedule: SimulatedSchedule, scenario: Scenario) -> Outcomes:
 
 def _wait_seconds(run: Run) -> float | None:
     sent_time = run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
+    if run.step_count:
+        sent_time = run.dispatch_time
     return None if sent_time is None else sent_time - run.actual_time

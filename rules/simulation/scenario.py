@@ -34,6 +34,13 @@ class Draw(NamedTuple):
     callback_seconds: float
 
 
+class Job(NamedTuple):
+    """What is assumed of the tries of one step, or of a schedule without steps."""
+
+    duration: Lengths
+    failure_rate: float
+
+
 class Scenario(NamedTuple):
     """The assumptions for the nominal times from `start` until just before `end`."""
 
@@ -47,15 +54,18 @@ class Scenario(NamedTuple):
     # By key, the other schedules that run alongside. Each keeps its own overlap policy.
     related: Mapping[str, Definition] = {}
     windows: Windows | None = None
+    # By a schedule's key and a step's name, the jobs that differ from `duration` and `failure_rate`.
+    jobs: Mapping[tuple[str, str | None], Job] = {}
 
     def count_due(self, times: TimeSpec) -> int:
         return timetable(times).count_between(self.start - 1, self.end - 1)
 
-    def draw_for(self, run_id: str, try_number: int) -> Draw:
+    def draw_for(self, run_id: str, try_number: int, job: Job | None = None) -> Draw:
         """Returns a try's random values. They come from a hash, so that every policy gets the same."""
         digest = blake2b(f"{self.seed}/{run_id}/{try_number}".encode(), digest_size=12).digest()
         length, luck, delay = (int.from_bytes(digest[at : at + 4]) / 2**32 for at in (0, 4, 8))
-        return Draw(self.duration.at(length), luck < self.failure_rate, self.callback_delay.at(delay))
+        duration, failure_rate = job or (self.duration, self.failure_rate)
+        return Draw(duration.at(length), luck < failure_rate, self.callback_delay.at(delay))
 
     def first_time_up(self, time: float) -> float:
         for outage in sorted(self.outages):

@@ -47,7 +47,8 @@ class SimulatedSchedule:
             self.monitor.judge(now)
 
     def had_overlap(self) -> bool:
-        return any(run.was_deferred or run.reason or run.probe_time for run in self.runs.values())
+        runs = (run for run in self.runs.values() if not run.step)
+        return any(run.was_deferred or run.reason or run.probe_time or run.stop for run in runs)
 
     def next_time(self) -> float:
         """Returns when something next happens to this schedule by itself."""
@@ -93,9 +94,13 @@ class SimulatedSchedule:
         self.monitor.take_in(result, now)
         answers: list[Input] = []
         for order in result.orders:
+            job = None
             if isinstance(order, StartOrder):
+                job = self._scenario.jobs.get((self.key, self.runs[order.run_id].step))
                 answers.append(Published(self.key, order.run_id, order.try_number, order.attempt, now))
-            if self.definition.capabilities.reports_completion and (event := self.workers.answer(order, now)):
+            if self.definition.capabilities.reports_completion and (
+                event := self.workers.answer(order, job, now)
+            ):
                 answers.append(Requested(self.key, event))
         return answers
 
@@ -105,5 +110,5 @@ class SimulatedSchedule:
         for run_id, run in result.runs.items():
             if run.wake_time is not None:
                 heapq.heappush(self._timers, (run.wake_time, run_id))
-            if run.reason and run.blocked_by:
+            if run.reason and run.blocked_by and not run.step:
                 self._dropped_behind[run.blocked_by].add(run_id)

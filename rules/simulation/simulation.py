@@ -66,6 +66,10 @@ def _as_simulated(definition: Definition, policy: Overlap, scenario: Scenario) -
         input=None,
         # This stands for heartbeats that always arrive, which would otherwise be most of the work.
         heartbeat_timeout_seconds=_NEVER_SECONDS,
+        steps={
+            name: replace(step, input=None, heartbeat_timeout_seconds=None)
+            for name, step in definition.steps.items()
+        },
         sla=Sla(sla.run) if sla and sla.run != DeadlinePair() else None,
     )
 

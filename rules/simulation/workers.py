@@ -9,7 +9,7 @@ from ...messages.events import Completed, Event, Heartbeat, Started
 from ...messages.internal import ControlOrder, StartOrder
 from ...messages.starts import Control
 from ...messages.states import Status
-from .scenario import Scenario
+from .scenario import Job, Scenario
 
 _TryKey = tuple[str, int]
 
@@ -44,13 +44,15 @@ class SimulatedWorkers:
             if which in self._jobs and self._jobs[which].arrival_time <= now:
                 yield self._report(which)
 
-    def answer(self, order: StartOrder | ControlOrder, now: float) -> Event | None:
+    def answer(self, order: StartOrder | ControlOrder, job: Job | None, now: float) -> Event | None:
         """Returns what a worker says at once to a start or a control, if anything."""
-        return self._start(order, now) if isinstance(order, StartOrder) else self._obey(order.control, now)
+        return (
+            self._start(order, job, now) if isinstance(order, StartOrder) else self._obey(order.control, now)
+        )
 
-    def _start(self, order: StartOrder, now: float) -> Event:
+    def _start(self, order: StartOrder, job: Job | None, now: float) -> Event:
         which = order.run_id, order.try_number
-        draw = self._scenario.draw_for(*which)
+        draw = self._scenario.draw_for(*which, job)
         status: Status = "failed" if draw.fails else "succeeded"
         self._expect(which, _UnreportedTry(now + draw.seconds, status, draw.callback_seconds))
         self._busy.add(which)

@@ -33,11 +33,12 @@ def simulate(tmp_path, monkeypatch):
     return run
 
 
-def test_the_manual_shows_what_it_prints(simulate):
-    options, shown = re.search(
-        r"\$ dueline simulate schedules.toml (.*?)\n(.*?)```", PAGE, re.DOTALL
-    ).groups()
-    printed = simulate(options, re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1]).stdout
+@pytest.mark.parametrize("example", [0, 1])
+def test_the_manual_shows_what_it_prints(simulate, example):
+    options, shown = re.findall(r"\$ dueline simulate schedules.toml (.*?)\n(.*?)```", PAGE, re.DOTALL)[
+        example
+    ]
+    printed = simulate(options, re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)[example]).stdout
     assert [line.rstrip() for line in printed.splitlines()] == shown.splitlines()
 
 
@@ -54,9 +55,46 @@ def test_json_and_the_ways_to_place_an_outage(simulate, outage):
 def test_work_that_is_spread_over_processes_gives_the_same_result(simulate, monkeypatch):
     options = "--start 2030-01-01 --for 3d --duration 45m..90m --overlap skip,buffer_all,allow_all --json"
     alone = simulate(options).stdout
-    monkeypatch.setattr("dueline.runners.simulation._DUE_TIMES_WORTH_SPREADING", 0)
+    monkeypatch.setattr("dueline.runners.simulation._STARTS_WORTH_SPREADING", 0)
     assert simulate(options).stdout == alone
     assert len({str(each) for each in json.loads(alone)["hourly"]["policies"].values()}) == 3
+
+
+STEPS = """
+[schedules.nightly]
+cron = "0 2 * * *"
+steps.a = {}
+steps.b = { heartbeat_timeout = "10s" }
+steps.c = { after = ["a", "b"] }
+steps.d = { after = ["c"], when = "failed" }
+"""
+
+
+def outcomes(simulate, options, content):
+    printed = simulate(f"--start 2030-01-01 --for 3d --overlap skip --json {options}", content).stdout
+    return {name: each["policies"]["skip"] for name, each in json.loads(printed).items()}
+
+
+def test_a_run_takes_as_long_as_its_longest_path_and_the_most_exact_name_wins(simulate, monkeypatch):
+    monkeypatch.setenv("DUELINE_DURATION", "nightly.b=1h 30m, b=9h, c=5m, nightly=1m, 7h")
+    nightly = outcomes(simulate, "", STEPS)["nightly"]
+    assert (nightly["ran"], nightly["most_at_once"]) == ({"succeeded": 3}, 2)
+    assert (nightly["longest_end_seconds"], nightly["steps"]["d"]) == (95 * 60, {"not_needed": 3})
+
+
+def test_one_step_fails(simulate):
+    nightly = outcomes(simulate, "--duration 1m --failure-rate a=100%", STEPS)["nightly"]
+    assert nightly["ran"] == {"failed": 3}
+    assert [list(each) for each in nightly["steps"].values()] == [
+        ["failed"],
+        ["succeeded"],
+        ["upstream_failed"],
+        ["succeeded"],
+    ]
+
+
+def test_a_step_without_a_duration_is_named(simulate):
+    assert '--duration: "nightly.b" has none' in simulate("--duration a=1m", STEPS).stderr
 
 
 def test_it_says_what_it_leaves_out(simulate):
@@ -73,6 +111,7 @@ def test_it_says_what_it_leaves_out(simulate):
         ("--duration -5m", "--duration: expected a duration or a range"),
         ("--failure-rate 5", "--failure-rate: expected a share from 0 to 1"),
         ("--failure-rate nan", "--failure-rate: expected a share from 0 to 1"),
+        ("--duration hourli=1m", '--duration: "hourli" is unknown; did you mean "hourly"?'),
         ("--for 0", "--for: expected at least 1 second"),
         ("--for 25000d", "over the limit of 500,000; simulate a shorter one"),
         ("--start soon", "--start: expected a date or time"),
