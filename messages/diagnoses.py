@@ -26,7 +26,9 @@ Outcome = Literal[
     "pruned",
     "cursor_in_future",
 ]
-Phase = Literal["generate", "overlap_wait", "callback", "publish", "pickup", "run"]
+Phase = Literal[
+    "generate", "window", "upstream", "overlap_wait", "pool", "callback", "publish", "pickup", "run"
+]
 
 FindingCode = Literal[
     "unowned_shard",
@@ -49,6 +51,9 @@ FindingCode = Literal[
     "long_pause",
     "nothing_selected",
     "logs_unavailable",
+    "unknown_pool",
+    "pool_full",
+    "in_window",
 ]
 # The first release's SDK refuses a code that it does not know. Without `all_codes`, it gets the nearest.
 NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
@@ -57,6 +62,9 @@ NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
     "long_pause": "failing_runs",
     "nothing_selected": "failing_runs",
     "logs_unavailable": "dead_letters",
+    "unknown_pool": "no_consumers",
+    "pool_full": "slow_pickup",
+    "in_window": "failing_runs",
 }
 # An "info" may well be harmless, and does not make a system unhealthy.
 Severity = Literal["critical", "warning", "info"]

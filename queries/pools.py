@@ -23,7 +23,9 @@ def list_pools(store: Store, query: ListPools) -> Page[PoolRecord]:
     return page_of(filter(None, found), query.limit, lambda each: schedule_key(each.namespace, each.pool))
 
 
-def pool_record(store: Store, key: str, max_entries: int = MAX_ENTRIES) -> PoolRecord | None:
+def pool_record(
+    store: Store, key: str, max_entries: int = MAX_ENTRIES, *, even_if_deleted: bool = False
+) -> PoolRecord | None:
     """Returns a pool with its first holders and waiters, or None if it neither exists nor is in use."""
     stored = store.pools.load([key]).get(key)
     definition = stored and stored.definition
@@ -31,7 +33,7 @@ def pool_record(store: Store, key: str, max_entries: int = MAX_ENTRIES) -> PoolR
     runs = store.ledger.load(grant.run_id for grant in grants)
     holding = [grant for grant in grants if occupies(runs.get(grant.run_id), grant.number)]
     waiting, since = store.pool_queries.backlog(key)
-    if not (definition or holding or waiting):
+    if not (definition or holding or waiting or (stored and even_if_deleted)):
         return None
     waiters = store.pools.first_waiters(key, max_entries, backfill=False)
     waiters += store.pools.first_waiters(key, max_entries - len(waiters), backfill=True)

@@ -82,6 +82,20 @@ tests:
       - { expr: *firing, eval_time: 3m, exp_samples: [] }
       - { expr: *firing, eval_time: 10m, exp_samples: [{ labels: '{code="slow_completions"}', value: 1 }] }
 
+  - name: a pool that stays full fires once, though not one whose waiters move on
+    interval: 1m
+    input_series:
+      - { series: 'up{job="dueline"}', values: 1x80 }
+      - { series: 'up{job="dueline-findings"}', values: 1x80 }
+      - { series: 'dueline_pool_oldest_wait_seconds{job="dueline", namespace="a", pool="busy"}', values: 600x80 }
+      - { series: 'dueline_pool_oldest_wait_seconds{job="dueline", namespace="a", pool="db"}', values: 0+60x70 0x9 }
+      - { series: 'dueline_findings{job="dueline-findings", code="pool_full", namespace="a", severity="warning", ongoing="true"}', values: _x64 1x5 stale }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 59m, exp_samples: [] }
+      - { expr: *firing, eval_time: 62m, exp_samples: [{ labels: '{code="pool_full"}', value: 1 }] }
+      - { expr: *firing, eval_time: 66m, exp_samples: [{ labels: '{code="pool_full"}', value: 1 }] }
+      - { expr: *firing, eval_time: 75m, exp_samples: [] }
+
   - name: a cursor in the future
     interval: 1m
     input_series:
@@ -107,6 +121,9 @@ tests:
       - { series: 'dueline_findings{job="dueline-findings", code="missed_runs", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="deadlines_breached", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="long_pause", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
+      - { series: 'dueline_findings{job="dueline-findings", code="unknown_pool", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
+      - { series: 'dueline_findings{job="dueline-findings", code="pool_full", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
+      - { series: 'dueline_findings{job="dueline-findings", code="in_window", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="logs_unavailable", namespace="", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="dead_letters", namespace="", severity="warning", ongoing="true"}', values: 1x5 stale }
     promql_expr_test:
@@ -125,6 +142,9 @@ tests:
           - { labels: '{code="missed_runs"}', value: 1 }
           - { labels: '{code="deadlines_breached"}', value: 1 }
           - { labels: '{code="long_pause"}', value: 1 }
+          - { labels: '{code="unknown_pool"}', value: 1 }
+          - { labels: '{code="pool_full"}', value: 1 }
+          - { labels: '{code="in_window"}', value: 1 }
           - { labels: '{code="logs_unavailable"}', value: 1 }
           - { labels: '{code="dead_letters"}', value: 1 }
       - { expr: *firing, eval_time: 7m, exp_samples: [] }

@@ -159,6 +159,31 @@ groups:
           summary: A deadline in {{ $labels.namespace }} was breached
           runbook_url: docs/runbook.md#deadlines_breached
 
+      - alert: DuelineUnknownPool
+        expr: dueline:findings{code="unknown_pool"} > 0
+        for: 1m
+        labels: { severity: warning, code: unknown_pool }
+        annotations:
+          summary: A schedule in {{ $labels.namespace }} names a pool that was never put, so its starts wait
+          runbook_url: docs/runbook.md#unknown_pool
+
+      # The pool's own metric names it. The finding adds a shorter wait that costs due times.
+      - alert: DuelinePoolFull
+        expr: |
+          max by (namespace, pool) (dueline_pool_oldest_wait_seconds) > 3600
+          or on (namespace) dueline:findings{code="pool_full"} > 0
+        labels: { severity: warning, code: pool_full }
+        annotations:
+          summary: '{{ or $labels.pool "A pool" }} in {{ $labels.namespace }} stays full, and starts wait for it'
+          runbook_url: docs/runbook.md#pool_full
+
+      - alert: DuelineLongWindow
+        expr: dueline:findings{code="in_window"} > 0
+        labels: { severity: warning, code: in_window }
+        annotations:
+          summary: A maintenance window in {{ $labels.namespace }} has been in force for over a week
+          runbook_url: docs/runbook.md#in_window
+
       - alert: DuelineLongPause
         expr: dueline:findings{code="long_pause"} > 0
         labels: { severity: warning, code: long_pause }

@@ -34,6 +34,8 @@ def publish_delay(run: Run) -> float:
     sent, dispatched = first_sent_time(run), first_dispatch_time(run)
     if sent is None or dispatched is None:
         return 0.0
+    if run.waited_for is not None:
+        return sent - (dispatched if run.earlier_tries else run.dispatch_time or dispatched)
     if run.was_deferred or run.manual:
         return sent - dispatched
     return sent - max(run.actual_time, generated_time(run))
@@ -45,8 +47,17 @@ def callback_latency(run: Run) -> float:
     return run.current_try.completion_time - run.close_time
 
 
+def slot_time(run: Run) -> float | None:
+    """Returns when a deferred start could have had its schedule's slot, if it has got that far."""
+    request = run.pool_request
+    if request is not None and request.try_number == 1:
+        return min(request.since, run.desired_time) if request.granted_time else request.since
+    return run.desired_time if run.attempt >= 1 else None
+
+
 def overlap_wait(run: Run, now: float) -> float:
-    if run.manual or not run.was_deferred:
+    # A start that a window or an upstream has held queues behind the others that it held.
+    if run.manual or not run.was_deferred or (run.waited_for and run.waited_for.kind != "pool"):
         return 0.0
-    freed = run.desired_time if run.attempt >= 1 else run.close_time or now
+    freed = slot_time(run) or run.close_time or now
     return freed - max(run.actual_time, run.buffered_time)

@@ -58,7 +58,7 @@ def command(verb: str, key: str, *options: str) -> str:
     namespace, name = split_key(key)
     words = [*options, *([] if namespace == DEFAULT_NAMESPACE else [f"--namespace={namespace}"])]
     words = [*words, "--", name] if name.startswith("-") else [name, *words]
-    return f"`{shlex.join(['dueline', verb, *words])}`"
+    return f"`{shlex.join(['dueline', *verb.split(), *words])}`"
 
 
 def backfill_command(key: str, first: int, last: int, *options: str) -> str:

@@ -18,3 +18,6 @@ SELECT count(*) FROM pool_waiters AS waiter
 WHERE pool = {} AND (backfill, rank, latest_start, since, nominal_time, run_id) < ({}, {}, {}, {}, {}, {}) AND (
     SELECT 1 FROM pool_grants WHERE pool = waiter.pool AND run_id = waiter.run_id AND number = waiter.number
 ) IS NULL
+
+-- name: count_pool_waiters_of_schedule
+SELECT pool, count(*), min(since) FROM pool_waiters WHERE run_id > {} AND run_id < {} AND key = {} GROUP BY pool

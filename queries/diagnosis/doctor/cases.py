@@ -10,11 +10,13 @@ from msgspec import Struct
 from ....broker.transport import QueueDepth
 from ....messages.definition import Definition
 from ....messages.diagnoses import Fault, FindingCode, Severity
+from ....messages.pools import PoolRecord
 from ....messages.states import Cause
 from ....rules.runs.model import Revision, Run, ScheduleRecord
 from ....rules.runs.pickup import was_taken
 from ....rules.sla.model import StoredViolation
 from ....rules.troubles import Trouble
+from ....rules.windows import Cover
 from ..run_times import duration
 
 # A start that waits this long in any one place is late.
@@ -51,12 +53,17 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     shard_is_owned: bool = True
     # The open steps that have waited longest for a worker or a queue, each with its definition.
     waiting_steps: list[tuple[Run, Definition]] = []
-    # By the id of a run or a step that was sent and is not known to have been taken. Absent if it was not looked at.
+    # By the id of a run or a step that was sent and is not known to have been taken, if it was looked at.
     queues: dict[str, WorkQueue] = {}
     # The definition's queue, if a run that has ended may have left its start there.
     own_queue: WorkQueue | None = None
     invoker_backlog: int = 0
     callback_backlog: int = 0
+    cover: Cover | None = None
+    # By name, the pools that it names or waits for. One that was never put may be None.
+    pools: dict[str, PoolRecord | None] = {}
+    # By pool, how many of its tries wait, and since when.
+    pool_waits: dict[str, tuple[int, float | None]] = {}
 
     @cached_property
     def recent(self) -> list[Run]:
@@ -178,6 +185,7 @@ class Symptom(NamedTuple):
     fault: Fault | None = None
     cause: Cause | None = None
     run_id: str | None = None  # for a run that may have been pruned
+    subject: str | None = None  # the pool or the window that it is about
 
     @property
     def is_ongoing(self) -> bool:

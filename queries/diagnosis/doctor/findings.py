@@ -15,9 +15,11 @@ from ..wording import excerpt
 from .cases import Case, Symptom
 from .job_symptoms import job_symptoms
 from .overlap_symptoms import overlap_symptoms
+from .pool_symptoms import pool_symptoms
 from .queue_symptoms import queue_symptoms
 from .remedies import REMEDIES, remedy_for
 from .system_symptoms import system_symptoms
+from .window_symptoms import window_symptoms
 
 _MAX_SCHEDULES_NAMED = 20
 _MAX_EVIDENCE_LINES = 5
@@ -89,7 +91,7 @@ def findings_of(cases: Iterable[Case], general: Mapping[FindingCode, General], s
 
 def _symptoms(case: Case) -> Iterator[Symptom]:
     """Yields a schedule's symptoms, without those that one which goes on already tells of."""
-    kinds = (system_symptoms, queue_symptoms, overlap_symptoms, job_symptoms)
+    kinds = (system_symptoms, window_symptoms, pool_symptoms, queue_symptoms, overlap_symptoms, job_symptoms)
     symptoms = list(chain.from_iterable(kind(case) for kind in kinds))
     ongoing = [symptom for symptom in symptoms if symptom.is_ongoing]
     covered = {(code, each.cause) for each in ongoing for code in _COVERS.get(each.code, ())}

@@ -144,7 +144,7 @@ def _pause(case: Case, pause: Trouble, *, has_failure: bool) -> Iterator[Symptom
     if record.status == "paused_on_failure":
         if not has_failure:
             yield Symptom("failing_runs", "warning", "it paused itself after a failure", period)
-    elif age >= LONG_PAUSE_SECONDS:
+    elif age >= LONG_PAUSE_SECONDS and record.paused_until is None:
         detail = f"it has been paused for {format_duration(age)}"
         detail += f", with the note {excerpt(record.note)}" if record.note else ""
         if case.definition.paused:

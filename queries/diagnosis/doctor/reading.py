@@ -15,13 +15,18 @@ from ....messages.definition import Definition
 from ....messages.diagnoses import NEAREST_FIRST_CODES, Diagnosis
 from ....messages.instants import to_datetime
 from ....messages.names import format_run_id, schedule_key, shard_of, split_key
+from ....messages.pools import PoolRecord
+from ....rules.pools.model import pool_key, split_pool_key
 from ....rules.runs.model import Run, Schedule
 from ....rules.runs.recovery import FUTURE_SECONDS
+from ....rules.sla.waivers import cover_of
 from ....rules.troubles import standing_troubles
 from ....store.queries.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
 from ....store.store import Store
 from ...near_names import unknown_schedule
+from ...pools import pool_record
 from ..live_state import DepthOf, queue_name, unowned_shards
+from ..pool_limits import HOLDERS_NAMED
 from .cases import LATE_SECONDS, Case, WorkQueue
 from .findings import findings_of, general_findings
 from .job_symptoms import LONG_PAUSE_SECONDS
@@ -97,6 +102,8 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
     general = general_findings(unowned_since, dead_letters, clock_faults, unmatched_labels, store.logs.outage)
     findings = findings_of(cases, general, since)
     if not query.all_codes:
+        # No code of the first release says that a schedule is well, and only in a window.
+        findings = [each for each in findings if (each.code, each.severity) != ("in_window", "info")]
         findings = [replace(each, code=NEAREST_FIRST_CODES.get(each.code, each.code)) for each in findings]
     return Diagnosis(
         time=to_datetime(now),
@@ -182,6 +189,8 @@ class _CaseReader:
         self._now = now
         self._bytes = 0
         self._cut_short = 0
+        self._windows = store.windows.read()
+        self._pool = functools.cache(self._read_pool)
         self._step_count = 0
         self.notes: list[str] = []
 
@@ -223,6 +232,9 @@ class _CaseReader:
         # The rows that the standing troubles name may lie beyond the newest runs.
         known = {run.run_id: self._slim(run) for run in history.runs[len(runs) :]} | known
         shard = shard_of(key, store.shard_count)
+        waits = store.pool_queries.waits_of_schedule(key) if record.pool_waiters else {}
+        named = (job.pool for job in schedule.definition.jobs() if job.pool and record.status != "deleted")
+        pool_keys = dict.fromkeys((*waits, *(pool_key(split_key(key)[0], name) for name in named)))
         return Case(
             now=self._now,
             since=self._since,
@@ -234,6 +246,9 @@ class _CaseReader:
             revisions=list(reversed(history.revisions)),
             violations=list(history.violations),
             standing=standing_troubles(history),
+            cover=cover_of(self._windows, key, schedule.definition.labels),
+            pools={split_pool_key(each)[1]: self._pool(each) for each in pool_keys},
+            pool_waits={split_pool_key(each)[1]: backlog for each, backlog in waits.items()},
             shard=shard,
             shard_is_owned=shard not in self._unowned,
         )
@@ -247,6 +262,9 @@ class _CaseReader:
         waiting = steps_to_look_for(steps, self._now)
         frozen = _definitions(self._store, {s.run_id: (key, s.definition_revision or 0) for s in waiting})
         return [(step, frozen[step.run_id].job(step.step)) for step in waiting if step.run_id in frozen]
+
+    def _read_pool(self, key: str) -> PoolRecord | None:
+        return pool_record(self._store, key, HOLDERS_NAMED, even_if_deleted=True)
 
     def _newest_runs(self, key: str, limit: int) -> list[Run]:
         runs: list[Run] = []

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ....messages.diagnoses import Fault, FindingCode
-from ....messages.names import format_backfill_id
+from ....messages.names import format_backfill_id, schedule_key, split_key
 from ....rules.runs.model import Run
 from ....rules.times import timetable
 from ..wording import (
@@ -88,6 +88,27 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "Starts wait in their queue for a free worker.",
         "Add workers or raise their concurrency, or give the long jobs a queue of their own.",
         past_summary="Starts waited for a worker that was missing or busy.",
+    ),
+    "unknown_pool": Remedy(
+        "schedule",
+        "A schedule names a pool that does not exist.",
+        "Correct its `pool`, or put the pool. Starts wait for one that was never put, and pass one that was "
+        "deleted.",
+        ("{put_pool} creates it.",),
+    ),
+    "pool_full": Remedy(
+        "schedule",
+        "Starts wait for a pool.",
+        "See whether a holder hangs or has no worker. If not, raise the pool's limits, spread the jobs out, "
+        "or give the urgent ones a higher `priority`.",
+        ("{show_pool} lists the holders and the waiters.",),
+        past_summary="Starts waited for a pool, and due times were dropped.",
+    ),
+    "in_window": Remedy(
+        "schedule",
+        "A maintenance window is in force.",
+        "Automatic starts go on when it ends.",
+        ("If the maintenance is over, {end_window} ends it now.",),
     ),
     "run_open_too_long": Remedy(
         "schedule",
@@ -189,6 +210,13 @@ def _slots(case: Case, symptom: Symptom) -> dict[str, str]:
     """Returns the commands that apply to the schedule as it is now."""
     key, run = case.record.key, symptom.run
     slots = {"resume": command("resume", key)} if case.record.paused else {}
+    if symptom.subject is not None:
+        shared = schedule_key(split_key(key)[0], symptom.subject)
+        slots["put_pool"] = command("pool put", shared, "--slots", "N")
+        slots["show_pool"], slots["end_window"] = (
+            command("pool show", shared),
+            command("window delete", shared),
+        )
     if run is None and symptom.run_id:
         return slots | {"why": run_command("why", symptom.run_id)}
     if run is None:

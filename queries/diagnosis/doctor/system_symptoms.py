@@ -6,6 +6,7 @@ from ....messages.amounts import counted, format_duration
 from ....messages.celery_tasks import is_queue_missing
 from ....rules.runs.model import Run
 from ....rules.runs.recovery import is_in_the_future
+from ....rules.runs.windows import is_covered
 from ..run_times import (
     callback_latency,
     first_dispatch_time,
@@ -92,9 +93,12 @@ def _was_late_on_request(case: Case, run: Run) -> bool:
 
 
 def _stuck_starts(case: Case) -> Iterator[Symptom]:
+    is_in_window = case.cover is not None and bool(case.cover.period(case.now).spans)
     for run in case.open_runs if case.shard_is_owned else ():
+        if is_in_window and is_covered(run):
+            continue  # a start that had not been published when the window began is kept back
         if run.state == "dispatching" and not is_queue_missing(run.current_try.publish_error):
-            began = run.dispatch_time if run.earlier_tries else first_dispatch_time(run)
+            began = run.dispatch_time if run.earlier_tries or run.waited_for else first_dispatch_time(run)
             waited = case.now - (began or case.now)
             if waited >= LATE_SECONDS or (run.current_try.publish_error and run.attempt > 1):
                 detail = (

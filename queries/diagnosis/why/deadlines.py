@@ -9,12 +9,16 @@ from ....rules.sla.causes import explain_cause
 from ....rules.sla.deadlines import Check, checks_of, deadlines_apply
 from ....rules.sla.evidence import happened_time, is_excused
 from ....rules.sla.model import StoredViolation
+from ....rules.sla.waivers import is_waived
 from ..wording import excerpt
 from .facts import Facts, is_due
 
 _PHASE_ADVICE: dict[Phase, str] = {
     "generate": "Run `dueline doctor`: the scheduler was late.",
     "overlap_wait": "Make the job faster or the schedule less frequent, so that starts need not wait.",
+    "window": "Move the window, or give it `waive_deadlines = true`.",
+    "upstream": "Have the upstream finish earlier, or move the deadline.",
+    "pool": "Raise the pool's limits, or this job's `priority`.",
     "callback": "See why completions arrive late.",
     "publish": "Look at RabbitMQ's alarms, and at the load on the node.",
     "pickup": "Add workers, or give the job a queue of its own.",
@@ -88,6 +92,8 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
         had_row = facts.revisions.generated and facts.time <= facts.schedule.record.cursor
         deleted_time = next((each.time for each in facts.revisions.later if each.status == "deleted"), None)
         if (had_row and facts.run is None) or is_excused(facts.run, limit, deleted_time):
+            return None
+        if is_waived(facts.windows, facts.key, facts.definition.labels, facts.time, facts.run, limit):
             return None
     return DeadlineStatus(
         step=check.step or None,

@@ -6,9 +6,11 @@ from msgspec import Struct
 
 from ....broker.transport import QueueDepth
 from ....messages.definition import Definition, TimeSpec
+from ....messages.pools import PoolRecord
 from ....rules.runs.model import Revision, Run, Schedule
 from ....rules.sla.model import StoredViolation
 from ....rules.times import timetable
+from ....rules.windows import Windows
 from ..wording import backfill_command, local
 
 
@@ -58,6 +60,10 @@ class Facts(Struct, frozen=True, kw_only=True):
     depth: QueueDepth | None = None  # of the run's queue, while the run or its blocker is queued
     # How many messages wait in the queue that brings the next word of an open run.
     backlog: int = 0
+    windows: Windows | None = None
+    # The pool that the run waits for, and how many come before it unless it has been granted a slot.
+    pool: PoolRecord | None = None
+    waiters_ahead: int | None = None
 
     @property
     def key(self) -> str:

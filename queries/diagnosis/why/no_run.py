@@ -13,6 +13,7 @@ from ....rules.times import actual_time, holiday_on, timetable
 from ..wording import RECOVER_ADVICE, local
 from .facts import Account, Facts, is_due
 from .inactive_schedule import explain_inactive
+from .windows import coming_window
 
 LATE_SCHEDULER_ADVICE = "Run `dueline doctor`, and look at the load on the node and on its store."
 
@@ -87,6 +88,7 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
     jitter = [f"Jitter holds it back until {facts.at(actual)}."] * (actual > facts.time)
     if facts.time > facts.now:
         sentences = [f"{name} is due {due}, in {format_duration(facts.time - facts.now)}.", *jitter]
+        sentences += coming_window(facts)
         if definition.remaining_actions is not None:
             left = definition.remaining_actions - record.actions_used
             if table.count_between(record.cursor, facts.time) > left:
@@ -104,6 +106,7 @@ def _not_yet(facts: Facts) -> tuple[Outcome, Account]:
         advice.append("Start a node, or see in the logs of those that run why they do not take the shard.")
     elif record.catch_up_overflows:
         sentences.append("A catch-up has filled the buffer. It will get its start as the earlier ones run.")
+        sentences += coming_window(facts)
     elif late >= _PROMPT_SECONDS:
         sentences.append(f"{overdue}: the scheduler is late, and the job is not at fault.")
         advice.append(LATE_SCHEDULER_ADVICE)

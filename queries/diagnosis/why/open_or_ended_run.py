@@ -5,12 +5,14 @@ from ....messages.events import WORKER_STOPPED
 from ....messages.plain_words import ending_words
 from ....messages.states import FAILED_STATES, STOPPED_STATES
 from ....rules.runs.model import Run
-from ..run_times import first_dispatch_time, first_sent_time, generated_time, ready_time
+from ..run_times import first_dispatch_time, first_sent_time, generated_time, ready_time, slot_time
 from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
 from .facts import Account, Facts
 from .no_run import LATE_SCHEDULER_ADVICE
+from .pools import explain_pool_wait, pool_delay
 from .skipped_or_missed_run import blocker_name, publish_advice, run_name, worker_advice
 from .steps import step_sentences
+from .windows import explain_window, window_delay
 
 # Shorter delays are left to the timeline.
 _NOTABLE_SECONDS = 1.0
@@ -26,6 +28,10 @@ def explain_open_or_ended(facts: Facts, run: Run) -> Account:
 
 
 def _open(facts: Facts, run: Run) -> Account:
+    if run.waits_for_pool:
+        return explain_pool_wait(facts, run)
+    if held := explain_window(facts, run):
+        return held
     if run.state == "buffered":
         if run.actual_time > facts.now:
             return Account([f"It is in the buffer. Jitter holds it back until {facts.at(run.actual_time)}."])
@@ -203,14 +209,15 @@ def waits_until_dispatch(facts: Facts, run: Run) -> Account:
     if (transit := run.buffered_time - generated_time(run)) >= _NOTABLE_SECONDS:
         sentences.append(_waited(transit, "for the scheduler's invoker"))
 
+    sentences += window_delay(facts, run)
     dispatched = first_dispatch_time(run)
     if dispatched is None or not facts.run_definition.capabilities.is_sent:
         return Account(sentences)
     if run.was_deferred:
         freed = max(run.desired_time, ready_time(run))
-        if freed > ready_time(run):
+        if (waited := (slot_time(run) or freed) - ready_time(run)) > 0:
             what = "room under `max_running`" if run.policy == "allow_all" else blocker_name(facts, run)
-            sentences.append(f"It first waited {format_duration(freed - ready_time(run))} for {what}.")
+            sentences.append(f"It first waited {format_duration(waited)} for {what}.")
         if dispatched - freed >= _NOTABLE_SECONDS:
             sentences.append(_waited(dispatched - freed, "for word that the run before had finished"))
             advice += [LATE_CALLBACK_ADVICE] * (dispatched - freed >= _NEEDS_ADVICE_SECONDS)
@@ -222,6 +229,9 @@ def _waits_after_dispatch(facts: Facts, run: Run) -> Account:
     if dispatched is None or not facts.run_definition.capabilities.is_sent:
         return Account([])
     sentences, advice = [], []
+    sentences += pool_delay(run)
+    if run.waited_for is not None and not run.earlier_tries:
+        dispatched = run.dispatch_time or dispatched  # a window may have held an earlier attempt back
     if (sent := first_sent_time(run)) is not None and sent - dispatched >= _NOTABLE_SECONDS:
         error = f": {current.publish_error}" if current.publish_error else ""
         sentences.append(f"Publishing it took {format_duration(sent - dispatched)}{error}.")

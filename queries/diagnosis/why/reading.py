@@ -14,13 +14,16 @@ from ....messages.diagnoses import Explanation
 from ....messages.errors import Refusal, quoted
 from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
+from ....messages.pools import PoolRecord
 from ....rules.runs.model import Run, Schedule
 from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
 from ....store.store import Store
 from ...near_names import unknown_schedule
+from ...pools import pool_record
 from ...steps import telling_step
 from ..live_state import DepthOf, queue_name, unowned_shards
+from ..pool_limits import HOLDERS_NAMED
 from ..run_times import ready_time
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
@@ -69,6 +72,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         if run is None or other.run_id != run.parent_id
     ]
     shard = shard_of(key, store.shard_count)
+    pool, waiters_ahead = _place_in_pool(store, sent)
     facts = Facts(
         time=time,
         now=now,
@@ -83,6 +87,9 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         stopper=_stopper(store, key, run) if run else None,
         manual_runs=sorted(others, key=lambda other: other.buffered_time),
         violations=[] if run and (run.manual or run.step) else _violations(store, schedule, time),
+        windows=store.windows.read(),
+        pool=pool,
+        waiters_ahead=waiters_ahead,
         shard=shard,
         shard_is_owned=shard not in unowned_shards(store),
         depth=_depth(job, depth_of) if is_queued else None,
@@ -145,6 +152,14 @@ def _steps(store: Store, run: Run) -> dict[str, Run]:
     """Returns the steps of a run, or for a step those of its run."""
     parents = store.ledger.load([run.parent_id]).values() if run.step else ()
     return next(map(store.ledger.with_steps, parents), run).step_runs
+
+
+def _place_in_pool(store: Store, run: Run | None) -> tuple[PoolRecord | None, int | None]:
+    waiter = store.pool_queries.waiter(run.run_id) if run and run.waits_for_pool else None
+    if waiter is None:
+        return None, None
+    pool = pool_record(store, waiter.pool, HOLDERS_NAMED)
+    return pool, None if store.pool_queries.is_granted(waiter) else store.pool_queries.count_ahead_of(waiter)
 
 
 def _stopper(store: Store, key: str, run: Run) -> Run | None:

@@ -6,6 +6,8 @@ from ....rules.runs.model import MAX_WAITING_STARTS, Run
 from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
 from .facts import Account, Facts, Revisions
 from .inactive_schedule import explain_inactive
+from .pools import blame_pool
+from .windows import explain_window
 
 EACH_ADVICE = 'To run every time after a delay, one after another, set `catchup = "each"`.'
 
@@ -20,6 +22,8 @@ _INACTIVE_STATUSES = {
 def explain_skipped_or_missed(facts: Facts, run: Run) -> Account:
     if run.reason in _INACTIVE_STATUSES:
         return _while_inactive(facts, run, _INACTIVE_STATUSES[run.reason])
+    if account := explain_window(facts, run):
+        return account
     if run.reason == "not_buffered":
         return _not_buffered(facts, run)
     if run.reason == "not_picked_up":
@@ -87,6 +91,10 @@ def publish_advice(error: str | None) -> str:
 
 def _blame(facts: Facts, run: Run) -> Account:
     blocker, holder = facts.blocker, blocker_name(facts, run)
+    if run.cause == "pool":
+        return blame_pool(facts, run, holder)
+    if run.cause == "window":
+        return Account([f"The slot was held by {holder}, which a maintenance window had held up."])
     if run.cause == "scheduler_delay":
         return _scheduler_delay(facts, run)
     error = run.current_try.publish_error or (blocker.current_try.publish_error if blocker else None)

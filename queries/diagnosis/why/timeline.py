@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ....messages.diagnoses import Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
 from ....rules.runs.model import Run
-from ..run_times import first_dispatch_time, generated_time
+from ..run_times import first_dispatch_time, generated_time, ready_time, slot_time
 
 # A phase and when it ended: None if it has not, or if the run closed in it.
 _Mark = tuple[Phase, float | None]
@@ -57,6 +57,17 @@ def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool =
 def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
     if not run.manual:
         yield "generate", generated_time(run)
+    obstacle = run.waiting_for[0] if run.waiting_for else run.waited_for
+    if (
+        obstacle is not None
+        and obstacle.kind != "slot"
+        and (run.attempt < 1 or run.desired_time > ready_time(run))
+    ):
+        # The row has no time for the end of a window or an upstream, so the wait for the slot counts with it.
+        if obstacle.kind == "pool" and run.was_deferred:
+            yield "overlap_wait", slot_time(run)
+        yield obstacle.kind, run.desired_time if run.attempt >= 1 else None
+        return
     if not run.was_deferred:
         return
     if run.attempt >= 1:
