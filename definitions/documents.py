@@ -4,6 +4,7 @@ import re
 import sys
 import tomllib
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,22 @@ import jsonyx
 from jsonyx import allow
 
 from ..messages.errors import Refusal, problems_of, quoted
+from .file_limits import TOO_DEEP, check_toml_limits, read_within_limit
+from .foreign_files import foreign_document
 
 STANDARD_INPUT = Path("-")
 
 # NaN and lone surrogates pass here, so that a key's reader refuses them by the name of the key.
 _JSON_EXTRAS = allow.COMMENTS | allow.TRAILING_COMMA | allow.NAN_AND_INFINITY | allow.SURROGATES
 
-# Strings and comments are matched only so that what is inside them is left alone.
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_TOML_TEXT = rf'''"""(?:[^\\]|\\.)*?"{{3,5}}|\'\'\'.*?'{{3,5}}|{_STRING}|'[^'\n]*'|#[^\n]*'''
+# Strings and comments are matched only so that what is inside them is left alone. One that is left open
+# matches too, or the search would begin again at each quote in it.
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_TOML_TEXT = (
+    rf'''"""(?:[^"\\]++|\\.|"(?!""))*+"{{0,5}}|\'\'\'.*?(?:'{{3,5}}|\Z)|{_STRING}|'[^'\n]*+'?|#[^\n]*'''
+)
 _ODD_SPACE = r"(?P<space>[\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff])"
-_JSON_SPACES = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/|{_ODD_SPACE}", re.DOTALL)
+_JSON_SPACES = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)|{_ODD_SPACE}", re.DOTALL)
 _TOML_SPACES = re.compile(rf"{_TOML_TEXT}|{_ODD_SPACE}", re.DOTALL)
 _TOML_WORDS = re.compile(rf"{_TOML_TEXT}|(?P<word>[\w\u0300-\u036f-]+)(?P<key_end>[ \t]*[.=\]])?", re.DOTALL)
 
@@ -36,14 +42,15 @@ _ADVICE = (
 def read_text_file(path: Path) -> str:
     """Returns the text of a UTF-8, UTF-16 or UTF-32 file, with a line feed for each line ending."""
     try:
-        data = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
+            data = read_within_limit(file)
         text = data.decode(jsonyx.detect_encoding(data)).lstrip("\ufeff")
     except OSError as error:
         raise Refusal(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Refusal(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
-    if not text.strip():
+    if not text or text.isspace():
         raise Refusal("is empty")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -53,15 +60,28 @@ def read_document(path: Path) -> Any:
     text = read_text_file(path)
     # No TOML document begins with a brace or a slash, so a pipe or an odd suffix is no obstacle.
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "/"))
+    if not is_json:
+        check_toml_limits(text)
     if not text.isascii():
         text = _with_plain_spaces(text, _JSON_SPACES if is_json else _TOML_SPACES)
         text = text if is_json else _TOML_WORDS.sub(_quoted_key, text)
     try:
-        return _parse_json(text) if is_json else tomllib.loads(text)
+        document = _parse_json(text) if is_json else tomllib.loads(text)
     except RecursionError:
-        raise Refusal("is nested too deeply", code="too_large") from None
+        raise Refusal(TOO_DEEP, code="too_large") from None
+    except MemoryError:
+        raise Refusal("needs more memory than there is; split it into several", code="too_large") from None
     except ValueError as error:
-        raise Refusal(f"is not valid {'JSON' if is_json else 'TOML'}: {error}{_hint(error, text)}") from None
+        invalid = f"is not valid {'JSON' if is_json else 'TOML'}: {error}{_hint(error, text)}"
+        raise Refusal(foreign_document(text) or invalid) from None
+    # Another scheduler's file may happen to be valid.
+    if (
+        isinstance(document, dict)
+        and document.keys() & {"kind", "Timer"}
+        and (advice := foreign_document(text))
+    ):
+        raise Refusal(advice)
+    return document
 
 
 def load_document(path: Path) -> Any:
@@ -103,7 +123,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _hint(error: ValueError, text: str) -> str:
     """Returns the line that the parser stopped at, with advice if it holds a common mistake."""
     number = _LINE_NUMBER.search(str(error))
-    lines = text.split("\n")
+    lines = text.split("\n", int(number[1]) if number else 0)
     if number is None or not 1 <= int(number[1]) <= len(lines):
         return ""
     line = lines[int(number[1]) - 1].strip()

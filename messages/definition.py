@@ -9,7 +9,7 @@ from .codec import Encoding
 from .protocols import CAPABILITIES, Capabilities, Protocol
 from .step_graph import StepGraph
 
-Dialect = Literal["cron", "temporal", "quartz"]
+Dialect = Literal["cron", "temporal", "quartz", "eventbridge", "spring"]
 Overlap = Literal["skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all"]
 Catchup = Literal["all", "latest", "each"]
 Backend = Literal["v1", "v2"]

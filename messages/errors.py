@@ -33,12 +33,21 @@ def quoted(value: object) -> str:
 
 
 def unknown(value: object, choices: Iterable[str]) -> str:
-    """Says that `value` is not among `choices`, and suggests the nearest."""
+    """Says that `value` is not among `choices`, and suggests one that is spelt nearly alike."""
     known = list(choices)
     text = value[:_MAX_QUOTED_CHARACTERS].lower() if isinstance(value, str) else ""
-    if nearest := difflib.get_close_matches(text, known, n=1):
+    if nearest := [each for each in difflib.get_close_matches(text, known) if _is_misspelling(text, each)]:
         return f'{quoted(value)} is unknown; did you mean "{nearest[0]}"?'
     return f"{quoted(value)} is unknown; expected one of {', '.join(known)}"
+
+
+def _is_misspelling(text: str, choice: str) -> bool:
+    """Says whether a few slips, or a dropped ending, part the two. A word more or less is another meaning."""
+    typed, meant = ("".join(filter(str.isalnum, each.lower())) for each in (text, choice))
+    edits = difflib.SequenceMatcher(None, typed, meant).get_opcodes()
+    slips = sum(max(end - start, to - since) for kind, start, end, since, to in edits if kind != "equal")
+    is_shortened = meant.startswith(typed) and len(typed) >= 0.7 * len(meant)
+    return slips <= max(2, len(typed) // 5) or is_shortened
 
 
 def located(place: str, refusal: Refusal) -> list[str]:

@@ -30,6 +30,15 @@ FEATURES = (
     Feature(2, 'catchup = "each"', lambda _, definition: definition.catchup == "each", brings="each"),
     Feature(
         2,
+        'dialect = "eventbridge"',
+        lambda _, definition: definition.times.dialect == "eventbridge",
+        brings="eventbridge",
+    ),
+    Feature(
+        2, 'dialect = "spring"', lambda _, definition: definition.times.dialect == "spring", brings="spring"
+    ),
+    Feature(
+        2,
         "steps",
         lambda _, definition: bool(definition.steps),
         brings="""

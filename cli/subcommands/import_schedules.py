@@ -40,6 +40,15 @@ def crontab(
             show_default="as the file looks",
         ),
     ] = None,
+    supercronic: Annotated[
+        bool | None,
+        switch(
+            "--supercronic/--no-supercronic",
+            "Whether supercronic reads the file, and not cron.",
+            envvar="DUELINE_SUPERCRONIC",
+            show_default="if a line has six or seven time fields",
+        ),
+    ] = None,
     timezone: Annotated[
         str | None,
         option(
@@ -66,7 +75,7 @@ def crontab(
         ):
             system = True
         with problems_of(_label(file)):
-            import_crontab(read_text_file(file), Machine(zone, home, system), imported)
+            import_crontab(read_text_file(file), Machine(zone, home, system, supercronic), imported)
 
 
 @app.command()
@@ -89,10 +98,10 @@ def celery(
             raise Refusal("--timeout: expected more than 0 seconds")
         if importlib.util.find_spec("celery") is None:
             raise Refusal("Celery is not installed here; run this command in the app's own environment")
-        from ...definitions.importers.celery_beat import import_beat, load_app
+        from ...definitions.importers.celery_beat import import_app
 
         with contextlib.redirect_stdout(sys.stderr):  # what the app prints is no part of the file
-            import_beat(load_app(target), seconds, imported)
+            import_app(target, seconds, imported)
         if imported.schedules:
             limit = f"{written_duration(seconds)} unless the task has a limit of its own"
             imported.note(None, f"unlike beat, Dueline terminates a task at its `timeout`: {limit}")

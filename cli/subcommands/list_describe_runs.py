@@ -9,9 +9,12 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from ...messages.amounts import format_duration
+from ...messages.celery_tasks import DEFAULT_CELERY_QUEUE
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
 from ...messages.plain_words import cause_words, state_words
+from ...messages.protocols import CAPABILITIES
+from ...messages.scalars import tidy
 from ...sdk import Description, RunRecord, ScheduleSummary
 from ..completion import NameArgument, schedule_names
 from ..connection import Target, online
@@ -136,9 +139,15 @@ def _schedule_row(summary: ScheduleSummary, target: Target) -> tuple[object, ...
         summary.state,
         _when(definition),
         summary.next_times[0] if summary.next_times and (summary.paused_until or not summary.paused) else "-",
-        definition.get("queue", "default"),
+        definition.get("queue") or _default_queue(definition),
         " ".join(f"{key}={value}" for key, value in definition.get("labels", {}).items()),
     )
+
+
+def _default_queue(definition: Mapping[str, Any]) -> str:
+    protocol: Any = tidy(definition.get("protocol", "")).lower()
+    is_celery = protocol in CAPABILITIES and CAPABILITIES[protocol].uses_celery_messages
+    return DEFAULT_CELERY_QUEUE if is_celery else "default"
 
 
 def _when(definition: Mapping[str, Any]) -> str:

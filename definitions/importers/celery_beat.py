@@ -4,29 +4,51 @@ import json
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
+from types import SimpleNamespace
 from typing import Any
 
 from celery import Celery, schedules
+from celery.app.annotations import resolve_all
 from celery.app.backends import by_url
 from celery.app.utils import find_app
+from celery.backends.base import DisabledBackend
 from kombu.exceptions import EncodeError
 from kombu.utils.json import dumps
 
 from ...broker.memory import MemoryExchange
 from ...messages.amounts import written_duration
 from ...messages.errors import Refusal, quoted
+from ...messages.scalars import printable
+from ..documents import without_urls
 from .cron_field_writer import field_text
 from .imported import Imported, Table
+from .secrets import is_secret
 
 _CLEANUP = "celery.backend_cleanup"
 _FILE_SCHEDULERS = ("celery.beat:PersistentScheduler", "celery.beat.PersistentScheduler")
 # Time for a worker to act on a task's own limit before Dueline does.
 _LIMIT_MARGIN_SECONDS = 60
 
+_LIMITS = ("time_limit", "soft_time_limit")
+_ENTRY_KEYS = ("task", "schedule", "args", "kwargs", "options", "enabled")
 _ROUTING_OPTIONS = ("queue", "exchange", "exchange_type", "routing_key")
 
 
-def load_app(target: str) -> Any:
+def import_app(target: str, timeout_seconds: float, imported: Imported) -> None:
+    """Imports an app's entries. Its code and its settings may fail in any way, which becomes one line."""
+    try:
+        _import_beat(_load_app(target), timeout_seconds, imported)
+    except Refusal:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Refusal(f"{quoted(target)}: the app could not be loaded: {_in_one_line(error)}") from None
+
+
+def _in_one_line(error: BaseException) -> str:
+    return printable(without_urls(" ".join(f"{type(error).__name__}: {error}".split()))[:300])
+
+
+def _load_app(target: str) -> Any:
     """Finds and sets up an app as `celery -A TARGET beat` does, without connecting to anything."""
     module = target.partition(":")[0]
     try:
@@ -39,7 +61,7 @@ def load_app(target: str) -> Any:
             f"{quoted(target)}: there is no module {error.name} here or on the path{hint}"
         ) from None
     except (AttributeError, ValueError) as error:
-        raise Refusal(f"{quoted(target)}: no Celery app could be loaded: {error}") from None
+        raise Refusal(f"{quoted(target)}: no Celery app could be loaded: {_in_one_line(error)}") from None
     if not isinstance(app, Celery):
         raise Refusal(f"{quoted(target)}: is not a Celery app")
     app.loader.init_worker()
@@ -47,10 +69,10 @@ def load_app(target: str) -> Any:
     return app
 
 
-def import_beat(app: Any, timeout_seconds: float, imported: Imported) -> None:
+def _import_beat(app: Any, timeout_seconds: float, imported: Imported) -> None:
     """Adds each entry with `protocol = "celery"`. One that cannot be imported is left out with its reason."""
     entries = dict(app.conf.beat_schedule or {})
-    backend = by_url(app.backend_cls or app.conf.result_backend, app.loader)[0]
+    backend = _backend_of(app, imported)
     stores_results = backend.__name__ != "DisabledBackend"
     if entries and stores_results and app.conf.result_expires and not backend.supports_autoexpire:
         # Beat adds this one by itself.
@@ -61,8 +83,23 @@ def import_beat(app: Any, timeout_seconds: float, imported: Imported) -> None:
             _import_entry(app, str(name), entry, timeout_seconds, imported)
         except Refusal as refusal:
             imported.leave_out(str(name), refusal)
+        except Exception as error:  # of the app's own routers, or from a value of the wrong type
+            imported.leave_out(str(name), _in_one_line(error))
     for warning in _warnings(app.conf, uses_rpc=backend.__name__ == "RPCBackend"):
         imported.note(None, warning)
+
+
+def _backend_of(app: Any, imported: Imported) -> Any:
+    """Returns the result backend's class. The entries do not need it, so a missing one is only noted."""
+    try:
+        return by_url(app.backend_cls or app.conf.result_backend, app.loader)[0]
+    except Exception as error:
+        imported.note(
+            _CLEANUP,
+            "is left out, though beat may run it daily, since the result backend cannot be loaded here: "
+            + _in_one_line(error),
+        )
+        return DisabledBackend
 
 
 def _import_entry(app: Any, name: str, entry: Any, timeout_seconds: float, imported: Imported) -> None:
@@ -74,35 +111,79 @@ def _import_entry(app: Any, name: str, entry: Any, timeout_seconds: float, impor
     options = _routed_options(app, task, args, kwargs, own_options)
     deadline = None if "every" in times else app.conf.beat_cron_starting_deadline
     windows = [seconds for seconds in map(_seconds, (options.get("expires"), deadline)) if seconds]
+    worker_limits = _worker_limits(app, task)
+    timeout = _timeout_of(own_options, options, worker_limits, timeout_seconds)
     table = {
+        "description": entry.get("description") if isinstance(entry.get("description"), str) else None,
         **times,
         "protocol": "celery",
         "task": task,
         "queue": _queue_of(app, options),
-        "timeout": written_duration(own_options.get("time_limit") or _timeout_of(app, task, timeout_seconds)),
+        "timeout": written_duration(timeout),
         # Beat lets runs overlap, and after an outage sends a task once.
         "overlap": "allow_all",
         "catchup": "latest",
         "catchup_window": written_duration(min(windows)) if windows else None,
+        "paused": None if entry.get("enabled", True) else True,
         "input": _input_of(args, kwargs),
     }
     imported.add(name, table)
-    carried = {*_ROUTING_OPTIONS, "time_limit"}
+    _note_entry(name, entry, table, imported)
+    carried = {*_ROUTING_OPTIONS, *(key for key in _LIMITS if options.get(key) == worker_limits[key])}
+    carried |= {"time_limit"} if options.get("time_limit") == timeout else set()
     carried |= {"expires"} if _seconds(options.get("expires")) else set()
     carried |= {"serializer"} if options.get("serializer") == "json" else set()
-    carried |= {"soft_time_limit"} - own_options.keys()
     if lost := sorted(options.keys() - carried):
         imported.note(name, f"these options are not carried over: {', '.join(lost)}")
-    if getattr(entry["schedule"], "nowfun", None):
+    for key, limit in worker_limits.items():
+        if limit and (options.get(key) or 0) > limit:
+            imported.note(
+                name, f"its {key} is not sent, so a worker applies the task's own, {written_duration(limit)}"
+            )
+    if task not in app.tasks:
+        imported.note(
+            None, "of a task that the app does not register, only the limits in its settings are seen"
+        )
+
+
+def _note_entry(name: str, entry: dict[Any, Any], table: Table, imported: Imported) -> None:
+    """Names whatever else an entry holds, apart from its options."""
+    schedule = entry["schedule"]
+    carried = {*_ENTRY_KEYS, *(["description"] if table["description"] is not None else [])}
+    lost = {str(key) for key in entry.keys() - carried}
+    lost |= {"relative"} if getattr(schedule, "relative", False) else set()
+    if lost:
+        imported.note(name, f"these keys are not carried over: {', '.join(sorted(lost))}")
+    if table["paused"]:
+        imported.note(name, "is not enabled, so it is paused")
+    if getattr(schedule, "nowfun", None):
         imported.note(name, "its nowfun is not carried over; check the timezone")
-    if "every" in times:
+    for key, value in dict(entry.get("kwargs") or {}).items():
+        if isinstance(value, str) and is_secret(str(key), value):
+            imported.note(name, f"the argument {key} looks like a secret, and is in the file")
+    if "every" in table:
         imported.note(None, "`every` counts from 1970-01-01T00:00:00Z, where beat counts from its own start")
 
 
-def _timeout_of(app: Any, task: str, default_seconds: float) -> float:
-    """Returns a timeout long enough for the worker to enforce the task's own limit first."""
-    limit = getattr(app.tasks.get(task), "time_limit", None) or app.conf.task_time_limit
-    return max(default_seconds, float(limit) + _LIMIT_MARGIN_SECONDS) if limit else default_seconds
+def _worker_limits(app: Any, name: str) -> dict[str, Any]:
+    """Returns the limits that a worker applies to a task whose message names none."""
+    task = app.tasks.get(name)
+    if task is None:
+        task = SimpleNamespace(name=name)
+        for annotation in resolve_all(app.annotations, task):
+            vars(task).update(annotation)
+    return {key: getattr(task, key, None) or app.conf.get(f"task_{key}") for key in _LIMITS}
+
+
+def _timeout_of(
+    own_options: Table, options: Table, worker_limits: dict[str, Any], default_seconds: float
+) -> float:
+    """Returns a timeout that is no shorter than any limit that applies to the task."""
+    limits = {key: float(options.get(key) or worker_limits[key] or 0) for key in _LIMITS}
+    longest = max(limits.values())
+    if own_options.get("time_limit") and limits["time_limit"] == longest:
+        return longest  # it is not sent, so the timeout stands in for it
+    return max(default_seconds, longest + _LIMIT_MARGIN_SECONDS) if longest else default_seconds
 
 
 def _times_of(app: Any, schedule: Any) -> Table:

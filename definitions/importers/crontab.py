@@ -4,17 +4,21 @@ import os
 import pwd
 import re
 import shlex
-import shutil
 import zlib
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ...messages.errors import Refusal, collecting, problems_of, quoted
 from ...messages.zones import load_zone
 from ...rules.times import timetable
 from ..definition_reader import read_definition
+from ..file_limits import MAX_FILE_BYTES, MAX_FILE_SIZE
+from ..foreign_files import foreign_format
+from . import shell_commands
 from .cron_field_writer import SCALES
+from .crontab_lines import MAX_PROBLEMS, Job, read_crontab
+from .crontab_users import UserColumn
 from .imported import Imported, Table
+from .secrets import holds_secret, is_secret
 
 # cron lets runs overlap, and makes up for a pause of five minutes at most. `dueline worker` claims.
 _LIKE_CRON = {"overlap": "allow_all", "catchup_window": "5m", "claims": True}
@@ -24,104 +28,76 @@ _FIELDS = ("minute", "hour", "day_of_month", "month", "day_of_week")
 _RANDOM = re.compile(r"([0-9]{0,2})~([0-9]{0,2})")
 # -n and -q are about mail and the log. -s asks for one run at a time.
 _FLAGS = re.compile(r"(?:-[nqs]+\s+)*")
-_USER = re.compile(r"([A-Za-z_][\w.-]*)\s+(\S.*)")
-
-_VARIABLE = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=#*@"']+))\s*=\s*(.*)""")
-# cronie keeps a job that begins with a hyphen out of its log.
-_JOB = re.compile(r"-?(@\S+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
-_ONE_MORE_FIELD = re.compile(r"[\d*?][\d*,/-]*(?:\s|$)")
-_LEGEND = re.compile(r"\bm(in|inute)?\s+h(our)?\s+(dom|day|mday)\b|\* +\* +\*|[|│]\s+[|│]", re.IGNORECASE)
-_MAX_DESCRIPTION_LINES = 3
 
 _DEFAULT_SHELL = "/bin/sh"
-_BEFORE_PERCENT = re.compile(r"((?:[^\\%]|\\.?)*)%?(.*)")
-_CONNECTIVES = {"&&", "||", ";", "|", "&", "(", ")"}
-# Commands that only prepare for the one that matters.
-_PRELUDES = {
-    "cd",
-    "test",
-    "[",
-    "[[",
-    "source",
-    ".",
-    "export",
-    "sleep",
-    "umask",
-    "set",
-    "command",
-    "echo",
-    "}",
-}
-_WRAPPERS = re.compile(
-    r"nice|ionice|nohup|env|exec|time|timeout|sudo|flock|chronic|cronic|run-one|run-parts|bundle|poetry|uv|run"
-    r"|(ba|z|da)?sh|python[\d.]*|php[\d.]*|perl|ruby|node|java|manage\.py|django-admin|artisan|console|rake"
-)
-_NO_NAME = re.compile(r"[-{!].*|\d+[smhd]?|\w+=.*|.*\.(lock|lockfile|lck|pid)")
-_EXTENSION = re.compile(r"\.(sh|bash|py|php|pl|rb|js|jar)$")
+_BEFORE_PERCENT = re.compile(r"((?:[^\\%]++|\\.?)*+)(%?)(.*)")
 
 
 class Machine(NamedTuple):
-    """What cron takes from the machine that it runs on. `is_system` is None if the file has to show it."""
+    """What cron takes from the machine that it runs on. What is None, the file has to show."""
 
     timezone: str
     home: str | None
     is_system: bool | None
-
-
-class Job(NamedTuple):
-    line: int
-    times: str
-    rest: str  # the command, after the user if there is one
-    variables: dict[str, str]
-    comment: str | None
+    is_supercronic: bool | None = None
 
 
 class Command(NamedTuple):
     text: str
     input_lines: list[str]
+    is_cut: bool = False
 
 
 def import_crontab(text: str, machine: Machine, imported: Imported) -> None:
     """Adds each job to `imported`. A refusal lists all the lines that cron could not use either."""
     problems: list[str] = []
-    jobs = _read_jobs(text, problems)
-    if machine.is_system is None:
-        machine = machine._replace(is_system=_has_user_column(jobs, imported))
+    jobs, last_variables = read_crontab(text, problems)
+    if problems and (advice := foreign_format(text)):
+        raise Refusal(advice)
+    if machine.is_supercronic is None:
+        machine = machine._replace(is_supercronic=_shows_supercronic(jobs, imported))
+    if machine.is_supercronic:
+        jobs = [job._replace(variables=last_variables) for job in jobs]
+    _check_size_of_variables(jobs)
+    users = UserColumn(jobs, machine.is_system, imported)
     for job in jobs:
+        if len(problems) > MAX_PROBLEMS:
+            break
         with collecting(problems, f"line {job.line}"):
-            _import_job(job, machine, imported)
+            _import_job(job, *users.split(job), machine, imported)
     if problems:
         raise Refusal(*problems)
 
 
-def _has_user_column(jobs: list[Job], imported: Imported) -> bool:
-    """Returns whether the jobs name users. `mail` and `backup` are programs too, so they settle nothing."""
-    columns = [_USER.fullmatch(job.rest) for job in jobs]
-    names = [column[1] for column in columns if column]
-    if not jobs or len(names) < len(jobs):
-        return False
-    if {"root", "www-data"} & set(names):
-        imported.note(None, "the sixth column is read as a user; if it is not, add --no-system")
-        return True
-    if all(_may_be_user(name) for name in names):
-        imported.note(None, f"{quoted(names[0])} is read as a program; if it is a user, add --system")
-    return False
+def _shows_supercronic(jobs: list[Job], imported: Imported) -> bool:
+    job = next((job for job in jobs if job.field_count > len(_FIELDS)), None)
+    if job is not None:
+        imported.note(
+            f"line {job.line}",
+            f"has {job.field_count} time fields, so the file is read as supercronic reads it: "
+            "a job's runs do not overlap, % is plain text, and variables hold for the whole file",
+        )
+    return job is not None
 
 
-def _may_be_user(name: str) -> bool:
-    try:
-        pwd.getpwnam(name)
-    except KeyError:
-        return name != "cd" and not shutil.which(name)
-    return True
+def _check_size_of_variables(jobs: list[Job]) -> None:
+    """Refuses a file whose variables, written out for each task, would make too large a schedule file."""
+    total_characters, characters, counted = 0, 0, None
+    for job in jobs:
+        if job.variables is not counted:
+            counted = job.variables
+            characters = sum(len(f'{name} = "{value}", ') for name, value in counted.items())
+        total_characters += characters
+        if total_characters > MAX_FILE_BYTES:
+            raise Refusal(f"its variables, copied into each task, are over the limit of {MAX_FILE_SIZE}")
 
 
-def _import_job(job: Job, machine: Machine, imported: Imported) -> None:
+def _import_job(job: Job, user: str | None, written: str, machine: Machine, imported: Imported) -> None:
     place, variables = f"line {job.line}", job.variables
-    user, written = _split_user(job.rest) if machine.is_system else (None, job.rest)
     flags = _FLAGS.match(written)
     assert flags is not None
-    command = _split_command(written[flags.end() :])
+    written = written[flags.end() :]
+    command = Command(written, []) if machine.is_supercronic else _split_command(written)
     if not command.text:
         raise Refusal("has no command before its %")
     times = _times_of(job, machine, imported)
@@ -133,25 +109,22 @@ def _import_job(job: Job, machine: Machine, imported: Imported) -> None:
         "jitter": _jitter_of(variables),
         "queue": user,
         **_LIKE_CRON,
-        **({"overlap": "skip"} if "s" in flags[0] else {}),
+        **({"overlap": "skip"} if "s" in flags[0] or machine.is_supercronic else {}),
     }
+    shell = variables.get("SHELL") or _DEFAULT_SHELL
     task = {
-        "command": _task_command(command, variables.get("SHELL") or _DEFAULT_SHELL),
-        "cwd": variables.get("HOME") or machine.home or _home_of(user, imported),
-        "env": {name: value for name, value in variables.items() if name not in _READ_BY_CRON} or None,
+        "command": _task_command(command, shell),
+        "cwd": _folder_of(user, variables, machine, imported),
+        "env": _environment_of(variables, imported) or None,
     }
-    imported.add(_name_of(command), schedule, task)
+    imported.add(job.name or shell_commands.name_of(command.text), schedule, task)
     if user:
         imported.note(None, f"a worker keeps its own user, so run one as {user} with --queue {user}")
     _note_variables(variables, times["timezone"], imported)
-    _note_command(place, written, command, imported)
-
-
-def _split_user(rest: str) -> tuple[str, str]:
-    column = _USER.fullmatch(rest)
-    if column is None:
-        raise Refusal(f"expected a user and a command, got {quoted(rest)}; with no user, add --no-system")
-    return column[1], column[2]
+    _note_escapes(place, written, command, machine, imported)
+    _note_background(place, command.text, shell, imported)
+    if holds_secret(written):
+        imported.note(place, "the command seems to hold a secret; move it to the worker's environment")
 
 
 def _times_of(job: Job, machine: Machine, imported: Imported) -> Table | None:
@@ -164,11 +137,39 @@ def _times_of(job: Job, machine: Machine, imported: Imported) -> Table | None:
         return None
     with problems_of("CRON_TZ"):
         zone = load_zone(job.variables.get("CRON_TZ") or machine.timezone).key
-    times = {"cron": _BSD_NAMES.get(keyword) or _with_random_values(job, imported), "timezone": zone}
+    if machine.is_supercronic and not keyword.startswith("@"):
+        times = {**_supercronic_times(job, imported), "timezone": zone}
+    elif job.field_count > len(_FIELDS):
+        raise Refusal("has more than five time fields, which only supercronic reads")
+    else:
+        times = {"cron": _BSD_NAMES.get(keyword) or _with_random_values(job, imported), "timezone": zone}
     if timetable(read_definition(times).times).next_after(-1) is None:
         imported.leave_out(place, f"{whole} matches no date, so it never runs")
         return None
     return times
+
+
+def _supercronic_times(job: Job, imported: Imported) -> Table:
+    """Rewrites supercronic's fields, of which a sixth is the year, so that they mean the same here."""
+    fields = job.times.split()
+    if job.field_count == 6:
+        imported.note(
+            f"line {job.line}",
+            f"as in supercronic, {quoted(job.times)} begins with the minute and ends with the year; "
+            "seconds need seven fields",
+        )
+        fields = fields[:5] if fields[5] == "*" else ["0", *fields]
+    fields = ["*" if field == "?" else field for field in fields]
+    day, weekday = (2, 4) if len(fields) == 5 else (3, 5)
+    if "*" not in (fields[day], fields[weekday]):
+        # Either day will do, even if it is a step such as */2.
+        fields[day] = fields[day].replace("*", "1-31")
+        fields[weekday] = fields[weekday].replace("*", "0-6")
+        return {"cron": " ".join(fields), "dialect": "cron"}
+    if re.search(r"\dW", fields[day].upper()):
+        names = _FIELDS if len(fields) == 5 else ("second", *_FIELDS, "year")
+        return {"calendar": dict(zip(names, fields, strict=True))}
+    return {"cron": " ".join(fields)}
 
 
 def _with_random_values(job: Job, imported: Imported) -> str:
@@ -192,6 +193,30 @@ def _jitter_of(variables: dict[str, str]) -> str | None:
     if not minutes.isdecimal():
         raise Refusal(f"RANDOM_DELAY: expected a number of minutes, got {quoted(minutes)}")
     return f"{minutes}m" if minutes.strip("0") else None
+
+
+def _environment_of(variables: dict[str, str], imported: Imported) -> dict[str, str]:
+    environment = {}
+    for name, value in variables.items():
+        if is_secret(name, value):
+            imported.note(
+                name,
+                "looks like a secret, so it is not in the file; set it in the worker's environment, "
+                "which commands inherit",
+            )
+        elif name not in _READ_BY_CRON:
+            environment[name] = value
+    return environment
+
+
+def _folder_of(
+    user: str | None, variables: dict[str, str], machine: Machine, imported: Imported
+) -> str | None:
+    if not machine.is_supercronic:
+        return variables.get("HOME") or machine.home or _home_of(user, imported)
+    if machine.home is None:
+        imported.note(None, "tasks run in the file's folder; for the one where supercronic ran, add --home")
+    return machine.home
 
 
 def _home_of(user: str | None, imported: Imported) -> str | None:
@@ -218,60 +243,33 @@ def _note_variables(variables: dict[str, str], zone: str, imported: Imported) ->
         imported.note("TZ", f"as in cron, it is only passed to commands. Their times are in {zone}")
 
 
-def _note_command(place: str, written: str, command: Command, imported: Imported) -> None:
-    if _looks_cut_short(command):
-        imported.note(place, f"as in cron, the command ends at its first %: {quoted(command.text)}")
-    if _runs_in_background(command):
-        imported.note(place, "remove the final &, since a worker ends whatever a command leaves running")
+def _note_escapes(place: str, written: str, command: Command, machine: Machine, imported: Imported) -> None:
+    if machine.is_supercronic:
+        if "%" in written:
+            imported.note(place, "as in supercronic, a % does not end the command, and \\% is left as it is")
+        return
+    if command.is_cut:
+        imported.note(
+            place,
+            f"as in cron, the command ends at its first %: {quoted(command.text)}. "
+            "What follows is its input; a plain % is written \\%",
+        )
     if "\\\\" in written:
         imported.note(place, "two backslashes are read as one, as by Debian's cron and unlike cronie")
 
 
-def _read_jobs(text: str, problems: list[str]) -> list[Job]:
-    """Splits a crontab into its jobs, each with the variables that are set above it."""
-    jobs: list[Job] = []
-    variables: dict[str, str] = {}
-    comments: list[str] = []
-    for number, written in enumerate(text.split("\n"), start=1):
-        line = written.strip().lstrip("\ufeff\u200b")
-        if line.startswith("#"):
-            comments.append(line.lstrip("#").strip())
-            continue
-        with collecting(problems, f"line {number}"):
-            if "\0" in line:
-                raise Refusal("holds a NUL character, so this is not a text file")
-            if variable := _VARIABLE.fullmatch(line):
-                variables = variables | {variable[1] or variable[2] or variable[3]: _unquoted(variable[4])}
-            elif line:
-                jobs.append(Job(number, *_split_job(line), variables, _description(comments)))
-        comments = []
-    return jobs
-
-
-def _split_job(line: str) -> tuple[str, str]:
-    job = _JOB.fullmatch(line)
-    if job is None:
-        raise Refusal(f"expected NAME=VALUE, or five time fields and a command, got {quoted(line)}")
-    if _ONE_MORE_FIELD.match(job[2]):
-        raise Refusal(f"has more than five time fields, so cron would run {quoted(job[2])} as the command")
-    return " ".join(job[1].split()), job[2]
-
-
-def _unquoted(value: str) -> str:
-    """Strips the quotes from a variable's value. Nothing in it is expanded, and a `#` is part of it."""
-    is_quoted = len(value) >= 2 and value[0] == value[-1] and value[0] in "\"'"
-    return value[1:-1] if is_quoted else value
-
-
-def _description(comments: list[str]) -> str | None:
-    """Returns the short comment above a job, unless it is a legend or a job that is turned off."""
-    if len(comments) > _MAX_DESCRIPTION_LINES or any(map(_is_boilerplate, comments)):
-        return None
-    return " ".join(filter(None, comments))[:1_000] or None
-
-
-def _is_boilerplate(comment: str) -> bool:
-    return bool(_LEGEND.search(comment) or _JOB.fullmatch(comment) or _VARIABLE.fullmatch(comment))
+def _note_background(place: str, command: str, shell: str, imported: Imported) -> None:
+    why = "since a worker ends whatever a command leaves running"
+    if shell_commands.runs_in_background(command):
+        is_final = command.endswith("&")
+        advice = "remove the final &" if is_final else "remove the & that runs a part in the background"
+        imported.note(place, f"{advice}, or end with `wait`, {why}")
+    elif word := shell_commands.detaching_word(command):
+        imported.note(place, f"{quoted(word)} seems to start a daemon; run that as a service, {why}")
+    if shell.endswith(("/sh", "/dash")) and shell_commands.redirects_as_in_bash(command):
+        imported.note(
+            place, f"write >FILE 2>&1 for &>FILE, whose & Debian's sh takes to mean the background, {why}"
+        )
 
 
 def _split_command(written: str) -> Command:
@@ -279,8 +277,8 @@ def _split_command(written: str) -> Command:
     parts = _BEFORE_PERCENT.fullmatch(written)
     assert parts is not None
     text = re.sub(r"\\([\\%])", r"\1", parts[1])
-    fed = re.sub(r"\\%|%", lambda match: "\n" if match[0] == "%" else "%", parts[2])
-    return Command(text.rstrip(), fed.removesuffix("\n").split("\n") if fed else [])
+    fed = re.sub(r"\\%|%", lambda match: "\n" if match[0] == "%" else "%", parts[3])
+    return Command(text.rstrip(), fed.removesuffix("\n").split("\n") if fed else [], bool(parts[2]))
 
 
 def _task_command(command: Command, shell: str) -> str | list[str]:
@@ -289,51 +287,3 @@ def _task_command(command: Command, shell: str) -> str | list[str]:
     if command.input_lines:
         return f"printf '%s\\n' {shlex.join(command.input_lines)} | {shlex.join(in_shell)}"
     return command.text if shell == _DEFAULT_SHELL else in_shell
-
-
-def _looks_cut_short(command: Command) -> bool:
-    """Returns whether the % was more likely meant for `date` than for cron."""
-    return bool(command.input_lines) and (command.text.endswith("+") or _words(command.text) is None)
-
-
-def _runs_in_background(command: Command) -> bool:
-    return (_words(command.text) or [""])[-1] == "&"
-
-
-def _name_of(command: Command) -> str:
-    """Returns the program that does the work: "backup" for `cd /srv && nice python backup.py --all`."""
-    simple_commands: list[list[str]] = [[]]
-    for word in _words(command.text) or command.text.split():
-        if word in _CONNECTIVES:
-            simple_commands.append([])
-        elif word != "{":
-            simple_commands[-1].append(word)
-    simple_commands = [words for words in simple_commands if words]
-    working = [words for words in simple_commands if PurePosixPath(words[0]).name not in _PRELUDES]
-    names = (_program_of(words) for words in working + simple_commands)
-    return next(filter(None, names), "job")
-
-
-def _program_of(words: list[str]) -> str:
-    name = ""
-    for word in words:
-        if word.startswith((">", "<", "&>")):
-            break
-        if _NO_NAME.fullmatch(word) or not word.strip():
-            continue
-        if " " in word and name:  # as in sh -c "..."
-            return _name_of(Command(word, []))
-        name = PurePosixPath(word).name
-        if not _WRAPPERS.fullmatch(name):
-            break
-    return re.sub(r"\W+", "-", _EXTENSION.sub("", name)).strip("-")[:60]
-
-
-def _words(text: str) -> list[str] | None:
-    """Splits a command as a shell does. Returns None if a quote is left open."""
-    lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        return list(lexer)
-    except ValueError:
-        return None

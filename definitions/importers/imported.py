@@ -1,6 +1,5 @@
 """Collects an import's schedules, tasks and remarks, and writes them as a schedule file."""
 
-import itertools
 import json
 import math
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 from ...messages.definition import Definition
 from ...messages.errors import Refusal
 from ...messages.limits import MAX_NAME_BYTES
-from ...messages.scalars import printable
-from ...rules.times import check_times
+from ...messages.scalars import printable, tidy_name
+from ...rules.times import check_new_expressions, check_times
 from ..definition_reader import read_definition
 from ..toml_text import is_beyond_toml, leaves_of, toml_text
 
@@ -20,14 +19,16 @@ class Imported:
     def __init__(self) -> None:
         self.schedules: dict[str, Table] = {}
         self.tasks: dict[str, Table] = {}
-        self.remarks: list[str] = []
+        self.remarks: dict[str, None] = {}  # in order, and each once
         self.left_out_count = 0
+        self._last_numbers: dict[str, int] = {}
 
     def add(self, name: str, table: Table, task: Table | None = None) -> Definition:
         """Adds a schedule under a free name, without its None values. Refuses what `dueline check` would."""
         table = _without_none(table)
         definition = read_definition(table)
         check_times(definition.times)
+        check_new_expressions(definition.times)
         for leaf in leaves_of(table):
             if isinstance(leaf, float) and not math.isfinite(leaf):
                 raise Refusal(f"input: holds {leaf}, which JSON cannot carry")
@@ -39,12 +40,10 @@ class Imported:
 
     def leave_out(self, place: str, why: object) -> None:
         self.left_out_count += 1
-        self.remarks.append(printable(f"not imported: {place}: {why}"))
+        self.remarks[printable(f"not imported: {place}: {why}")] = None
 
     def note(self, place: str | None, text: str) -> None:
-        remark = printable(f"note: {place}: {text}" if place else f"note: {text}")
-        if remark not in self.remarks:
-            self.remarks.append(remark)
+        self.remarks[printable(f"note: {place}: {text}" if place else f"note: {text}")] = None
 
     def as_json(self) -> str:
         sections = {"schedules": self.schedules, "tasks": self.tasks or None}
@@ -62,13 +61,16 @@ class Imported:
         return "\n".join(parts) or toml_text({"schedules": {}})
 
     def _free_name(self, wanted: str) -> str:
-        room = MAX_NAME_BYTES - len("-99999")
-        name = printable(wanted).strip() or "job"
+        room = MAX_NAME_BYTES - len("-999999")
+        name = tidy_name(printable(wanted)) or "job"
         if len(name.encode()) <= MAX_NAME_BYTES and name not in self.schedules:
             return name
         stem = name.encode()[:room].decode(errors="ignore").rstrip()
-        numbered = (f"{stem}-{number}" for number in itertools.count(2))
-        return next(each for each in itertools.chain([stem], numbered) if each not in self.schedules)
+        name = stem
+        while name in self.schedules:
+            self._last_numbers[stem] = self._last_numbers.get(stem, 1) + 1
+            name = f"{stem}-{self._last_numbers[stem]}"
+        return name
 
 
 def one_or_list(items: list[Any]) -> Any:

@@ -19,12 +19,12 @@ from ...messages.commands import (
     Trigger,
 )
 from ...messages.definition import Definition
-from ...messages.errors import Refusal, quoted
+from ...messages.errors import Refusal, problems_of, quoted
 from ...messages.internal import DroppedTimes, DueTime
 from ...messages.names import format_run_id, split_key
 from ...messages.replies import failure, success
 from ...messages.values import unpack_value
-from ..times import timetable
+from ..times import check_new_expressions, timetable
 from . import outcomes
 from .backfills import begin_backfill, cancel_backfill
 from .buffer import add_dropped, add_start, on_due, room_in_buffer
@@ -111,6 +111,9 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
             raise Refusal(message, code="conflict")
     if not is_new and means_the_same(definition, previous):
         return
+    # Here and not at the gateway, which cannot know what the schedule already runs on.
+    with problems_of(draft.name):
+        check_new_expressions(definition.times, None if is_new else previous.times)
 
     if definition.remaining_actions != previous.remaining_actions or (is_new and not record.retired):
         record.actions_used = 0

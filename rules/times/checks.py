@@ -5,9 +5,10 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from ...messages.definition import NO_HOLIDAYS, TimeSpec
-from ...messages.errors import Refusal, quoted
+from ...messages.errors import Refusal, collecting, quoted
 from .caches import SizedCache
 from .day_kinds import check_day_kinds
+from .dialects import check_question_marks
 from .holiday_calendars import covered_years
 from .recurrence import parse_recurrence
 from .timetables import digest, timetable
@@ -22,6 +23,18 @@ def check_times(spec: TimeSpec) -> None:
     check_day_kinds(parse_recurrence(spec))
     _check_that_it_fires(spec)
     _PASSED.put(key, True, len(key))
+
+
+def check_new_expressions(spec: TimeSpec, stored: TimeSpec | None = None) -> None:
+    """Refuses a readable expression that would be misread, unless the schedule already runs on it."""
+    problems: list[str] = []
+    for expression in spec.cron:
+        is_stored = stored is not None and stored.dialect == spec.dialect and expression in stored.cron
+        if "?" in expression and not is_stored:
+            with collecting(problems, f"cron: {quoted(expression)}"):
+                check_question_marks(expression, spec.dialect)
+    if problems:
+        raise Refusal(*problems)
 
 
 def _check_that_it_fires(spec: TimeSpec) -> None:

@@ -18,6 +18,8 @@ class Grammar(NamedTuple):
     near_days: bool = False  # L-3, 15W
     wrapping_ranges: bool = False
     first_stepped_year: int = FIRST_YEAR  # where */4 counts from
+    last_written_year: int = LAST_YEAR  # later ones than LAST_YEAR may be named, and never come
+    week_ends_on_sunday: bool = False  # */2 counts from Monday, and 7 may begin a range
 
 
 class Scale(NamedTuple):
@@ -31,7 +33,6 @@ SIXTY = Scale(0, 59)
 HOURS = Scale(0, 23)
 MONTHS = Scale(1, 12, tuple(name[:3] for name in MONTH_NAMES))
 _MONTH_DAYS = Scale(1, 31)
-_YEARS = Scale(FIRST_YEAR, LAST_YEAR)
 _WEEKDAYS = tuple(name[:3] for name in WEEKDAY_NAMES)
 
 _RANGE = re.compile(r"(?:\*|(\w+)(?:-(\w+))?|(?=/))(?:/(\w+))?")
@@ -53,7 +54,8 @@ def parse_values(text: str, scale: Scale, grammar: Grammar) -> int:
 @lru_cache(maxsize=256)
 def parse_years(text: str, grammar: Grammar) -> int:
     stepped = re.sub(r"(?<![^,])\*?/", f"{grammar.first_stepped_year}/", text)
-    return parse_values(stepped, _YEARS, Grammar()) >> FIRST_YEAR
+    years = parse_values(stepped, Scale(FIRST_YEAR, grammar.last_written_year), Grammar())
+    return years % (2 << LAST_YEAR) >> FIRST_YEAR
 
 
 @lru_cache(maxsize=1024)
@@ -87,7 +89,8 @@ def parse_weekdays(text: str, grammar: Grammar) -> tuple[int, frozenset[tuple[in
             nth = _value(match[2], Scale(1, 5)) if match[2] else LAST
             nth_weekdays.add(((_value(match[1], scale) - grammar.sunday) % 7, nth))
         else:
-            for value in _term_values(term, scale, grammar):
+            counted = _from_monday(term) if grammar.week_ends_on_sunday else term
+            for value in _term_values(counted, scale, grammar):
                 weekdays |= 1 << (value - grammar.sunday) % 7
     return weekdays, frozenset(nth_weekdays)
 
@@ -95,6 +98,14 @@ def parse_weekdays(text: str, grammar: Grammar) -> tuple[int, frozenset[tuple[in
 def has_numeric_weekday(text: str) -> bool:
     """Returns whether the field's meaning depends on the number that Sunday has."""
     return re.search(r"(?:^|[,-])[0-9]", text) is not None
+
+
+def _from_monday(term: str) -> str:
+    """Rewrites a term of a week that runs from Monday to Sunday, for one that begins on Sunday."""
+    for written, meant in (("*/", "1/"), ("SUN/", "7/"), ("7-", "0-")):
+        if term.startswith(written):
+            return meant + term.removeprefix(written)
+    return term
 
 
 def _term_values(term: str, scale: Scale, grammar: Grammar) -> list[int]:

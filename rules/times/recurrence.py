@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from ...messages.definition import Holidays, TimeSpec
 from ...messages.errors import Refusal, collecting, quoted
-from .dialects import parse_calendar, parse_cron
+from .dialects import DIALECTS, parse_calendar, parse_cron
 from .patterns import Interval, Pattern
 
 MAX_INTERVALS = 8
@@ -20,6 +20,7 @@ class Recurrence(NamedTuple):
     intervals: tuple[Interval, ...]
     skips: tuple[Pattern, ...]
     holidays: Holidays
+    makes_up_fixed_time: bool = True  # at the jump, when the clock skips it
 
     @property
     def excludes_times(self) -> bool:
@@ -29,10 +30,11 @@ class Recurrence(NamedTuple):
 class KeptRecurrence:
     """Keeps a recurrence for occasional use. A large one is kept compressed, and parsed again on demand."""
 
-    __slots__ = ("_kept", "intervals")
+    __slots__ = ("_kept", "intervals", "makes_up_fixed_time")
 
     def __init__(self, recurrence: Recurrence, large_spec: TimeSpec | None) -> None:
         self.intervals = recurrence.intervals
+        self.makes_up_fixed_time = recurrence.makes_up_fixed_time
         self._kept = zlib.compress(msgpack.encode(large_spec), 1) if large_spec else recurrence
 
     @property
@@ -69,4 +71,5 @@ def parse_recurrence(spec: TimeSpec) -> Recurrence:
         problems.append(f"cron: {len(intervals)} intervals is over the limit of {MAX_INTERVALS}")
     if problems:
         raise Refusal(*list(dict.fromkeys(problems))[:_MAX_PROBLEMS])
-    return Recurrence(tuple(patterns), tuple(sorted(intervals)), tuple(skips), spec.holidays)
+    makes_up = DIALECTS[spec.dialect].makes_up_fixed_time
+    return Recurrence(tuple(patterns), tuple(sorted(intervals)), tuple(skips), spec.holidays, makes_up)

@@ -167,7 +167,7 @@ class DaySearch:
             due = due | kind.fixed_seconds if due else kind.fixed_seconds
         for interval in self._recurrence.intervals:
             due |= _ticks(interval, midnight) & kind.open_seconds
-        if span.jumped_seconds and self._jumps_over_fixed_time(span):
+        if span.jumped_seconds and self._recurrence.makes_up_fixed_time and self._jumps_over_fixed_time(span):
             due |= 1 << first_second & kind.open_seconds
         if span.last - midnight < DAY_SECONDS - 1:
             due &= bits.between(0, span.last - midnight)

@@ -159,6 +159,68 @@ def test_limits_and_options(app, imported):
     assert "note: slow" not in output.stderr
 
 
+@pytest.mark.parametrize(
+    ("settings", "task", "options", "timeout"),
+    [
+        ({"task_soft_time_limit": 21_600}, None, {}, "6h1m"),
+        ({"task_soft_time_limit": 21_600}, {}, {"time_limit": 30}, "6h1m"),
+        ({"task_time_limit": 60}, {"soft_time_limit": 7_200}, {}, "2h1m"),
+        ({}, None, {"soft_time_limit": 7_200}, "2h1m"),
+        ({"task_annotations": {"shop.job": {"time_limit": 7_200}}}, None, {}, "2h1m"),
+        ({"task_annotations": {"*": {"soft_time_limit": 7_200}}}, {}, {}, "2h1m"),
+        ({"task_routes": {"shop.job": {"time_limit": 7_200}}}, None, {}, "2h1m"),
+    ],
+)
+def test_no_timeout_is_shorter_than_a_limit(app, imported, settings, task, options, timeout):
+    app.conf.update(settings)
+    if task is not None:
+        app.task(name="shop.job", shared=False, **task)(idle)
+    assert imported(job={"options": options}).schedules["job"]["timeout"] == timeout
+
+
+def test_a_limit_that_the_worker_would_undercut_is_noted(app, imported):
+    app.conf.task_time_limit = 300
+    assert "a worker applies the task's own, 5m" in imported(job={"options": {"time_limit": 7_200}}).stderr
+
+
+def test_every_key_of_an_entry_is_carried_over_or_named(imported):
+    output = imported(
+        off={"enabled": False, "description": "Not yet"},
+        on={"enabled": True, "one_off": True, "relative": True, "kwargs": {"api_token": "hunter2"}},
+    )
+    assert (output.schedules["off"]["paused"], output.schedules["off"]["description"]) == (True, "Not yet")
+    assert "paused" not in output.schedules["on"]
+    assert "note: off: is not enabled, so it is paused\n" in output.stderr
+    assert "note: on: these keys are not carried over: one_off, relative\n" in output.stderr
+    assert "note: on: the argument api_token looks like a secret" in output.stderr
+
+
+@pytest.mark.parametrize("backend", ["django-db", "nowhere.backends:Store", "nothing://:hunter2@host"])
+def test_a_backend_that_cannot_be_loaded_is_only_noted(app, imported, backend):
+    app.conf.result_backend = backend
+    output = imported(job={})
+    assert list(output.schedules) == ["job"]
+    assert "the result backend cannot be loaded here" in output.stderr
+    assert "hunter2" not in output.stderr
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import os; os.environ['NO_SUCH_SETTING']",
+        "def (",
+        "raise SystemExit('set\\nit up')",
+        "from celery import Celery; app = Celery(include=['nowhere'], set_as_current=False)",
+    ],
+)
+def test_an_app_that_fails_is_one_line(tmp_path, monkeypatch, source):
+    (tmp_path / "failing_app.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    (line,) = refusal_of("celery", "failing_app:app").splitlines()
+    sys.modules.pop("failing_app", None)
+    assert line.startswith('"failing_app:app": the app could not be loaded: ')
+
+
 def sunset():
     made = schedules.solar.__new__(schedules.solar)  # its constructor needs the ephem package
     made.event = "sunset"
@@ -175,6 +237,7 @@ def sunset():
         ({"args": [BeatLazyFunc(dict)]}, "its arguments cannot be written down"),
         ({"args": [float("nan")]}, "input: holds nan"),
         ({"options": {"queue": "a b"}}, "queue: expected"),
+        ({"args": 5}, "TypeError"),
         ({"task": None}, "expected a dict with a task and a schedule"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

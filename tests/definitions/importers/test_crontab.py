@@ -48,6 +48,8 @@ def test_the_sample_names_what_it_leaves_out(imported):
     assert output.stderr.splitlines() == [
         'not imported: line 12: "@reboot bin/warm-cache" runs when a machine starts, not at set times; '
         "leave it in cron",
+        'note: line 13: as in cron, the command ends at its first %: "mail -s morning ops". '
+        "What follows is its input; a plain % is written \\%",
         "imported 5 schedules; 1 not imported",
     ]
 
@@ -98,6 +100,18 @@ def test_the_task_does_what_cron_would(imported, text, printed):
         ("php artisan schedule:run", "schedule-run"),
         ("/bin/bash -l -c 'cd /app && bundle exec rake db:dump'", "db-dump"),
         ("echo 'it is late", "echo"),
+        ("if [ -x /opt/tidy.sh ]; then /opt/tidy.sh; fi", "tidy"),
+        ("if ! pgrep app; then systemctl start app; fi", "systemctl"),
+        ("if /opt/check.sh; then echo ok; fi", "check"),
+        ("for d in a b; do /opt/sync.sh $d; done", "sync"),
+        ("while read x; do gzip $x; done < list", "gzip"),
+        ("case $(hostname) in web*) /opt/warm;; esac", "warm"),
+        ("curl -s localhost | /opt/parse.py > /tmp/out.js", "parse"),
+        ("sudo -u www-data php /srv/cron.php", "cron"),
+        ("su deploy -c 'cd /app && bin/report daily'", "report"),
+        ("docker exec app /srv/expire.sh", "expire"),
+        ("find /tmp -name '*.sh' -delete", "find"),
+        ("$PHP $APP/mailer.php", "mailer"),
         ("./größe", "größe"),
         ("> /var/log/big", "job"),
     ],
@@ -182,11 +196,105 @@ def test_extensions_of_other_crons(imported):
         ("TZ=Asia/Tokyo\n@daily ./a", "Their times are in America/New_York"),
         ("@daily tar cf $(date +%F).tar .", 'the command ends at its first %: "tar cf $(date +"'),
         ("@daily ./serve &", "remove the final &"),
+        ("0 3 * * * expr 7 % 2; /opt/a.sh", 'line 1: as in cron, the command ends at its first %: "expr 7"'),
+        ("@daily echo 100%", "the command ends at its first %"),
+        ("@daily ./a &>/dev/null", "write >FILE 2>&1"),
+        ("@daily screen -dmS bot ./bot", "seems to start a daemon"),
+        ("@daily PGPASSWORD=x pg_dump", "the command seems to hold a secret"),
         (r"@daily echo \\n", "two backslashes are read as one"),
     ],
 )
 def test_remarks(imported, text, remark):
     assert remark in imported(text).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "is_noted"),
+    [
+        ("test -e up || (./serve &)", True),
+        ("./a & ./b", True),
+        ("./a&./b", True),
+        ("{ ./a & } >/dev/null", True),
+        ("nohup ./a >log 2>&1 & echo $! >pid", True),
+        ("bash -lc './serve &'", True),
+        ('echo "$(./serve &)"', True),
+        ("curl http://example.com/?a=1&b=2", True),
+        ("curl 'http://example.com/?a=1&b=2' \"x & y\" \\& && ./b 2>&1 >&2 # this & that", False),
+        ("echo $((5 & 3))", False),
+    ],
+)
+def test_the_background_is_noted_wherever_it_is(imported, command, is_noted):
+    assert ("leaves running" in imported(f"0 0 * * * {command}").stderr) == is_noted
+
+
+def test_each_line_is_judged_for_a_user(imported):
+    output = imported("0 2 * * * root /opt/a.sh\n0 3 * * * /opt/b.sh\n@daily python c.py\n@daily deployer /d")
+    assert [table.get("queue") for table in output.schedules.values()] == ["root", None, None, "deployer"]
+    assert [task["command"] for task in output.tasks.values()] == [
+        "/opt/a.sh",
+        "/opt/b.sh",
+        "python c.py",
+        "/d",
+    ]
+    for remark in ('1: "root" is read as a user', "2: names no user", "3: names no user", '4: "deployer" is'):
+        assert f"note: line {remark}" in output.stderr
+    assert 'line 2: "deployer" is read as a program' in imported("@daily /a\n@daily deployer /d").stderr
+
+
+def test_a_file_of_supercronic(imported):
+    text = "*/10 * * * * * * /opt/poll.sh\n30 2 * * * 2031 ./once\n0 0 */20 * Mon ./either +%F\nA=1\n"
+    output = imported(text + "5 0 9 15W * ? * ./near\n0 12 * * * * ./noon\n0 0 9 * * Fri * ./friday")
+    start = "2030-06-01T00:00:00-04:00"
+
+    def firsts(name):
+        zone = ZoneInfo("America/New_York")
+        return [f"{datetime.fromtimestamp(t, zone):%y-%m-%d %T}" for t in output.times(name, start, 2)]
+
+    assert {name: firsts(name) for name in output.schedules} == {
+        "poll": ["30-06-01 00:00:10", "30-06-01 00:00:20"],
+        "once": ["31-01-01 02:30:00", "31-01-02 02:30:00"],
+        "either": ["30-06-03 00:00:00", "30-06-10 00:00:00"],
+        "near": ["30-06-14 09:00:05", "30-07-15 09:00:05"],
+        "noon": ["30-06-01 12:00:00", "30-06-02 12:00:00"],
+        "friday": ["30-06-07 09:00:00", "30-06-14 09:00:00"],
+    }
+    assert (output.tasks["either"]["command"], output.tasks["poll"]["env"]) == ("./either +%F", {"A": "1"})
+    assert output.schedules["poll"]["overlap"] == "skip"
+    assert "read as supercronic reads it" in output.stderr
+    assert imported("@daily date +%F", "--supercronic").tasks["date"]["command"] == "date +%F"
+    assert "only supercronic" in refusal_of(*IN_NEW_YORK, "--no-supercronic", input=text)
+
+
+def test_a_managed_job_keeps_its_name(imported):
+    text = "# Puppet Name: log-rotate\nPATH=/bin\n@daily ./a\n#Ansible: check dirs\n@daily ./b\n"
+    output = imported(text + "#Ansible: off\n#@daily ./off\n@daily ./c\n#Ansible: None\n@daily ./d")
+    assert list(output.schedules) == ["log-rotate", "check dirs", "c", "d"]
+
+
+def test_secrets_are_named_and_left_out(imported):
+    secrets = dict.fromkeys(("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "api_token", "MYSQL_PWD"), "hunter2")
+    secrets["DATABASE_URL"] = "postgres://shop:hunter2@db/shop"
+    plain = {"PATH": "/bin", "TOKEN_FILE": "/etc/token", "KEYBOARD": "de", "SSH_KEY": "/home/a/.ssh/id"}
+    lines = [f"{name}={value}" for name, value in (secrets | plain).items()]
+    output = imported("\n".join([*lines, "@daily ./a", "@daily ./b"]))
+    assert [task["env"] for task in output.tasks.values()] == [plain, plain]
+    assert [output.stderr.count(f"note: {name}: looks like a secret") for name in secrets] == [1] * 5
+    assert "hunter2" not in output.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("H 2 * * * ./a", "Jenkins"),
+        ("0 H/4 * * * ./a", "Jenkins"),
+        ("0 9 * * * Europe/Berlin ./a", "write CRON_TZ=Europe/Berlin"),
+        ("apiVersion: batch/v1\nkind: CronJob\n", "is a Kubernetes CronJob"),
+        ("[Timer]\nOnCalendar=daily\n", "is a systemd timer"),
+        ("SHELL=/bin/sh\n1\t5\tcron.daily\trun-parts /etc/cron.daily", "is an anacrontab"),
+    ],
+)
+def test_another_format_is_named(text, advice):
+    assert advice in refusal_of(*IN_NEW_YORK, input=text)
 
 
 def test_all_bad_lines_are_named_at_once():

@@ -30,6 +30,17 @@ def problems_of(**definition):
         ("cron", "0 0 * * 5#2", "2025-01-10 2025-02-14"),
         ("cron", "0 0 * * Fri#5", "2025-01-31 2025-05-30"),
         ("cron", "0 0 0 ? * MON", "2025-01-06 2025-01-13"),
+        ("eventbridge", "cron(0 8 1 * ? *)", "2025-01-01 2025-02-01 2025-03-01"),
+        ("eventbridge", "0 8 ? * 2 *", "2025-01-06 2025-01-13"),
+        ("eventbridge", "cron( 15 10 ? * 6L 2026-2199 )", "2026-01-30 2026-02-27"),
+        ("eventbridge", "0 8 ? * 3#2 *", "2025-01-14 2025-02-11"),
+        ("eventbridge", "0 8 1W * ? *", "2025-01-01 2025-02-03"),
+        ("spring", "0 0 9 1-7 * MON", "2025-01-06 2025-02-03 2025-03-03"),
+        ("spring", "0 0 9 ? * 1", "2025-01-06 2025-01-13"),
+        ("spring", "0 0 9 * * */2", "2025-01-01 2025-01-03 2025-01-05 2025-01-06"),
+        ("spring", "0 0 9 * * 7-1", "2025-01-05 2025-01-06 2025-01-12"),
+        ("spring", "0 0 9 L-3 * *", "2025-01-28 2025-02-25"),
+        ("spring", "0 0 9 ? * 5#2", "2025-01-10 2025-02-14"),
         ("cron", "0 0 15 * ?", "2025-01-15 2025-02-15"),
         ("cron", "0 0 0 29 2 * 2090-2100", "2092-02-29 2096-02-29"),
         ("cron", "@WEEKLY", "2025-01-05 2025-01-12"),
@@ -68,6 +79,8 @@ def test_the_last_day_follows_the_month():
         ({"cron": "5 6 7 * * *"}, "2025-01-01T07:06:05+00:00"),
         ({"cron": "5 6 7 * * *", "dialect": "temporal"}, "2025-01-07T06:05:00+00:00"),
         ({"cron": "5 6 7 * * * *", "dialect": "temporal"}, "2025-01-01T07:06:05+00:00"),
+        ({"cron": "0 12 * * ? *", "dialect": "eventbridge"}, "2025-01-01T12:00:00+00:00"),
+        ({"cron": "0/30 20-2 ? * MON-FRI *", "dialect": "eventbridge"}, "2025-01-01T00:30:00+00:00"),
         ({"cron": "@every 14h/3h"}, "2025-01-01T13:00:00+00:00"),
         ({"cron": "CRON_TZ=Asia/Tokyo 0 10 * * *"}, "2025-01-01T10:00:00+09:00"),
         ({"cron": "TZ=Asia/Kolkata @daily"}, "2025-01-02T00:00:00+05:30"),
@@ -106,6 +119,25 @@ def test_first_time(definition, expected):
         ({"cron": "0 0 0 ? * 0", "dialect": "quartz"}, "expected 1 to 7"),
         ({"cron": "0 0 * * ?", "dialect": "quartz"}, "expected 6 or 7 fields"),
         ({"calendar": {"day_of_week": 2}, "dialect": "quartz"}, "name the days"),
+        ({"cron": "cron(0 12 * * ? *)"}, 'set dialect = "eventbridge"'),
+        ({"cron": "0 18 ? * MON-FRI *"}, 'set dialect = "eventbridge"'),
+        ({"cron": "0 12 * * ? *", "dialect": "quartz"}, 'set dialect = "eventbridge"'),
+        ({"cron": "0 12 * * * *", "dialect": "eventbridge"}, 'must be "?"'),
+        ({"cron": "0 12 * * ?", "dialect": "eventbridge"}, "expected 6 fields (minute,"),
+        ({"cron": "0 12 * * ? 2150", "dialect": "eventbridge"}, "never fire"),
+        ({"calendar": {"day_of_week": 2}, "dialect": "eventbridge"}, "name the days"),
+        ({"cron": "rate(5 minutes)", "dialect": "eventbridge"}, 'write every = "5m"'),
+        ({"cron": "at(2030-01-31T08:00:00)"}, 'write at = "2030-01-31T08:00:00"'),
+        ({"cron": "0 9 * * MON", "dialect": "spring"}, "expected 6 fields (second,"),
+        ({"cron": "0 ? 9 * * MON", "dialect": "spring"}, "minute: expected"),
+        ({"cron": "H 2 * * *"}, "Jenkins"),
+        ({"cron": "H(0-29)/10 * * * *"}, "Jenkins"),
+        ({"cron": "0 9 * * * Europe/Berlin"}, 'move that to timezone = "Europe/Berlin"'),
+        ({"cron": "@daily UTC"}, 'move that to timezone = "UTC"'),
+        ({"cron": "0 9 * * * PST"}, "ends with a zone"),
+        ({"cron": "Mon..Fri *-*-* 02:30:00"}, "systemd"),
+        ({"cron": "weekly"}, '"0 0 * * Mon" as in systemd'),
+        ({"cron": "FREQ=DAILY;BYHOUR=9"}, "iCalendar"),
         ({"cron": "@dayly"}, 'did you mean "@daily"?'),
         ({"cron": "@daily backup.sh"}, "expected nothing after @daily"),
         ({"cron": "@reboot"}, "is not a time"),
@@ -117,6 +149,15 @@ def test_first_time(definition, expected):
 def test_refusal(definition, problem):
     [found] = problems_of(**definition)
     assert problem in found
+
+
+@pytest.mark.parametrize(
+    ("dialect", "cron", "in_autumn"), [("eventbridge", "30 {} * * ? *", 1), ("spring", "0 30 {} * * *", 2)]
+)
+def test_a_skipped_time_is_not_made_up_and_only_spring_repeats_one(dialect, cron, in_autumn):
+    keys = {"dialect": dialect, "timezone": "America/New_York"}
+    assert dates(2, "2026-03-07T00:00:00Z", cron=cron.format(2), **keys) == ["2026-03-07", "2026-03-09"]
+    assert dates(3, "2026-11-01T00:00:00Z", cron=cron.format(1), **keys).count("2026-11-01") == in_autumn
 
 
 def test_all_bad_fields_are_reported_at_once():
