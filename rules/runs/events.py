@@ -183,6 +183,8 @@ def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None
     if run.current_try.completion_time is not None:
         if _is_watched_rerun(draft, run, event, time):
             _take_rerun(draft, draft.edit(run), event, time)
+        elif _is_earlier_success(draft, run, event, time):
+            _note_alive(draft, draft.edit(run), min(time, event.start_time or time)).close_time = time
         else:
             draft.measure("callback_ignored", 1, "duplicate")
         return
@@ -236,6 +238,15 @@ def _is_watched_rerun(draft: Draft, run: Run, event: Completed, time: float) -> 
     return (
         event.status == "succeeded" != run.state
         and time > (run.close_time or time)
+        and not draft.definition_of(run).capabilities.events_name_run
+    )
+
+
+def _is_earlier_success(draft: Draft, run: Run, event: Completed, time: float) -> bool:
+    """Says whether a watched job had succeeded before the success that happened to be heard first."""
+    return (
+        event.status == "succeeded" == run.state
+        and time < (run.close_time or time)
         and not draft.definition_of(run).capabilities.events_name_run
     )
 

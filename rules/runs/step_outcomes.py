@@ -48,9 +48,7 @@ def close_run(draft: Draft, run: Run) -> None:
     elif run.stop is not None:
         outcomes.close_stopped(draft, run, run.stop)
     else:
-        first = min(
-            withheld, key=lambda step: (step.reason == "upstream_failed", step.state not in STOPPED_STATES)
-        )
+        first = _first_withheld(withheld)
         outcomes.close(draft, run, first.state, close_time, first.reason, first.cause)
     if last.current_try.completion_time == draft.now:
         if draft.definition.backend == "v2":
@@ -63,13 +61,26 @@ def correct_run(draft: Draft, run: Run) -> None:
     run = draft.edit(run)
     steps = _read_steps(draft, run)
     withheld = sorted(filter(is_withheld, steps), key=lambda step: (not has_failed(step), _close_time(step)))
+    close_time = max(map(_close_time, steps))
     if not withheld:
-        close_time = max(map(_close_time, steps))
         run.current_try.error = None
         outcomes.correct(draft, run, "succeeded", close_time)
         outcomes.blame_late_callback(draft, run, close_time)
-    elif run.state == "failed" and any(map(counts_as_failure, withheld)):
+    elif any(map(counts_as_failure, withheld)):
         run.current_try.error = _failure_text(withheld)
+        if run.state not in FAILED_STATES:
+            outcomes.correct(draft, run, "failed", close_time)
+    elif run.state == "failed":
+        first, run.current_try.error = _first_withheld(withheld), None
+        outcomes.correct(draft, run, first.state, close_time)
+        run.reason, run.cause = first.reason, first.cause
+
+
+def _first_withheld(withheld: Sequence[Run]) -> Run:
+    """Returns the step that gives its outcome to a run that neither succeeded nor failed."""
+    return min(
+        withheld, key=lambda step: (step.reason == "upstream_failed", step.state not in STOPPED_STATES)
+    )
 
 
 def _read_steps(draft: Draft, run: Run) -> list[Run]:

@@ -108,6 +108,15 @@ def test_a_watched_job_s_events_count_when_they_come_after_the_catch_up(world, k
     )
 
 
+def test_the_earlier_of_a_watched_job_s_two_successes_meets_the_deadlines_whichever_is_heard_first(world):
+    world.put(protocol="watch", every=100, sla=sla("+10s", "+15s"))
+    world.advance_to(130)
+    world.report(ran_at(120))
+    assert len(standing_violations(world)) == 2
+    world.report(ran_at(100))
+    assert standing_violations(world) == []
+
+
 @pytest.mark.parametrize("other_claim", [None, "a second delivery"])
 def test_the_earlier_of_two_workers_starts_meets_the_deadline_whichever_is_heard_first(world, other_claim):
     world.put(every=100, sla=sla("+10s"))

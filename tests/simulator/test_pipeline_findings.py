@@ -43,3 +43,13 @@ def test_a_step_that_is_not_needed_does_not_make_its_run_late_after_an_outage(wo
     world.advance(20)
     finish(world, "load", time=3605)
     assert (world.run(3600).close_time, standing_violations(world)) == (3605, [])
+
+
+def test_a_terminated_run_is_no_failure_once_its_timed_out_step_proves_to_have_succeeded(world):
+    begin(world, {"a": {}, "b": {"after": "a", "when": "finished"}}, timeout=5)
+    world.event("started", start_of(world, "a"))
+    world.command("cancel_run", run_id=world.run(3600).run_id, terminate=True)
+    world.advance(6)
+    assert world.run(3600).state == "failed"
+    finish(world, "a", time=3601)
+    assert (world.run(3600).state, world.run(3600).error) == ("terminated", None)
