@@ -8,6 +8,7 @@ from ..messages.errors import quoted
 from ..rules.times import covered_years, timetable
 from .deadline_previews import deadline_warnings
 from .schedule_file import ScheduleFile
+from .tables import key_label
 from .window_previews import window_warnings
 
 _DUE_TIMES_CHECKED = 50
@@ -26,10 +27,22 @@ def file_warnings(loaded: ScheduleFile, now: int) -> list[str]:
         if definition.sla:
             coming = timetable(spec).times_after(now, _DUE_TIMES_CHECKED)
             warnings += (f"{name}: {warning}" for warning in deadline_warnings(definition, coming))
-        task = definition.task or name
-        if loaded.tasks and task not in loaded.tasks:
-            warnings.append(f'{name}: task: "{task}" is not in this file, so another worker must have it')
+        warnings += (f"{name}: {warning}" for warning in _task_warnings(loaded, name))
     return warnings
+
+
+def _task_warnings(loaded: ScheduleFile, name: str) -> list[str]:
+    """Names the tasks that a schedule or its steps need, and that a file with other tasks lacks."""
+    definition = loaded.definitions[name]
+    needed = {} if definition.steps else {"task": definition.task or name}
+    for step in definition.steps:
+        if not (job := definition.job(step)).capabilities.workers_own_queue:
+            needed[f"steps: {key_label(step)}: task"] = job.task or step
+    return [
+        f'{key}: "{task}" is not in this file, so another worker must have it'
+        for key, task in needed.items()
+        if loaded.tasks and task not in loaded.tasks
+    ]
 
 
 def _pool_warnings(loaded: ScheduleFile) -> Iterator[str]:

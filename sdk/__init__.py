@@ -5,7 +5,15 @@ from ..messages.diagnoses import Diagnosis, Explanation, Finding
 from ..messages.logs import LogPage, LogPart
 from ..messages.pools import PoolEntry, PoolRecord
 from ..messages.repairs import PlannedRun, RerunResult, SkipResult
-from ..messages.replies import BackfillResult, Cluster, Description, Page, RunRecord, ScheduleSummary
+from ..messages.replies import (
+    BackfillResult,
+    Cluster,
+    Description,
+    Page,
+    RunRecord,
+    ScheduleSummary,
+    StepRecord,
+)
 from ..messages.violations import ComplianceReport, Violation
 from ..messages.windows import WindowStatus
 from .client.async_client import AsyncClient
@@ -42,6 +50,7 @@ __all__ = [
     "RunRecord",
     "ScheduleSummary",
     "SkipResult",
+    "StepRecord",
     "TaskFailed",
     "TooLarge",
     "Unavailable",

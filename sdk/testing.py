@@ -69,4 +69,6 @@ def _start(task: Task, fields: dict[str, Any]) -> Start:
     # As they would come off the wire: a tuple as a list, a date as text.
     for value in ("input", "last_result"):
         fields[value] = unpack_value(pack_value(fields.get(value), value))
+    results = fields.get("results", {}).items()
+    fields["results"] = {step: unpack_value(pack_value(result, "results")) for step, result in results}
     return Start(**fields)

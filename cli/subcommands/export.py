@@ -5,6 +5,7 @@ import math
 import sys
 from datetime import datetime
 
+from ...definitions.tables import key_label
 from ...definitions.toml_text import is_beyond_toml, leaves_of, toml_text
 from ...messages.amounts import counted
 from ...messages.errors import Refusal, quoted
@@ -60,7 +61,13 @@ def _why_not_exportable(summary: ScheduleSummary, as_json: bool) -> str | None:
     name = quoted(summary.schedule)
     if summary.schedule != summary.schedule.strip():
         return f"{name}: a file cannot hold a name that begins or ends with a space"
-    given = summary.definition.get("input")
+    steps = summary.definition.get("steps", {})
+    tables = {name: summary.definition} | {f"{name}: steps: {key_label(step)}": steps[step] for step in steps}
+    problems = (_why_not_carried(label, table.get("input"), as_json) for label, table in tables.items())
+    return next(filter(None, problems), None)
+
+
+def _why_not_carried(name: str, given: object, as_json: bool) -> str | None:
     leaves = [] if given is None else list(leaves_of(given))
     for leaf in leaves:
         if isinstance(leaf, bytes | datetime) or (isinstance(leaf, float) and not math.isfinite(leaf)):

@@ -8,7 +8,6 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from ...messages.amounts import format_duration
 from ...messages.celery_tasks import DEFAULT_CELERY_QUEUE
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
@@ -18,10 +17,11 @@ from ...messages.scalars import tidy
 from ...sdk import Description, RunRecord, ScheduleSummary
 from ..completion import NameArgument, schedule_names
 from ..connection import Target, online
-from ..options import JsonOption, LabelOption, labels_of, option
+from ..options import JsonOption, LabelOption, labels_of, option, switch
 from ..output import as_written, local_time, print_json, print_table
 from ..periods import DuringOption, SinceOption, UntilOption, period_of
 from ..progress import read_all
+from ..steps import MAX_STEPS_SHOWN, last_line, print_step_definitions, progress_of, step_rows, took
 from .window import window_words
 
 Item = TypeVar("Item")
@@ -73,10 +73,14 @@ def describe(target: Target, name: NameArgument, as_json: JsonOption = False) ->
     print_table(("Schedule", schedule_key(found.namespace, found.schedule)), _facts(found))
     if found.definition:
         print()
-        print_table(("Key", "Value"), ((key, as_written(value)) for key, value in found.definition.items()))
+        keys = ((key, as_written(value)) for key, value in found.definition.items() if key != "steps")
+        print_table(("Key", "Value"), keys)
+    if steps := found.definition.get("steps"):
+        print()
+        print_step_definitions(steps)
     if open_runs := found.running + found.buffer:
         print()
-        _print_runs(open_runs[:_RUNS_DESCRIBED])
+        _print_runs(open_runs[:_RUNS_DESCRIBED], MAX_STEPS_SHOWN)
         if len(open_runs) > _RUNS_DESCRIBED:
             print(f"and {len(open_runs) - _RUNS_DESCRIBED:,} more")
 
@@ -96,6 +100,7 @@ def runs(
     until: UntilOption = None,
     during: DuringOption = None,
     limit: LimitOption = 50,
+    steps: Annotated[bool, switch("--steps", "Give each step a line beneath its run.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """List the ledger, newest first. Times bound the nominal time, and are local without an offset."""
@@ -116,7 +121,7 @@ def runs(
     if as_json:
         print_json(records)
     elif records:
-        _print_runs(records)
+        _print_runs(records, None if steps else 0)
     else:
         print("No runs.")
 
@@ -139,9 +144,15 @@ def _schedule_row(summary: ScheduleSummary, target: Target) -> tuple[object, ...
         summary.state,
         _when(definition),
         summary.next_times[0] if summary.next_times and (summary.paused_until or not summary.paused) else "-",
-        definition.get("queue") or _default_queue(definition),
+        _queues(definition),
         " ".join(f"{key}={value}" for key, value in definition.get("labels", {}).items()),
     )
+
+
+def _queues(definition: Mapping[str, Any]) -> str:
+    jobs = [{**definition, **step} for step in definition.get("steps", {}).values()] or [definition]
+    first, *rest = dict.fromkeys(str(job.get("queue") or _default_queue(job)) for job in jobs)
+    return f"{first} and {len(rest):,} more" if rest else first
 
 
 def _default_queue(definition: Mapping[str, Any]) -> str:
@@ -184,20 +195,15 @@ def _facts(found: Description) -> Iterator[tuple[str, object]]:
     yield "Conflict token", str(found.conflict_token)
 
 
-def _print_runs(records: Sequence[RunRecord]) -> None:
-    rows = (
-        (run.run_id, state_words(run.state, run.reason), run.start_time or "-", _took(run), _detail(run))
-        for run in records
-    )
+def _print_runs(records: Sequence[RunRecord], step_limit: int | None) -> None:
+    """Prints runs, each with up to so many of its steps beneath it."""
+    rows: list[tuple[object, ...]] = []
+    for run in records:
+        state, duration = state_words(run.state, run.reason), took(run.start_time, run.close_time)
+        rows.append((run.run_id, state, run.start_time or "-", duration, _detail(run)))
+        if step_limit != 0:
+            rows += ((f"  {name}", *rest) for name, *rest in step_rows(run.steps, step_limit))
     print_table(("Run", "State", "Started", "Took", "Detail"), rows, right=("Took",))
-
-
-def _took(run: RunRecord) -> str:
-    return (
-        format_duration((run.close_time - run.start_time).total_seconds())
-        if run.close_time and run.start_time
-        else "-"
-    )
 
 
 def _detail(run: RunRecord) -> str:
@@ -205,6 +211,7 @@ def _detail(run: RunRecord) -> str:
         run.count > 1 and f"{run.count:,} due times",
         run.try_number > 1 and f"try {run.try_number}",
         run.cause and f"cause: {cause_words(run.cause)}",
-        run.error and run.error.strip().rpartition("\n")[2][:120],  # a traceback ends with what matters
+        run.close_time is None and progress_of(run.steps),
+        run.error and last_line(run.error),
     )
     return "; ".join(part for part in parts if part)

@@ -8,7 +8,7 @@ import typer
 
 from ...messages.log_text import HarmlessStream
 from ...messages.logs import LogPage
-from ...messages.names import parse_run_id
+from ...messages.names import parent_id_of, parse_run_id
 from ...messages.scalars import printable
 from ...messages.states import OPEN_STATES
 from ..completion import schedule_names
@@ -31,6 +31,9 @@ def logs(
     follow: Annotated[
         bool, switch("--follow", "Go on printing, through retries, until the run is over.", short="-f")
     ] = False,
+    step: Annotated[
+        str | None, option("--step", "NAME", "Only this step.", show_default="all, in their order")
+    ] = None,
     try_number: Annotated[
         int | None,
         option("--try", "NUMBER", "Only this try.", min=1, show_default="the latest that has output"),
@@ -46,17 +49,17 @@ def logs(
     run_id = name if time is None and parse_run_id(name) else None
     with target.client() as client:
         pages = client.iter_log(
-            None if run_id else name, time, run_id=run_id, try_number=try_number, follow=follow
+            None if run_id else name, time, run_id=run_id, step=step, try_number=try_number, follow=follow
         )
         if as_json:
             for page in pages:
                 print_json(page)
                 sys.stdout.flush()
         else:
-            _print(pages, raw=raw, names_run=run_id is None)
+            _print(pages, raw=raw, asked_id=run_id, is_one_step=step is not None)
 
 
-def _print(pages: Iterable[LogPage], *, raw: bool, names_run: bool) -> None:
+def _print(pages: Iterable[LogPage], *, raw: bool, asked_id: str | None, is_one_step: bool) -> None:
     """Prints the output, and on standard error which run and try it belongs to."""
     stream, shown_try, last_text = HarmlessStream(), None, "\n"
 
@@ -72,20 +75,22 @@ def _print(pages: Iterable[LogPage], *, raw: bool, names_run: bool) -> None:
             write("\n")
 
     for page in pages:
-        if page.parts and page.try_number != shown_try:
+        if page.parts and (page.run_id, page.try_number) != shown_try:
             end_try()
-            if names_run or page.tries != [1]:
+            if page.run_id != asked_id or page.tries != [1]:
                 _note(_heading(page))
-            shown_try = page.try_number
+            shown_try = page.run_id, page.try_number
         write(page.text if raw else stream.feed(page.text))
     end_try()
     if shown_try is None:
-        _note(_why_empty(page))
+        is_whole = page.step is not None and not is_one_step and page.run_id != asked_id
+        _note(f"No step of {parent_id_of(page.run_id)} has output." if is_whole else _why_empty(page))
 
 
 def _heading(page: LogPage) -> str:
     others = ", ".join(str(number) for number in page.tries if number != page.try_number)
-    return f"{page.run_id}, try {page.try_number}" + (f" (--try also has {others})" if others else "")
+    heading = f"{page.run_id}, try {page.try_number}" + (f" (--try also has {others})" if others else "")
+    return f"{page.step}: {heading}" if page.step else heading
 
 
 def _why_empty(page: LogPage) -> str:

@@ -16,6 +16,7 @@ from ..completion import schedule_names
 from ..connection import Target, online
 from ..options import JsonOption
 from ..output import console, print_json, print_table, text
+from ..steps import MAX_STEPS_SHOWN, step_rows
 
 _BAR_COLUMNS = 24
 _TIME_FORMS = (
@@ -60,6 +61,13 @@ def _print(found: Explanation) -> None:
             for span, bar in zip(found.timeline, _bars(found.timeline), strict=True)
         )
         print_table(("Phase", "From", "Took", ""), rows, right=("Took",))
+    if steps := list(step_rows(found.steps, MAX_STEPS_SHOWN)):
+        print()
+        lines = (
+            (name, state, when(start) if isinstance(start, datetime) else start, *rest)
+            for name, state, start, *rest in steps
+        )
+        print_table(("Step", "State", "Started", "Took", "Detail"), lines, right=("Took",))
     if found.deadlines:
         print()
         deadlines = (

@@ -11,7 +11,7 @@ from ...broker import topology
 from ...broker.transport import Delivery, Transport, acknowledge
 from ...messages.amounts import format_duration
 from ...messages.names import parse_run_id, split_key
-from ...messages.plain_words import words
+from ...messages.plain_words import reason_words, words
 from ...messages.values import unpack_value
 from ...rules.paging.reading import read_notice
 from ...rules.paging.wording import page_for
@@ -57,17 +57,33 @@ class LiveLog:
     def __init__(self, console: Console, name_width: int) -> None:
         self._console = console
         self._name_width = name_width
+        # By the id of each open run, the state that each of its steps was last seen in.
+        self._step_states: dict[str, dict[str, str]] = {}
 
     def __call__(self, transition: Transition) -> None:
         entered = {after for _, after in transition.moves if after in _STYLES}
-        runs = [run for run in transition.runs.values() if run.state in entered and _is_news(run, transition)]
+        changed = transition.runs.values()
+        runs = [run for run in changed if not run.step and run.state in entered and _is_news(run, transition)]
+        steps = [run for run in changed if run.step and self._has_moved(run)]
+        # A run begins before its steps, and ends after them.
+        runs = sorted([*runs, *steps], key=lambda run: not run.is_open and run.step_count > 0)
+        for run in changed:
+            if run.step_count and not run.is_open:
+                self._step_states.pop(run.run_id, None)
         name = split_key(transition.schedule.record.key)[1]
         for run in runs[:_MAX_LINES_AT_ONCE]:
-            self._print(
-                name, words(run.state), _STYLES[run.state], f"due {_clock(run.nominal_time)}  {_detail(run)}"
-            )
+            subject = f"due {_clock(run.nominal_time)}" + (f", step {run.step}" if run.step else "")
+            self._print(name, words(run.state), _STYLES[run.state], f"{subject}  {_detail(run)}")
         if len(runs) > _MAX_LINES_AT_ONCE:
             self._print(name, "…", "dim", f"and {len(runs) - _MAX_LINES_AT_ONCE:,} more, all in the ledger")
+
+    def _has_moved(self, step: Run) -> bool:
+        """Says whether a step has entered a state that is shown. A wait for its predecessors is not."""
+        if step.state not in _STYLES or step.state == "deferred" or (step.graph and step.graph.reuses):
+            return False
+        states = self._step_states.setdefault(step.parent_id, {})
+        before, states[step.run_id] = states.get(step.run_id), step.state
+        return before != step.state
 
     @asynccontextmanager
     async def showing_alarms(self, transport: Transport) -> AsyncIterator[None]:
@@ -121,13 +137,15 @@ def _detail(run: Run) -> str:
         case "running":
             waited = run.desired_time - run.actual_time
             return f"after waiting {format_duration(waited)} for {other}" if run.was_deferred else ""
+        case "skipped" if run.step:
+            return reason_words(run.reason or "")
         case "skipped":
             return _SKIP_EXPLANATIONS.get(run.reason or "", f"{other} has not finished") + times
         case "missed":
             return MISS_EXPLANATIONS[run.reason or ""] + times
         case "retrying":
             return f"try {current.number - 1}: {_one_line(run.earlier_tries[-1].error or '')}"
-    result = unpack_value(current.result)
+    result = None if run.step_count else unpack_value(current.result)
     output = result.get("output") if isinstance(result, dict) else result
     said = _one_line(current.error or ("" if output is None else str(output).strip().rpartition("\n")[2]))
     if current.start_time is None or run.close_time is None:

@@ -68,10 +68,12 @@ class _CommandWorker(Worker):
 
 
 def _queues_of(file: ScheduleFile) -> list[str]:
-    """Returns the work queues of the tasks: each one's own, or else those of the schedules that run it."""
+    """Returns the tasks' work queues: each one's own, or else those of the jobs that run it."""
     named_by: dict[str, set[str]] = {}
     for schedule, definition in file.definitions.items():
-        named_by.setdefault(definition.task or schedule, set()).add(definition.queue)
+        for job in definition.jobs():
+            if not (definition.steps and job.capabilities.workers_own_queue):
+                named_by.setdefault(job.task or schedule, set()).add(job.queue)
     queues: set[str] = set()
     for name, task in file.tasks.items():
         queues |= {task.queue} if task.queue else named_by.get(name, {"default"})

@@ -366,6 +366,7 @@ class AsyncClient:
         time: TimeLike | None = None,
         *,
         run_id: str | None = None,
+        step: str | None = None,
         try_number: int | None = None,
         last_bytes: int | None = None,
         page: str | None = None,
@@ -373,9 +374,8 @@ class AsyncClient:
     ) -> LogPage:
         """Returns one page of what a run wrote. Without a time or an id, of the run that was sent last."""
         subject = {"namespace": namespace, "schedule": schedule, "time": time, "run_id": run_id}
-        return await log_page(
-            self._sender, {**subject, "try_number": try_number, "last_bytes": last_bytes, "page": page}
-        )
+        part = {"step": step, "try_number": try_number, "last_bytes": last_bytes, "page": page}
+        return await log_page(self._sender, {**subject, **part})
 
     def iter_log(
         self,
@@ -383,13 +383,14 @@ class AsyncClient:
         time: TimeLike | None = None,
         *,
         run_id: str | None = None,
+        step: str | None = None,
         try_number: int | None = None,
         follow: bool = False,
         namespace: str | None = None,
     ) -> AsyncIterator[LogPage]:
         """Yields a log in pages. With `follow` it goes on, through retries, until the run is over."""
         subject = {"namespace": namespace, "schedule": schedule, "time": time, "run_id": run_id}
-        return log_pages(self._sender, {**subject, "try_number": try_number}, follow)
+        return log_pages(self._sender, {**subject, "step": step, "try_number": try_number}, follow)
 
     async def doctor(
         self,

@@ -43,3 +43,9 @@ def wait(folder):
             time.sleep(0.02)
     finally:
         (Path(folder) / "ended").touch()
+
+
+@app.task(name="shop.step", bind=True)
+def step(self):
+    given = self.request.dueline
+    return f"{given['step']} had {given['results']['python']}"
