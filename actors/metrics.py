@@ -33,6 +33,7 @@ _TIMERS: dict[Quantity, tuple[str, tuple[str, ...]]] = {
     ),
     "callback_latency": ("Seconds from a run's close time until its completion was applied", ()),
     "pickup_latency": ("Seconds from the broker's confirm until a worker started the run", ()),
+    "upstream_wait": ("Seconds that a start waited for its upstreams", ()),
 }
 _COUNTERS: dict[Quantity, tuple[str, tuple[str, ...]]] = {
     "missed_catchup_window": ("Due times whose catchup window passed", ("reason", "action_running")),
@@ -42,6 +43,7 @@ _COUNTERS: dict[Quantity, tuple[str, tuple[str, ...]]] = {
     "action_errors": ("Failed attempts to publish a start", ("schedule_action",)),
     "callback_ignored": ("Workers' events that changed nothing", ("reason",)),
     "sla_violations": ("Deadlines breached", ("violation_type",)),
+    "upstream_timeouts": ("Waits for upstreams that timed out", ("action",)),
     "runs": ("Runs closed", ("state", "reason")),
 }
 

@@ -22,6 +22,7 @@ from .sla_reader import SLA_KEYS, read_sla
 from .steps_reader import StepsReader
 from .tables import expect_table, key_label, plain, read_keys, read_table
 from .time_spec_reader import TIME_KEYS, build_time_spec
+from .upstream_reader import UPSTREAM_KEYS, upstream_problems
 
 MAX_SOURCE_BYTES = 128 * 1024
 MAX_SOURCE_BYTES_WITH_STEPS = 512 * 1024
@@ -58,6 +59,7 @@ def read_definition(table: object) -> Definition:
         )
     if "pool" in values and not capabilities.is_sent:
         problems.append(f'pool: cannot apply with protocol = "{protocol}", under which nothing is started')
+    problems += upstream_problems(values, table, times)
     if "steps" in values:
         if "task" in values:
             problems.append("task: cannot apply with steps, each of which has a task of its own")
@@ -248,6 +250,7 @@ _FIELD_KEYS = {
     "retry": Key(
         _read_retry, table_of(_RETRY_KEYS), "Further tries after one that failed, timed out or was lost."
     ),
+    **UPSTREAM_KEYS,
     **POOL_USER_KEYS,
     "pause_on_failure": switch_key("Pause when a run's last try fails, times out or is lost."),
     "paused": switch_key("Pauses or resumes. If omitted, an edit leaves a pause as it is."),

@@ -90,11 +90,11 @@ def celery_task(
     arguments: Any,
     begin_by: float,
     retry_by: float,
-    step: dict[str, Any] | None = None,
+    extras: dict[str, Any] | None = None,
 ) -> CeleryTask:
     """Builds a task that workers discard after `begin_by`, and its `self.retry()` after `retry_by`.
 
-    The task finds `step` as `self.request.dueline`.
+    The task finds `extras`, such as its step, as `self.request.dueline`.
     """
     if input_problems(arguments):
         # A trigger that waited while its schedule changed to this protocol. Its input is not dropped.
@@ -116,8 +116,8 @@ def celery_task(
     # The worker judges this message by the header. It then lays the body's third part over the task's
     # request, and a retry copies its `expires` from there.
     embedded: dict[str, Any] = {**_NO_CANVAS, "expires": _expiry(retry_by)}
-    if step:
-        embedded["dueline"] = step
+    if extras:
+        embedded["dueline"] = extras
     return CeleryTask(headers, msgspec.json.encode([args, kwargs, embedded]))
 
 

@@ -62,6 +62,7 @@ class Backfill(Command, frozen=True, kw_only=True, tag="backfill"):
     overlap: Overlap | None = None
     only: BackfillScope = "all"
     note: Note | None = None
+    ignore_upstream: bool = False
 
 
 class CancelRun(Command, frozen=True, kw_only=True, tag="cancel_run"):

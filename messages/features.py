@@ -8,7 +8,7 @@ a value of a definition, a command, or an option of one.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .commands import Change, Pause, PoolCommand, Rerun, Skip, WindowCommand
+from .commands import Backfill, Change, Pause, PoolCommand, Rerun, Skip, WindowCommand
 from .definition import Definition
 
 # The first release knows nothing of levels, and counts as 1.
@@ -50,10 +50,12 @@ FEATURES = (
     Feature(
         2,
         "after",
-        lambda _, definition: bool(definition.after),
+        lambda command, definition: (
+            bool(definition.after) or (isinstance(command, Backfill) and command.ignore_upstream)
+        ),
         brings="""
             upstream upstream_timeout upstream_timeout_seconds on_upstream_timeout miss run
-            schedule namespace match all latest offset_seconds
+            schedule namespace match all latest offset_seconds ignore_upstream watch_upstream upstream_changed
         """,
     ),
     Feature(

@@ -114,6 +114,23 @@ class WindowsChanged(Struct, frozen=True, array_like=True, tag="windows_changed"
     """Tells an invoker to read the windows again, and how far the shards obey them."""
 
 
+class WatchUpstream(Struct, frozen=True, array_like=True, tag="watch_upstream"):
+    """Asks a schedule's invoker for news of it, on behalf of the dependants on another shard."""
+
+    key: str
+    shard: int
+    # It also asks to be told once every event from before this time has been applied.
+    proof_time: float | None = None
+
+
+class UpstreamChanged(Struct, frozen=True, array_like=True, tag="upstream_changed"):
+    """Tells a shard that these due times of an upstream may have been settled, or with None that any may."""
+
+    key: str
+    times: tuple[int, ...] | None = None
+    applied_until: float = 0.0  # the store has every event that was sent before this time
+
+
 class PoolChanged(Struct, frozen=True, array_like=True, tag="pool_changed", gc=False):
     """Tells a pool's owner to read its waiters again, and these runs."""
 
@@ -227,6 +244,8 @@ Item = (
     | QueueQuestion
     | QueueAnswer
     | WindowsChanged
+    | WatchUpstream
+    | UpstreamChanged
 )
 
 

@@ -53,9 +53,13 @@ def split_key(key: str) -> tuple[str, str]:
     return namespace, name
 
 
+def key_hash(key: str) -> int:
+    """Returns the number that gives a schedule its shard. Stored rows depend on it, so it never changes."""
+    return zlib.crc32(key.encode())
+
+
 def shard_of(key: str, shard_count: int) -> int:
-    """Returns a schedule's shard. Stored rows depend on this hash, so it can never change."""
-    return zlib.crc32(key.encode()) % shard_count
+    return key_hash(key) % shard_count
 
 
 class RunKey(NamedTuple):

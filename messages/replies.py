@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from .definition import Overlap
 from .errors import ErrorCode
+from .starts import MissingUpstream
 from .states import BackfillScope, Cause, ObstacleKind, Reason, State
 from .windows import WindowStatus
 
@@ -89,6 +90,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     earlier_tries: list[EarlierTry] = []
     steps: dict[str, StepRecord] = {}
     waiting_for: list[WaitingFor] = []
+    missing_upstream: list[MissingUpstream] = []
     # Who triggered, backfilled or reran it, and who cancelled or skipped it.
     requested_by: str | None = None
     stopped_by: str | None = None

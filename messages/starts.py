@@ -6,6 +6,14 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 
+class MissingUpstream(Struct, frozen=True):
+    """A due time that a run needed, and goes without. It has no time if the upstream had none to match."""
+
+    namespace: str
+    schedule: str
+    nominal_time: datetime | None
+
+
 class PlainStart(Struct, frozen=True, kw_only=True, tag_field="type", tag="start"):
     """What every start has, and all that is sent for a run without steps."""
 
@@ -37,6 +45,8 @@ class Start(PlainStart, frozen=True, kw_only=True, tag="start"):
     parent_run_id: str | None = None
     results: dict[str, Any] = {}
     omitted_results: list[str] = []
+    # Only under `on_upstream_timeout = "run"`, once the wait has timed out.
+    missing_upstream: list[MissingUpstream] = []
 
 
 class Control(Struct, frozen=True):

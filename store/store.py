@@ -24,6 +24,7 @@ from .shard.outbox import Outbox
 from .shard.pools import Pools
 from .shard.retention import Retention
 from .shard.schedules import Schedules
+from .shard.upstreams import Upstreams
 from .shard.windows import StoredWindows
 from .shard.writes import Fence, ShardWrite
 
@@ -48,6 +49,7 @@ class Store:
         self.deadlines = Deadlines(database)
         self.windows = StoredWindows(database)
         self.pools = Pools(database, self.ledger)
+        self.upstreams = Upstreams(database, self.schedules, self.ledger, self.shard_count)
         self.outbox = Outbox(database)
         self.retention = Retention(database)
 

@@ -17,6 +17,8 @@ def without_tail(schedule: Schedule) -> Schedule:
     active_runs, tail = schedule.active_runs, schedule.tail
     if (tail is None and len(active_runs) <= 2 * _HEAD_STARTS) or schedule.definition.backend == "v1":
         return schedule
+    if schedule.definition.after:
+        return schedule  # its starts are released in any order
     if tail is None:
         waiting = sorted(waiting_automatic(active_runs), key=lambda run: run.nominal_time)
         head = waiting[: _HEAD_STARTS + 1]

@@ -1,7 +1,9 @@
 """Gathers one shard's inputs and due timers, runs each schedule's transition, and says what to write."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from ...messages.commands import SharedCommand
 from ...messages.internal import (
@@ -16,16 +18,30 @@ from ...messages.internal import (
     QueueAnswer,
     Requested,
     Retire,
+    UpstreamChanged,
+    WatchUpstream,
 )
 from ...messages.names import format_run_id, split_key
 from ...messages.states import OpenState, State
 from ...rules.pools.model import PoolChange
 from ...rules.runs.buffer import MAX_SINGLE_ROWS, count_unlisted
 from ...rules.runs.dispatch import ANSWER_SECONDS, payload_bytes
-from ...rules.runs.effects import Input, Measure, Reply, Resend, Rewind, Transition, TransitionContext, Wake
+from ...rules.runs.effects import (
+    Input,
+    Measure,
+    Prefetched,
+    Reply,
+    Resend,
+    Rewind,
+    Transition,
+    TransitionContext,
+    Wake,
+)
+from ...rules.runs.model import Schedule
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
 from ...rules.runs.windows import end_orders_at_next_window
+from ...rules.upstreams.model import Question
 from ...store.database import StoreError
 from ...store.shard.writes import Fence
 from ...store.store import Store
@@ -39,6 +55,7 @@ from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES, BulkWork, HeldMessages, expect
 from .bursts import postpone_resends
 from .cache import ShardCache
 from .pool_owner import PoolOwner
+from .upstream_watch import UpstreamWatch
 from .window_commands import WindowCommands
 from .window_watch import WindowsCopy, WindowWatch
 
@@ -80,6 +97,7 @@ class InvokerShard:
         self.window_watch = WindowWatch(store, fence.shard, windows)
         self.window_commands = WindowCommands(store)
         self.pools = pools
+        self.upstream_watch = UpstreamWatch(store, fence.shard, now)
         # They wait here until the shard has settled, since a pause may be on its way.
         self._grants: list[PoolGranted] = []
         self._has_put_off_late_times = False
@@ -102,7 +120,9 @@ class InvokerShard:
         self._new_monitor_markers: list[Marker] = []
 
     def wake_time(self) -> float:
-        timers = self.barrier.wake_time(min(self._timer_time, self._resend_time))
+        timers = self.barrier.wake_time(self._proof_time())
+        if self.barrier.watermark is not None:
+            timers = min(timers, self.upstream_watch.sweep_time)
         if self.window_watch.copy.windows is not None:
             watch_time = math.inf if self.barrier.watermark is None else self.window_watch.wake_time()
             timers = min(timers, watch_time, self.window_commands.wake_time())
@@ -120,6 +140,7 @@ class InvokerShard:
         due_soon: list[str] = []
         markers: list[Marker] = []
         pool_news: list[PoolChanged | QueueAnswer] = []
+        upstream_news: list[WatchUpstream | UpstreamChanged] = []
         self.begin_turn(now)
         for item in turn.items:
             if type(item) is Due:
@@ -147,7 +168,11 @@ class InvokerShard:
                 self._grants.append(item)
             elif isinstance(item, PoolChanged | QueueAnswer):
                 pool_news.append(item)
+            elif isinstance(item, WatchUpstream | UpstreamChanged):
+                upstream_news.append(item)
         barrier.take_in(markers, now)
+        for wake in self.upstream_watch.take_in(upstream_news) if upstream_news else ():
+            inputs.setdefault(wake.key, []).append(wake)
         if barrier.watermark is not None:
             if not was_settled:
                 self._resend_time = now + timing.RESEND_AFTER_TAKEOVER_SECONDS
@@ -164,7 +189,7 @@ class InvokerShard:
                 for granted in self._store.pools.standing(self._grants):
                     inputs.setdefault(granted.key, []).append(granted)
                 self._grants = []
-            for wake in self.window_watch.take_wakes(now):
+            for wake in (*self.window_watch.take_wakes(now), *self.upstream_watch.sweep(now)):
                 inputs.setdefault(wake.key, []).append(wake)
             self.window_watch.note_version(turn.write, now)
         if pool_news or self.shared_requests or self.pools.wake_time() <= now:
@@ -202,7 +227,12 @@ class InvokerShard:
             elif self._bulk.count_timers(self.fence.shard):
                 self._paused_until = max(self._paused_until, now + timing.PAUSE_DURING_BULK_SECONDS)
             self._timer_time = max(self._paused_until, self._first_stored_timer())
-        turn.messages += self.barrier.ask(min(self._timer_time, self._resend_time), now)
+        turn.messages += self.upstream_watch.messages(self.barrier.watermark or 0.0, self._bulk.waiting)
+        turn.messages += self.barrier.ask(self._proof_time(), now)
+
+    def _proof_time(self) -> float:
+        """Returns the first time for which the barrier's proof is needed."""
+        return min(self._timer_time, self._resend_time, self.upstream_watch.proof_time)
 
     def _awaits_first_proof(self, now: float) -> bool:
         return not self.barrier.watermark and now < self.barrier.listening_since + timing.MAX_SETTLING_SECONDS
@@ -261,15 +291,10 @@ class InvokerShard:
         context = TransitionContext(now, self.barrier.listening_since, self.barrier.watermark, windows)
         is_long_burst = self.burst_seconds > ANSWER_SECONDS
         soon = now + timing.KEEP_CACHED_SECONDS
-        for key, items in inputs.items():
-            try:
-                result = transition(schedules.pop(key), items, prefetched, context)
-            except Exception as error:
-                if self._on_fault is None or isinstance(error, StoreError):
-                    raise
-                self._on_fault(key, items, turn, error)
-                self._had_fault = True
-                continue
+        watch = self.upstream_watch
+        for result in self._transitions(schedules, inputs, prefetched, context, turn):
+            if watch.watchers or watch.news or result.schedule.definition.after:
+                watch.note(result, now)
             if is_long_burst:
                 postpone_resends(result, now + self.burst_seconds)
             if windows is not None and result.orders:
@@ -280,6 +305,38 @@ class InvokerShard:
             if self._keeps_transitions:
                 self.transitions.append(result)
         self._cache.trim()
+
+    def _transitions(
+        self,
+        schedules: dict[str, Schedule],
+        inputs: dict[str, list[Input]],
+        prefetched: Prefetched,
+        context: TransitionContext,
+        turn: ShardTurn,
+    ) -> Iterator[Transition]:
+        """Yields each schedule's transition. Those that ask about upstreams are redone after one read."""
+        questions: list[Question] = []
+        for has_answers in (False, True):
+            if questions or self.upstream_watch.news:
+                prefetched = replace(prefetched, upstreams=self.upstream_watch.evidence(questions))
+            asking = {}
+            for key, items in inputs.items():
+                schedule = schedules.pop(key)
+                try:
+                    result = transition(schedule, items, prefetched, context)
+                except Exception as error:
+                    if self._on_fault is None or isinstance(error, StoreError):
+                        raise
+                    self._on_fault(key, items, turn, error)
+                    self._had_fault = True
+                    continue
+                if result.upstream_questions and not has_answers:
+                    questions += result.upstream_questions
+                    schedules[key], asking[key] = schedule, items
+                else:
+                    yield result
+            if not (inputs := asking):
+                return
 
 
 class PendingEffects:

@@ -3,7 +3,7 @@
 import math
 
 from ...messages.internal import PoolGranted
-from . import outcomes
+from . import outcomes, upstream_gate
 from .catch_up import automatic_policy
 from .dispatch import attempt
 from .draft import Draft
@@ -22,6 +22,8 @@ def admit(draft: Draft, starts: list[Run]) -> None:
     A check takes starts and hands on those that pass it. It defers or drops the others itself.
     """
     if draft.context.windows is not None and not (starts := pass_windows(draft, starts)):
+        return
+    if draft.definition.after and not (starts := upstream_gate.pass_upstreams(draft, starts)):
         return
     for run in pass_slot(draft, starts):
         # One that has been admitted before goes by the definition that it froze.
@@ -61,6 +63,8 @@ def next_wake_time(draft: Draft) -> float | None:
     for run in draft.waiting():
         if run.actual_time > draft.now and not run.manual:
             times.append(run.actual_time)
+        elif run.upstream_wait is not None and upstream_gate.is_held(run):
+            times.append(upstream_gate.next_look_time(draft, run))
         elif (time := undecided_until(draft, run)) is not None or (time := _expiry(draft, run)) is not None:
             times.append(time)
     if draft.context.windows is not None and draft.waiting() and (end := period_of(draft).end) < math.inf:
@@ -80,6 +84,7 @@ def is_buffer_unchanged(draft: Draft) -> bool:
         )
         and draft.definition.backend == "v2"
         and (draft.context.windows is None or draft.cover is None)
+        and draft.key not in draft.prefetched.upstreams.news
         and draft.active_runs.keys() == before.active_runs.keys()
         and not may_be_lost(draft, before.active_runs[record.holder])
     )
@@ -130,4 +135,6 @@ def _expiry(draft: Draft, run: Run) -> float | None:
     """Returns until when a buffered start may still begin."""
     if run.manual or draft.definition.backend == "v1":
         return None
+    if run.upstream_wait is not None:
+        return upstream_gate.expiry(draft, run)
     return run.actual_time + draft.definition.catchup_window_seconds

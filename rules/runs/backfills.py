@@ -14,6 +14,7 @@ from .draft import Draft
 from .model import MAX_WAITING_STARTS, BackfillRecord, Requesters
 from .pool_requests import pool_waiters
 from .stopping import request_stop
+from .upstream_gate import PASSED, is_held
 
 MAX_BACKFILLS = 100
 _SHARED_ROOM = MAX_WAITING_STARTS // 2
@@ -48,6 +49,7 @@ def begin_backfill(draft: Draft, command: Backfill) -> dict[str, object]:
         cursor=math.ceil(from_time) - 1,
         policy=command.overlap or ("allow_all" if definition.overlap == "allow_all" else "buffer_all"),
         only=command.only,
+        ignores_upstreams=command.ignore_upstream,
         position=min((run.backfill_position for run in draft.waiting() if run.from_backfill), default=0),
     )
     record.backfills += (backfill,)
@@ -80,6 +82,7 @@ def on_backfill_times(draft: Draft, times: BackfillTimes) -> None:
         backfill.position += 1
         run = add_start(draft, unjittered, backfill.suffix, backfill.policy)
         run.backfill_position, run.by = backfill.position, Requesters(backfill.by) if backfill.by else None
+        run.upstream_wait = PASSED if backfill.ignores_upstreams else None
     backfill.buffered += len(starts)
     backfill.ahead += len(starts)
     backfill.cursor, backfill.asked = times.cursor if complete else starts[-1].nominal_time, 0
@@ -96,6 +99,7 @@ def ask_for_more(draft: Draft) -> float | None:
     unsent = [run for run in draft.active_runs.values() if run.attempt < 1 or run.state == "dispatching"]
     not_at_hand = draft.tail_size + draft.record.runs_waiting_for_pools
     unsent_by_suffix = Counter(run.suffix for run in unsent)
+    held_by_suffix = Counter(run.suffix for run in unsent if is_held(run))
     free = _SHARED_ROOM - len(unsent) - not_at_hand - sum(backfill.asked for backfill in backfills)
 
     for backfill in sorted(
@@ -106,6 +110,8 @@ def ask_for_more(draft: Draft) -> float | None:
             share = min(share, _ROOM_WHEN_SERIAL)
         # Once workers are seen to take its runs, it keeps pace with them, so as not to bury regular starts.
         used = max(unsent_by_suffix[backfill.suffix], backfill.ahead if backfill.picked_up else 0)
+        # Later times may go while earlier ones wait for an upstream.
+        used -= min(held_by_suffix[backfill.suffix], _SHARED_ROOM // (2 * len(backfills)))
         room = min(share - used, free, _V1_STARTS_A_PASS if draft.definition.backend == "v1" else share)
         if not backfill.asked and room > 0 and used <= share // 2:
             _ask(draft, backfill, room)

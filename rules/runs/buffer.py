@@ -199,7 +199,7 @@ def count_unlisted(due: Due) -> int:
 
 def may_share_rows(definition: Definition, policy: Overlap) -> bool:
     """Says whether times that are due together are dropped, but for the first two and the last."""
-    is_plain = definition.backend == "v2" and definition.capabilities.is_sent
+    is_plain = definition.backend == "v2" and definition.capabilities.is_sent and not definition.after
     return is_plain and definition.remaining_actions is None and policy not in ("buffer_all", "allow_all")
 
 

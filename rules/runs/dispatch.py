@@ -18,6 +18,7 @@ from . import outcomes
 from .draft import Draft
 from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
 from .revisions import use_actions
+from .run_records import missing_upstream
 from .step_results import gather_results
 
 # How long an order may go unanswered before it is taken to be lost. It doubles with each attempt.
@@ -180,13 +181,15 @@ def _on_publish_failed(draft: Draft, run: Run, report: Published) -> None:
 def start_order(draft: Draft, run: Run) -> StartOrder:
     """Returns what the executor is to publish for this attempt: a start, or a Celery task."""
     definition = draft.definition_of(run)
-    given, step = (run.input, None) if run.graph is None else _given_to_step(draft, run)
+    given, extras = (run.input, None) if run.graph is None else _given_to_step(draft, run)
+    if run.upstream_wait is not None and run.upstream_wait.missing:
+        extras = {"missing_upstream": missing_upstream(run)}
     if definition.capabilities.uses_celery_messages:
-        headers, body = _celery_task(draft, run, definition, given, step)
+        headers, body = _celery_task(draft, run, definition, given, extras)
     else:
         start = _start(draft, run, definition, given)
-        if step:
-            start = Start(**msgspec.structs.asdict(start), step_name=step.pop("step"), **step)
+        if extras:
+            start = Start(**msgspec.structs.asdict(start), step_name=extras.pop("step", None), **extras)
         headers, body = None, encode(start, definition.encoding)
     not_after = _answer_time(draft, run.attempt)
     return StartOrder(
@@ -211,12 +214,19 @@ def _given_to_step(draft: Draft, step: Run) -> tuple[bytes | None, dict[str, Any
     [run] = draft.read([step.parent_id])
     own = draft.definition_of(run).steps[step.step]
     results, omitted = gather_results(draft.steps_of(run, own.after))
-    fields = {"step": step.step, "parent_run_id": run.run_id, "results": results, "omitted_results": omitted}
+    fields: dict[str, Any] = {
+        "step": step.step,
+        "parent_run_id": run.run_id,
+        "results": results,
+        "omitted_results": omitted,
+    }
+    if missing := missing_upstream(run):
+        fields["missing_upstream"] = missing
     return own.input or run.input, fields
 
 
 def _celery_task(
-    draft: Draft, run: Run, definition: Definition, given: bytes | None, step: dict[str, Any] | None
+    draft: Draft, run: Run, definition: Definition, given: bytes | None, extras: dict[str, Any] | None
 ) -> CeleryTask:
     # A revocation reaches only the workers that are up, so the task itself says when its try is given up.
     given_up_at = draft.now + (definition.timeout_seconds or math.inf)
@@ -226,7 +236,7 @@ def _celery_task(
         unpack_value(given or definition.input),
         begin_by=min(given_up_at, run.current_try.expires_at or given_up_at),
         retry_by=given_up_at,
-        step=step,
+        extras=extras,
     )
 
 

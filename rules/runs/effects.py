@@ -21,6 +21,7 @@ from ...messages.notices import Notice
 from ...messages.states import State
 from ..history import HistoryRecord
 from ..pools.model import PoolChange
+from ..upstreams.model import Question, UpstreamEvidence
 from ..windows import Windows
 from .model import Revision, Run, Schedule, ScheduleRecord
 from .named_times import RepairSource
@@ -45,6 +46,8 @@ Quantity = Literal[
     "incidents",
     "steps",
     "step_delay",
+    "upstream_wait",
+    "upstream_timeouts",
     "reruns",
 ]
 # A quantity, its amount, and its labels after namespace and backend.
@@ -96,6 +99,7 @@ class Prefetched(Struct, frozen=True):
     # Finds other rows as they were before the transition. Which steps an event reaches is not known ahead.
     read_runs: Callable[[Collection[str]], Mapping[str, Run]] | None = None
     pool_waiters: dict[str, list[str]] = {}  # the ids of all of them, by schedule
+    upstreams: UpstreamEvidence = UpstreamEvidence()
     repairs: RepairSource | None = None
 
 
@@ -121,3 +125,6 @@ class Transition(Struct, gc=False):
     # Each change of a run's state, from and to. A new run comes from None.
     moves: list[tuple[State | None, State]] = []
     pool_changes: list[PoolChange] | None = None
+    upstream_keys: tuple[str, ...] | None = None  # set when they may have changed
+    upstream_questions: list[Question] | None = None  # see `upstream_gate.py`
+    proofs_wanted: tuple[str, ...] = ()  # the upstreams whose events a time-out waits for

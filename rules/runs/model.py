@@ -19,6 +19,7 @@ from ...messages.states import (
     StopKind,
 )
 from ..incidents import OpenIncident
+from ..upstreams.model import UpstreamWait
 
 MAX_WAITING_STARTS = 1_000
 DEFERRED = -1
@@ -192,6 +193,7 @@ class Run(Struct, gc=False):
     by: Requesters | None = None
     graph: GraphState | None = None
     pool_request: PoolRequest | None = None
+    upstream_wait: UpstreamWait | None = None
     repair: Repair | None = None
 
     earlier_tries: tuple[ClosedTry, ...] = ()
@@ -321,6 +323,7 @@ class BackfillRecord(Struct, array_like=True):
     asked: int = 0
     asked_time: float = 0.0
     by: str | None = None
+    ignores_upstreams: bool = False
 
 
 class PauseDetails(Struct, frozen=True, array_like=True):

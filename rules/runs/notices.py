@@ -17,6 +17,7 @@ MISS_EXPLANATIONS = {
     "buffer_expired": "its catchup window passed while it waited to start",
     "buffer_overrun": f"{MAX_WAITING_STARTS:,} starts were already waiting",
     "not_picked_up": "no worker claimed it within its catchup window",
+    "upstream_timeout": "its upstream did not succeed in time",
 }
 
 
@@ -29,6 +30,8 @@ def announce_miss(draft: Draft, run: Run) -> None:
         why = "its `at` was put after its time"
     elif not draft.definition.capabilities.is_sent and run.reason == "not_picked_up":
         why = "the job, which is started elsewhere, has not reported"
+    elif run.reason == "upstream_timeout" and run.waiting_for:
+        why = f"its upstream {run.blocked_by or run.waiting_for[0].name} did not succeed in time"
     elif run.reason in ("buffer_expired", "buffer_overrun") and run.cause:
         why += f", as {CAUSE_EXPLANATIONS[run.cause]}"
     _announce_run(draft, run, "run.missed", f"{draft.key} missed {what}: {why}.")

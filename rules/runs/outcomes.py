@@ -125,7 +125,7 @@ def miss(draft: Draft, run: Run, reason: MissReason, cause: Cause | None) -> Non
     if reason == "buffer_overrun":
         draft.record.buffer_dropped += run.count
         draft.measure("buffer_overruns", run.count)
-    elif reason != "not_picked_up" and draft.record.status == "active":
+    elif reason not in ("not_picked_up", "upstream_timeout") and draft.record.status == "active":
         draft.record.missed_catchup_window += run.count
         behind_a_run = "true" if run.was_deferred or draft.record.holder else "false"
         draft.measure(
@@ -146,6 +146,8 @@ def miss_overrun(draft: Draft, run: Run) -> None:
         miss(draft, _behind(draft, run, holder), "buffer_overrun", _fault_of(draft, holder, run))
     elif draft.record.pool_waiters is not None:
         miss(draft, run, "buffer_overrun", "pool")
+    elif any(each.kind == "upstream" for other in draft.waiting() for each in other.waiting_for):
+        miss(draft, run, "buffer_overrun", "upstream")
     else:
         capped = draft.definition.max_running is not None and draft.record.unslotted > 0
         miss(draft, run, "buffer_overrun", "previous_run" if capped else "scheduler_delay")

@@ -16,6 +16,7 @@ from .generation import generate, next_due_time
 from .history import record_own_change
 from .model import Revision, Run, ScheduleStatus
 from .notices import announce_pause
+from .upstream_gate import change_upstreams
 
 
 def begin_revision(
@@ -57,6 +58,8 @@ def begin_revision(
     if not (keeps_place or record.catch_up_overflows):
         record.cursor = max(record.cursor, second)
 
+    if draft.definition.after or (definition and definition.after):
+        change_upstreams(draft, status, definition or draft.definition)
     record.revision += 1
     record.status, record.note = status, note
     if not record.paused:

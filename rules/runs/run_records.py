@@ -5,6 +5,7 @@ from msgspec.structs import astuple, replace
 from ...messages.instants import optional_datetime, to_datetime
 from ...messages.names import format_backfill_id, split_key
 from ...messages.replies import EarlierTry, RunRecord, StepRecord, WaitingFor
+from ...messages.starts import MissingUpstream
 from ...messages.values import unpack_value
 from .model import Run, StepTimes
 
@@ -45,6 +46,7 @@ def run_record(key: str, run: Run) -> RunRecord:
         ],
         steps={name: _step_record(key, times, run.step_runs.get(name)) for name, times in run.steps.items()},
         waiting_for=waiting_for(key, run),
+        missing_upstream=missing_upstream(run),
         requested_by=run.by.requested_by if run.by else None,
         stopped_by=run.by.stopped_by if run.by else None,
         rerun_of=run.rerun_of,
@@ -75,6 +77,11 @@ def _step_record(key: str, times: StepTimes, step: Run | None) -> StepRecord:
         close_time=optional_datetime(step.close_time),
         reused_from=step.graph.reuses,
     )
+
+
+def missing_upstream(run: Run) -> list[MissingUpstream]:
+    missing = run.upstream_wait.missing if run.upstream_wait else ()
+    return [MissingUpstream(*split_key(key), optional_datetime(time)) for key, time in missing]
 
 
 def waiting_for(key: str, run: Run) -> list[WaitingFor]:

@@ -42,6 +42,7 @@ def _remove(database: Database, changes: Changes) -> None:
         ("remove_later_troubles", changes.resets),
         ("remove_all_revisions", [(key,) for key in changes.keys_losing_revisions]),
         ("remove_labels", [(key,) for key in changes.keys_losing_labels]),
+        ("remove_dependencies", changes.keys_losing_dependencies),
         ("remove_revisions", changes.removed_revisions),
         ("remove_runs", changes.removed_runs),
         ("remove_steps", changes.runs_losing_steps),
@@ -72,6 +73,7 @@ def _write(database: Database, changes: Changes) -> None:
     write("set_schedule_records", changes.schedule_records, by_key=True)
     write("add_revisions", changes.revisions, by_key=True)
     write("add_labels", changes.labels)
+    write("add_dependencies", changes.dependencies, by_key=True)
     write("put_runs", changes.runs, by_key=True)
     write("put_step_runs", changes.step_runs, by_key=True)
     write("put_replies", changes.replies, by_key=True)

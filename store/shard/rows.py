@@ -51,6 +51,13 @@ class LabelRow(TableRow):
     value: str
 
 
+class DependencyRow(TableRow):
+    key: str
+    upstream: str
+    shard: int
+    upstream_hash: int
+
+
 class RunRow(TableRow):
     nominal_time: int
     key: str
@@ -259,3 +266,5 @@ class Changes(Struct):
     pools: list[PoolRow] = []
     pool_grants: list[Grant] = []
     pool_waiters: list[Waiter] = []
+    keys_losing_dependencies: list[tuple[str]] = []
+    dependencies: list[DependencyRow] = []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from ...messages.names import RunKey
+from ...messages.names import RunKey, key_hash
 from ...messages.notices import Notice
 from ...rules.cluster.backlog import ShardMetadata
 from ...rules.history import HistoryRecord
@@ -74,6 +74,11 @@ class ShardWrite:
             changes.dirty_marks.append(rows.DirtyMarkRow(shard, key, nominal_time))
         if transition.notices:
             self.add_notices("invoker", transition.notices)
+        if transition.upstream_keys is not None:
+            changes.keys_losing_dependencies.append((key,))
+            changes.dependencies += [
+                rows.DependencyRow(key, each, shard, key_hash(each)) for each in transition.upstream_keys
+            ]
         if transition.pool_changes:
             self._change_pool_waiters(transition.pool_changes)
 

@@ -1,0 +1,158 @@
+"""A dependant waits for the due times of its period, and starts as soon as they have succeeded."""
+
+import pytest
+
+from tests.rules.upstreams.helpers import started, succeed, waits_for
+from tests.support.world_clock import at
+
+
+def test_a_dependant_waits_and_is_released_by_the_success_on_another_shard(world):
+    assert world.shard_of("up") != world.shard_of("down")
+    world.put("up", every=60)
+    world.put("down", every=60, after=["up"])
+    world.advance_to(70)
+    run = world.run(60, "down")
+    assert (run.state, run.attempt, waits_for(run)) == ("deferred", -1, [("upstream", "up")])
+    assert run.blocked_by == world.run(60, "up").run_id
+
+    succeed(world, 60)
+    (start,) = world.starts("down")
+    assert (start.actual_time, start.desired_time) == (60, 70)
+    assert (world.run(60, "down").waiting_for, world.run(60, "down").blocked_by) == ([], None)
+    assert world.timer("schedule_upstream_wait") == (1, 10)
+
+
+def test_it_needs_every_time_of_its_period_from_every_upstream(world):
+    world.put("up", every=20, overlap="allow_all")
+    world.put("fx", "finance", every=60)
+    world.put("down", every=60, after=["up", {"schedule": "fx", "namespace": "finance"}])
+    world.advance_to(61)
+    assert waits_for(world.run(60, "down")) == [("upstream", "up"), ("upstream", "finance/fx")]
+    succeed(world, 60)
+    succeed(world, 20)
+    world.complete(world.starts("fx")[0])
+    run = world.run(60, "down")
+    assert (waits_for(run), run.blocked_by) == ([("upstream", "up")], world.run(40, "up").run_id)
+    succeed(world, 40)
+    assert started(world) == [60]
+
+
+def test_a_start_whose_upstream_has_succeeded_does_not_wait_and_meets_overlap(world):
+    world.put("up", every=600, offset=10)
+    world.put("down", every=60, after="up")
+    world.advance_to(10)
+    succeed(world, 10)
+    world.advance_to(121)
+    assert world.outcomes("down") == [(60, "queued"), (120, "skipped: overlap")]
+
+
+@pytest.mark.parametrize("overlap", ["skip", "buffer_one", "cancel_other"])
+@pytest.mark.parametrize("backend", ["v2", "v1"])
+def test_released_starts_queue_for_the_slot_in_order_whatever_overlap_says(world, overlap, backend):
+    world.put("up", every=60, overlap="allow_all")
+    world.put("down", every=60, after="up", upstream_timeout="1h", overlap=overlap, backend=backend)
+    world.advance_to(181)
+    for time in (120, 180, 60):
+        succeed(world, time)
+    assert waits_for(world.run(60, "down")) == [("slot", "down")]
+    for _ in range(3):
+        world.complete(world.starts("down")[-1])
+    assert (started(world), world.controls()) == ([120, 60, 180], [])
+
+
+def test_a_trigger_neither_waits_nor_counts(world):
+    world.put("up", every=60)
+    world.put("down", every=60, after="up")
+    world.advance_to(60)
+    world.complete(world.run(60, "up").run_id, "failed")
+    world.complete(world.trigger("up"))
+    assert started(world) == []
+    triggered = world.trigger("down")
+    assert [start.run_id for start in world.starts("down")] == [triggered]
+
+
+def test_a_backfill_of_the_upstream_releases_it(world):
+    world.put("up", every=60, paused=True)
+    world.put("down", every=60, after="up")
+    world.advance_to(70)
+    world.backfill(60, 60, "up")
+    assert started(world) == []
+    world.complete(world.last_start())
+    assert started(world) == [60]
+
+
+def test_a_watched_job_releases_it(world):
+    world.put("up", every=60, protocol="watch")
+    world.put("down", every=60, after="up")
+    world.advance_to(70)
+    world.report({"type": "completed", "schedule": "up", "status": "succeeded"})
+    assert started(world) == [60]
+
+
+def test_a_backfill_waits_unless_it_ignores_upstreams_and_later_times_pass_a_blocked_head(world):
+    world.put("up", every=60, paused=True)
+    world.put("down", every=60, after="up", end=at(0))
+    world.backfill(-60 * 80, 0, "down")
+    world.backfill(0, 0, "up")
+    world.complete(world.last_start())
+    assert started(world) == [0]
+    world.complete(world.last_start())
+    world.backfill(-60, -60, "down", ignore_upstream=True)
+    assert started(world) == [0, -60]
+
+
+def test_an_upstream_that_is_put_later_releases_it(world):
+    world.put("down", every=60, after="up")
+    world.advance_to(70)
+    run = world.run(60, "down")
+    assert (waits_for(run), run.blocked_by) == ([("upstream", "up")], None)
+    world.put("up", every=60)
+    assert world.run(60, "down").blocked_by == "default/up@2030-01-07T00:01:00Z"
+    world.backfill(60, 60, "up")
+    world.complete(world.last_start())
+    assert started(world) == [60]
+
+
+def test_an_edit_of_after_applies_to_a_start_that_waits(world):
+    world.put("up", every=60)
+    world.put("down", every=60, after="up")
+    world.advance_to(70)
+    world.put("down", every=60, after="other")
+    assert waits_for(world.run(60, "down")) == [("upstream", "other")]
+    assert world.store.upstreams.dependants(["default/up", "default/other"]) == {
+        "default/other": ["default/down"]
+    }
+    world.put("down", every=60)
+    assert started(world) == [60]
+    assert not world.store.upstreams.are_in_use()
+
+
+def test_the_period_after_an_edit_reaches_back_to_the_due_time_that_there_was(world):
+    world.put("up", every=60, overlap="allow_all")
+    world.put("down", every=600, after="up")
+    world.advance_to(200)
+    world.put("down", every=60, after="up")
+    world.advance_to(241)
+    assert world.run(240, "down").blocked_by == world.run(60, "up").run_id
+
+
+def test_a_lost_wake_up_is_made_up_for(world):
+    world.put("up", every=600)
+    world.put("down", every=600, after="up")
+    world.advance_to(610)
+    queue = world.queue("invoker", "down")
+    queue.drop()
+    succeed(world, 600)
+    queue.heal()
+    assert started(world) == []
+    world.advance(31)
+    assert started(world) == [600]
+
+
+def test_a_node_that_takes_over_goes_on_waking(world):
+    world.put("up", every=600)
+    world.put("down", every=600, after="up")
+    world.advance_to(610)
+    world.restart()
+    succeed(world, 600)
+    assert started(world) == [600]
