@@ -7,13 +7,16 @@ import secrets
 from .errors import Refusal
 
 MIN_TOKEN_CHARACTERS = 16
+TOKEN_PREFIX = "dlt_"
+# The WWW-Authenticate of a 403 whose caller is known and lacks a role, as RFC 6750 has it.
+LACKS_ROLE = 'Bearer error="insufficient_scope"'
 
 _TOKEN = re.compile(rf"[!-~]{{{MIN_TOKEN_CHARACTERS},512}}")
 
 
 def new_token() -> str:
     """Returns 192 random bits, behind a prefix by which a scanner for leaked secrets can know them."""
-    return f"dlt_{secrets.token_hex(24)}"
+    return TOKEN_PREFIX + secrets.token_hex(24)
 
 
 def hash_token(token: str) -> str:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import uvloop
 from prometheus_client import ProcessCollector
 
+from ..messages.identities import BUILT_IN, LOCAL_READER
 from ..queries.dashboard import Reader
-from ..sdk import AsyncClient
 from ..sdk.client.relay import Relay
 from ..store.store import Store
 from ..web.access import Access
@@ -20,8 +20,6 @@ from ..web.app import web_app
 from ..web.server import serving
 from ..web.site import Site
 from .node import Node
-
-_DASHBOARD_TIMEOUT_SECONDS = 15.0
 
 
 class HttpPort(NamedTuple):
@@ -50,10 +48,11 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
 async def running(node: Node, port: HttpPort) -> AsyncIterator[asyncio.Task[None]]:
     """Runs the node and serves its port. Yields its task, which ends only by raising why it cannot go on."""
     ProcessCollector(registry=node.metrics.registry)
+    site = Site(Reader(port.store), port.access, node.why_not_ready, node.metrics.denials.inc)
     async with (
-        contextlib.aclosing(Site(Reader(port.store), port.access, node.why_not_ready)) as site,
+        contextlib.aclosing(site),
         contextlib.aclosing(Relay(node.transport)) as relay,
-        AsyncClient(node.transport, timeout_seconds=_DASHBOARD_TIMEOUT_SECONDS) as client,
+        site.client_of(BUILT_IN[LOCAL_READER], relay) as client,
         serving(web_app(node.metrics.registry, site, relay, client), port.listener),
     ):
         task = asyncio.create_task(node.run())

@@ -24,9 +24,11 @@ from ..store.database import StoreError
 from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
 from .compliance import list_violations
+from .credentials import Credentials
 from .diagnosis.why.reading import why
 from .logs import read_log
 from .paging import bad_page, chosen_states
+from .pings import end_of_log
 from .runs import list_runs
 from .schedules import describe, summary_of
 
@@ -44,6 +46,7 @@ class Reader:
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self._store = store
         self.clock = clock
+        self.credentials = Credentials(store)
 
     def read(self, query: Callable[Concatenate[Store, P], T], *arguments: P.args, **options: P.kwargs) -> T:
         """Runs a query in one snapshot of the store. It blocks, and raises Refusal."""
@@ -58,6 +61,9 @@ class Reader:
             return read_log(self._store, query, self.clock())
         except StoreError as error:
             raise Refusal(f"the log cannot be read: {error}", code="unavailable") from None
+
+    def end_of_log(self, run_id: str) -> int:
+        return end_of_log(self._store, run_id)
 
 
 class ScheduleRow(NamedTuple):
@@ -113,12 +119,18 @@ def search(store: Store, query: ListSchedules, words: list[str], now: float) -> 
     return Page(_rows(store, shown, now), shown[-1] if len(keys) > query.limit else None)
 
 
-def upcoming(store: Store, count: int, now: float) -> list[Upcoming]:
-    """Returns the schedules that start soonest, jitter included."""
-    by_shard = (store.schedules.cursors_due(shard, _NEVER, count) for shard in range(store.shard_count))
-    cursors = list(islice(heapq.merge(*by_shard, key=lambda cursor: cursor.next_time), count))
-    rows = _rows(store, [cursor.key for cursor in cursors], now)
-    return [Upcoming(to_datetime(cursor.next_time), row) for cursor, row in zip(cursors, rows, strict=True)]
+def upcoming(store: Store, query: Selection, count: int, now: float) -> list[Upcoming]:
+    """Returns the schedules that start soonest, jitter included, of all namespaces or of `namespaces`."""
+    if query.namespaces is None:
+        by_shard = (store.schedules.cursors_due(shard, _NEVER, count) for shard in range(store.shard_count))
+        cursors = islice(heapq.merge(*by_shard, key=lambda cursor: cursor.next_time), count)
+        times = {cursor.key: cursor.next_time for cursor in cursors}
+    else:
+        times = store.browsing.soonest(query, count)
+    return [
+        Upcoming(to_datetime(time), row)
+        for time, row in zip(times.values(), _rows(store, list(times), now), strict=True)
+    ]
 
 
 def why_from_store(store: Store, query: Why, now: float) -> Explanation:

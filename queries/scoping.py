@@ -12,6 +12,8 @@ from ..messages.diagnoses import Diagnosis
 from ..messages.identities import Grants, Principal
 from ..messages.logs import LogPage
 from ..messages.names import split_key
+from ..rules.access import authorize as authorize
+from ..rules.access import authorize_report as authorize_report
 from ..store.store import Store
 from .answers import answer
 from .diagnosis.live_state import DepthOf

@@ -9,10 +9,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ..messages.errors import Refusal
-from ..sdk import AsyncClient, DuelineError, Unavailable
+from ..sdk import DuelineError, Unavailable
+from ..sdk.client.relay import Relay
 from .body_limits import read_form
 from .formats import link
-from .site import Site, see_other
+from .site import Site, caller_of, see_other
 
 _FIELDS = {
     "pause": ("note",),
@@ -24,13 +25,14 @@ _FIELDS = {
 _JSON_FIELDS = ("input", "catch_up")
 
 
-def action_routes(site: Site, client: AsyncClient, on_change: Callable[[], None]) -> list[Route]:
+def action_routes(site: Site, relay: Relay, on_change: Callable[[], None]) -> list[Route]:
     async def act(kind: str, request: Request) -> Response:
         form = await read_form(request)
         names = ("namespace", "schedule", "request_id", *_FIELDS[kind])
         fields = {name: _value(name, form[name]) for name in names if name in form}
         if reason := site.why_not_ready():
             raise Unavailable(f"nothing was changed, since this node is not ready: {reason}")
+        client = site.client_of(caller_of(request).principal, relay)
         [result] = await client.send_changes([{"type": kind, **fields}])
         if isinstance(result, DuelineError):
             raise result
@@ -39,7 +41,7 @@ def action_routes(site: Site, client: AsyncClient, on_change: Callable[[], None]
             link("/schedule", namespace=form.get("namespace"), schedule=form.get("schedule"), done=kind)
         )
 
-    return [site.route(f"/actions/{kind}", partial(act, kind), "change", "POST") for kind in _FIELDS]
+    return [site.route(f"/actions/{kind}", partial(act, kind), "operate", "POST") for kind in _FIELDS]
 
 
 def _value(name: str, text: str) -> object:

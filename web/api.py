@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Literal, get_args
@@ -16,16 +15,21 @@ from ..messages.codec import CONTENT_TYPES, Encoding, decode_request, encode, en
 from ..messages.commands import Query
 from ..messages.dead_letters import DeadLetterRequest
 from ..messages.errors import Refusal, located
+from ..messages.identities import Principal
 from ..messages.limits import MAX_BODY_BYTES
 from ..messages.replies import success
 from ..messages.requests import read_log_chunk
 from ..messages.scalars import printable
+from ..messages.tokens import LACKS_ROLE
+from ..queries.scoping import authorize_report
 from ..sdk import DuelineError, Unavailable
 from ..sdk.client.endpoint import Inbox
 from ..sdk.client.relay import Relay
-from .access import Access, Denied, refuse_other_sites
+from .access import Denied, refuse_other_sites
 from .body_limits import LargeReplies, read_body
+from .callers import Caller
 from .openapi import openapi_description
+from .site import Site
 from .statuses import STATUSES
 
 _QUERY_TYPES = [kind.__struct_config__.tag for kind in get_args(Query)]
@@ -46,10 +50,10 @@ class _Outcome(msgspec.Struct):
 
 
 class Api:
-    def __init__(self, relay: Relay, access: Access, why_not_ready: Callable[[], str | None]) -> None:
+    def __init__(self, site: Site, relay: Relay) -> None:
+        self._site = site
+        self._callers = site.callers
         self._relay = relay
-        self._access = access
-        self._why_not_ready = why_not_ready
         self._large_bodies = asyncio.Semaphore(_MAX_LARGE_BODIES)
         self._large_logs = asyncio.Semaphore(_MAX_LARGE_BODIES)
         self._checking_logs = asyncio.Lock()
@@ -70,32 +74,44 @@ class Api:
         try:
             refuse_other_sites(request)
             encoding = _encoding_of(request)
-            rights = self._access.of_program(request)
-            self._access.require(rights, to_change=inbox != "commands")
+            caller = await self._callers.of_program(request)
+            self._admit(caller, inbox)
+            sender = self._site.voucher(caller.principal)
             slots = self._large_logs if inbox == "logs" else self._large_bodies
             body = await read_body(request, MAX_BODY_BYTES, lambda: room.enter_async_context(slots))
-            if not rights.may_change:
-                self._access.require(rights, to_change=not _only_reads(decode_request(body, encoding)))
-            if reason := self._why_not_ready():
+            if caller.proof is None and not _only_reads(decode_request(body, encoding)):
+                raise self._site.access.lacks_token(to_change=True)
+            if reason := self._site.why_not_ready():
                 raise Unavailable(f"this node is not ready: {reason}")
             if inbox == "dead-letters":
                 result = await self._relay.handle_dead_letters(_dead_letter_request(body, encoding))
                 reply = encode(success(result), encoding)
             elif inbox == "logs":
-                await self._check_logs(body, encoding)
-                await self._relay.send_logs(body, encoding)
+                await self._check_logs(body, encoding, caller.principal)
+                await self._relay.send_logs(body, encoding, sender)
                 reply = encode(success({}), encoding)
             else:
-                reply = await self._relay.ask(inbox, body, encoding)
-            return self._replies.response(reply, _status_of(reply, encoding), CONTENT_TYPES[encoding])
-        except Denied as denial:
-            return _denied(denial, encoding)
-        except (Refusal, DuelineError) as error:
-            return _failure(STATUSES[error.code], error.code, str(error), encoding)
+                reply = await self._relay.ask(inbox, body, encoding, sender)
+            response = self._replies.response(reply, _status_of(reply, encoding), CONTENT_TYPES[encoding])
+            if response.status_code == 403:
+                response.headers["www-authenticate"] = LACKS_ROLE
+            return response
+        except (Denied, Refusal, DuelineError) as error:
+            return self._failure(error, encoding)
         finally:
             await room.aclose()
 
-    async def _check_logs(self, body: bytes, encoding: Encoding) -> None:
+    def _admit(self, caller: Caller, inbox: str) -> None:
+        """Refuses, before its body is read, a request that no message could make allowed."""
+        if inbox == "dead-letters":
+            if caller.proof is None:
+                raise self._site.access.lacks_token(to_change=True)
+            # A letter may be of any namespace, or of none that can be told.
+            caller.principal.require("administer", None, "dead letters")
+        else:
+            self._callers.require(caller, "read" if inbox == "commands" else "report", f"/api/{inbox}")
+
+    async def _check_logs(self, body: bytes, encoding: Encoding, sender: Principal) -> None:
         """Refuses the whole body if a chunk is wrong, which the log writer could not tell its sender."""
         async with self._checking_logs:
             began = time.thread_time()
@@ -103,7 +119,7 @@ class Api:
                 message = decode_request(body, encoding)
                 for position, item in enumerate(message if isinstance(message, list) else [message], 1):
                     try:
-                        read_log_chunk(item)
+                        authorize_report(sender, read_log_chunk(item))
                     except Refusal as refusal:
                         raise Refusal(*located(f"chunk {position}", refusal), code=refusal.code) from None
             finally:
@@ -111,10 +127,23 @@ class Api:
 
     async def _describe(self, request: Request) -> Response:
         try:
-            self._access.require(self._access.of_program(request), to_change=False)
-        except Denied as denial:
-            return _denied(denial, "json")
+            caller = await self._callers.of_program(request)
+            if not caller.principal.holdings:
+                self._callers.require(caller, "read", "/api/openapi.json")
+        except (Denied, Refusal) as error:
+            return self._failure(error, "json")
         return JSONResponse(openapi_description())
+
+    def _failure(self, error: Denied | Refusal | DuelineError, encoding: Encoding) -> Response:
+        code = "denied" if isinstance(error, Denied) else error.code
+        status = error.status if isinstance(error, Denied) else STATUSES[code]
+        body = encode({"ok": False, "error": {"code": code, "message": str(error)}}, encoding)
+        response = Response(body, status, media_type=CONTENT_TYPES[encoding])
+        if code == "denied":
+            self._callers.count_denial()
+            if status == 401 or not isinstance(error, Denied):
+                response.headers["www-authenticate"] = "Bearer" if status == 401 else LACKS_ROLE
+        return response
 
 
 def _encoding_of(request: Request) -> Encoding:
@@ -140,15 +169,3 @@ def _status_of(reply: bytes, encoding: Encoding) -> int:
     read = msgspec.json.decode if encoding == "json" else msgspec.msgpack.decode
     outcome = read(reply, type=_Outcome | list[msgspec.Raw])
     return STATUSES.get(outcome.error.code, 500) if isinstance(outcome, _Outcome) and outcome.error else 200
-
-
-def _denied(denial: Denied, encoding: Encoding) -> Response:
-    response = _failure(denial.status, "denied", str(denial), encoding)
-    if denial.status == 401:
-        response.headers["www-authenticate"] = "Bearer"
-    return response
-
-
-def _failure(status: int, code: str, message: str, encoding: Encoding) -> Response:
-    body = encode({"ok": False, "error": {"code": code, "message": message}}, encoding)
-    return Response(body, status, media_type=CONTENT_TYPES[encoding])

@@ -4,7 +4,7 @@ from prometheus_client import CollectorRegistry
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount
+from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
@@ -15,23 +15,31 @@ from .api import Api
 from .findings_metrics import findings_route
 from .health import health_routes
 from .pages import Pages
+from .pings import Pings
 from .security_headers import SecurityHeaders
 from .sign_in import sign_in_routes
 from .site import Site
 
 
 def web_app(registry: CollectorRegistry, site: Site, relay: Relay, client: AsyncClient) -> ASGIApp:
+    """Returns the app. `client` reads everything, and is used only once a caller has been checked."""
+
     async def not_found(request: Request, _: Exception) -> Response:
         return await site.problem(request, 404, "There is no such page.")
 
-    pages = Pages(site, client)
-    routes = [
+    routes = all_routes(registry, site, relay, client)
+    return SecurityHeaders(Starlette(routes=routes, exception_handlers={404: not_found}))
+
+
+def all_routes(registry: CollectorRegistry, site: Site, relay: Relay, client: AsyncClient) -> list[BaseRoute]:
+    pages = Pages(site, client, relay)
+    return [
         *health_routes(registry, site.why_not_ready),
         findings_route(site, client),
-        *Api(relay, site.access, site.why_not_ready).routes(),
+        *Api(site, relay).routes(),
+        *Pings(site, relay).routes(),
         *pages.routes(),
-        *action_routes(site, client, pages.notice_change),
+        *action_routes(site, relay, pages.notice_change),
         *sign_in_routes(site),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]
-    return SecurityHeaders(Starlette(routes=routes, exception_handlers={404: not_found}))

@@ -69,9 +69,9 @@ def _components(name: str, schema: Schema) -> dict[str, Schema]:
 def _post(name: str, summary: str, security: list[Schema], success: str = "reply") -> Schema:
     responses = {
         200: ("It took effect. A list always gets this status, and a reply for each item.", success),
-        401: ("The token is missing or wrong.", "denial"),
-        403: ("The node has no token, or another site's page sent the request.", "denial"),
         **{status: (f"The error `{code}`.", "reply") for code, status in STATUSES.items()},
+        401: ("The token is missing, wrong, revoked or expired.", "denial"),
+        403: ("The caller lacks a role, the node has no token, or another site's page sent it.", "denial"),
     }
     return {
         "post": {

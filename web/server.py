@@ -43,6 +43,8 @@ async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
         lifespan="off",
         ws="none",
         server_header=False,
+        # A trusted proxy is known by the connection's address, which no header may replace.
+        proxy_headers=False,
         timeout_graceful_shutdown=1,
     )
     server = _Server(config)

@@ -1,4 +1,4 @@
-"""Signs a browser in, by trading the token for a cookie that scripts cannot read."""
+"""Signs a browser in, by trading a token for a cookie that scripts cannot read."""
 
 import re
 
@@ -6,8 +6,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from .access import SESSION_SECONDS
+from ..messages.errors import Refusal
+from .access import Denied
 from .body_limits import read_form
+from .callers import SESSION_SECONDS
 from .site import Site, see_other
 
 # Only one of our own pages: a browser takes //host and /\host for another site.
@@ -22,24 +24,28 @@ def sign_in_routes(site: Site) -> list[Route]:
     async def sign_in(request: Request) -> Response:
         form, access = await read_form(request), site.access
         back = form.get("back", "/")
-        if not access.is_token(form.get("token", "").strip()):
-            problem = "That is not this node's token."
-            return await site.render(request, "sign_in.html", 401, back=back, problem=problem)
+        try:
+            session = await site.callers.sign_in(form.get("token", "").strip())
+        except (Denied, Refusal) as error:
+            if isinstance(error, Refusal) and error.code != "denied":
+                raise
+            site.callers.count_denial()
+            status = error.status if isinstance(error, Denied) else 403
+            return await site.render(request, "sign_in.html", status, back=back, problem=str(error))
         response = see_other(back if _OWN_PAGE.fullmatch(back) else "/")
         # Behind a proxy that ends TLS, only the browser knows that it is in use.
         is_secure = request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(
-            access.cookie_name, access.new_session(), SESSION_SECONDS, secure=is_secure, httponly=True
-        )
+        response.set_cookie(access.cookie_name, session, SESSION_SECONDS, secure=is_secure, httponly=True)
         return response
 
-    async def sign_out(_: Request) -> Response:
+    async def sign_out(request: Request) -> Response:
+        await site.callers.sign_out(request)
         response = see_other("/")
         response.delete_cookie(site.access.cookie_name)
         return response
 
     return [
-        site.route("/sign-in", ask, "nothing"),
-        site.route("/sign-in", sign_in, "nothing", "POST"),
-        site.route("/sign-out", sign_out, "nothing", "POST"),
+        site.route("/sign-in", ask, None),
+        site.route("/sign-in", sign_in, None, "POST"),
+        site.route("/sign-out", sign_out, None, "POST"),
     ]

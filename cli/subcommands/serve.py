@@ -19,6 +19,7 @@ from ...rules.cluster.clocks import TOLERANCE_SECONDS
 from ...store.opening import open_store
 from ...web.access import Access
 from ...web.server import listen, url_of
+from ...web.trusted_proxy import TrustedProxy
 from ..failures import reported_failures
 from ..logs import configure_logging
 from ..options import DEFAULT_STORE, StoreOption, bytes_of, option, seconds_of
@@ -37,7 +38,16 @@ def serve(
     ] = DEFAULT_HTTP,
     token: Annotated[
         str | None,
-        option("--token", "TOKEN", "What HTTP asks for before a change and, off loopback, before a read."),
+        option("--token", "TOKEN", "The token of an admin of everything, for HTTP."),
+    ] = None,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        option(
+            "--trusted-proxy", "ADDRESS", "A proxy that signs people in, or its network. May be repeated."
+        ),
+    ] = None,
+    identity_header: Annotated[
+        str | None, option("--identity-header", "NAME", "The header in which that proxy names the person.")
     ] = None,
     shards: Annotated[
         int | None,
@@ -96,10 +106,13 @@ def serve(
         every_seconds = _at_least(MIN_EVERY_SECONDS, heartbeat_every, "--heartbeat-every")
         with problems_of("--heartbeat-url"):
             monitor = read_heartbeat_url(heartbeat_url) if heartbeat_url else None
+        proxy = (
+            TrustedProxy(trusted_proxy or (), identity_header) if trusted_proxy or identity_header else None
+        )
         transport = AmqpTransport(broker, settings.heartbeat_seconds)
         # The store comes last, so that a refused command line does not create one and fix its shard count.
         with listen(http) as listener:
-            access = Access(token, listener.getsockname()[0])
+            access = Access(token, listener.getsockname()[0], proxy)
             with replying_before_start(transport, settings.name) as on_wait:
                 opened = open_store(
                     store,

@@ -38,6 +38,9 @@ class AmqpEndpoint(Endpoint):
         connection = await self._connected(wants_replies=correlation_id is not None)
         if correlation_id:
             reply = self._awaited.setdefault(correlation_id, reply)
+        headers: dict[str, str | int] = {topology.TROUBLE_HEADER: 1} if request.asks_for_trouble else {}
+        if request.sender:
+            headers[topology.SENDER_HEADER] = request.sender
         message = Outgoing(
             _EXCHANGES[request.inbox],
             "",
@@ -45,7 +48,7 @@ class AmqpEndpoint(Endpoint):
             CONTENT_TYPES[request.encoding],
             correlation_id=correlation_id,
             reply_to=connection.queue if correlation_id else None,
-            headers={topology.TROUBLE_HEADER: 1} if request.asks_for_trouble else None,
+            headers=headers or None,
         )
         [receipt] = await connection.session.publish([message], timeout_seconds)
         if receipt.outcome == "confirmed":

@@ -22,6 +22,8 @@ class Request(NamedTuple):
     encoding: Encoding = "msgpack"
     # Asks nodes that cannot serve it to say why. `Endpoint.trouble_since` has what they said.
     asks_for_trouble: bool = False
+    # Only a node sets it: the signed name of the caller whose message it passes on.
+    sender: str | None = None
 
 
 class Endpoint(ABC):

@@ -12,7 +12,7 @@ from ...messages.codec import CONTENT_TYPES, decode, encode, encoding_of
 from ...messages.dead_letters import DeadLetterReply, DeadLetterRequest, DeadLetterResult
 from ...messages.errors import Refusal
 from ...messages.scalars import printable
-from ...messages.tokens import check_token
+from ...messages.tokens import LACKS_ROLE, check_token
 from .endpoint import Endpoint, PendingReply, Request
 
 _NOT_READY = (502, 503, 504)
@@ -45,7 +45,10 @@ class HttpEndpoint(Endpoint):
         response = await self._post(request.inbox, content_type, request.body, timeout_seconds)
         if response.status_code in _NOT_READY:
             raise BrokerError(self._complaint(response))
-        if response.status_code in (401, 403) or response.headers["content-type"] != content_type:
+        is_shut_out = response.status_code in (401, 403) and not (
+            request.inbox == "commands" and response.headers["www-authenticate"] == LACKS_ROLE
+        )
+        if is_shut_out or response.headers["content-type"] != content_type:
             raise BrokerRefusal(self._complaint(response))
         reply = PendingReply()
         reply.set_result(response.content)
@@ -82,7 +85,9 @@ class HttpEndpoint(Endpoint):
             cause = network_cause(error)
             text = "the connection was refused" if isinstance(cause, ConnectionRefusedError) else str(cause)
             raise BrokerError(f"cannot reach {self._origin}: {text or type(cause).__name__}") from None
-        kept = {"content-type": response.headers.get("content-type", "").encode()}
+        kept = {
+            name: response.headers.get(name, "").encode() for name in ("content-type", "www-authenticate")
+        }
         return httpx.Response(response.status_code, headers=kept, content=bytes(received))
 
     def _complaint(self, response: httpx.Response) -> str:

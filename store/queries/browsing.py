@@ -39,6 +39,14 @@ class Browsing:
         rows = self._database.rows("matching_keys", [*where.parameters, limit], conditions=where.conditions)
         return [key for (key,) in rows]
 
+    def soonest(self, selection: Selection, limit: int) -> dict[str, float]:
+        """Returns the next times of the schedules that start first, in order."""
+        where = _matching(selection, ())
+        where.add(STATE_CONDITIONS["active"])
+        return dict(
+            self._database.rows("soonest_keys", [*where.parameters, limit], conditions=where.conditions)
+        )
+
     def latest_states(self, key: str, limit: int) -> list[State]:
         """Returns the states of a schedule's latest runs, oldest first."""
         return [state for (state,) in reversed(self._database.rows("latest_states", (key, limit)))]

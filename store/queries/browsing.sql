@@ -4,6 +4,9 @@ SELECT status, next_time IS NULL, count(*) FROM schedules WHERE status <> 'delet
 -- name: matching_keys
 SELECT key FROM schedules WHERE status <> 'deleted' AND {conditions} ORDER BY key LIMIT {}
 
+-- name: soonest_keys
+SELECT key, next_time FROM schedules WHERE {conditions} ORDER BY next_time, key LIMIT {}
+
 -- name: latest_states
 SELECT state FROM runs WHERE key = {} ORDER BY nominal_time DESC, suffix DESC LIMIT {}
 

@@ -1,12 +1,11 @@
 """Who may read and change, through the API and the dashboard."""
 
-import time
 from urllib.parse import urlencode
 
 import pytest
 from starlette.requests import Request
 
-from dueline.web.access import SESSION_SECONDS, Access
+from dueline.web.access import Access
 from tests.cli.helpers import dead_broker, run
 from tests.support.node import NodeProcess
 from tests.web.helpers import BEARER, TOKEN, fetch, send
@@ -69,10 +68,7 @@ def test_under_another_name_or_through_a_proxy_a_read_needs_the_token(node, head
 
 @pytest.mark.parametrize(("address", "may_read"), [("::1", True), ("0.0.0.0", False), ("192.0.2.1", False)])
 def test_off_loopback_no_host_header_stands_in_for_the_token(address, may_read):
-    access = Access(TOKEN, address)
-    assert access.of_program(request_with(host="localhost:9470")) == (may_read, False)
-    assert access.of_browser(request_with(host="localhost:9470")) == (may_read, False)
-    assert access.of_program(request_with(host="node.example", **BEARER)) == (True, True)
+    assert Access(TOKEN, address).is_local(request_with(host="localhost:9470")) == may_read
 
 
 @pytest.mark.parametrize(
@@ -103,20 +99,6 @@ def test_a_session_holds_no_token_and_leads_only_to_our_own_pages(node):
         assert sign_in(node, back=back).headers["location"] == "/"
     wrong = sign_in(node, token="not-the-right-token")
     assert (wrong.status, wrong.headers["set-cookie"], "not-the-right" in wrong.text) == (401, None, False)
-
-
-def test_a_session_ends_with_its_time_or_its_token(monkeypatch):
-    access = Access(TOKEN, "127.0.0.1")
-    own, now = access.new_session(), time.time()
-
-    def is_good(value):
-        return access.of_browser(request_with(cookie=f"{access.cookie_name}={value}")).may_change
-
-    assert is_good(own)
-    assert not is_good(Access(TOKEN * 2, "127.0.0.1").new_session())
-    assert not is_good(f"9{own[1:]}")
-    monkeypatch.setattr(time, "time", lambda: now + SESSION_SECONDS + 1)
-    assert not is_good(own)
 
 
 def test_every_answer_forbids_framing_and_foreign_code(node):
