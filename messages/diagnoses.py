@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from .replies import EarlierTry, RunRecord, StepRecord, WaitingFor
+from .starts import MissingUpstream
 from .states import Cause, Reason, State
 from .violations import Violation, ViolationType
 
@@ -118,6 +119,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     earlier_tries: list[EarlierTry] = []
     steps: dict[str, StepRecord] = {}
     waiting_for: list[WaitingFor] = []
+    missing_upstream: list[MissingUpstream] = []
     requested_by: str | None = None
     stopped_by: str | None = None
     rerun_of: str | None = None
