@@ -8,9 +8,14 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from ..messages.amounts import counted
 from ..messages.definition import Definition, Overlap
+from ..messages.errors import quoted
 from ..messages.instants import to_datetime
+from ..messages.names import split_key
+from ..rules.pools.model import pool_key
 from ..rules.simulation import Outcomes, Scenario, Spread, compare_policies
+from ..rules.simulation.simulation import simulate_as_written
 
 # With fewer, starting processes takes longer than the work.
 _STARTS_WORTH_SPREADING = 2_000
@@ -27,14 +32,34 @@ class Comparison(Struct, frozen=True, kw_only=True):
     notes: list[str]
 
 
+class SharedRuns:
+    """Simulates each group of schedules once, under the file's policies, for all that are in it."""
+
+    def __init__(self) -> None:
+        self._outcomes: dict[object, dict[str, Outcomes]] = {}
+
+    def outcomes(
+        self, key: str, definition: Definition, scenario: Scenario, on_progress: Callable[[float], None]
+    ) -> Outcomes:
+        definitions = {**scenario.related, key: definition}
+        group = frozenset(definitions), scenario.start, scenario.outages
+        if group not in self._outcomes:
+            self._outcomes[group] = simulate_as_written(definitions, scenario, on_progress)
+        return self._outcomes[group][key]
+
+
 def compare(
     key: str,
     definition: Definition,
     policies: list[Overlap],
     scenario: Scenario,
     on_progress: Callable[[float], None],
+    shared: SharedRuns | None = None,
 ) -> Comparison:
-    """Runs the simulations. `on_progress` is told how many policies are done, in fractions."""
+    """Runs the simulations. `on_progress` is told how many policies are done, in fractions.
+
+    With `shared`, only the schedule's own policy is simulated.
+    """
     is_watched = not definition.capabilities.is_sent
     notes = {
         "It is not simulated: it is only watched, so Dueline starts nothing.": is_watched,
@@ -43,17 +68,26 @@ def compare(
         and definition.sla.steps
         and not is_watched,
     }
+    for pool in dict.fromkeys(job.pool for job in definition.jobs() if job.pool):
+        note = f"The pool {quoted(pool)} is not in the file, so it is simulated without limits."
+        notes[note] = pool_key(split_key(key)[0], pool) not in scenario.pools
+    others = counted(len(scenario.related), "other schedule")
+    notes[f"It runs beside {others}, under the file's policies. --schedule compares all six."] = bool(shared)
     spread: Spread = (
         _map_in_processes if count_starts(definition, scenario) >= _STARTS_WORTH_SPREADING else map
     )
+    if is_watched:
+        outcomes = {}
+    elif shared is not None:
+        outcomes = {definition.overlap: shared.outcomes(key, definition, scenario, on_progress)}
+    else:
+        outcomes = compare_policies(key, definition, policies, scenario, on_progress, spread)
     return Comparison(
         start=to_datetime(scenario.start),
         end=to_datetime(scenario.end),
         timezone=definition.times.timezone,
         overlap=definition.overlap,
-        policies={}
-        if is_watched
-        else compare_policies(key, definition, policies, scenario, on_progress, spread),
+        policies=outcomes,
         notes=[note for note, applies in notes.items() if applies],
     )
 

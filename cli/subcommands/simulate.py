@@ -19,9 +19,11 @@ from ...messages.plain_words import cause_words, state_words, words
 from ...messages.requests import read_policy
 from ...messages.states import STATES
 from ...messages.zones import load_zone
+from ...rules.pools.model import pool_key
 from ...rules.simulation import Lengths, Outage, Outcomes, Scenario
+from ...rules.simulation.pools import sharing_pools
 from ...rules.times import timetable
-from ...runners.simulation import Comparison, compare, count_starts
+from ...runners.simulation import Comparison, SharedRuns, compare, count_starts
 from ..failures import reported_failures
 from ..options import FileArgument, JsonOption, option
 from ..output import console, print_json, print_table, text
@@ -118,6 +120,7 @@ def simulate(
         scenarios = {name: _scenario_for(name, loaded, flags, job_flags) for name in definitions}
 
     comparisons: dict[str, Comparison] = {}
+    shared = SharedRuns()
     with progress_bar("Simulating", 100) as show:
 
         def on_progress(policies_done: float) -> None:
@@ -125,7 +128,11 @@ def simulate(
 
         for name, definition in definitions.items():
             key = schedule_key(loaded.namespace, name)
-            comparisons[name] = compare(key, definition, policies, scenarios[name], on_progress)
+            # Six policies for each of a pool's schedules would cost the square of their number.
+            is_shared = not (names or overlaps) and len(_sharing(loaded, [name])) > 1
+            comparisons[name] = compare(
+                key, definition, policies, scenarios[name], on_progress, shared if is_shared else None
+            )
     if as_json:
         print_json(comparisons)
         return
@@ -158,13 +165,25 @@ def _scenario_for(name: str, file: ScheduleFile, flags: _ScenarioFlags, job_flag
             f"over the limit of {MAX_DUE_TIMES:,}; simulate a shorter one"
         )
     if definition.capabilities.is_sent:
-        scenario = scenario._replace(jobs=job_flags.jobs(file.namespace, {name: definition}))
+        together = _sharing(file, [name])
+        scenario = scenario._replace(
+            jobs=job_flags.jobs(file.namespace, together),
+            related={schedule_key(file.namespace, n): each for n, each in together.items() if n != name},
+            windows=file.all_windows,
+            pools={pool_key(file.namespace, pool): each for pool, each in (file.pools or {}).items()},
+        )
     if (starts := count_starts(definition, scenario)) > MAX_DUE_TIMES:
         raise Refusal(
-            f"--for: with its steps and upstreams, {key_label(name)} makes {starts:,} starts in that span, "
-            f"over the limit of {MAX_DUE_TIMES:,}; simulate a shorter one"
+            f"--for: with its steps and the schedules that it depends on, {key_label(name)} makes "
+            f"{starts:,} starts in that span, over the limit of {MAX_DUE_TIMES:,}; simulate a shorter one"
         )
     return scenario
+
+
+def _sharing(file: ScheduleFile, names: list[str]) -> dict[str, Definition]:
+    """Returns these schedules, and those that compete with them for the file's pools."""
+    found = sharing_pools(names, file.definitions, file.pools or ())
+    return {name: file.definitions[name] for name in sorted(found)}
 
 
 def _read_outage(text: str, start: int, end: int, zone: tzinfo) -> Outage:

@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from ...messages.definition import Definition, TimeSpec
+from ...messages.pools import PoolDefinition
 from ..times import timetable
 from ..windows import Windows
 
@@ -54,6 +55,7 @@ class Scenario(NamedTuple):
     # By key, the other schedules that run alongside. Each keeps its own overlap policy.
     related: Mapping[str, Definition] = {}
     windows: Windows | None = None
+    pools: Mapping[str, PoolDefinition] = {}  # by key
     # By a schedule's key and a step's name, the jobs that differ from `duration` and `failure_rate`.
     jobs: Mapping[tuple[str, str | None], Job] = {}
 

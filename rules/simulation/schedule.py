@@ -12,17 +12,19 @@ from ...messages.names import split_key
 from ..runs.buffer import wants_due_times
 from ..runs.effects import Input, Prefetched, Transition, TransitionContext, Wake
 from ..runs.generation import generate
-from ..runs.lookups import late_completions
+from ..runs.lookups import late_completions, needs_pool_waiters
 from ..runs.model import Run, absent_schedule
 from ..runs.transition import transition
 from .monitor import SimulatedMonitor
+from .pools import SimulatedPools
 from .scenario import Scenario
 from .workers import SimulatedWorkers
 
 
 class SimulatedSchedule:
-    def __init__(self, key: str, definition: Definition, scenario: Scenario) -> None:
+    def __init__(self, key: str, definition: Definition, scenario: Scenario, pools: SimulatedPools) -> None:
         self.key, self.definition, self._scenario = key, definition, scenario
+        self._pools = pools
         self.state = absent_schedule(key)
         self.workers = SimulatedWorkers(scenario)
         self.monitor = SimulatedMonitor(key, definition, scenario.windows)
@@ -89,7 +91,8 @@ class SimulatedSchedule:
             for run, _ in late_completions(self.state, inputs, self.runs)
         }
         context = TransitionContext(now, self._scenario.up_since(now), now, self._scenario.windows)
-        result = transition(self.state, inputs, Prefetched(self.runs, blocked), context)
+        prefetched = Prefetched(self.runs, blocked, pool_waiters=self._pool_waiters(inputs))
+        result = transition(self.state, inputs, prefetched, context)
         self._keep(result)
         self.monitor.take_in(result, now)
         answers: list[Input] = []
@@ -104,9 +107,16 @@ class SimulatedSchedule:
                 answers.append(Requested(self.key, event))
         return answers
 
+    def _pool_waiters(self, inputs: list[Input]) -> dict[str, list[str]]:
+        if self.state.record.pool_waiters is None or not needs_pool_waiters(self.state, inputs):
+            return {}
+        return {self.key: [run_id for run_id, run in self.runs.items() if run.waits_for_pool]}
+
     def _keep(self, result: Transition) -> None:
         self.state = result.schedule
         self.runs |= result.runs
+        if result.pool_changes:
+            self._pools.take_in(result.pool_changes, self.runs)
         for run_id, run in result.runs.items():
             if run.wake_time is not None:
                 heapq.heappush(self._timers, (run.wake_time, run_id))

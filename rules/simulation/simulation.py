@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...messages.definition import DeadlinePair, Definition, Overlap, Sla
 from .outcomes import Outcomes, outcomes_of
+from .pools import SimulatedPools
 from .scenario import Scenario
 from .schedule import SimulatedSchedule
 
@@ -48,6 +49,17 @@ def compare_policies(
     return results
 
 
+def simulate_as_written(
+    definitions: Mapping[str, Definition], scenario: Scenario, on_progress: Callable[[float], None]
+) -> dict[str, Outcomes]:
+    """Returns the outcomes of schedules that run together, each under its own policy."""
+    simulated = {key: _as_simulated(each, each.overlap, scenario) for key, each in definitions.items()}
+    simulation = _Simulation(simulated, scenario)
+    for share in simulation.play():
+        on_progress(share)
+    return {key: outcomes_of(schedule, scenario) for key, schedule in simulation.schedules.items()}
+
+
 def _outcomes_under(key: str, definition: Definition, scenario: Scenario, policy: Overlap) -> Outcomes:
     return compare_policies(key, definition, [policy], scenario, lambda share: None)[policy]
 
@@ -79,7 +91,10 @@ class _Simulation:
 
     def __init__(self, definitions: Mapping[str, Definition], scenario: Scenario) -> None:
         self._scenario = scenario
-        self.schedules = {key: SimulatedSchedule(key, each, scenario) for key, each in definitions.items()}
+        self._pools = SimulatedPools(scenario.pools)
+        self.schedules = {
+            key: SimulatedSchedule(key, each, scenario, self._pools) for key, each in definitions.items()
+        }
 
     def play(self) -> Iterator[float]:
         """Yields the share of the span that is done, as that grows."""
@@ -91,10 +106,15 @@ class _Simulation:
             schedule.put(now)
         while True:
             times = [schedule.next_time() for schedule in schedules]
-            if (now := scenario.first_time_up(max(now, min(times)))) > last_time:
+            pools_time = self._pools.next_time()
+            if (now := scenario.first_time_up(max(now, min(pools_time, *times)))) > last_time:
                 return
             for schedule, time in zip(schedules, times, strict=True):
                 if time <= now:
                     schedule.take_turn(now)
+            # After all the schedules, so that starts of one instant meet in a pool's order.
+            if pools_time <= now:
+                for granted in self._pools.take_turn(now):
+                    self.schedules[granted.key].inbox.append(granted)
             if percent < (percent := min(100, int(100 * (now - scenario.start) / span_seconds))):
                 yield percent / 100

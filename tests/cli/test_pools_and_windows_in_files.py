@@ -101,3 +101,38 @@ def test_no_schedule_is_put_if_its_window_was_refused(world, monkeypatch):
     applied = apply(world, FILE)
     assert (applied.exit_code != 0, "job: was not put" in applied.stderr) == (True, True)
     assert world.listing("list_schedules") == []
+
+
+def simulate(text, *flags):
+    done = dueline("simulate", write(text), "--for=3d", "--start=2030-01-01", "--json", *flags)
+    assert done.exit_code == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def longest_waits(found):
+    return {name: each["policies"]["skip"]["longest_wait_seconds"] for name, each in found.items()}
+
+
+def test_simulate_shares_a_pool_s_slots_by_priority_once_the_window_is_over():
+    others = (f'[schedules.{n}]\ncron = "0 3 * * *"\npool = "warehouse"\npriority = 1\n' for n in "ab")
+    text = FILE + "".join(others)
+    found = simulate(text, "--duration=10m")
+    assert longest_waits(found) == {"job": 4200, "a": 3600, "b": 3600}
+    assert [each["policies"]["skip"]["ran"] for each in found.values()] == [{"succeeded": 3}] * 3
+    alone = simulate(text, "--duration=10m", "--schedule=job")
+    assert (longest_waits(alone), len(alone["job"]["policies"])) == ({"job": 4200}, 6)
+
+
+@pytest.mark.parametrize("protocol", ["dueline", "send"])
+def test_simulate_spaces_starts_by_a_rate(protocol):
+    jobs = (f'[schedules.{n}]\ncron = "@daily"\npool = "api"\nprotocol = "{protocol}"\n' for n in "abc")
+    found = simulate('[pools.api]\nrate = "1/m"\n' + "".join(jobs), "--duration=1s")
+    assert longest_waits(found) == pytest.approx({"a": 0, "b": 60, "c": 120}, abs=0.2)
+
+
+def test_simulate_says_that_a_pool_outside_the_file_limits_nothing():
+    [found] = simulate('[schedules.a]\ncron = "@daily"\npool = "api"', "--duration=1s").values()
+    assert (found["policies"]["skip"]["ran"], "without limits" in found["notes"][0]) == (
+        {"succeeded": 3},
+        True,
+    )
