@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from contextlib import suppress
 from typing import Annotated, NoReturn
 
@@ -52,6 +53,9 @@ def ping(
     ] = f"{_HEARTBEAT_SECONDS:g}s",
     wait: WaitOption = f"{_WAIT_SECONDS:g}s",
     no_logs: NoLogsFlag = False,
+    only_if_watched: Annotated[
+        bool, typer.Option("--only-if-watched", help="Ask first, and do nothing once Dueline starts the job.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a job that cron or another system starts, and record it as a run of a watch schedule."""
@@ -60,8 +64,31 @@ def ping(
     reporter = Reporter(target.transport, _seconds(wait, "--wait", _WAIT_SECONDS))
     variables = _connection_variables(target)
     sends_logs = not (no_logs or _is_set("DUELINE_NO_LOGS"))
-    job = reporter.ping(namespace or DEFAULT_NAMESPACE, name, command, variables, beat_seconds, sends_logs)
+    namespace, run_id = namespace or DEFAULT_NAMESPACE, None
+    if only_if_watched or _is_set("DUELINE_ONLY_IF_WATCHED"):
+        run_id = _exit_unless_watched(reporter, namespace, name, as_json)
+    job = reporter.ping(namespace, name, command, variables, beat_seconds, sends_logs, run_id)
     _conclude(job, f"the run of {quoted(name)}", as_json)
+
+
+def _exit_unless_watched(reporter: Reporter, namespace: str, name: str, as_json: bool) -> str | None:
+    """Exits with 0 if Dueline starts the job. Otherwise returns the watched run's id, if a node gave one."""
+    start_time = time.time()
+    from ...runners.wrapper.cut_over import ask_who_starts  # slow to import
+
+    answer = ask_who_starts(reporter.transport, namespace, name, start_time, reporter.wait_seconds)
+    warning = None
+    if answer.is_remembered:
+        action = "is left to Dueline, as last time" if answer.is_started_by_dueline else "is run here"
+        warning = f"no node said who starts {quoted(name)}, so it {action}"
+        say(f"warning: {warning}")
+    if not answer.is_started_by_dueline:
+        return answer.run_id
+    if as_json or _is_set("DUELINE_JSON"):
+        with suppress(OSError):
+            summary = {"exit_code": 0, "reported": False, "run_id": None, "warning": warning}
+            print(json.dumps(summary | {"started_by_dueline": True}), flush=True)
+    os._exit(0)
 
 
 def step(

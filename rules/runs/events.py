@@ -16,7 +16,7 @@ from .effects import Reply
 from .model import Run, StepTimes
 from .revisions import pause_after_failure
 from .timers import time_limit
-from .watched_jobs import run_of
+from .watched_jobs import is_started_by_dueline, run_of
 
 # A worker that goes on repeating its claim for longer gains no more time by it.
 _MAX_CLAIMING_SECONDS = 60.0
@@ -48,6 +48,8 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
     result: dict[str, object] = {"proceed": proceed} if type(event) in (Started, Heartbeat) else {}
     if event.run_id is None:
         result["run_id"] = run.run_id if run else None
+        if run is None and type(event) is Started and is_started_by_dueline(draft, event):
+            result["started_by_dueline"] = True
     return success(result)
 
 

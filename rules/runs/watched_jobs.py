@@ -13,6 +13,7 @@ from .model import Run
 from .revisions import use_actions
 
 _MAX_CLOCK_LEAD_SECONDS = 30.0
+_MAX_START_DELAY_SECONDS = 60.0
 
 
 def expect_ready_starts(draft: Draft, until: float) -> None:
@@ -37,20 +38,48 @@ def candidate_times(definition: Definition, event: Event) -> tuple[int | None, i
 
 def run_of(draft: Draft, event: Event) -> Run | None:
     """Returns the run that an event belongs to. It is made now if the generator has not reached it yet."""
-    if draft.definition.capabilities.events_name_run:
-        return None
-    time, early = candidate_times(draft.definition, event)
-    if early is not None and (time is None or _means_the_early_one(draft, event, time, early)):
-        time = early
+    time = _due_time_of(draft, event)
     if time is None:
         return None
+    if not draft.definition.capabilities.events_name_run:
+        _expect_until(draft, time)
+    # A due time stays with the protocol that it had, whatever the schedule has been given since.
+    run = draft.find(format_run_id(draft.key, time))
+    return None if run is None or draft.definition_of(run).capabilities.events_name_run else run
+
+
+def is_started_by_dueline(draft: Draft, event: Event) -> bool:
+    """Says whether Dueline answers for the due time of an event that has no watched run."""
+    record, time = draft.record, _due_time_of(draft, event)
+    if record.status == "deleted":
+        return False
+    if time is not None and (run := draft.find(format_run_id(draft.key, time))):
+        return draft.definition_of(run).capabilities.is_sent
+    # A schedule that was put just after this due time will never start it.
+    is_passed_over = (
+        time is not None
+        and time <= record.cursor
+        and (event.time or draft.now) - time <= _MAX_START_DELAY_SECONDS
+        and record.status == "active"
+        and not record.action_count
+    )
+    return draft.definition.capabilities.is_sent and not is_passed_over
+
+
+def _due_time_of(draft: Draft, event: Event) -> int | None:
+    time, early = candidate_times(draft.definition, event)
+    if early is not None and (time is None or _means_the_early_one(draft, event, time, early)):
+        return early
+    return time
+
+
+def _expect_until(draft: Draft, time: int) -> None:
     record = draft.record
     if time > record.cursor and record.status == "active":
         due = generate(draft.key, record.revision, draft.definition, record.cursor, time, ignore_jitter=True)
         take_due(draft, due)
         draft.out.generator_is_stale = True
     expect_ready_starts(draft, time)
-    return draft.find(format_run_id(draft.key, time))
 
 
 def _means_the_early_one(draft: Draft, event: Event, latest: int, early: int) -> bool:

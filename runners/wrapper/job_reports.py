@@ -67,6 +67,8 @@ class _WatchedRun:
         self._refusal: str | None = None
         self._wake = asyncio.Event()
         self._tail = OutputTail()
+        if job.run_id:
+            self._take_run_id(job.run_id)
 
     async def report(self, transport: Transport | Endpoint, beat_seconds: float, wait_seconds: float) -> None:
         output = asyncio.create_task(
@@ -160,12 +162,15 @@ class _WatchedRun:
                 'with protocol = "watch" that has been due'
             )
         elif self._job.run_id is None:
-            self._job.run_id = run_id
-            if self._id_file:
-                # The line's end tells a reader that the id is whole.
-                with suppress(OSError), self._id_file.open("r+", encoding="utf-8") as file:
-                    file.write(f"{run_id}\n")
+            self._take_run_id(run_id)
         self._wake.set()
+
+    def _take_run_id(self, run_id: str) -> None:
+        self._job.run_id = run_id
+        if self._id_file:
+            # The line's end tells a reader that the id is whole.
+            with suppress(OSError), self._id_file.open("r+", encoding="utf-8") as file:
+                file.write(f"{run_id}\n")
 
 
 def _enclosing_run() -> dict[str, object]:

@@ -34,13 +34,18 @@ class Reporter(NamedTuple):
         variables: Mapping[str, str | None],
         beat_seconds: float,
         sends_logs: bool,
+        run_id: str | None = None,
     ) -> Job:
-        """Runs the command with `variables` as a run of a watch schedule. With none, reports a success."""
+        """Runs the command with `variables` as a run of a watch schedule. With none, reports a success.
+
+        `run_id` is given if the start has been reported already.
+        """
         with _run_id_file() as id_file:
 
             def report(job: Job) -> None:
                 from .job_reports import report_run
 
+                job.run_id = run_id
                 report_run(job, self.transport, namespace, name, beat_seconds, self.wait_seconds, id_file)
 
             # This process may itself be inside some run, whose variables are not the command's.

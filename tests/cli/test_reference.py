@@ -9,7 +9,7 @@ from dueline.cli.app import load_app
 
 DOCS = Path(__file__).parents[2] / "docs"
 # They read it themselves, since Typer would not start the job if its value were bad.
-READ_BY_HAND = {("ping", "--json"), ("ping", "--no-logs"), ("step", "--json")}
+READ_BY_HAND = {("ping", "--json"), ("ping", "--no-logs"), ("ping", "--only-if-watched"), ("step", "--json")}
 
 
 def commands(group, prefix=""):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dueline.messages.replies import success
-from tests.cli.helpers import IN_A_SHELL, finish, run, started
+from tests.cli.helpers import IN_A_SHELL, dead_broker, finish, run, started
 from tests.sdk.cuttable_proxy import CuttableProxy
 from tests.sdk.helpers import run_in_state, stored_log
 from tests.sdk.scripted_node import ScriptedNode
@@ -122,3 +122,21 @@ def test_with_no_node_events_are_queued_and_no_heartbeat_guesses_at_the_run(brok
         node.wait_for("completed")
         sent = sorted((event["type"], event["schedule"]) for event in node.received)
     assert sent == [(kind, "backup") for kind in ("completed", "started", "step", "step")]
+
+
+def test_only_if_watched_steps_aside_once_dueline_starts_the_job(client, run_id, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    line = ("ping", "backup", "--only-if-watched", "--", "echo", "ran")
+    assert run(*line) == (0, "ran\n", "")
+    assert stored_log(client, run_in_state(client, run_id, "succeeded").run_id) == "ran\n"
+
+    client.put_schedule("backup", {"at": "2099-01-01"})
+    assert run(*line) == (0, "", "")
+
+    with dead_broker(hangs=False) as url:
+        monkeypatch.setenv("DUELINE_BROKER", url)
+        monkeypatch.setenv("DUELINE_WAIT", "0.1s")
+        status, output, errors = run(*line)
+        assert (status, output, "is left to Dueline, as last time" in errors) == (0, "", True)
+        status, output, errors = run("ping", "other", *line[2:])
+        assert (status, output, "so it is run here" in errors) == (0, "ran\n", True)
