@@ -83,6 +83,13 @@ class Metrics:
             "reruns", "Runs made by rerun, those of dependants included", *common
         )
         self._counters["steps"] = counter("steps", "Steps closed", *common, "state", "reason")
+        self._counters["sla_warnings"] = counter("sla_warnings", "Deadlines found at risk", *common, "cause")
+        self._counters["sla_blocked_violations"] = counter(
+            "sla_blocked_violations",
+            "Deadlines breached because of a step or an upstream",
+            *common,
+            "root_cause",
+        )
         self._counters["incidents"] = counter(
             "incidents", "Incidents opened and closed", *common, "subject", "change"
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ..broker.transport import Outgoing
@@ -13,8 +13,10 @@ from ..rules.runs.effects import Measure
 from ..rules.runs.model import Revision
 from ..rules.sla.causes import blocker_ids
 from ..rules.sla.deadline_ranges import take_in_revisions
+from ..rules.sla.forecasts import needs_forecast
 from ..rules.sla.judging import count_backlog, judge, spans_to_read
 from ..rules.sla.model import DeadlineRecord, Evidence, Judgement, NominalSpan, StoredViolation
+from ..store.shard.pipeline_reader import read_roots, stale_dependants
 from ..store.shard.writes import Fence
 from ..store.store import Store
 from .invoker.timing import MAX_ALARM_WAIT_SECONDS
@@ -25,6 +27,7 @@ from .runtime.outbox_relay import OutboxRelay
 from .runtime.sharded_writer import ShardedWriter, ShardTurn
 
 _SWEEP_SECONDS = 5.0
+_POLL_ANCESTORS_SECONDS = 2.0
 _MAX_SCHEDULES_A_TURN = 1_000
 # For a whole node. After an outage, each schedule may have many deadlines to judge.
 _MAX_BACKLOG_A_TURN = 2_000
@@ -54,13 +57,14 @@ class MonitorShard:
         self._barrier = Barrier(fence.shard, membership, now, for_monitor=True)
         self._sweep_time = now
         self._timer_time = now
+        self._poll_time = now  # infinite while no deadline here depends on another schedule
         self._unproven_watermark: float | None = None
         self._most_due = _MAX_SCHEDULES_A_TURN
         self.judgements: list[tuple[Judgement, Definition | None]] = []
 
     def wake_time(self) -> float:
         timers = min(self._barrier.wake_time(self._timer_time), self._giving_up_time())
-        return min(timers, self._sweep_time, self.outbox_relay.wake_time())
+        return min(timers, self._sweep_time, self._poll_time, self.outbox_relay.wake_time())
 
     def decide(self, turn: ShardTurn, now: float) -> None:
         if any(isinstance(item, Changed) for item in turn.items):
@@ -81,13 +85,18 @@ class MonitorShard:
             for mark in dirty_marks:
                 if mark.nominal_time is not None:
                     dirty_times[mark.key].add(mark.nominal_time)
+            stale = self._poll_ancestors(now) if self._poll_time <= now else set()
+            for key in sorted(stale):
+                dirty_times.setdefault(key, set())
             if dirty_times or due:
-                self._judge(self._records(dirty_times, due), dirty_times, watermark, now)
+                self._judge(self._records(dirty_times, due), dirty_times, stale, watermark, now)
         if self._sweep_time <= now:
             self._sweep_time = now if len(dirty_marks) == _MAX_SCHEDULES_A_TURN else now + _SWEEP_SECONDS
         turn.write.remove_dirty_marks(dirty_marks)
         for judgement, _ in self.judgements:
             turn.write.add_judgement(judgement)
+            if judgement.ancestry and judgement.ancestry.marks:
+                self._poll_time = min(self._poll_time, now + _POLL_ANCESTORS_SECONDS)
 
     def committed(self, turn: ShardTurn, now: float) -> None:
         if any(judgement.notices for judgement, _ in self.judgements):
@@ -95,6 +104,15 @@ class MonitorShard:
         if self.judgements or self._timer_time <= now:
             self._timer_time = self._store.deadlines.first_wake_time(self.fence.shard) or math.inf
         turn.messages += self._barrier.ask(self._timer_time, now)
+
+    def _poll_ancestors(self, now: float) -> set[str]:
+        """Returns the schedules with an ancestor that has had a setback, on whichever shard that is."""
+        stale = stale_dependants(self._store, self.fence.shard)
+        if stale is None:
+            self._poll_time = math.inf
+            return set()
+        self._poll_time = now if len(stale) > _MAX_SCHEDULES_A_TURN else now + _POLL_ANCESTORS_SECONDS
+        return set(stale[:_MAX_SCHEDULES_A_TURN])
 
     def _give_up_waiting(self, now: float) -> None:
         barrier = self._barrier
@@ -125,7 +143,12 @@ class MonitorShard:
         return list((records | {record.key: record for record in stored}).values())
 
     def _judge(
-        self, records: list[DeadlineRecord], dirty_times: Mapping[str, set[int]], watermark: float, now: float
+        self,
+        records: list[DeadlineRecord],
+        dirty_times: Mapping[str, set[int]],
+        stale: Collection[str],
+        watermark: float,
+        now: float,
     ) -> None:
         store = self._store
         revisions = store.schedules.revisions_after((record.key, record.revision) for record in records)
@@ -142,10 +165,17 @@ class MonitorShard:
         marked_times = [(key, time) for key, times in dirty_times.items() for time in sorted(times)]
         for key, violation in store.deadlines.violations_at(marked_times):
             violations[key].append(violation)
-        windows = store.windows.read()
+        windows, roots = store.windows.read(), None
         for record, until, _ in tasks:
             key, its_definitions = record.key, definitions[record.key]
             its_times = sorted(dirty_times.get(key, ()))
+            has_forecast = (
+                record.forecast is not None
+                or key in stale
+                or any(map(needs_forecast, its_definitions.values()))
+            )
+            if has_forecast and roots is None:
+                roots = read_roots(store, now, watermark)
             evidence = Evidence(
                 its_definitions,
                 runs.get(key, {}),
@@ -155,6 +185,8 @@ class MonitorShard:
                 blockers,
                 lacks_events=watermark == self._unproven_watermark,
                 windows=windows,
+                roots=roots if has_forecast else None,
+                is_forecast_stale=key in stale,
             )
             self.judgements.append((judge(record, evidence, until, now), evidence.newest_definition))
 
@@ -206,6 +238,12 @@ class Monitor(ShardedWriter[MonitorShard]):
                 measures: list[Measure] = [
                     ("sla_violations", violation.count, (violation.violation_type,))
                     for violation in judgement.new_violations
+                ]
+                measures += [("sla_warnings", 1, (cause,)) for cause in judgement.warning_causes]
+                measures += [
+                    ("sla_blocked_violations", violation.count, (violation.root_cause,))
+                    for violation in judgement.new_violations
+                    if violation.root_cause
                 ]
                 measures += [("incidents", 1, ("deadlines", change)) for change in judgement.incident_changes]
                 if definition is not None:

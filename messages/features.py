@@ -45,6 +45,7 @@ FEATURES = (
             steps after when succeeded finished failed upstream_failed not_needed task queue input
             protocol dueline celery send watch encoding msgpack json timeout_seconds
             heartbeat_timeout_seconds claims retry
+            previous_run late_callback scheduler_delay no_worker broker job_slow job_failed
         """,
     ),
     Feature(

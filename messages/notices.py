@@ -18,7 +18,7 @@ NoticeKind = Literal[
 ]
 IncidentSubject = Literal["runs", "deadlines"]
 RunResolution = Literal["succeeded", "skipped", "deleted"]
-DeadlineResolution = Literal["late", "met", "withdrawn", "deleted"]
+DeadlineResolution = Literal["late", "met", "on_course", "withdrawn", "deleted"]
 
 
 class Notice(Struct, frozen=True):

@@ -29,6 +29,9 @@ class Violation(Struct, frozen=True, kw_only=True):
     happened_time: datetime | None = None
     # Its `at` was put too late for the deadline. `cause` is then "job_slow", the schedule's own.
     put_late: bool = False
+    # In a pipeline, the id of the run or the step at the root, and what was wrong with that.
+    blocked_by: str | None = None
+    root_cause: Cause | None = None
 
 
 class Margin(Struct, frozen=True):

@@ -38,6 +38,7 @@ from ...rules.runs.effects import (
     Wake,
 )
 from ...rules.runs.model import Schedule
+from ...rules.runs.pool_requests import set_latest_starts
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
 from ...rules.runs.windows import end_orders_at_next_window
@@ -299,6 +300,8 @@ class InvokerShard:
                 postpone_resends(result, now + self.burst_seconds)
             if windows is not None and result.orders:
                 end_orders_at_next_window(result, windows, now)
+            if result.pool_changes:
+                set_latest_starts(result, self._store.deadlines.latest_starts)
             turn.write.add_transition(result)
             self.pending_effects.add(result)
             self._cache.keep(result, soon)

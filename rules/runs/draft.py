@@ -6,13 +6,14 @@ from msgspec.structs import replace as copy
 
 from ...messages.definition import Definition
 from ...messages.names import format_step_id, split_key
-from ...messages.states import WAITING_STATES, State
+from ...messages.states import FAILED_STATES, STOPPED_STATES, WAITING_STATES, State
 from ..windows import Cover
 from .effects import Prefetched, Quantity, Transition, TransitionContext
 from .model import BackfillRecord, Run, Schedule
 from .named_times import NamedTime
 
 _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
+_SETBACKS = FAILED_STATES | STOPPED_STATES | {"retrying", "skipped", "missed"}
 # Each may hold a result of 256 KiB.
 _ROWS_A_READ = 100
 
@@ -146,6 +147,8 @@ class Draft:
     def move(self, run: Run, state: State) -> Run:
         """Changes a run's state, and keeps what depends on it true."""
         run = self.edit(run)
+        if state in _SETBACKS:
+            self.record.setback_count += 1
         if run.graph is not None and run.graph.step:
             run.state = state  # the buffer, the backlog and backfills count only its run
             return run

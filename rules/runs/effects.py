@@ -43,6 +43,8 @@ Quantity = Literal[
     "callback_ignored",
     "runs",
     "sla_violations",
+    "sla_blocked_violations",
+    "sla_warnings",
     "incidents",
     "steps",
     "step_delay",

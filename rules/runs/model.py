@@ -373,12 +373,13 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     completes_silently: bool = False  # its last worker reported nothing before the completion
     pool_waiters: PoolWaiters | None = None
     pause: PauseDetails | None = None
+    skipped_times: tuple[int, ...] = ()  # skipped ahead of the cursor, so they have their rows already
+    # Grows when a try or a step ends without success. Monitors poll it for the deadlines of dependants.
+    setback_count: int = 0
 
     @property
     def paused_until(self) -> float | None:
         return self.pause.until if self.pause else None
-
-    skipped_times: tuple[int, ...] = ()  # skipped ahead of the cursor, so they have their rows already
 
     @property
     def has_unreviewed_pool_waiters(self) -> bool:

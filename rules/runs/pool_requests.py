@@ -5,12 +5,15 @@ at every run that a transition writes.
 """
 
 import math
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
 from ...messages.definition import Definition
 from ..pools.model import PoolChange, Waiter, pool_key
+from ..sla.latest_starts import Job
 from .draft import Draft
+from .effects import Transition
 from .model import DEFERRED, Obstacle, PoolRequest, PoolWaiters, Run
 
 # Every start spends a moment on its way to the pool's owner and back. A longer wait is the pool's doing.
@@ -54,6 +57,18 @@ def make_request(draft: Draft, run: Run, pool: str, definition: Definition) -> R
     )
     _note(draft, PoolChange(key, run.run_id, waiter=waiter))
     return run
+
+
+def set_latest_starts(transition: Transition, read: Callable[[Iterable[Job]], Mapping[Job, float]]) -> None:
+    """Gives new waiters the latest starts that the monitors have worked out. A trigger meets no deadline."""
+    waiters = [
+        (waiter, Job(waiter.key, run.nominal_time, run.step or ""))
+        for change in transition.pool_changes or ()
+        if (waiter := change.waiter) and not (run := transition.runs[waiter.run_id]).is_trigger
+    ]
+    latest_starts = read(job for _, job in waiters) if waiters else {}
+    for waiter, job in waiters:
+        waiter.latest_start = latest_starts.get(job, math.inf)
 
 
 def use_grant(draft: Draft, run: Run, request: PoolRequest, time: float, *, is_paced: bool) -> Run:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ...messages.events import RunEvent
 from ...messages.internal import BackfillTimes, Due, PoolGranted, Published, Requested, Retire
+from ..sla.deadlines import first_limit_of_step
 from .admission import admit_buffered, is_buffer_unchanged, next_wake_time, on_granted
 from .backfills import ask_for_more, on_backfill_times
 from .buffer import are_ranges_dropped, on_due, split_ranges
@@ -21,6 +22,9 @@ from .retention import idle_since, retire
 from .steps import advance_steps
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
 from .windows import time_held_tries
+
+# A step's event this close to its deadline may be committed after the monitor's verdict, and so undo it.
+_NEAR_DEADLINE_SECONDS = 30.0
 
 
 def transition(
@@ -122,27 +126,24 @@ def _changed_for_deadlines(draft: Draft, until: float) -> Iterator[int]:
 
     def marks(run: Run | None) -> tuple[object, ...]:
         if run is None:
-            return None, None, None, {}, ()
-        return run.current_try.start_time, run.alive_time, run.close_time, run.steps, run.earlier_tries
+            return None, None, None, {}, (), None
+        times = run.current_try.start_time, run.alive_time, run.close_time
+        return *times, run.steps, run.earlier_tries, run.repair
 
     for run_id, run in draft.out.runs.items():
         if run.graph is not None and run.graph.step and not _matters_to_deadlines(draft, run):
             continue
         before = draft.out.schedule.active_runs.get(run_id) or draft.prefetched.runs.get(run_id)
-        if (
-            run.nominal_time <= until
-            and (run.from_backfill or not run.manual)
-            and marks(run) != marks(before)
-        ):
+        if run.nominal_time <= until and not run.is_trigger and marks(run) != marks(before):
             yield run.nominal_time
 
 
 def _matters_to_deadlines(draft: Draft, step: Run) -> bool:
     """Says whether the monitor must hear of a step. It reads the whole run, so it does not hear of all."""
-    slas = (draft.definition.sla, draft.definition_of(step).sla)
-    has_deadline = any(sla is not None and step.step in sla.steps for sla in slas)
+    definitions = (draft.definition, draft.definition_of(step))
+    limit = min(first_limit_of_step(each, step.step or "", step.nominal_time) for each in definitions)
     return (
-        has_deadline
+        draft.now > limit - _NEAR_DEADLINE_SECONDS
         or bool(step.steps or step.earlier_tries)
         or not (step.is_open or step.state == "succeeded")
     )

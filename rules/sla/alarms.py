@@ -15,7 +15,8 @@ from ...messages.zones import load_zone
 from ..runs.model import Run
 from ..shell_commands import next_command
 from .deadlines import Check
-from .model import StoredViolation, Unmet
+from .latest_starts import Job
+from .model import Blame, StoredViolation, Unmet
 
 CAUSE_EXPLANATIONS: dict[Cause, str] = {
     "previous_run": "an earlier run was still going",
@@ -56,6 +57,8 @@ def violation_of(key: str, stored: StoredViolation) -> Violation:
         last_nominal_time=optional_datetime(stored.last_nominal_time),
         happened_time=optional_datetime(stored.happened_time),
         put_late=stored.put_late,
+        blocked_by=stored.blocked_by,
+        root_cause=stored.root_cause,
     )
 
 
@@ -63,19 +66,20 @@ def alarm(key: str, stored: StoredViolation, why: str) -> Notice:
     zone = stored.timezone
     text = (
         f"{_subject(key, stored.step)} did not {verb_for(stored.violation_type)} by "
-        f"{_local(stored.expected_time, zone)}. It was due {_local(stored.nominal_time, zone)}. "
+        f"{local_time(stored.expected_time, zone)}. It was due {local_time(stored.nominal_time, zone)}. "
     )
     if stored.last_nominal_time is not None:
         text += f"The same goes for the next {stored.count - 1:,} due times, up to "
-        text += f"{_local(stored.last_nominal_time, zone)}. "
+        text += f"{local_time(stored.last_nominal_time, zone)}. "
     return _about(key, "sla.alarm", stored, f"{text}Why: {why}.")
 
 
 def retraction(key: str, stored: StoredViolation, happened_time: float) -> Notice:
     zone = stored.timezone
     text = (
-        f"All clear: {_subject(key, stored.step)}, due {_local(stored.nominal_time, zone)}, did "
-        f"{verb_for(stored.violation_type)} in time, at {_local(happened_time, zone)}. Word of it came late."
+        f"All clear: {_subject(key, stored.step)}, due {local_time(stored.nominal_time, zone)}, did "
+        f"{verb_for(stored.violation_type)} in time, at {local_time(happened_time, zone)}. "
+        "Word of it came late."
     )
     return _about(key, "sla.retracted", stored, text)
 
@@ -83,8 +87,8 @@ def retraction(key: str, stored: StoredViolation, happened_time: float) -> Notic
 def made_good(key: str, stored: StoredViolation, happened_time: float) -> Notice:
     zone, late = stored.timezone, format_duration(happened_time - stored.expected_time)
     text = (
-        f"Resolved: {_subject(key, stored.step)}, due {_local(stored.nominal_time, zone)}, did "
-        f"{verb_for(stored.violation_type)} at {_local(happened_time, zone)}, {late} late."
+        f"Resolved: {_subject(key, stored.step)}, due {local_time(stored.nominal_time, zone)}, did "
+        f"{verb_for(stored.violation_type)} at {local_time(happened_time, zone)}, {late} late."
     )
     violation = violation_of(key, stored)
     fields = {**msgspec.structs.asdict(violation), "resolution": "late"}
@@ -99,6 +103,7 @@ def all_clear(key: str, last: Unmet, resolution: DeadlineResolution, sequence: i
     text = {
         "late": f"{run} did {verb}, though late",
         "met": f"{run} did {verb} in time",
+        "on_course": f"{run} is no longer at risk",
         "withdrawn": f"the deadline of {run} no longer applies",
         "deleted": f"{name_of(key)} has been deleted",
     }[resolution]
@@ -113,13 +118,23 @@ def all_clear(key: str, last: Unmet, resolution: DeadlineResolution, sequence: i
     return make_notice("sla.resolved", namespace, f"{key}#{sequence}", f"Resolved: {text}.", fields)
 
 
-def warning(key: str, nominal_time: int, check: Check, run: Run | None, cause: Cause, why: str) -> Notice:
+def warning(
+    key: str,
+    nominal_time: int,
+    check: Check,
+    run: Run | None,
+    blame: Blame,
+    predicted_end: float | None,
+    repeat: str,
+) -> Notice:
+    """Words a risk. `repeat` sets its id apart from that of a warning that has been resolved."""
     namespace, name = split_key(key)
     expected_time, command = check.time_for(nominal_time).expected_time, next_command(key, nominal_time)
     text = (
         f"{_subject(key, check.step)} may not {verb_for(check.violation_type)} by "
-        f"{_local(expected_time, check.timezone)}. It was due {_local(nominal_time, check.timezone)}. "
-        f"Why: {why}. Next: {command}"
+        f"{local_time(expected_time, check.timezone)}. "
+        f"It was due {local_time(nominal_time, check.timezone)}. "
+        f"Why: {blame.why}. Next: {command}"
     )
     fields = {
         "namespace": namespace,
@@ -130,10 +145,22 @@ def warning(key: str, nominal_time: int, check: Check, run: Run | None, cause: C
         "nominal_time": to_datetime(nominal_time),
         "violation_type": check.violation_type,
         "expected_time": to_datetime(expected_time),
-        "cause": cause,
+        "cause": blame.cause,
+        "blocked_by": blame.blocked_by,
+        "root_cause": blame.root_cause,
+        "predicted_end_time": optional_datetime(predicted_end),
         "next_command": command,
     }
-    return make_notice("sla.at_risk", namespace, format_run_id(key, nominal_time), text, fields)
+    return make_notice("sla.at_risk", namespace, format_run_id(key, nominal_time) + repeat, text, fields)
+
+
+def prediction(end: float, timezone: str, *, is_rerun: bool) -> str:
+    opening = "With a rerun now, it" if is_rerun else "It"
+    return f"{opening} would finish at about {local_time(round(end), timezone)}"
+
+
+def name_of_job(job: Job) -> str:
+    return f'the step "{job.step}" of {name_of(job.key)}' if job.step.strip() else name_of(job.key)
 
 
 def _about(key: str, kind: NoticeKind, stored: StoredViolation, text: str) -> Notice:
@@ -153,6 +180,6 @@ def verb_for(violation_type: str) -> str:
 
 
 @lru_cache(maxsize=256)  # the alarms of a burst share their times
-def _local(seconds: float, timezone: str) -> str:
+def local_time(seconds: float, timezone: str) -> str:
     moment = datetime.fromtimestamp(seconds, load_zone(timezone))
     return f"{moment:%a %Y-%m-%d %H:%M}{f':{moment:%S}' if moment.second else ''} {moment:%Z}"

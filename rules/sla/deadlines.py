@@ -49,6 +49,14 @@ def checks_of(definition: Definition) -> list[Check]:
     return checks
 
 
+def first_limit_of_step(definition: Definition, step: str, nominal_time: int) -> float:
+    """Returns when the first of a step's deadlines passes. That is never, if it has none."""
+    pair = definition.sla.steps.get(step) if definition.sla else None
+    deadlines = filter(None, (pair.start, pair.end)) if pair else ()
+    zone = definition.times.timezone
+    return min((_time_for(each, None, zone, nominal_time).limit for each in deadlines), default=math.inf)
+
+
 @lru_cache(maxsize=4_096)
 def _time_for(deadline: Deadline, follows: Deadline | None, timezone: str, nominal_time: int) -> DeadlineTime:
     if deadline.is_relative:

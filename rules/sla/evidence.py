@@ -1,13 +1,15 @@
 """Reads from a nominal time's runs when a thing happened, and whether the time is excused."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ...messages.violations import ViolationType
+from ..runs.due_time_status import deciding_run, status_of
 from ..runs.model import Run
 
 
 def happened_time(runs: Sequence[Run], step: str, violation_type: ViolationType) -> float | None:
-    """Returns the earliest start or success of the run or of its step, in any try or backfill."""
+    """Returns the earliest start or success of the run or of its step, in any try, backfill or rerun."""
     is_start = violation_type == "START_TIME_BREACH"
     times = (time for run in runs if not _ran_ahead(run) for time in _times(run, step, is_start))
     return min((time for time in times if time is not None), default=None)
@@ -44,17 +46,28 @@ def is_withdrawn(run: Run) -> bool:
 
 
 def is_excused(run: Run | None, limit: float, deleted_time: float | None) -> bool:
-    """Says whether the run was withdrawn, or its schedule deleted before a worker began it, by `limit`.
+    """Says whether the run was withdrawn or skipped, or its schedule deleted before a worker began it.
 
-    Neither undoes a deadline that had passed, however late that is judged.
+    None of these undoes a deadline that had passed by then, however late that is judged.
     """
     if run is None:
         return False
-    if is_withdrawn(run) and closed_by(run, limit):
+    if (is_withdrawn(run) and closed_by(run, limit)) or (run.skip_time or math.inf) <= limit:
         return True
     if deleted_time is None or deleted_time > limit:
         return False
     return not (started_by(run, deleted_time) or closed_by(run, deleted_time))
+
+
+def is_not_needed(runs: Sequence[Run], step: str) -> bool:
+    """Says whether a step was left out by its own `when`, and so has no deadline."""
+    run = deciding_run(runs) if step else None
+    return run is not None and step in run.step_runs and run.step_runs[step].reason == "not_needed"
+
+
+def is_skipped(runs: Sequence[Run]) -> bool:
+    """Says whether the `skip` command has settled the time."""
+    return any(run.skip_time for run in runs) and status_of(runs) == "skipped"
 
 
 def could_have_met(runs: Sequence[Run], limit: float, deleted_time: float | None) -> bool:

@@ -4,13 +4,15 @@ An alarm or a warning leaves its deadline *unmet*. That lasts until the thing ha
 same deadline of a later due time is met. The incident is open while any deadline is unmet.
 """
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from ...messages.notices import DeadlineResolution, Notice, with_routing
 from ..incidents import OpenIncident, incident_state, next_sequence, with_problem
 from . import alarms
 from .deadlines import Check, checks_of
-from .evidence import happened_time
+from .evidence import happened_time, is_not_needed, is_skipped
 from .model import Evidence, Judgement, StoredViolation, Unmet
 
 
@@ -41,6 +43,19 @@ def note_met(out: Judgement, check: Check, nominal_time: int, now: float) -> Non
         _mend(out, check, nominal_time, "met", now)
 
 
+def note_on_course(out: Judgement, cleared: Sequence[Unmet], standing: Sequence[Unmet], now: float) -> None:
+    """Takes back warnings whose root has been mended. Those `standing` keep the incident open."""
+    record, times = out.record, {each.nominal_time for each in cleared}
+    unmet = [each for each in record.unmet if not (each.is_warning and each.nominal_time in times)]
+    # Only a deadline's latest warning is on record, so an earlier one may have to take its place.
+    for warning in reversed(standing):
+        unmet += [] if any(_supersedes(each, warning) for each in unmet) else [warning]
+    warned = tuple(time for time in record.warned if time not in times)
+    out.record = replace(record, warned=warned, unmet=tuple(unmet) if record.incident else ())
+    if record.incident is not None and not unmet:
+        _resolve(out, cleared[-1], "on_course", now)
+
+
 def close_if_over(out: Judgement, evidence: Evidence, now: float) -> None:
     """Ends the incident if runs that have just changed mend it, or its deadlines no longer apply."""
     definition = evidence.newest_definition
@@ -60,6 +75,8 @@ def close_if_over(out: Judgement, evidence: Evidence, now: float) -> None:
         for each in standing
         if (each.step, each.violation_type) in in_force
         and (not each.is_warning or each.nominal_time in record.warned)
+        and not is_skipped(runs := evidence.runs.get(each.nominal_time, []))
+        and not is_not_needed(runs, each.step)
     )
     out.record = replace(record, unmet=unmet)
     if record.incident is not None and not unmet:

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from ...messages.definition import Definition
 from ..runs.model import Run
 from ..times import Timetable, timetable
-from . import alarms, incidents, risks
+from . import alarms, forecasts, incidents, risks
 from .causes import blame
 from .deadline_ranges import fallen_spans, last_fallen, last_unexcused, next_limit
 from .deadlines import Check, checks_of
-from .evidence import automatic_run, could_have_met, existed_by, happened_time, is_excused
+from .evidence import automatic_run, could_have_met, existed_by, happened_time, is_excused, is_not_needed
 from .model import (
     DeadlineRange,
     DeadlineRecord,
@@ -82,6 +82,8 @@ def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: flo
             wake_times.append(min(limit, risks.next_look_time(record, deadline_range, definition) or limit))
     record = replace(record, ranges=tuple(kept), wake_time=min(wake_times, default=None))
     out.record = replace(record, warned=risks.forget_old_warnings(record)) if record.warned else record
+    if evidence.roots is not None:
+        forecasts.look_if_due(out, evidence, evidence.roots, watermark, now)
     if out.record.incident is not None:
         incidents.close_if_over(out, evidence, now)
     return out
@@ -178,6 +180,7 @@ class _Verdicts:
             incidents.note_met(self._out, check, nominal_time, self._now)
         elif not (
             is_excused(automatic_run(runs), limit, self._range.deleted_time)
+            or is_not_needed(runs, check.step)
             or self._is_waived(nominal_time, limit)
         ):
             self._tally(day, self._raise(nominal_time, happened).cause, 1, nominal_time, nominal_time)
@@ -208,7 +211,8 @@ class _Verdicts:
         expected_time, limit = check.time_for(nominal_time)
         if run is not None and run.actual_time <= limit and not existed_by(run, limit):
             run = None  # after an outage, the verdict does not depend on whether the catch-up came first
-        cause, why, put_late = blame(self._out.record, self._range, self._evidence, run, check.step, limit)
+        found = blame(self._out.record, self._range, self._evidence, run, check, limit)
+        cause, why = found.cause, found.why
         if (
             run is None
             and cause == "scheduler_delay"
@@ -232,7 +236,9 @@ class _Verdicts:
             happened_time=happened,
             count=count,
             last_nominal_time=last,
-            put_late=put_late,
+            put_late=found.put_late,
+            blocked_by=found.blocked_by,
+            root_cause=found.root_cause,
         )
         self._out.new_violations.append(violation)
         is_deleted = self._range.deleted_time is not None

@@ -12,6 +12,8 @@ from ...messages.violations import ViolationType
 from ..incidents import OpenIncident
 from ..runs.model import Run
 from ..windows import Windows
+from .latest_starts import Job
+from .roots import Roots
 
 
 class Withdrawal(Struct, frozen=True, array_like=True):
@@ -44,6 +46,44 @@ class Unmet(Struct, frozen=True, array_like=True):
     is_deleted: bool = False  # its schedule has been deleted since
 
 
+class Forecast(Struct, frozen=True, array_like=True):
+    """What the monitor keeps of its last look at a schedule's pipeline."""
+
+    look_time: float | None = None
+    suspected_time: float | None = None  # when a delay was first seen that has yet to be confirmed
+    # Each nominal time that has been warned of, with the `Job` that is its root.
+    roots: tuple[tuple[int, tuple[str, int, str]], ...] = ()
+    cleared_until: int = 0  # the latest nominal time whose warning was taken back
+    lacks_history: bool = False
+    own_fingerprint: int = 0
+    digest: int = 0  # of the ancestry that the store has
+
+
+class AncestorMark(NamedTuple):
+    """How another schedule, or one due time of it, stood at the last look."""
+
+    ancestor: str
+    nominal_time: int
+    fingerprint: int
+
+
+class Ancestry(NamedTuple):
+    """What the store holds of a schedule's ancestors: marks to poll, and latest starts for their pools."""
+
+    marks: list[AncestorMark]
+    latest_starts: dict[Job, float]
+
+
+class Blame(NamedTuple):
+    """Why a deadline was missed or is at risk. In a pipeline, `blocked_by` is the id of the root."""
+
+    cause: Cause
+    why: str  # the same in words, for a notice
+    put_late: bool = False
+    blocked_by: str | None = None
+    root_cause: Cause | None = None
+
+
 class DeadlineRecord(Struct, frozen=True, array_like=True):
     """All that the monitor keeps about one schedule."""
 
@@ -61,6 +101,7 @@ class DeadlineRecord(Struct, frozen=True, array_like=True):
     notice_sequence: int = 0  # that of the latest notice
     # The latest violation's nominal time and cause, which the starts in a backlog behind it inherit.
     last_violation: tuple[int, str] | None = None
+    forecast: Forecast | None = None  # only with steps, upstreams or a pool
 
 
 class StoredViolation(Struct, frozen=True, array_like=True):
@@ -81,6 +122,8 @@ class StoredViolation(Struct, frozen=True, array_like=True):
     count: int = 1
     last_nominal_time: int | None = None
     put_late: bool = False
+    blocked_by: str | None = None
+    root_cause: Cause | None = None
 
     @property
     def margin_seconds(self) -> float | None:
@@ -112,7 +155,7 @@ class Evidence(Struct, frozen=True):
     """What the store holds about the nominal times that a judgement concerns."""
 
     definitions: dict[int, Definition]
-    # Automatic and backfilled runs, by nominal time.
+    # All runs but triggers, by nominal time.
     runs: dict[int, list[Run]] = {}
     # Set where a span held more rows than were read: nothing past it may be judged yet.
     complete_until: int | None = None
@@ -122,6 +165,8 @@ class Evidence(Struct, frozen=True):
     # The monitor gave up waiting for workers' events, so the runs may have got further than they show.
     lacks_events: bool = False
     windows: Windows | None = None
+    roots: Roots | None = None  # only for a schedule with steps, upstreams or a pool
+    is_forecast_stale: bool = False  # an ancestor has changed since the last look
 
     @property
     def newest_definition(self) -> Definition | None:
@@ -139,6 +184,8 @@ class Judgement(Struct):
     labels: dict[str, str] = {}  # the schedule's, for its notices
     incident_changes: list[str] = []  # "opened" or "closed", for the metrics
     windows: Windows | None = None  # which may waive a warning
+    warning_causes: list[Cause] = []  # for the metrics
+    ancestry: Ancestry | None = None  # set if the stored one is to be replaced
 
 
 def merged(tallies: Iterable[Tally]) -> list[Tally]:

@@ -1,19 +1,23 @@
-"""Warns ahead of a deadline if the run has failed or been dropped, or has too little time left."""
+"""Warns ahead of a deadline if the run has failed or been dropped, or has too little time left.
+
+For a schedule with steps or upstreams, `forecasts.py` decides when to warn.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from ...messages.definition import Definition
-from ...messages.states import Cause
+from ..incidents import next_sequence
 from ..runs.model import Run
 from ..times import timetable
 from . import alarms, incidents
+from .ancestors import is_pipeline
 from .causes import blame, usual_duration
 from .deadline_ranges import judged_until, next_time
 from .deadlines import Check, checks_of
-from .evidence import automatic_run, happened_time, is_excused, is_withdrawn
-from .model import DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan, Unmet
+from .evidence import automatic_run, happened_time, is_excused, is_not_needed, is_withdrawn
+from .model import Blame, DeadlineRange, DeadlineRecord, Evidence, Judgement, NominalSpan, Unmet
 from .waivers import is_waived
 
 _MAX_SAMPLES = 10
@@ -43,11 +47,13 @@ def warn_if_over(out: Judgement, run: Run, evidence: Evidence, now: float) -> No
     runs = evidence.runs.get(nominal_time, [])
     for deadline_range in out.record.ranges:
         definition = evidence.definitions[deadline_range.definition_revision]
-        if ahead := _checks_ahead(deadline_range, definition, nominal_time, runs, now):
+        if is_pipeline(definition):
+            continue
+        if ahead := checks_ahead(deadline_range, definition, nominal_time, runs, now):
             check = min(ahead, key=lambda check: check.time_for(nominal_time).limit)
             limit = check.time_for(nominal_time).limit
-            cause, why, _ = blame(out.record, deadline_range, evidence, run, check.step, limit)
-            _warn(out, deadline_range, nominal_time, check, run, cause, why, now)
+            found = blame(out.record, deadline_range, evidence, run, check, limit)
+            warn(out, deadline_range, nominal_time, check, run, found, now)
 
 
 def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: float) -> None:
@@ -59,15 +65,15 @@ def warn_if_retry_is_late(out: Judgement, run: Run, evidence: Evidence, now: flo
     for deadline_range in out.record.ranges:
         definition = evidence.definitions[deadline_range.definition_revision]
         check = _end_check(definition)
-        ahead = _checks_ahead(deadline_range, definition, run.nominal_time, runs, now)
+        ahead = checks_ahead(deadline_range, definition, run.nominal_time, runs, now)
         if check is None or check not in ahead:
             continue
         if run.earlier_tries[-1].close_time + usual_seconds > check.time_for(run.nominal_time).limit:
             why = f"recent runs took about {usual_seconds:,.0f} s, and a try failed too late for that"
-            _warn(out, deadline_range, run.nominal_time, check, run, "job_failed", why, now)
+            warn(out, deadline_range, run.nominal_time, check, run, Blame("job_failed", why), now)
 
 
-def _checks_ahead(
+def checks_ahead(
     deadline_range: DeadlineRange, definition: Definition, nominal_time: int, runs: Sequence[Run], now: float
 ) -> list[Check]:
     """Returns the deadlines of that time that have not passed, been met or been excused."""
@@ -78,6 +84,7 @@ def _checks_ahead(
         and check.time_for(nominal_time).limit > now
         and not is_excused(automatic_run(runs), now, deadline_range.deleted_time)
         and happened_time(runs, check.step, check.violation_type) is None
+        and not is_not_needed(runs, check.step)
     ]
 
 
@@ -116,10 +123,10 @@ def look_ahead(
         beginnings = (_try_began(each, out.record.reports_starts) for each in runs if each.is_open)
         began = min((time for time in beginnings if time is not None), default=None)
         if began is None or began + usual_seconds > limit:
-            cause, why, _ = blame(out.record, deadline_range, evidence, run, "", now)
+            cause, why, *_ = blame(out.record, deadline_range, evidence, run, check, now)
             why = f"it is not running ({why})" if began is None else "it started too late for that"
             why = f"recent runs took about {usual_seconds:,.0f} s, and {why}"
-            _warn(out, deadline_range, nominal_time, check, run, cause, why, now)
+            warn(out, deadline_range, nominal_time, check, run, Blame(cause, why), now)
     return deadline_range
 
 
@@ -138,6 +145,9 @@ def forget_old_warnings(record: DeadlineRecord) -> tuple[int, ...]:
 
 
 def _end_check(definition: Definition) -> Check | None:
+    """Returns the deadline for the end of a run that is one job and waits for no other."""
+    if is_pipeline(definition):
+        return None
     ends = (check for check in checks_of(definition) if check.violation_type == "END_TIME_BREACH")
     return next((check for check in ends if not check.step), None)
 
@@ -168,25 +178,31 @@ def _times_to_look_at(
     return times
 
 
-def _warn(
+def warn(
     out: Judgement,
     deadline_range: DeadlineRange,
     nominal_time: int,
     check: Check,
     run: Run | None,
-    cause: Cause,
-    why: str,
+    found: Blame,
     now: float,
-) -> None:
-    if is_waived(out.windows, out.record.key, out.labels, nominal_time, run, now):
-        return
-    warned = out.record.warned
+    predicted_end: float | None = None,
+) -> bool:
+    """Sends the one warning that a due time gets, unless it has had it. Returns whether it did."""
+    record = out.record
+    if is_waived(out.windows, record.key, out.labels, nominal_time, run, now):
+        return False
+    warned = record.warned
     # Only the newest are kept, so a time that is older than all of a full set may have had its warning.
     if nominal_time in warned or (len(warned) == _MAX_WARNINGS_KEPT and nominal_time < warned[0]):
-        return
-    out.record = replace(out.record, warned=tuple(sorted((*warned, nominal_time))[-_MAX_WARNINGS_KEPT:]))
+        return False
+    out.record = replace(record, warned=tuple(sorted((*warned, nominal_time))[-_MAX_WARNINGS_KEPT:]))
     unmet = Unmet(
         check.step, check.violation_type, nominal_time, True, deadline_range.deleted_time is not None
     )
-    warning = alarms.warning(out.record.key, nominal_time, check, run, cause, why)
+    may_repeat = record.forecast is not None and nominal_time <= record.forecast.cleared_until
+    repeat = f"#{next_sequence(record.notice_sequence, now)}" if may_repeat else ""
+    warning = alarms.warning(record.key, nominal_time, check, run, found, predicted_end, repeat)
     incidents.announce_problem(out, warning, unmet, 0, now)
+    out.warning_causes.append(found.cause)
+    return True

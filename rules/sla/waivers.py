@@ -24,16 +24,17 @@ def is_waived(
     run: Run | None,
     limit: float,
 ) -> bool:
-    """Says whether the time fell in a window with `waive_deadlines`, or one held its run before `limit`.
+    """Says whether the time fell in a window with `waive_deadlines`, or one held its run or a step of it.
 
-    A run that was under way and that the window never held keeps its deadlines.
+    That must have been before `limit`. A run that was under way and that the window never held keeps
+    its deadlines.
     """
     if windows is None:
         return False
     cover = cover_of(windows, key, labels)
     if cover and _waives(cover.period(nominal_time)):
         return True
-    jobs = (run,) if run else ()
+    jobs = (run, *run.step_runs.values()) if run else ()
     held = [(job.waited_for.name, job) for job in jobs if job.waited_for and job.waited_for.kind == "window"]
     if not held:
         return False

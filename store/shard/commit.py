@@ -50,6 +50,8 @@ def _remove(database: Database, changes: Changes) -> None:
         ("remove_tallies", changes.removed_tallies),
         ("remove_replies", changes.removed_replies),
         ("remove_dirty_marks", changes.removed_dirty_marks),
+        ("remove_ancestor_marks", changes.keys_with_new_forecasts),
+        ("remove_latest_starts", changes.keys_with_new_forecasts),
         ("remove_notices", changes.removed_notices),
         ("remove_troubles", changes.removed_troubles),
         ("remove_history", changes.removed_history),
@@ -79,6 +81,8 @@ def _write(database: Database, changes: Changes) -> None:
     write("put_replies", changes.replies, by_key=True)
     write("add_dirty_marks", changes.dirty_marks)
     write("put_deadline_records", changes.deadlines)
+    write("add_ancestor_marks", changes.ancestor_marks, by_key=True)
+    write("add_latest_starts", changes.latest_starts, by_key=True)
     write("put_violations", changes.violations)
     write("add_tallies", changes.tallies)
     write("put_troubles", changes.troubles, by_key=True)

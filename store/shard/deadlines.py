@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ...rules.sla.model import DeadlineRecord, StoredViolation
+from ...rules.sla.latest_starts import Job
+from ...rules.sla.model import AncestorMark, DeadlineRecord, StoredViolation
 from ..database import Database
 from ..records import unpack_deadline_record, unpack_violation
 
@@ -38,3 +39,16 @@ class Deadlines:
     def violations_at(self, times: Iterable[tuple[str, int]]) -> list[tuple[str, StoredViolation]]:
         rows = self._database.rows_for_each("violations_at", [(time, key) for key, time in times])
         return [(key, unpack_violation(record)) for key, record in rows]
+
+    def ancestor_marks(self, shard: int) -> list[AncestorMark]:
+        """Returns the distinct marks of a shard's schedules."""
+        return [AncestorMark(*row) for row in self._database.rows("ancestor_marks", (shard,))]
+
+    def holders_of_marks(self, shard: int, marks: Iterable[AncestorMark]) -> list[str]:
+        rows = self._database.rows_for_each("holders_of_mark", [(shard, *mark) for mark in marks])
+        return sorted({key for (key,) in rows})
+
+    def latest_starts(self, jobs: Iterable[Job]) -> dict[Job, float]:
+        """Returns the earliest latest start of each of the jobs that a deadline depends on."""
+        rows = self._database.rows_for_each("latest_start", list(jobs))
+        return {Job(*job): time for *job, time in rows}

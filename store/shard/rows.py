@@ -105,6 +105,22 @@ class DeadlineRow(TableRow):
     record: bytes
 
 
+class AncestorMarkRow(TableRow):
+    key: str
+    ancestor: str
+    nominal_time: int
+    fingerprint: int
+    shard: int
+
+
+class LatestStartRow(TableRow):
+    dependant: str
+    key: str
+    nominal_time: int
+    step: str
+    time: float
+
+
 class ViolationRow(TableRow):
     nominal_time: int
     key: str
@@ -252,6 +268,9 @@ class Changes(Struct):
     replies: list[ReplyRow] = []
     dirty_marks: list[DirtyMarkRow] = []
     deadlines: list[DeadlineRow] = []
+    keys_with_new_forecasts: list[tuple[str]] = []
+    ancestor_marks: list[AncestorMarkRow] = []
+    latest_starts: list[LatestStartRow] = []
     violations: list[ViolationRow] = []
     tallies: list[TallyRow] = []
     troubles: list[TroubleRow] = []

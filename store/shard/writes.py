@@ -95,6 +95,12 @@ class ShardWrite:
         record, shard, changes = judgement.record, self._shard, self.changes
         key = record.key
         changes.deadlines.append(rows.DeadlineRow(key, shard, record.wake_time, pack(record)))
+        if (links := judgement.ancestry) is not None:
+            changes.keys_with_new_forecasts.append((key,))
+            changes.ancestor_marks += [rows.AncestorMarkRow(key, *mark, shard) for mark in links.marks]
+            changes.latest_starts += [
+                rows.LatestStartRow(key, *job, time) for job, time in links.latest_starts.items()
+            ]
         for violation in (*judgement.new_violations, *judgement.changed_violations):
             identity = violation.nominal_time, key, violation.violation_type, violation.step
             detected = violation.day, violation.detected_time

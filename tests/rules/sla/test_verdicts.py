@@ -195,7 +195,8 @@ class TestSteps:
 
         assert self.standing(world) == [("load", END, "job_slow")]
         assert world.notices("sla.alarm")[0].message.startswith('Step "load" of job did not finish by')
-        assert world.run(60).steps.load == {"start_time": 61, "success_time": 85, "failure_time": None}
+        load = world.run(60).steps.load
+        assert (load.start_time, load.success_time, load.failure_time) == (61, 85, None)
 
     def test_an_end_proves_a_start_and_a_failure_is_the_cause(self, world, start):
         world.event("step", start, step="load", status="failed")
