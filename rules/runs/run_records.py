@@ -70,7 +70,7 @@ def _step_record(key: str, times: StepTimes, step: Run | None) -> StepRecord:
         blocked_by=step.blocked_by,
         waiting_for=waiting_for(key, step),
         try_number=current.number,
-        error=error and error[:_MAX_STEP_ERROR_CHARACTERS],
+        error=error and error[-_MAX_STEP_ERROR_CHARACTERS:],
         worker=current.worker,
         desired_time=to_datetime(step.desired_time) if was_released else None,
         sent_time=optional_datetime(current.sent_time),

@@ -6,7 +6,6 @@ import msgpack
 
 from ...messages.amounts import counted
 from ...messages.errors import quoted
-from ...messages.limits import MAX_TEXT_CHARACTERS
 from ...messages.plain_words import ending_words, reason_words
 from ...messages.states import FAILED_STATES, STOPPED_STATES
 from . import outcomes
@@ -16,6 +15,7 @@ from .revisions import pause_after_failure
 from .step_results import gather_results
 
 _MAX_NAMES_SHOWN = 5
+_MAX_ERROR_CHARACTERS = 200
 _MAX_STEPS_IN_A_NOTICE = 100
 
 
@@ -109,7 +109,13 @@ def _failure_text(withheld: Sequence[Run]) -> str:
     if notes:
         text += f" ({'; '.join(notes)})"
     detail = reason_words(first.reason) if first.reason else first.current_try.error
-    return (f"{text}: {detail}" if detail else text)[:MAX_TEXT_CHARACTERS]
+    return f"{text}: {_end_of(detail)}" if detail else text
+
+
+def _end_of(error: str) -> str:
+    """Returns an error's end on one line, so that it does not crowd out the step's name."""
+    line = " ".join(error.split())
+    return line if len(line) <= _MAX_ERROR_CHARACTERS else f"…{line[-_MAX_ERROR_CHARACTERS:]}"
 
 
 def _names(steps: Sequence[Run]) -> str:

@@ -18,6 +18,14 @@ def test_a_put_declares_the_queue_of_each_step(world):
     assert {topology.work_queue("main"), topology.work_queue("crm")} <= world.broker.queues.keys()
 
 
+def test_a_long_error_leaves_its_end_in_the_run_and_in_the_notice(world):
+    begin(world, CHAIN)
+    finish(world, "a", status="failed", error="a frame\n" * 500 + "KeyError: 7")
+    [notice] = world.notices("run.failed")
+    assert notice.error.startswith('step "a" failed') and len(notice.error) < 300
+    assert notice.error.endswith("a frame KeyError: 7") and notice.steps["a"].error.endswith("\nKeyError: 7")
+
+
 def test_cancelling_a_run_stops_its_steps_and_starts_no_more(world):
     begin(world, NIGHTLY)
     finish(world, "orders")
