@@ -145,8 +145,10 @@ def online(command: Callable[Concatenate[Target, P], None]) -> Callable[..., Non
     """Gives a command the options that make up its first argument, and reports its failures."""
     from .failures import reported_failures
 
-    shared = inspect.signature(_target).parameters
-    parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
+    own = inspect.signature(command).parameters
+    # A command may give one of them a meaning of its own.
+    shared = {name: each for name, each in inspect.signature(_target).parameters.items() if name not in own}
+    parameters = [*list(own.values())[1:], *shared.values()]
 
     @functools.wraps(command)
     def run(*arguments: Any, **options: Any) -> None:

@@ -30,6 +30,7 @@ LabelOption = Annotated[
         "--label", "NAME=VALUE", "Only schedules with this label. With several, all must match.", short="-l"
     ),
 ]
+NoteOption = Annotated[str | None, option("--note", "TEXT", "Why, for whoever looks next.")]
 OverlapOption = Annotated[str | None, option("--overlap", "POLICY", "What to do while another run goes on.")]
 DEFAULT_STORE = "sqlite:///dueline.db"
 StoreOption = Annotated[

@@ -105,6 +105,7 @@ class SharedCommand(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_f
 
     namespace: str = DEFAULT_NAMESPACE
     request_id: Id | None = None
+    note: Note | None = None
 
     @property
     def name(self) -> str:

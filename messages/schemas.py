@@ -112,6 +112,7 @@ class PauseNotice(Struct, kw_only=True):
     paused: bool
     on_failure: bool
     note: str | None = None
+    paused_by: str | None = None
     conflict_token: int
     kind: NoticeKind | None = None
     labels: dict[str, str] | None = None

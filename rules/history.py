@@ -46,7 +46,7 @@ def shared_change(
 ) -> HistoryRecord:
     """Returns the record of a change to a pool or a window, from its tables as they were written."""
     tables = pack_tables(unpack_value(old) or {}, unpack_value(new) or {})
-    return HistoryRecord(str(command.__struct_config__.tag), by, None, *tables)
+    return HistoryRecord(str(command.__struct_config__.tag), by, command.note, *tables)
 
 
 def is_small(table: bytes) -> bool:

@@ -2,6 +2,8 @@
 
 from ..broker.transport import BrokerError
 from ..messages.diagnoses import Diagnosis, Explanation, Finding
+from ..messages.history import HistoryEntry
+from ..messages.identities import Grant, Grants
 from ..messages.logs import LogPage, LogPart
 from ..messages.pools import PoolEntry, PoolRecord
 from ..messages.repairs import PlannedRun, RerunResult, SkipResult
@@ -38,6 +40,9 @@ __all__ = [
     "DuelineError",
     "Explanation",
     "Finding",
+    "Grant",
+    "Grants",
+    "HistoryEntry",
     "Invalid",
     "LogPage",
     "LogPart",

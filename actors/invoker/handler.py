@@ -190,9 +190,10 @@ class Invoker(ShardedWriter[InvokerShard]):
             elif requested.original:
                 encoding, body = requested.original
                 error = reply["error"]["message"]
-                yield envelopes.dead_letter(
+                letter = envelopes.dead_letter(
                     body, CONTENT_TYPES[encoding], topology.COMMANDS, error, self._metrics
                 )
+                yield envelopes.from_sender(letter, requested.by, self._store.identities.signer)
 
 
 def _onward(shard: InvokerShard) -> Iterator[Outgoing]:

@@ -18,7 +18,7 @@ from ...messages.scalars import printable
 from ...sdk import Client, Conflict
 from ..bulk import Outcome, YesOption, confirm_deletion, report_failures, send_in_batches
 from ..connection import Target, online
-from ..options import DryRunOption, FileArgument, JsonOption, switch
+from ..options import DryRunOption, FileArgument, JsonOption, NoteOption, switch
 from ..output import as_written, console, print_json, text
 from ..progress import read_all
 
@@ -39,6 +39,7 @@ def apply(
     file: FileArgument,
     dry_run: DryRunOption = False,
     prune: Annotated[bool, switch("--prune", "Delete what the namespace has and the file lacks.")] = False,
+    note: NoteOption = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -63,7 +64,7 @@ def apply(
             print(printable(f"warning: {warning}"), file=sys.stderr)
         if must_ask:
             confirm_deletion(f"{deletions} from the namespace {loaded.namespace}")
-        outcomes = [] if dry_run else _send_all(client, loaded, planned, shared)
+        outcomes = [] if dry_run else _send_all(client, loaded, planned, shared, note)
     if as_json:
         print_json(_report(loaded.namespace, planned, shared, outcomes, dry_run))
     else:
@@ -86,10 +87,14 @@ def _deletions(planned: Sequence[Change], shared: Sequence[SharedChange]) -> str
 
 
 def _send_all(
-    client: Client, file: ScheduleFile, planned: Sequence[Change], shared: Sequence[SharedChange]
+    client: Client,
+    file: ScheduleFile,
+    planned: Sequence[Change],
+    shared: Sequence[SharedChange],
+    note: str | None,
 ) -> list[Outcome]:
     """Puts pools and windows first and deletes them last, so that no schedule is ever without its limits."""
-    puts = [_command(file, each) for each in shared if each.table is not None]
+    puts = [_command(file, each, note) for each in shared if each.table is not None]
     outcomes = send_in_batches(client, "Applying", puts)
     if any(outcome.error for outcome in outcomes):
         for each in planned:
@@ -98,24 +103,26 @@ def _send_all(
                 error = Conflict(f"was not {verb}, since a pool or a window was refused")
                 outcomes.append(Outcome(file.namespace, each.schedule, error))
     else:
-        outcomes += _send_changes(client, file, planned)
+        outcomes += _send_changes(client, file, planned, note)
     unwanted = [each for each in shared if each.action == "delete"]
     if any(outcome.error for outcome in outcomes):
         return outcomes + [Outcome(file.namespace, _label(each), Conflict(_KEPT)) for each in unwanted]
-    return outcomes + send_in_batches(client, "Pruning", [_command(file, each) for each in unwanted])
+    return outcomes + send_in_batches(client, "Pruning", [_command(file, each, note) for each in unwanted])
 
 
-def _command(file: ScheduleFile, change: SharedChange) -> dict[str, object]:
+def _command(file: ScheduleFile, change: SharedChange, note: str | None) -> dict[str, object]:
     verb = "delete" if change.action == "delete" else "put"
     named = {"type": f"{verb}_{change.kind}", "namespace": file.namespace, change.kind: change.name}
-    return {**named, "definition": change.table}
+    return {**named, "definition": change.table, "note": note}
 
 
 def _label(change: SharedChange) -> str:
     return f"{change.kind} {change.name}"
 
 
-def _send_changes(client: Client, file: ScheduleFile, planned: Sequence[Change]) -> list[Outcome]:
+def _send_changes(
+    client: Client, file: ScheduleFile, planned: Sequence[Change], note: str | None
+) -> list[Outcome]:
     """Sends the puts, and then the deletions if every put succeeded."""
     puts = [
         {
@@ -124,6 +131,7 @@ def _send_changes(client: Client, file: ScheduleFile, planned: Sequence[Change])
             "schedule": each.schedule,
             "definition": file.tables[each.schedule],
             "conflict_token": each.conflict_token,
+            "note": note,
         }
         for each in planned
         if each.action in ("create", "update")
@@ -136,7 +144,11 @@ def _send_changes(client: Client, file: ScheduleFile, planned: Sequence[Change])
     # A renamed schedule must not lose its old self when its new one was refused.
     if any(outcome.error for outcome in outcomes):
         return outcomes + [Outcome(file.namespace, name, Conflict(_KEPT)) for name in unwanted]
-    pruning = {"type": "delete_schedule", "namespace": file.namespace, "note": "pruned by dueline apply"}
+    pruning = {
+        "type": "delete_schedule",
+        "namespace": file.namespace,
+        "note": note or "pruned by dueline apply",
+    }
     return outcomes + send_in_batches(client, "Pruning", [pruning | {"schedule": name} for name in unwanted])
 
 

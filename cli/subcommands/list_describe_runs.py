@@ -176,6 +176,8 @@ def _facts(found: Description) -> Iterator[tuple[str, object]]:
     info = found.info
     state = f"paused until {local_time(found.paused_until)}" if found.paused_until else found.state
     yield "State", f"{state}: {found.note}" if found.note else state
+    if found.paused_by:
+        yield "Paused by", found.paused_by
     yield from (("Earlier note", note) for note in found.earlier_notes)
     for window in found.windows:
         yield "Window", f"{window.window} {window_words(window)}"
@@ -192,6 +194,8 @@ def _facts(found: Description) -> Iterator[tuple[str, object]]:
     for each in found.backfills:
         span = f"{local_time(each.from_time)} to {local_time(each.to_time)}"
         yield "Backfill", f"{each.backfill_id}: {span}, {each.buffered:,} buffered so far"
+    if found.defined_by:
+        yield "Last put by", found.defined_by
     yield "Conflict token", str(found.conflict_token)
 
 
@@ -210,6 +214,8 @@ def _detail(run: RunRecord) -> str:
     parts = (
         run.count > 1 and f"{run.count:,} due times",
         run.try_number > 1 and f"try {run.try_number}",
+        run.requested_by and f"asked for by {run.requested_by}",
+        run.stopped_by and f"{'skipped' if run.state == 'skipped' else 'stopped'} by {run.stopped_by}",
         run.cause and f"cause: {cause_words(run.cause)}",
         run.close_time is None and progress_of(run.steps),
         run.error and last_line(run.error),

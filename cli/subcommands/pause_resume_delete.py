@@ -18,11 +18,9 @@ from ..bulk import Outcome, YesOption, confirm, confirm_deletion, report_failure
 from ..completion import NamesArgument
 from ..connection import Target, online
 from ..future_times import FUTURE_FORMS, future_time
-from ..options import DryRunOption, JsonOption, LabelOption, labels_of, option, switch
+from ..options import DryRunOption, JsonOption, LabelOption, NoteOption, labels_of, option, switch
 from ..output import local_time, print_json
 from ..progress import read_all
-
-NoteOption = Annotated[str | None, option("--note", "TEXT", "Why, for whoever looks next.")]
 
 _NOTHING_TO_DO = "Every schedule that matches is in that state already."
 

@@ -14,10 +14,9 @@ from ...messages.scalars import printable
 from ...messages.states import OPEN_STATES
 from ..completion import NameArgument, schedule_names
 from ..connection import Target, online
-from ..options import DryRunOption, JsonOption, option, switch
+from ..options import DryRunOption, JsonOption, NoteOption, option, switch
 from ..output import print_json, print_table
 
-_NoteOption = Annotated[str | None, option("--note", "TEXT", "Why, for whoever asks later.")]
 _TIME_FORMS = 'In the schedule\'s zone unless it has an offset: "02:00", "yesterday", "2030-01-31 14:00".'
 
 
@@ -35,7 +34,7 @@ def rerun(
     downstream: Annotated[
         bool, switch("--downstream", "Also run every dependant that used or missed this time, in order.")
     ] = False,
-    note: _NoteOption = None,
+    note: NoteOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -69,7 +68,7 @@ def skip(
         list[str] | None,
         typer.Argument(metavar="[TIME]", help=f"{_TIME_FORMS} Without it, the next due time."),
     ] = None,
-    note: _NoteOption = None,
+    note: NoteOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -39,7 +39,10 @@ def announce_miss(draft: Draft, run: Run) -> None:
 
 def announce_failure(draft: Draft, run: Run) -> None:
     verb = {"failed": "failed", "timed_out": "timed out", "lost": "was lost"}[run.state]
-    message = f"The run of {draft.key} due at {format_instant(run.nominal_time)} {verb}"
+    message = f"The run of {draft.key} due at {format_instant(run.nominal_time)}"
+    if run.by and run.by.requested_by:
+        message += f", which {run.by.requested_by} asked for,"
+    message += f" {verb}"
     if run.current_try.number > 1:
         message += f" on try {run.current_try.number}"
     if run.state == "timed_out" and run.alive_time is None and run.current_try.start_time is None:
@@ -51,13 +54,17 @@ def announce_failure(draft: Draft, run: Run) -> None:
 def announce_pause(draft: Draft) -> None:
     record = draft.record
     on_failure = record.status == "paused_on_failure"
-    message = f"{draft.key} is paused" + (f": {record.note}" if record.note else ".")
+    by = None if on_failure else draft.by
+    message = (
+        f"{draft.key} is paused" + (f" by {by}" if by else "") + (f": {record.note}" if record.note else ".")
+    )
     subject = {
         "namespace": draft.namespace,
         "schedule": draft.name,
         "paused": True,
         "on_failure": on_failure,
         "note": record.note,
+        "paused_by": by,
         "conflict_token": record.revision,
     }
     notice = make_notice(
@@ -94,7 +101,8 @@ def announce_skip(draft: Draft, run: Run) -> None:
     """Closes the incident if the skipped run is its latest, as a success of that time would."""
     incident = draft.record.incident
     if incident and incident.last_run_id == run.run_id and draft.record.status != "paused_on_failure":
-        message = f"{draft.key} has skipped the run due at {format_instant(run.nominal_time)} on request"
+        message = f"{draft.key} has skipped the run due at {format_instant(run.nominal_time)} "
+        message += f"at the request of {draft.by}" if draft.by else "on request"
         _close_incident(draft, incident, "skipped", message)
 
 

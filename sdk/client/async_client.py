@@ -8,6 +8,8 @@ from typing import Any, Self, Unpack
 from ...broker.transport import Transport
 from ...messages.definition import Overlap
 from ...messages.diagnoses import Diagnosis, Explanation
+from ...messages.history import HistoryEntry
+from ...messages.identities import Grants, Role
 from ...messages.logs import LogPage
 from ...messages.names import DEFAULT_NAMESPACE
 from ...messages.pools import PoolRecord
@@ -22,12 +24,13 @@ from ...messages.replies import (
     ShardStatus,
 )
 from ...messages.states import BackfillScope
+from ...messages.tokens import hash_token, new_token
 from ...messages.violations import ComplianceReport, Violation
 from ...messages.windows import WindowStatus
 from ..connection import log, transport_for
 from ..errors import DuelineError, checking_arguments
 from .amqp import endpoint_for
-from .commands import ChangeOptions, Filters, Sender, TimeLike
+from .commands import ChangeOptions, Filters, HistoryFilters, Sender, TimeLike
 from .endpoint import Endpoint
 from .logs import log_page, log_pages
 from .replies import read_result
@@ -82,11 +85,17 @@ class AsyncClient:
         definition: Mapping[str, Any],
         *,
         conflict_token: int | None = None,
+        note: str | None = None,
         **options: Unpack[ChangeOptions],
     ) -> int:
         """Creates or edits a schedule, and returns its new conflict token."""
         result = await self._sender.change(
-            "put_schedule", options, schedule=schedule, definition=definition, conflict_token=conflict_token
+            "put_schedule",
+            options,
+            note=note,
+            schedule=schedule,
+            definition=definition,
+            conflict_token=conflict_token,
         )
         return int(result["conflict_token"])
 
@@ -149,11 +158,12 @@ class AsyncClient:
         *,
         input: object = None,
         overlap: Overlap | None = None,
+        note: str | None = None,
         **options: Unpack[ChangeOptions],
     ) -> str:
         """Starts one run now, and returns its id. It logs a warning if that passes a maintenance window."""
         result = await self._sender.change(
-            "trigger", options, schedule=schedule, input=input, overlap=overlap
+            "trigger", options, note=note, schedule=schedule, input=input, overlap=overlap
         )
         if warning := result.get("warning"):
             log.warning("%s", warning)
@@ -167,11 +177,12 @@ class AsyncClient:
         *,
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
+        note: str | None = None,
         **options: Unpack[ChangeOptions],
     ) -> str:
         """Does as `start_backfill`, but returns only the id, and logs how many times were left out."""
         started = await self.start_backfill(
-            schedule, from_time, to_time, overlap=overlap, only=only, **options
+            schedule, from_time, to_time, overlap=overlap, only=only, note=note, **options
         )
         if started.left_out:
             log.warning("%s leaves out %d due time(s) of the future", started.backfill_id, started.left_out)
@@ -185,12 +196,13 @@ class AsyncClient:
         *,
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
+        note: str | None = None,
         **options: Unpack[ChangeOptions],
     ) -> BackfillResult:
         """Runs the due times of a span, both ends included, except those that have not come."""
         span = {"from": from_time, "to": to_time}
         result = await self._sender.change(
-            "backfill", options, schedule=schedule, overlap=overlap, only=only, **span
+            "backfill", options, note=note, schedule=schedule, overlap=overlap, only=only, **span
         )
         return read_result(result, BackfillResult)
 
@@ -229,22 +241,29 @@ class AsyncClient:
         return read_result(result, SkipResult)
 
     async def cancel_run(
-        self, run_id: str, *, terminate: bool = False, request_id: str | None = None
+        self, run_id: str, *, terminate: bool = False, note: str | None = None, request_id: str | None = None
     ) -> None:
         """Stops a run, or a backfill. With `terminate`, a run closes even if its worker does not answer."""
         await self._sender.change(
-            "cancel_run", {"request_id": request_id}, run_id=run_id, terminate=terminate
+            "cancel_run", {"request_id": request_id}, run_id=run_id, terminate=terminate, note=note
         )
 
     async def put_pool(
-        self, pool: str, definition: Mapping[str, Any], **options: Unpack[ChangeOptions]
+        self,
+        pool: str,
+        definition: Mapping[str, Any],
+        *,
+        note: str | None = None,
+        **options: Unpack[ChangeOptions],
     ) -> None:
         """Creates a pool, or changes its limits. Tries that are under way go on."""
-        await self._sender.change("put_pool", options, pool=pool, definition=definition)
+        await self._sender.change("put_pool", options, note=note, pool=pool, definition=definition)
 
-    async def delete_pool(self, pool: str, **options: Unpack[ChangeOptions]) -> None:
+    async def delete_pool(
+        self, pool: str, *, note: str | None = None, **options: Unpack[ChangeOptions]
+    ) -> None:
         """Removes a pool's limits, so that the starts that name it go without waiting."""
-        await self._sender.change("delete_pool", options, pool=pool)
+        await self._sender.change("delete_pool", options, note=note, pool=pool)
 
     async def list_pools(self, *, namespace: str | None = None, pool: str | None = None) -> list[PoolRecord]:
         """Returns the pools by name, each with its first holders and waiters."""
@@ -257,14 +276,21 @@ class AsyncClient:
                 return pools
 
     async def put_window(
-        self, window: str, definition: Mapping[str, Any], **options: Unpack[ChangeOptions]
+        self,
+        window: str,
+        definition: Mapping[str, Any],
+        *,
+        note: str | None = None,
+        **options: Unpack[ChangeOptions],
     ) -> None:
         """Creates or edits a maintenance window. Once it returns, no start that it forbids goes out."""
-        await self._sender.change("put_window", options, window=window, definition=definition)
+        await self._sender.change("put_window", options, note=note, window=window, definition=definition)
 
-    async def delete_window(self, window: str, **options: Unpack[ChangeOptions]) -> None:
+    async def delete_window(
+        self, window: str, *, note: str | None = None, **options: Unpack[ChangeOptions]
+    ) -> None:
         """Removes a maintenance window, and ends it now if it is in force."""
-        await self._sender.change("delete_window", options, window=window)
+        await self._sender.change("delete_window", options, note=note, window=window)
 
     async def list_windows(
         self,
@@ -404,3 +430,68 @@ class AsyncClient:
         filters = {"namespace": namespace, "schedule": schedule, "labels": labels, "since": since}
         result = await self._sender.send({"type": "doctor", "all_codes": True, **filters})
         return read_result(result, Diagnosis)
+
+    async def list_history(
+        self, *, page: str | None = None, **filters: Unpack[HistoryFilters]
+    ) -> Page[HistoryEntry]:
+        """Returns one page of changes, newest first. `schedule` may also name a pool or a window."""
+        return await self._sender.page("list_history", Page[HistoryEntry], filters, page)
+
+    def iter_history(self, **filters: Unpack[HistoryFilters]) -> AsyncIterator[HistoryEntry]:
+        """Yields every change that matches, newest first, fetched a page at a time."""
+        return self._sender.items("list_history", Page[HistoryEntry], filters)
+
+    async def create_token(
+        self,
+        name: str,
+        role: Role,
+        *,
+        namespaces: Sequence[str] | None = None,
+        expires: TimeLike | None = None,
+        note: str | None = None,
+    ) -> str:
+        """Returns a new token for HTTP. It is made here, and only its hash is sent."""
+        token = new_token()
+        await self._sender.change_access(
+            "create_token",
+            name=name,
+            role=role,
+            namespaces=namespaces,
+            expires=expires,
+            note=note,
+            sha256=hash_token(token),
+        )
+        return token
+
+    async def revoke_token(self, name: str, *, note: str | None = None) -> None:
+        """Ends a token and its sessions."""
+        await self._sender.change_access("revoke_token", name=name, note=note)
+
+    async def grant_user(
+        self,
+        name: str,
+        role: Role,
+        *,
+        namespaces: Sequence[str] | None = None,
+        expires: TimeLike | None = None,
+        sso: bool = False,
+        note: str | None = None,
+    ) -> None:
+        """Gives a role to a RabbitMQ user or, with `sso`, to a person whom a trusted proxy names."""
+        await self._sender.change_access(
+            "grant_user", name=name, role=role, namespaces=namespaces, expires=expires, sso=sso, note=note
+        )
+
+    async def revoke_user(
+        self, name: str, role: Role | None = None, *, sso: bool = False, note: str | None = None
+    ) -> None:
+        """Takes one role from a user, or all."""
+        await self._sender.change_access("revoke_user", name=name, role=role, sso=sso, note=note)
+
+    async def enforce_roles(self, enforced: bool, *, note: str | None = None) -> None:
+        """Sets whether RabbitMQ's users need a role."""
+        await self._sender.change_access("enforce_roles", enforced=enforced, note=note)
+
+    async def list_grants(self) -> Grants:
+        """Returns the roles of all tokens and users, and whether they are enforced over AMQP."""
+        return read_result(await self._sender.send({"type": "list_grants"}), Grants)

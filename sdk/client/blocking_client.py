@@ -109,6 +109,14 @@ class Client:
     doctor = _blocking(AsyncClient.doctor)
     shards = _blocking(AsyncClient.shards)
     cluster = _blocking(AsyncClient.cluster)
+    list_history = _blocking(AsyncClient.list_history)
+    iter_history = _iterating(AsyncClient.iter_history)
+    create_token = _blocking(AsyncClient.create_token)
+    revoke_token = _blocking(AsyncClient.revoke_token)
+    grant_user = _blocking(AsyncClient.grant_user)
+    revoke_user = _blocking(AsyncClient.revoke_user)
+    enforce_roles = _blocking(AsyncClient.enforce_roles)
+    list_grants = _blocking(AsyncClient.list_grants)
 
     def __enter__(self) -> Self:
         return self

@@ -23,6 +23,7 @@ from .retries import Requester
 Item = TypeVar("Item")
 
 _LISTS_AT_ONCE = 4
+_OF_NO_NAMESPACE = ("create_token", "grant_user")
 _PLAIN_TYPES = (str, int, float, bool)
 
 # A datetime, a date, RFC 3339 text or Unix seconds.
@@ -48,6 +49,19 @@ class Filters(TypedDict, total=False):
     limit: int | None
 
 
+class HistoryFilters(TypedDict, total=False):
+    """What `list_history` takes. `kind` is "schedule", "pool", "window" or "access"."""
+
+    namespace: str | None
+    schedule: str | None
+    labels: Mapping[str, str] | None
+    by: str | None
+    kind: str | None
+    since: TimeLike | None
+    until: TimeLike | None
+    limit: int | None
+
+
 class Sender:
     """Adds what all of a client's commands share: the namespace and a request id."""
 
@@ -60,13 +74,19 @@ class Sender:
         request_id = options.get("request_id") or uuid.uuid4().hex
         return await self.send({"type": kind, **fields, **options, "request_id": request_id})
 
+    async def change_access(self, kind: str, **fields: object) -> None:
+        await self.send({"type": kind, **fields, "request_id": uuid.uuid4().hex})
+
     async def page(
-        self, kind: str, shape: type[Page[Item]], filters: Filters, page: str | None
+        self, kind: str, shape: type[Page[Item]], filters: Filters | HistoryFilters, page: str | None
     ) -> Page[Item]:
-        _check_keywords(kind, filters, Filters.__optional_keys__)
+        known = HistoryFilters if kind == "list_history" else Filters
+        _check_keywords(kind, filters, known.__optional_keys__)
         return read_result(await self.send({"type": kind, **filters, "page": page}), shape)
 
-    async def items(self, kind: str, shape: type[Page[Item]], filters: Filters) -> AsyncIterator[Item]:
+    async def items(
+        self, kind: str, shape: type[Page[Item]], filters: Filters | HistoryFilters
+    ) -> AsyncIterator[Item]:
         next_page = None
         while True:
             page = await self.page(kind, shape, filters, next_page)
@@ -93,7 +113,8 @@ class Sender:
         bodies: dict[int, bytes] = {}
         for position, command in enumerate(commands):
             try:
-                namespace = command.get("namespace") or self._namespace
+                usual = None if command.get("type") in _OF_NO_NAMESPACE else self._namespace
+                namespace = command.get("namespace") or usual
                 bodies[position] = command_body({**command, "namespace": namespace})
             except Refusal as refusal:
                 results[position] = error_for(refusal.code, str(refusal))

@@ -16,7 +16,7 @@ def explain_inactive(facts: Facts, revisions: Revisions) -> Account:
     # An edit begins a new revision with the same status, so the first of those says since when.
     first = list(takewhile(lambda other: other.status == revision.status, revisions.earlier))[-1]
     if revision.status == "deleted":
-        sentences = [f"The schedule was deleted at {facts.at(first.time)}{_note(revision)}."]
+        sentences = [f"The schedule was deleted at {facts.at(first.time)}{_by(first)}{_note(revision)}."]
         if revisions.later:
             return Account([*sentences, f"It was created again at {facts.at(revisions.later[0].time)}."])
         return Account(sentences, ["To bring it back, apply its definition again."])
@@ -35,17 +35,21 @@ def _pause(facts: Facts, revisions: Revisions) -> Account:
         sentences = [f"The schedule paused itself at {since}, under `pause_on_failure`: {first.note}."]
     elif first.definition_revision == first.number:
         sentences = [f"The schedule was paused at {since} by its definition, which set `paused = true`."]
+        sentences += [f"That was put{_by(first)}."] if first.by else []
     else:
-        sentences = [f"The schedule was paused at {since} by a `pause` command{_note(first)}."]
+        sentences = [
+            f"The schedule was paused at {since} by {first.by or 'a `pause` command'}{_note(first)}."
+        ]
     if revision.note != first.note and revision.note:
-        sentences.append(f"A later `pause` left the note {excerpt(revision.note)}.")
+        later = list(takewhile(lambda other: other.note == revision.note, revisions.earlier))[-1]
+        sentences.append(f"A later `pause`{_by(later)} left the note {excerpt(revision.note)}.")
 
     end = revisions.end_of_pause
     if end is not None and end.ends_timed_pause:
         return Account([*sentences, f"The pause reached its end at {facts.at(end.time)}."])
     if end is not None:
         verb = "deleted" if end.status == "deleted" else "resumed"
-        return Account([*sentences, f"It was {verb} at {facts.at(end.time)}{_note(end)}."])
+        return Account([*sentences, f"It was {verb} at {facts.at(end.time)}{_by(end)}{_note(end)}."])
     if not facts.schedule.record.paused:
         return Account(sentences)
     advice = f"Resume it with {command('resume', facts.key)}. With --catch-up, the paused times run too."
@@ -53,6 +57,10 @@ def _pause(facts: Facts, revisions: Revisions) -> Account:
     return Account(
         [*sentences, f"It is still paused{f', until {facts.at(until)}' if until else ''}."], [advice]
     )
+
+
+def _by(revision: Revision) -> str:
+    return f" by {revision.by}" if revision.by else ""
 
 
 def _note(revision: Revision) -> str:

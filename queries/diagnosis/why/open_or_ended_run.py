@@ -174,7 +174,9 @@ def _ended(facts: Facts, run: Run) -> Account:
 def _stop_request(facts: Facts, run: Run) -> str:
     """Returns when the run was told to stop, and by what."""
     by_whom = "a command"
-    if stopper := facts.stopper:
+    if run.by and run.by.stopped_by:
+        by_whom = run.by.stopped_by
+    elif stopper := facts.stopper:
         by_whom = f'{run_name(facts, stopper)}, under `overlap = "{stopper.policy}"`'
     return f"at {facts.at(run.stop_time or facts.now)} by {by_whom}"
 
