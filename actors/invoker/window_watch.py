@@ -2,7 +2,7 @@
 
 import math
 
-from ...messages.names import format_run_id, split_key
+from ...messages.names import format_run_id, parent_id_of, split_key
 from ...rules.runs.dispatch import may_be_published_until
 from ...rules.runs.effects import Wake
 from ...rules.runs.windows import is_covered
@@ -91,6 +91,10 @@ class WindowWatch:
         store, shard = self._store, self._shard
         wakes = [Wake(key) for key in store.windows.keys_with_waiting_starts(shard)]
         tries = [*store.ledger.in_state(shard, "retrying"), *store.ledger.in_state(shard, "dispatching")]
+        # A step waits by itself, and not in its schedule's buffer.
+        tries += [
+            run for run in store.ledger.in_state(shard, "deferred") if parent_id_of(format_run_id(*run))
+        ]
         wakes += [Wake(run.key, format_run_id(*run)) for run in tries]
         return [wake for wake in wakes if split_key(wake.key)[0] in namespaces]
 

@@ -1,4 +1,4 @@
-"""Gives out a schedule's slot, which is the admission gate's first check.
+"""Gives out a schedule's slot, once no window or upstream holds a start.
 
 `overlap` says what becomes of a start that finds the slot taken: it waits, is dropped, or stops the holder.
 Under `allow_all` a start takes a place beside the others instead, up to `max_running`.
