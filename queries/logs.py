@@ -23,8 +23,9 @@ from ..rules.runs.model import Run, Schedule
 from ..store.logs.log_store import LogStore
 from ..store.store import Store
 from .diagnosis.live_state import DepthOf
+from .diagnosis.telling_step import telling_step
 from .near_names import unknown_schedule
-from .steps import named_step_id, step_ids, telling_step
+from .steps import named_step_id, step_ids
 
 # A page ends with the segment that reaches this.
 _PAGE_BYTES = 256 * 1024

@@ -1,10 +1,9 @@
-"""Finds the steps of a run that a reader means: one by name, the one that tells most, or all in order."""
+"""Finds the steps of a run that a reader means: one by name, or all in order."""
 
 from ..messages.definition import Definition
 from ..messages.errors import Refusal, quoted, unknown
 from ..messages.names import format_step_id, parse_run_id
 from ..rules.runs.model import Run
-from ..rules.runs.step_outcomes import has_failed, is_withheld
 from ..store.store import Store
 
 _MAX_NAMES_SHOWN = 12
@@ -28,24 +27,3 @@ def named_step_id(store: Store, run: Run, name: str) -> str:
         raise Refusal(f"step: {problem}", code="not_found")
     step = store.ledger.load([ids[name]]).get(ids[name])
     return (step and step.graph and step.graph.reuses) or ids[name]
-
-
-def telling_step(run: Run) -> Run | None:
-    """Returns the step that says most about a run that was read with its steps.
-
-    That is the one that has been under way for longest, or the first that went wrong, or the last to close.
-    """
-    steps = run.step_runs.values()
-    if under_way := [step for step in steps if step.is_open and not step.open_predecessors]:
-        return min(under_way, key=lambda step: (step.state == "running", step.desired_time))
-    if withheld := [step for step in steps if is_withheld(step)]:
-        return min(
-            withheld,
-            key=lambda step: (
-                not has_failed(step),
-                step.reason == "upstream_failed",
-                step.attempt < 1,
-                step.close_time or 0.0,
-            ),
-        )
-    return max(steps, key=lambda step: (step.state == "succeeded", step.close_time or 0.0), default=None)

@@ -21,10 +21,10 @@ from ....rules.times import Timetable, timetable
 from ....store.store import Store
 from ...near_names import unknown_schedule
 from ...pools import pool_record
-from ...steps import telling_step
 from ..live_state import DepthOf, queue_name, unowned_shards
 from ..pool_limits import HOLDERS_NAMED
 from ..run_times import ready_time
+from ..telling_step import telling_step
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
 

@@ -9,7 +9,7 @@ from ....messages.amounts import counted, format_duration
 from ....messages.plain_words import ending_words, words
 from ....rules.runs.model import Run
 from ....rules.runs.step_outcomes import has_failed
-from ...steps import telling_step
+from ..telling_step import telling_step
 from ..wording import excerpt, run_command
 from .facts import Account, Facts
 
