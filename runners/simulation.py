@@ -64,8 +64,8 @@ def compare(
     notes = {
         "It is not simulated: it is only watched, so Dueline starts nothing.": is_watched,
         "It is simulated as if it were not paused.": definition.paused and not is_watched,
-        "The deadlines of its steps are left out.": definition.sla
-        and definition.sla.steps
+        "The deadlines of the steps that its job reports are left out.": definition.sla
+        and definition.sla.steps.keys() - definition.steps.keys()
         and not is_watched,
     }
     for pool in dict.fromkeys(job.pool for job in definition.jobs() if job.pool):

@@ -20,7 +20,7 @@ from ...messages.requests import read_policy
 from ...messages.states import STATES
 from ...messages.zones import load_zone
 from ...rules.pools.model import pool_key
-from ...rules.simulation import Lengths, Outage, Outcomes, Scenario
+from ...rules.simulation import DeadlineCounts, Lengths, Outage, Outcomes, Scenario
 from ...rules.simulation.pools import sharing_pools
 from ...rules.times import timetable
 from ...runners.simulation import Comparison, SharedRuns, compare, count_starts
@@ -37,7 +37,7 @@ _DEADLINES = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "end"}
 _SECTIONS = ("ran", "skipped", "missed", "rest", "steps", "load", "start", "end")
 
 # Rows sort by section, and within one by a rank and then by their label.
-_Row = tuple[str, int, str]
+_Row = tuple[str, int | tuple[str, int], str]
 
 
 class _ScenarioFlags(NamedTuple):
@@ -251,12 +251,17 @@ def _cells(outcomes: Outcomes) -> Iterator[tuple[_Row, object]]:
         for ending, count in endings.items():
             if ending != "succeeded":
                 yield ("steps", position, f"{step}: {words(ending)}"), count
-    for kind, compliance in outcomes.deadlines.items():
-        section = _DEADLINES[kind]
-        # Rounded down, so that 100% means all.
-        per_mille = math.floor(1000 * compliance.met / (compliance.met + sum(compliance.breached.values())))
-        yield (section, 0, f"{section} deadlines met"), f"{per_mille / 10:.1f}%"
-        for cause, count in compliance.breached.items():
-            yield (section, 1, f"  {cause_words(cause)}"), count
-        if compliance.retracted:
-            yield (section, 2, "  alarms retracted"), compliance.retracted
+    for step, deadlines in {"": outcomes.deadlines, **outcomes.step_deadlines}.items():
+        for kind, counts in deadlines.items():
+            yield from _deadline_cells(_DEADLINES[kind], step, counts)
+
+
+def _deadline_cells(section: str, step: str, counts: DeadlineCounts) -> Iterator[tuple[_Row, object]]:
+    # Rounded down, so that 100% means all.
+    per_mille = math.floor(1000 * counts.met / (counts.met + sum(counts.breached.values())))
+    title = f"{step}: {section} deadlines met" if step else f"{section} deadlines met"
+    yield (section, (step, 0), title), f"{per_mille / 10:.1f}%"
+    for cause, count in counts.breached.items():
+        yield (section, (step, 1), f"  {cause_words(cause)}"), count
+    if counts.retracted:
+        yield (section, (step, 2), "  alarms retracted"), counts.retracted

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ...messages.violations import ViolationType
 from ..runs.model import Run
+from .monitor import SimulatedMonitor
 from .scenario import Scenario
 from .schedule import SimulatedSchedule
 
@@ -38,11 +39,12 @@ class Outcomes(Struct, frozen=True, kw_only=True):
     deadlines: dict[ViolationType, DeadlineCounts]
     # By step, how often it ended in each state or was dropped for each reason.
     steps: dict[str, dict[str, int]] = {}
+    step_deadlines: dict[str, dict[ViolationType, DeadlineCounts]] = {}
 
 
 def outcomes_of(schedule: SimulatedSchedule, scenario: Scenario) -> Outcomes:
     """Sums up what has happened, in the words of the ledger."""
-    definition, monitor, rows = schedule.definition, schedule.monitor, schedule.runs.values()
+    definition, rows = schedule.definition, schedule.runs.values()
     runs = [run for run in rows if not run.step]
     steps: dict[str, Counter[str]] = {name: Counter() for name in definition.graph.order}
     for row in rows:
@@ -58,6 +60,7 @@ def outcomes_of(schedule: SimulatedSchedule, scenario: Scenario) -> Outcomes:
         counts[group][run.reason or run.state] += run.count
     without_row = due - sum(run.count for run in runs)
     waits = [wait for run in runs if (wait := _wait_seconds(run)) is not None]
+    deadlines = _deadlines_by_step(schedule.monitor)
     return Outcomes(
         due=due,
         ran=dict(counts["ran"]),
@@ -73,15 +76,20 @@ def outcomes_of(schedule: SimulatedSchedule, scenario: Scenario) -> Outcomes:
         median_end_seconds=round(statistics.median(ends), 3) if ends else None,
         longest_end_seconds=round(max(ends), 3) if ends else None,
         steps={name: dict(counts) for name, counts in steps.items()},
-        deadlines={
-            kind: DeadlineCounts(
-                met=outcomes["met"],
-                breached={cause: count for cause, count in outcomes.items() if count and cause != "met"},
-                retracted=monitor.retractions[kind],
-            )
-            for kind, outcomes in sorted(monitor.outcomes.items(), reverse=True)
-        },
+        deadlines=deadlines.pop("", {}),
+        step_deadlines=deadlines,
     )
+
+
+def _deadlines_by_step(monitor: SimulatedMonitor) -> dict[str, dict[ViolationType, DeadlineCounts]]:
+    found: dict[str, dict[ViolationType, DeadlineCounts]] = {}
+    for (step, kind), outcomes in sorted(monitor.outcomes.items(), reverse=True):
+        found.setdefault(step, {})[kind] = DeadlineCounts(
+            met=outcomes["met"],
+            breached={cause: count for cause, count in outcomes.items() if count and cause != "met"},
+            retracted=monitor.retractions[step, kind],
+        )
+    return dict(sorted(found.items()))
 
 
 def _wait_seconds(run: Run) -> float | None:

@@ -66,7 +66,9 @@ def _outcomes_under(key: str, definition: Definition, scenario: Scenario, policy
 
 def _as_simulated(definition: Definition, policy: Overlap, scenario: Scenario) -> Definition:
     """Returns the definition cut to the scenario's span, without the features that are not simulated."""
-    times, sla = definition.times, definition.sla
+    times, sla = definition.times, definition.sla or Sla()
+    # Simulated jobs report no steps of their own.
+    run, steps = sla.run, {name: pair for name, pair in sla.steps.items() if name in definition.steps}
     first = max(scenario.start, times.start or 0)
     last = min(scenario.end - 1, scenario.end if times.end is None else times.end)
     return replace(
@@ -82,7 +84,7 @@ def _as_simulated(definition: Definition, policy: Overlap, scenario: Scenario) -
             name: replace(step, input=None, heartbeat_timeout_seconds=None)
             for name, step in definition.steps.items()
         },
-        sla=Sla(sla.run) if sla and sla.run != DeadlinePair() else None,
+        sla=Sla(run, steps) if steps or run != DeadlinePair() else None,
     )
 
 

@@ -112,3 +112,17 @@ def test_draws_follow_the_options_and_the_seed_but_not_the_policy():
 def test_sharing_one_result_among_policies_changes_nothing(minutes, extra):
     options = {"hours": 100, "sla": {"expected_end_time": "+30m"}, **extra}
     assert compare(minutes, **options) == {policy: one(minutes, policy, **options) for policy in POLICIES}
+
+
+def test_each_step_s_deadline_gets_its_own_verdicts():
+    steps = {
+        "extract": {"sla": {"expected_end_time": "+15m"}},
+        "load": {"after": ["extract"], "sla": {"expected_start_time": "+15m", "expected_end_time": "+15m"}},
+    }
+    outcomes = one(10, steps=steps, sla={"expected_end_time": "+25m"})
+    met = DeadlineCounts(12, {}, 0)
+    assert outcomes.deadlines == {"END_TIME_BREACH": met}
+    assert outcomes.step_deadlines == {
+        "extract": {"END_TIME_BREACH": met},
+        "load": {"START_TIME_BREACH": met, "END_TIME_BREACH": DeadlineCounts(0, {"job_slow": 12}, 0)},
+    }
