@@ -95,6 +95,14 @@ def _summary(schedule: Schedule, now: float, time_count: int) -> dict[str, Any]:
 
 
 def _next_times(schedule: Schedule, now: float, count: int) -> list[int]:
+    """Returns the next nominal times, without those that were skipped on request."""
+    skipped = set(schedule.record.skipped_times)
+    return [time for time in _coming_times(schedule, now, count + len(skipped)) if time not in skipped][
+        :count
+    ]
+
+
+def _coming_times(schedule: Schedule, now: float, count: int) -> list[int]:
     """Returns the next nominal times. A paused schedule's are those it would have once resumed."""
     table, record = timetable(schedule.definition.times), schedule.record
     if record.paused_until is not None:

@@ -53,12 +53,27 @@ class BackfillSpan(NamedTuple):
             schedule=self.schedule, since=self.first, until=self.last, limit=MAX_PAGE_ITEMS
         )
 
-    def is_settled_by(self, run: RunRecord) -> bool:
-        """Says whether `--only unsuccessful` leaves out this run's time. A trigger settles no time."""
-        parts = parse_run_id(run.run_id)
-        if parts is None or parts.suffix.startswith("t") or run.state not in SUCCESSES | OPEN_STATES:
-            return False
-        return self.table.next_after(parts.nominal_time - 1) == parts.nominal_time
+    def settled_times(self, runs: Iterable[RunRecord]) -> set[int]:
+        """Returns the times that `--only unsuccessful` leaves out. A rerun undoes what came before it."""
+        # Suffixes count up, so the greatest number of each time is its newest run.
+        settling: dict[int, int] = {}
+        reruns: dict[int, int] = {}
+        for run in runs:
+            parts = parse_run_id(run.run_id)
+            if parts is None or parts.suffix.startswith("t"):
+                continue
+            time, number = parts.nominal_time, int(parts.suffix[1:] or 0)
+            if run.state in SUCCESSES | OPEN_STATES or run.skip_time is not None:
+                settling[time] = max(number, settling.get(time, 0))
+            elif parts.suffix.startswith("r") and (
+                run.attempt >= 1 or run.state not in ("cancelled", "terminated")
+            ):
+                reruns[time] = max(number, reruns.get(time, 0))
+        return {
+            time
+            for time, number in settling.items()
+            if number >= reruns.get(time, 0) and self.table.next_after(time - 1) == time
+        }
 
 
 def backfill_span(schedule: Description, ends_at: Callable[[datetime], Iterable[datetime]]) -> BackfillSpan:
@@ -104,10 +119,15 @@ def _times_left(client: Client, span: BackfillSpan, backfill_id: str) -> int:
 def _outcomes(client: Client, span: BackfillSpan, scope: BackfillScope, backfill_id: str) -> Counter[str]:
     """Counts its runs by state, and the times that a cancellation or a deletion left without a run."""
     outcomes: Counter[str] = Counter()
-    covered = set()
-    for run in span.runs(client):
-        if is_own := run.backfill_id == backfill_id:
-            outcomes[run.state] += 1
-        if is_own or (scope == "unsuccessful" and span.is_settled_by(run)):
-            covered.add(run.nominal_time)
+    covered: set[int] = set()
+
+    def counting_own() -> Iterator[RunRecord]:
+        for run in span.runs(client):
+            if run.backfill_id == backfill_id:
+                outcomes[run.state] += 1
+                covered.add(int(run.nominal_time.timestamp()))
+            yield run
+
+    settled = span.settled_times(counting_own())
+    covered |= settled if scope == "unsuccessful" else set()
     return outcomes + Counter({_NEVER_STARTED: span.size - len(covered)})

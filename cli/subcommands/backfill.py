@@ -104,7 +104,7 @@ def _warn_of_future(count: int) -> None:
 
 def _preview(client: Client, span: BackfillSpan, scope: BackfillScope, limit: int, as_json: bool) -> None:
     ledger = span.runs(client) if scope == "unsuccessful" else ()
-    settled = {int(run.nominal_time.timestamp()) for run in ledger if span.is_settled_by(run)}
+    settled = span.settled_times(ledger)
     count = span.size - len(settled)
     times = list(islice((each for each in span.times() if each not in settled), limit or None))
     if as_json:

@@ -29,7 +29,7 @@ def rerun(
     words: Annotated[list[str] | None, typer.Argument(metavar="[TIME]", help=_TIME_FORMS)] = None,
     steps: Annotated[
         list[str] | None,
-        option("--step", "STEP", "Run this step again even if it succeeded, and all after it.", envvar=None),
+        option("--step", "STEP", "Run this step again even if it succeeded, and all after it."),
     ] = None,
     downstream: Annotated[
         bool, switch("--downstream", "Also run every dependant that used or missed this time, in order.")

@@ -19,6 +19,7 @@ _TITLES: dict[str, tuple[Severity, str]] = {
     "schedule.paused": ("failure", "Paused after a failure: {subject}"),
     "run.recovered": ("success", "Recovered: {subject}"),
     "run.recovered deleted": ("success", "Closed: {subject} was deleted"),
+    "run.recovered skipped": ("success", "Closed: the run of {subject} was skipped on request"),
     "sla.alarm": ("failure", "Deadline missed: {subject} did not {verb} in time"),
     "sla.at_risk": ("warning", "At risk: {subject} may not {verb} in time"),
     "sla.retracted": ("success", "All clear: {subject} did {verb} in time"),

@@ -14,6 +14,8 @@ from .model import Run, Schedule
 from .pauses import resume_if_over
 from .pool_requests import settle_request
 from .revisions import add_revision, unpaused_status
+from .skipped_times import dropped_without_skipped
+from .skips import skip_ahead_again
 from .timers import on_rewind
 from .transition import finish
 
@@ -73,13 +75,15 @@ def recover(
     elif record.status == "active" and first is not None and first <= target:
         gap_count = table.count_between(record.cursor, target)
         due, last = DueTime(first, first, table.previous_before(first)), table.previous_before(target + 1)
-        gap = add_range(draft, DroppedTimes("recovered", due, last or first, gap_count))
-        outcomes.skip(draft, gap, "recovered")
+        gaps = dropped_without_skipped(draft, DroppedTimes("recovered", due, last or first, gap_count))
+        gap_count = sum(outcomes.skip(draft, add_range(draft, gap), "recovered").count for gap in gaps)
         record.actions_used += gap_count
         record.status = unpaused_status(draft.definition, record.actions_used)
 
     # If only the monitor was in the future, the due times past the cursor are still to be generated.
     record.cursor = min(record.cursor, target) if is_reset else target
+    if is_reset:
+        skip_ahead_again(draft)
     record.revision += 1
     add_revision(draft, target, recovered=True)
     record.wake_time = now if draft.waiting() or record.backfills else None

@@ -22,6 +22,8 @@ COMMANDS = [
     {"type": "resume", **JOB, "note": "why", "catch_up": True},
     {"type": "trigger", **JOB, "input": {"a": [1]}, "overlap": "allow_all"},
     {"type": "backfill", **JOB, "from": "2030-01-01T00:00:00", "to": 1893456060, "only": "all"},
+    {"type": "rerun", "run_id": RUN_ID, "steps": ["load"], "downstream": True, "namespaces": ["a"]},
+    {"type": "skip", "schedule": "job", "time": "02:00", "note": "why", "dry_run": True},
     {"type": "cancel_run", "run_id": RUN_ID, "terminate": False},
     {"type": "describe", **JOB},
     {"type": "list_runs", **LISTING},

@@ -232,7 +232,7 @@ def _slots(case: Case, symptom: Symptom) -> dict[str, str]:
     if blocker is not None and blocker.is_open:
         slots["free_slot"] = run_command("cancel", blocker.run_id, "--terminate")
     is_due = timetable(case.definition.times).next_after(run.nominal_time - 1) == run.nominal_time
-    if is_due and case.definition.capabilities.is_sent and (run.from_backfill or not run.manual):
+    if is_due and case.definition.capabilities.is_sent and not run.is_trigger:
         slots["backfill"] = backfill_command(key, *_unsuccessful_span(case, run), "--only", "unsuccessful")
     return slots
 

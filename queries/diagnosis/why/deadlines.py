@@ -82,7 +82,7 @@ def _has_deadlines(facts: Facts) -> bool:
 def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
     """Returns how a deadline stands, or None if it was withdrawn or its evidence has been pruned."""
     expected_time, limit = check.time_for(facts.time)
-    runs = [run for run in (facts.run, *facts.manual_runs) if run and (run.from_backfill or not run.manual)]
+    runs = [run for run in (facts.run, *facts.manual_runs) if run and not run.is_trigger]
     violation = _violation(facts, check.step, check.violation_type)
     happened = happened_time(runs, check.step, check.violation_type)
     if happened is None and violation is not None:

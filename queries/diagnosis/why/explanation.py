@@ -16,15 +16,17 @@ from ....rules.runs.recovery import is_in_the_future
 from ....rules.runs.run_records import run_record
 from ....rules.sla.alarms import violation_of
 from ....rules.times import timetable
-from ..wording import as_json, command, excerpt, local, shortened
+from ..wording import as_json, command, excerpt, local, run_command, shortened
 from .deadlines import deadline_advice, deadline_sentences, deadline_statuses
 from .facts import Account, Facts, is_due
-from .no_run import backfill_advice, cursor_ahead, explain_no_run
+from .no_run import cursor_ahead, explain_no_run
 from .open_or_ended_run import explain_open_or_ended, waits_until_dispatch
+from .repairs import repair_advice, rerun_opening, skip_sentence
 from .skipped_or_missed_run import explain_skipped_or_missed
 from .step_graphs import explain_run_of_steps, explain_step
 from .timeline import timeline_of
 
+_ORIGINS = {"b": "A backfill of this time", "r": "A rerun of this time"}
 _MAX_MANUAL_RUNS_TOLD = 3
 _MAX_INPUT_TO_PASTE_BYTES = 1_000
 
@@ -71,6 +73,8 @@ def _recorded(facts: Facts, run: Run) -> Account:
         return Account([opening, *account.sentences], account.advice)
     account = _explain_run_of_steps(facts, run) if run.step_count else _explain_start(facts, run)
     sentences, advice = account.sentences, account.advice
+    if run.skip_time is not None and run.reason != "by_request":
+        sentences.append(skip_sentence(facts, run))
     if run.last_nominal_time is not None:
         sentences.append(
             f"The same goes for all {run.count:,} due times from {facts.at(run.nominal_time)} "
@@ -84,9 +88,7 @@ def _recorded(facts: Facts, run: Run) -> Account:
         ahead = cursor_ahead(facts)
         sentences, advice = [*sentences, *ahead.sentences], ahead.advice
     elif is_dropped or run.state in FAILED_STATES:
-        advice += (
-            _trigger_advice(facts, run) if run.manual and not run.from_backfill else backfill_advice(facts)
-        )
+        advice += _trigger_advice(facts, run) if run.is_trigger else repair_advice(facts, run)
     return Account([_opening(facts, run), *sentences], advice)
 
 
@@ -105,6 +107,8 @@ def _trigger_advice(facts: Facts, run: Run) -> list[str]:
     schedule, value = facts.schedule, unpack_value(run.input)
     if schedule.record.status == "deleted" or not schedule.definition.capabilities.is_sent:
         return []
+    if run.step_count:
+        return [f"To run the steps that did not succeed again: {run_command('rerun', run.run_id)}"]
     if len(run.input or b"") > _MAX_INPUT_TO_PASTE_BYTES or json.loads(as_json(value)) != value:
         return []
     options = [] if run.input is None else [f"--input={as_json(value)}"]
@@ -120,11 +124,13 @@ def _opening(facts: Facts, run: Run) -> str:
     if run.from_backfill:
         backfill_id = format_backfill_id(facts.key, run.suffix)
         return f"The backfill {backfill_id} took up {time} at {facts.at(run.buffered_time)}."
+    if run.from_rerun:
+        return rerun_opening(facts, run)
     if run.manual:
         return f"{name} was triggered {time}{_input(run)}."
     is_jittered = run.actual_time >= run.nominal_time + 1 and run.count == 1 and not facts.was_put_late
     jitter = f", which jitter moved to {facts.at(run.actual_time)}" * is_jittered
-    return f"{name} was due {time}{jitter}."
+    return f"{name} {'is' if facts.time > facts.now else 'was'} due {time}{jitter}."
 
 
 def _manual_runs(facts: Facts) -> list[str]:
@@ -132,7 +138,7 @@ def _manual_runs(facts: Facts) -> list[str]:
     for run in facts.manual_runs[-_MAX_MANUAL_RUNS_TOLD:]:
         state = f"is {run.state}" if run.is_open else ending_words(run.state)
         reason = f": {reason_words(run.reason)}" if run.reason else ""
-        origin = "A backfill of this time" if run.from_backfill else "A trigger in that second"
+        origin = _ORIGINS.get(run.suffix[0], "A trigger in that second")
         closed = f" at {facts.at(run.close_time)}" if run.close_time else ""
         sentences.append(f"{origin}{_input(run)}, {run.run_id}, {state}{closed}{reason}.")
     schedule, time = facts.schedule, facts.time

@@ -8,6 +8,7 @@ from ....definitions.asked_times import without_exclusions
 from ....messages.amounts import counted, format_duration
 from ....messages.diagnoses import Outcome
 from ....messages.names import name_of
+from ....rules.runs.due_time_status import status_of
 from ....rules.runs.recovery import is_in_the_future
 from ....rules.times import actual_time, holiday_on, timetable
 from ..wording import RECOVER_ADVICE, local
@@ -45,9 +46,9 @@ def explain_no_run(facts: Facts) -> tuple[Outcome, Account]:
 
 
 def backfill_advice(facts: Facts) -> list[str]:
-    """Suggests a backfill of the time, unless one has been made or would do nothing."""
+    """Suggests a backfill of the time, unless it has been run again or that would do nothing."""
     record, latest = facts.schedule.record, facts.schedule.definition
-    if any(run.from_backfill and (run.is_open or run.state == "succeeded") for run in facts.manual_runs):
+    if status_of(facts.manual_runs) in ("succeeded", "open"):
         return []
     if record.status == "deleted" or not (latest.capabilities.is_sent and is_due(latest.times, facts.time)):
         return []

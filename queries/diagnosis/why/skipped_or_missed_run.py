@@ -7,6 +7,7 @@ from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
 from .facts import Account, Facts, Revisions
 from .inactive_schedule import explain_inactive
 from .pools import blame_pool
+from .repairs import skip_sentence
 from .windows import explain_window
 
 EACH_ADVICE = 'To run every time after a delay, one after another, set `catchup = "each"`.'
@@ -24,6 +25,8 @@ def explain_skipped_or_missed(facts: Facts, run: Run) -> Account:
         return _while_inactive(facts, run, _INACTIVE_STATUSES[run.reason])
     if account := explain_window(facts, run):
         return account
+    if run.reason == "by_request":
+        return Account([skip_sentence(facts, run)])
     if run.reason == "not_buffered":
         return _not_buffered(facts, run)
     if run.reason == "not_picked_up":
@@ -70,7 +73,9 @@ def blocker_name(facts: Facts, run: Run) -> str:
 
 
 def run_name(facts: Facts, run: Run) -> str:
-    if run.manual and not run.from_backfill:
+    if run.from_rerun:
+        return f"a rerun of {facts.at(run.nominal_time)}"
+    if run.is_trigger:
         return f"the run triggered at {facts.at(run.buffered_time)}"
     return f"{'a backfill of' if run.from_backfill else 'the run due'} {facts.at(run.nominal_time)}"
 

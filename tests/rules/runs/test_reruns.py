@@ -89,3 +89,33 @@ def test_what_cannot_run_again_is_refused(world):
     assert refusal(world, run_id=f"{start.run_id}~b9").startswith("not_found: run_id: no run")
     assert refusal(world, time=at(0), steps=["load"]).startswith("invalid: steps: ")
     assert len(world.runs()) == 1
+
+
+STEPS = {"a": {}, "b": {}, "c": {"after": ["a", "b"]}}
+
+
+def failed_in_b(world):
+    world.put(every=60, steps=STEPS)
+    world.advance_to(60)
+    a, b = world.take_starts()
+    world.complete(a, result="kept")
+    world.complete(b, "failed")
+    return a, b
+
+
+def test_only_the_steps_that_did_not_succeed_run_again_and_get_the_kept_results(world):
+    a, _ = failed_in_b(world)
+    assert world.command("rerun", time=at(60), dry_run=True).runs[0].steps == ["b", "c"]
+    (run_id,) = rerun(world, 60)
+    starts = work_off(world)
+    assert [start.step for start in starts] == ["b", "c"]
+    assert starts[1].results == {"a": "kept", "b": None}
+    assert (world.run(run_id).state, world.run(run_id).steps["a"].reused_from) == ("succeeded", a.run_id)
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_named_step_runs_although_it_had_succeeded(world, by_id):
+    a, _ = failed_in_b(world)
+    world.command("rerun", **{"run_id": a.run_id} if by_id else {"time": at(60), "steps": ["a"]})
+    assert [start.step for start in work_off(world)] == ["a", "b", "c"]
+    assert refusal(world, time=at(60), steps=["d"]).startswith('invalid: steps: "d" is unknown')

@@ -2,8 +2,9 @@
 
 import pytest
 
+from dueline.node.recovery import recover_store
 from tests.rules.runs.helpers import assert_each_time_has_one_outcome, first_start, nominal_times, work_off
-from tests.support.world_clock import at
+from tests.support.world_clock import ORIGIN, at
 
 SKIPPED = "skipped: by_request"
 
@@ -70,3 +71,19 @@ def test_a_start_that_no_worker_has_claimed_is_skipped_and_its_claim_refused(wor
     start = first_start(world, claims=True)
     skip(world, 60)
     assert world.claim(start) is False
+
+
+@pytest.mark.parametrize("is_reset", [False, True])
+def test_a_recovery_keeps_the_times_that_were_skipped_ahead(world, is_reset):
+    world.put(every=60)
+    skip(world, 600)
+    if is_reset:
+        world.advance_to(300)
+    world.stop()
+    now = world.clock.now = ORIGIN + (0 if is_reset else 700)
+    summary = recover_store(world.store, now, now)
+    assert (summary.cursors_reset, summary.due_times_in_gap) == ((1, 0) if is_reset else (0, 10))
+    world.start()
+    world.advance_to(720)
+    assert world.run(600).reason == "by_request"
+    assert_each_time_has_one_outcome(world.runs(), 60, 720, 60)
