@@ -67,12 +67,12 @@ def trouble_of_violation(violation: StoredViolation) -> Trouble:
 
 
 def standing_troubles(history: History) -> list[Trouble]:
-    """Returns the troubles that no success, resume or delete has ended."""
+    """Returns the troubles that no success, skip, resume or delete has ended."""
     if history.record.status == "deleted":
         return []
     # A name that is put again starts afresh.
     put_time = next((each.time for each in history.revisions if each.status == "deleted"), 0.0)
-    mended_time = max(put_time, last_success_time(history.record, history.runs))
+    mended_time = max(put_time, history.record.excused_until, last_success_time(history.record, history.runs))
     found = (
         _latest(_failures(history), "failed", mended_time),
         _latest(_bad_runs(history), "missed", mended_time),
@@ -93,7 +93,7 @@ def is_over(trouble: Trouble, record: ScheduleRecord) -> bool | None:
         return True
     if trouble.kind == "paused":
         return not record.paused
-    if trouble.kind != "breached" and record.last_result_time >= trouble.time:
+    if trouble.kind != "breached" and max(record.last_result_time, record.excused_until) >= trouble.time:
         return True
     return None if record.last_result_time >= trouble.nominal_time else False
 

@@ -96,7 +96,9 @@ def _details(command: Change, result: dict[str, Any] | None) -> dict[str, Any]:
         if field.name not in _NOT_OPTIONS and value != field.default:
             if isinstance(value, bytes):
                 value = unpack_value(value)
-            details[field.encode_name] = format_instant(value) if isinstance(value, float) else value
+            elif isinstance(value, float):
+                value = format_instant(value)
+            details[field.encode_name] = value
     details |= {key: value for key, value in (result or {}).items() if key != "runs"}
     return {key: bounded(value) for key, value in details.items()}
 

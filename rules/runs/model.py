@@ -381,6 +381,8 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     def paused_until(self) -> float | None:
         return self.pause.until if self.pause else None
 
+    excused_until: float = 0.0  # a `skip` has settled the failures and misses up to this time
+
     @property
     def has_unreviewed_pool_waiters(self) -> bool:
         return self.pool_waiters is not None and self.pool_waiters.revision != self.revision

@@ -103,6 +103,7 @@ def announce_skip(draft: Draft, run: Run) -> None:
     if incident and incident.last_run_id == run.run_id and draft.record.status != "paused_on_failure":
         message = f"{draft.key} has skipped the run due at {format_instant(run.nominal_time)} "
         message += f"at the request of {draft.by}" if draft.by else "on request"
+        draft.record.excused_until = incident.last_time
         _close_incident(draft, incident, "skipped", message)
 
 

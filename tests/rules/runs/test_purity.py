@@ -20,7 +20,7 @@ def test_a_transition_leaves_its_arguments_unchanged_and_repeats_its_result(worl
             read.extend((run, copy.deepcopy(run)) for run in runs.values())
             return runs
 
-        arguments = schedule, inputs, replace(prefetched, read_runs=read_runs), context
+        arguments = schedule, inputs, replace(prefetched, read_runs=read_runs, repairs=None), context
         before = copy.deepcopy(arguments)
         result = transition(*arguments)
         assert arguments == before and all(run == as_read for run, as_read in read)

@@ -18,6 +18,7 @@ def test_each_skip_without_a_time_takes_one_more_but_a_repeat_or_a_dry_run_does_
     for fields in ({"request_id": "a"}, {"request_id": "a"}, {"dry_run": True}, {}, {"time": 60}):
         skip(world, **fields)
     assert world.outcomes() == [(60, SKIPPED), (120, SKIPPED)]
+    assert world.metric("schedule_runs_total", state="skipped", reason="by_request") == 2
 
 
 @pytest.mark.parametrize(
