@@ -24,6 +24,8 @@ class PutSchedule(Command, frozen=True, kw_only=True, tag="put_schedule"):
     definition: dict[str, Any]
     conflict_token: int | str | None = None
     note: Note | None = None
+    if_absent: bool = False  # leaves a schedule that exists as it is
+    withdraw: bool = False  # takes back the starts that no worker has claimed
 
 
 class Pause(Command, frozen=True, kw_only=True, tag="pause"):

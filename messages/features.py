@@ -8,7 +8,7 @@ a value of a definition, a command, or an option of one.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .commands import Backfill, Change, Pause, PoolCommand, Rerun, Skip, WindowCommand
+from .commands import Backfill, Change, Pause, PoolCommand, PutSchedule, Rerun, Skip, WindowCommand
 from .definition import Definition
 
 # The first release knows nothing of levels, and counts as 1.
@@ -36,6 +36,15 @@ FEATURES = (
     ),
     Feature(
         2, 'dialect = "spring"', lambda _, definition: definition.times.dialect == "spring", brings="spring"
+    ),
+    Feature(
+        2, "if_absent", lambda put, _: isinstance(put, PutSchedule) and put.if_absent, brings="if_absent"
+    ),
+    Feature(
+        2,
+        "withdraw",
+        lambda put, _: isinstance(put, PutSchedule) and put.withdraw,
+        brings="withdraw withdrawn",
     ),
     Feature(
         2,

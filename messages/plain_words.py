@@ -17,6 +17,7 @@ REASON_WORDS: dict[str, str] = {
     "by_request": "on request",
     "upstream_failed": "a step before it failed",
     "not_needed": "not needed",
+    "withdrawn": "an edit withdrew it",
     "upstream_timeout": "its upstream did not succeed in time",
 }
 # Each follows "cause:".

@@ -26,7 +26,14 @@ from .definition import Overlap
 from .errors import Refusal, located, quoted, unknown
 from .events import Event
 from .instants import parse_instant
-from .limits import MAX_ID_BYTES, MAX_PROGRESS_BYTES, MAX_TABLE_KEYS, MAX_TEXT_CHARACTERS, MAX_VALUE_BYTES
+from .limits import (
+    MAX_ID_BYTES,
+    MAX_PROGRESS_BYTES,
+    MAX_RETRY_AFTER_SECONDS,
+    MAX_TABLE_KEYS,
+    MAX_TEXT_CHARACTERS,
+    MAX_VALUE_BYTES,
+)
 from .logs import MAX_CHUNK_BYTES, LogChunk
 from .names import ALL_NAMESPACES, check_name, check_namespace, key_of_id, parse_run_id, split_key
 from .scalars import word_reader
@@ -245,6 +252,13 @@ def _text(value: object, key: str) -> str:
     return value[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
 
 
+def _retry_after(value: object, _: str) -> float | None:
+    """Returns the seconds, up to a day. Any other value is ignored, since the completion must count."""
+    if isinstance(value, int | float) and value >= 0:
+        return float(min(value, MAX_RETRY_AFTER_SECONDS))
+    return None
+
+
 def _error_text(value: object, key: str) -> str:
     try:
         return _text(value if isinstance(value, str) else repr(value), key)
@@ -288,6 +302,7 @@ _EVENT_FIELDS: dict[str, FieldReader] = {
     "step": check_name,
     "worker": lambda value, key: _error_text(value, key)[:MAX_ID_BYTES] or None,
     "error": _error_text,
+    "retry_after": _retry_after,
 }
 _LOG_FIELDS: dict[str, FieldReader] = {
     **{key: _EVENT_FIELDS[key] for key in ("run_id", "namespace", "schedule")},

@@ -18,6 +18,7 @@ SkipReason = Literal[
     "by_request",
     "upstream_failed",
     "not_needed",
+    "withdrawn",
 ]
 MissReason = Literal["not_buffered", "buffer_expired", "buffer_overrun", "not_picked_up", "upstream_timeout"]
 Reason = Literal[SkipReason, MissReason]

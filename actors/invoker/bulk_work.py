@@ -16,7 +16,7 @@ from ...messages.internal import BackfillTimes, Due, Item, Marker, Requested, St
 from ...rules.runs.buffer import count_unlisted, may_share_rows
 from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input, Resend, Rewind, Wake
-from ...rules.runs.lookups import needs_pool_waiters
+from ...rules.runs.lookups import needs_pool_waiters, needs_unslotted_runs
 from ...rules.runs.model import MAX_WAITING_STARTS, Schedule
 from ..runtime.sharded_writer import WorkBatch
 from .buffer_tail import is_command, needs_tail
@@ -52,6 +52,8 @@ def expected_rows(schedule: Schedule, inputs: Sequence[Input], now: float) -> in
         rows += record.active_count
     if record.pool_waiters is not None and needs_pool_waiters(schedule, inputs):
         rows += record.pool_waiters.total
+    if record.unslotted and needs_unslotted_runs(inputs):
+        rows += record.unslotted
     if definition.steps and any(type(item) in (Due, BackfillTimes) or is_command(item) for item in inputs):
         rows += len(definition.steps)
     for item in inputs:

@@ -53,6 +53,7 @@ class ShardCache:
     ) -> tuple[dict[str, Schedule], Prefetched]:
         """Returns all that these schedules' transitions will read. They leave the cache until `keep`."""
         store, schedules, pool_waiters = self._store, {}, {}
+        unslotted: dict[str, list[str]] = {}
         for key, items in inputs.items():
             self._extra_rows.pop(key, None)
             schedule = self.schedules.pop(key, None)
@@ -61,9 +62,11 @@ class ShardCache:
             schedules[key] = schedule
             if schedule.record.pool_waiters is not None and lookups.needs_pool_waiters(schedule, items):
                 pool_waiters[key] = store.pools.waiters_of_schedule(key)
+            if (count := schedule.record.unslotted) and lookups.needs_unslotted_runs(items):
+                unslotted[key] = [run.run_id for run in store.ledger.other_runs(key, count)]
 
         named = lookups.named_by(inputs, schedules)
-        for key, run_ids in pool_waiters.items():
+        for key, run_ids in (*pool_waiters.items(), *unslotted.items()):
             named.runs.extend((key, each) for each in run_ids if each not in schedules[key].active_runs)
         runs = self._read_runs({run_id for _, run_id in named.runs})
         other_runs_of: dict[str, dict[str, Run]] = {}
@@ -90,6 +93,7 @@ class ShardCache:
             replies,
             self._read_runs,
             pool_waiters=pool_waiters,
+            unslotted=unslotted,
             repairs=RepairReads(store),
         )
 

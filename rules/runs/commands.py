@@ -21,6 +21,7 @@ from ...messages.commands import (
 from ...messages.definition import Definition
 from ...messages.errors import Refusal, problems_of, quoted
 from ...messages.internal import DroppedTimes, DueTime
+from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import format_run_id, split_key
 from ...messages.replies import failure, success
 from ...messages.values import unpack_value
@@ -38,6 +39,7 @@ from .revisions import begin_revision, keep_paused, unpaused_status
 from .skips import skip
 from .stopping import request_stop
 from .windows import has_room_for_trigger, trigger_warning
+from .withdrawal import finish_withdrawal, start_again, withdraw_admitted
 
 _LATE_AT_SECONDS = 3_600
 
@@ -70,8 +72,8 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
     record = draft.record
     match command:
         case PutSchedule() if definition is not None:
-            _put(draft, definition, command.conflict_token)
-            return {"conflict_token": record.revision}
+            result = _put(draft, command, definition)
+            return {"conflict_token": record.revision, **result}
         case CancelRun():
             _cancel(draft, command)
         case _ if record.status == "deleted":
@@ -100,21 +102,35 @@ def _apply(draft: Draft, command: Change, definition: Definition | None) -> dict
     return None
 
 
-def _put(draft: Draft, definition: Definition, conflict_token: int | str | None) -> None:
-    record, previous = draft.record, draft.definition
+def _put(draft: Draft, command: PutSchedule, definition: Definition) -> dict[str, object]:
+    """Stores the definition unless it is to be left out, and returns what the options add to the result."""
+    record, conflict_token = draft.record, command.conflict_token
     is_new = record.status == "deleted"
     if conflict_token is not None:
+        if command.if_absent:
+            raise Refusal("if_absent: cannot go with a conflict_token, which only an existing schedule has")
         if is_new:
             raise no_such_schedule(draft.key)
         if str(conflict_token) != str(record.revision):
             message = f"conflict_token: is {record.revision} by now, not {conflict_token}"
             raise Refusal(message, code="conflict")
-    if not is_new and means_the_same(definition, previous):
-        return
-    # Here and not at the gateway, which cannot know what the schedule already runs on.
-    with problems_of(draft.name):
-        check_new_expressions(definition.times, None if is_new else previous.times)
+    withdrawn: list[str] = []
+    if is_new or not (command.if_absent or means_the_same(definition, draft.definition)):
+        previous = draft.definition
+        # Here and not at the gateway, which cannot know what the schedule already runs on.
+        with problems_of(draft.name):
+            check_new_expressions(definition.times, None if is_new else previous.times)
+        admitted = withdraw_admitted(draft, definition) if command.withdraw else []
+        _replace_definition(draft, definition)
+        withdrawn = finish_withdrawal(draft, admitted) if command.withdraw else []
+        _take_past_at_times(draft, previous)
+    result: dict[str, object] = {"created": is_new} if command.if_absent else {}
+    return result | {"withdrawn": withdrawn[:MAX_PAGE_ITEMS]} if command.withdraw else result
 
+
+def _replace_definition(draft: Draft, definition: Definition) -> None:
+    record, previous = draft.record, draft.definition
+    is_new = record.status == "deleted"
     if definition.remaining_actions != previous.remaining_actions or (is_new and not record.retired):
         record.actions_used = 0
     if is_new and record.revision:
@@ -126,7 +142,6 @@ def _put(draft: Draft, definition: Definition, conflict_token: int | str | None)
     else:
         status = "paused" if definition.paused else unpaused_status(definition, record.actions_used)
         begin_revision(draft, status, definition=definition)
-    _take_past_at_times(draft, previous)
 
 
 def means_the_same(one: Definition, other: Definition) -> bool:
@@ -151,7 +166,11 @@ def _take_past_at_times(draft: Draft, previous: Definition) -> None:
     table, seen = timetable(spec), set(previous.times.at)
     for at in spec.at:
         is_due = at <= draft.record.cursor and at not in seen and table.next_after(at - 1) == at
-        if not is_due or draft.find(format_run_id(draft.key, at)):
+        row = draft.find(format_run_id(draft.key, at)) if is_due else None
+        if row and row.reason == "withdrawn" and row.skip_time and at >= draft.now - _LATE_AT_SECONDS:
+            draft.edit(row).repair = None  # it has been moved back, so it counts again
+            start_again(draft, row)
+        if row or not is_due:
             continue
         due = DueTime(at, at, table.previous_before(at))
         if at < draft.now - _LATE_AT_SECONDS:

@@ -103,6 +103,7 @@ class Prefetched(Struct, frozen=True):
     pool_waiters: dict[str, list[str]] = {}  # the ids of all of them, by schedule
     upstreams: UpstreamEvidence = UpstreamEvidence()
     repairs: RepairSource | None = None
+    unslotted: dict[str, list[str]] = {}  # the ids of the open runs that are not active, by schedule
 
 
 class Transition(Struct, gc=False):

@@ -285,7 +285,7 @@ def _correct(draft: Draft, run: Run, event: Completed, time: float) -> None:
         began = event.start_time or run.current_try.start_time or run.current_try.sent_time or time
         corrects = time - began <= (time_limit(run, draft.definition_of(run)) or 0.0)
     else:
-        corrects = run.state in ("lost", "missed") or run.reason == "deleted"
+        corrects = run.state in ("lost", "missed") or run.reason in ("deleted", "withdrawn")
     # A worker that stops after the verdict is only obeying the `terminate` that came with it.
     obeyed = event.status in ("cancelled", "terminated") and time >= (run.close_time or time)
     if corrects and not obeyed:

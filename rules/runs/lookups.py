@@ -61,6 +61,12 @@ def needs_pool_waiters(schedule: Schedule, inputs: Iterable[Input]) -> bool:
     )
 
 
+def needs_unslotted_runs(inputs: Iterable[Input]) -> bool:
+    """Says whether a transition may affect every open run of a schedule."""
+    requests = (item.request for item in inputs if type(item) is Requested)
+    return any(type(request) is PutSchedule and request.withdraw for request in requests)
+
+
 def _watched_runs(key: str, definition: Definition, event: Event | Expired) -> list[str]:
     times = () if isinstance(event, Expired) else candidate_times(definition, event)
     return [format_run_id(key, time) for time in times if time is not None]

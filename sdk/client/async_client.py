@@ -86,9 +86,14 @@ class AsyncClient:
         *,
         conflict_token: int | None = None,
         note: str | None = None,
+        if_absent: bool = False,
+        withdraw: bool = False,
         **options: Unpack[ChangeOptions],
     ) -> int:
-        """Creates or edits a schedule, and returns its new conflict token."""
+        """Creates or edits a schedule, and returns its conflict token.
+
+        `if_absent` leaves an existing one as it is. `withdraw` takes back the starts that no worker has.
+        """
         result = await self._sender.change(
             "put_schedule",
             options,
@@ -96,14 +101,22 @@ class AsyncClient:
             schedule=schedule,
             definition=definition,
             conflict_token=conflict_token,
+            if_absent=if_absent or None,
+            withdraw=withdraw or None,
         )
         return int(result["conflict_token"])
 
     async def put_schedules(
-        self, definitions: Mapping[str, Mapping[str, Any]], *, namespace: str | None = None
+        self,
+        definitions: Mapping[str, Mapping[str, Any]],
+        *,
+        namespace: str | None = None,
+        if_absent: bool = False,
+        withdraw: bool = False,
     ) -> dict[str, int | DuelineError]:
         """Puts many schedules in few messages. Each stands alone: it maps to its token, or to its error."""
-        shared, call_id = {"type": "put_schedule", "namespace": namespace}, uuid.uuid4().hex
+        options = {name: True for name, on in (("if_absent", if_absent), ("withdraw", withdraw)) if on}
+        shared, call_id = {"type": "put_schedule", "namespace": namespace, **options}, uuid.uuid4().hex
         # A request id counts within one schedule, so they can all have the same.
         results = await self._sender.send_in_any_order(
             [

@@ -38,6 +38,10 @@ def explain_skipped_or_missed(facts: Facts, run: Run) -> Account:
             "so whether it ran is not known."
         )
         return Account([sentence], ["Look in the job's own records before running it again."])
+    if run.reason == "withdrawn":
+        sentence = f"It was skipped at {closed}: a put with `withdraw` took it back before any worker had it."
+        is_replaced = run.skip_time is None and not run.is_trigger
+        return Account([sentence, *["A rerun with the new definition took its place."] * is_replaced])
     if run.reason == "coalesced":
         sentence = f'It was skipped at {closed}: several times were due at once, and `catchup = "latest"`'
         sentences = [f"{sentence} runs only the newest.", *_scheduler_delay(facts, run).sentences]

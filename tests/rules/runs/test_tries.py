@@ -170,3 +170,16 @@ def test_a_start_is_told_the_last_result_and_a_failure_since_then(world):
         world.complete(world.trigger(), status, **fields)
         told.append((world.last_start().last_result, world.last_start().last_failure))
     assert told == [(None, None), (1, None), (1, "boom"), (1, "boom"), (2, None)]
+
+
+@pytest.mark.parametrize(
+    ("retry_after", "wait"), [(120, 120), (1, 30), (1e300, 86_400), ("soon", 30), (-1, 30)]
+)
+def test_a_completion_may_ask_for_a_longer_wait_before_the_next_try(world, retry_after, wait):
+    world.put(retry={"tries": 2, "backoff": 30})
+    world.trigger()
+    world.complete(world.last_start(), "failed", retry_after=retry_after)
+    world.advance(wait - 1, stride=3_600)
+    assert world.last_start().try_number == 1
+    world.advance(2)
+    assert world.last_start().try_number == 2
