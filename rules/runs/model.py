@@ -284,7 +284,7 @@ def with_steps(run: Run, steps: Iterable[Run]) -> Run:
     for step in step_runs.values():
         for name in (name for name in step.steps if name not in step_runs):
             times[name] = _earliest_times(step.steps[name], times.get(name, StepTimes()))
-    graph = _GraphWithSteps(**asdict(run.graph or GraphState()) | {"step_runs": step_runs})
+    graph = replace(_GraphWithSteps(**asdict(run.graph or GraphState())), step_runs=step_runs)
     return replace(run, steps=times, graph=graph)
 
 

@@ -29,7 +29,7 @@ def advance_steps(draft: Draft) -> None:
         draft.changed_steps = None
         starts: dict[str, list[Run]] = {}
         for step in changed.values():
-            [run] = list(draft.read([step.parent_id])) or [None]
+            run = next(draft.read([step.parent_id]), None)
             if run is None:
                 continue  # it has been pruned, and this step is about to be
             if step.attempt >= 1:
