@@ -52,6 +52,7 @@ FindingCode = Literal[
     "long_pause",
     "nothing_selected",
     "logs_unavailable",
+    "blocked_dependants",
     "unknown_pool",
     "pool_full",
     "in_window",
@@ -61,6 +62,7 @@ NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
     "wrong_clock": "unowned_shard",
     "missed_runs": "failing_runs",
     "long_pause": "failing_runs",
+    "blocked_dependants": "failing_runs",
     "nothing_selected": "failing_runs",
     "logs_unavailable": "dead_letters",
     "unknown_pool": "no_consumers",
@@ -88,6 +90,21 @@ class DeadlineStatus(Struct, frozen=True, kw_only=True):
     expected_time: datetime
     status: Literal["pending", "met", "breached"]
     happened_time: datetime | None = None
+
+
+class ChainLink(Struct, frozen=True, kw_only=True):
+    """A run or a step in a chain of waits. `run_id` and `state` are null where it has no row."""
+
+    namespace: str
+    schedule: str
+    step: str | None = None
+    nominal_time: datetime
+    run_id: str | None = None
+    state: State | None = None
+    reason: Reason | None = None
+    usual_seconds: float | None = None
+    # By when it must start, or had to, for the deadlines of the time that is explained.
+    latest_start_time: datetime | None = None
 
 
 class Explanation(Struct, frozen=True, kw_only=True):
@@ -137,6 +154,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     timeline: list[Span] = []
     deadlines: list[DeadlineStatus] = []
     violations: list[Violation] = []
+    # From this time back to the root, each held up by the next. It is empty outside a pipeline.
+    chain: list[ChainLink] = []
     # Backfills and triggers of the same nominal time.
     manual_runs: list[RunRecord] = []
     previous_due_time: datetime | None = None
@@ -155,6 +174,7 @@ class Affected(Struct, frozen=True):
     cause: Cause | None = None
     since: datetime | None = None
     until: datetime | None = None
+    dependants: list[str] = []  # as NAMESPACE/NAME, the schedules that it holds up
 
 
 class Finding(Struct, frozen=True, kw_only=True):

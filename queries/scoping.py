@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..messages.access_commands import ListGrants
 from ..messages.commands import ListHistory, Query
-from ..messages.diagnoses import Diagnosis
+from ..messages.diagnoses import Diagnosis, Explanation
 from ..messages.identities import Grants, Principal
 from ..messages.logs import LogPage
 from ..messages.names import split_key
@@ -51,6 +51,8 @@ def as_seen_by(reader: Principal, result: Result) -> Result:
     if isinstance(result, LogPage):
         # A query's `page` names a run too.
         reader.require("read", split_key(result.run_id)[0], "read_log")
+    if isinstance(result, Explanation) and result.chain:
+        return replace(result, chain=[link for link in result.chain if reader.may("read", link.namespace)])
     if isinstance(result, Diagnosis):
         findings = [finding for finding in result.findings if finding.code != "dead_letters"]
         return replace(result, findings=findings, healthy=all(each.severity == "info" for each in findings))

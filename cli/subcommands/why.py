@@ -9,8 +9,9 @@ import typer
 from rich.text import Text
 
 from ...messages.amounts import format_duration
-from ...messages.diagnoses import Explanation, Span
+from ...messages.diagnoses import ChainLink, Explanation, Span
 from ...messages.names import parse_run_id
+from ...messages.plain_words import state_words
 from ...queries.diagnosis.wording import local
 from ..completion import schedule_names
 from ..connection import Target, online
@@ -68,6 +69,19 @@ def _print(found: Explanation) -> None:
             for name, state, start, *rest in steps
         )
         print_table(("Step", "State", "Started", "Took", "Detail"), lines, right=("Took",))
+    if found.chain:
+        print()
+        links = (
+            (
+                _name(link, found.namespace),
+                when(link.nominal_time),
+                state_words(link.state, link.reason) if link.state else "no run",
+                None if link.usual_seconds is None else format_duration(link.usual_seconds),
+                when(link.latest_start_time),
+            )
+            for link in found.chain
+        )
+        print_table(("Each waits for the next", "Due", "State", "Usually", "Latest start"), links)
     if found.deadlines:
         print()
         deadlines = (
@@ -92,6 +106,11 @@ def _print(found: Explanation) -> None:
         screen.print(text(f"Run {found.run_id}", "dim"), soft_wrap=True)
         if found.has_log:
             screen.print(text(f"Its output: dueline logs {shlex.quote(found.run_id)}"), soft_wrap=True)
+
+
+def _name(link: ChainLink, namespace: str) -> str:
+    schedule = link.schedule if link.namespace == namespace else f"{link.namespace}/{link.schedule}"
+    return f"{schedule}, step {link.step}" if link.step else schedule
 
 
 def _took(span: Span) -> str:

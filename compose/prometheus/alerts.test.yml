@@ -120,6 +120,7 @@ tests:
       - { series: 'dueline_findings{job="dueline-findings", code="buffer_overruns", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="missed_runs", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="deadlines_breached", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
+      - { series: 'dueline_findings{job="dueline-findings", code="blocked_dependants", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="long_pause", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="unknown_pool", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="pool_full", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
@@ -141,6 +142,7 @@ tests:
           - { labels: '{code="buffer_overruns"}', value: 1 }
           - { labels: '{code="missed_runs"}', value: 1 }
           - { labels: '{code="deadlines_breached"}', value: 1 }
+          - { labels: '{code="blocked_dependants"}', value: 1 }
           - { labels: '{code="long_pause"}', value: 1 }
           - { labels: '{code="unknown_pool"}', value: 1 }
           - { labels: '{code="pool_full"}', value: 1 }

@@ -184,6 +184,13 @@ groups:
           summary: A maintenance window in {{ $labels.namespace }} has been in force for over a week
           runbook_url: docs/runbook.md#in_window
 
+      - alert: DuelineBlockedDependants
+        expr: dueline:findings{code="blocked_dependants"} > 0
+        labels: { severity: warning, code: blocked_dependants }
+        annotations:
+          summary: A run in {{ $labels.namespace }} holds up schedules that wait for it
+          runbook_url: docs/runbook.md#blocked_dependants
+
       - alert: DuelineLongPause
         expr: dueline:findings{code="long_pause"} > 0
         labels: { severity: warning, code: long_pause }

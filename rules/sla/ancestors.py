@@ -165,7 +165,9 @@ class Pipeline:
             return ()
         if not step:
             return [self.end_of(*each[:2]) for each in self.source.upstreams(key, time, whole.run).times]
-        names = whole.definition.steps if step == END else whole.definition.steps[step].after or ("",)
+        # The last steps come first, so that of equals, a chain takes the one that waits for the others.
+        graph, steps = whole.definition.graph, whole.definition.steps
+        names = graph.order[::-1] if step == END else steps[step].after or ("",)
         return [Job(key, time, name) for name in names]
 
     def _whole(self, job: Job) -> Ancestor:

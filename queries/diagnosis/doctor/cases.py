@@ -185,6 +185,7 @@ class Symptom(NamedTuple):
     fault: Fault | None = None
     cause: Cause | None = None
     run_id: str | None = None  # for a run that may have been pruned
+    dependants: tuple[str, ...] = ()  # the keys of the schedules that it holds up
     subject: str | None = None  # the pool or the window that it is about
 
     @property

@@ -1,7 +1,7 @@
 """Puts the answer of `doctor` together: a finding for each kind of symptom, and those that go on first."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, get_args
 
@@ -13,6 +13,7 @@ from ....rules.runs.model import Run
 from ..run_times import callback_latency, first_sent_time, generate_latency
 from ..wording import excerpt
 from .cases import Case, Symptom
+from .dependants import Found, Holdup, with_dependants
 from .job_symptoms import job_symptoms
 from .overlap_symptoms import overlap_symptoms
 from .pool_symptoms import pool_symptoms
@@ -30,8 +31,6 @@ _COVERS: dict[FindingCode, tuple[FindingCode, ...]] = {
     "no_consumers": ("slow_pickup", "failing_runs", "missed_runs"),
     "buffer_overruns": ("missed_runs",),
 }
-
-_Found = tuple[Case, Symptom]
 
 
 class General(NamedTuple):
@@ -74,16 +73,16 @@ def general_findings(
     return general
 
 
-def findings_of(cases: Iterable[Case], general: Mapping[FindingCode, General], since: float) -> list[Finding]:
+def findings_of(
+    cases: Iterable[Case], holdups: Sequence[Holdup], general: Mapping[FindingCode, General], since: float
+) -> list[Finding]:
     """Returns all that goes on, and what has ended from `since` on."""
-    groups: dict[_Group, list[_Found]] = {_Group(code, True, REMEDIES[code].fault): [] for code in general}
-    for case in cases:
-        for symptom in _symptoms(case):
-            if (symptom.period.until or since) >= since:
-                group = _Group(
-                    symptom.code, symptom.is_ongoing, symptom.fault or REMEDIES[symptom.code].fault
-                )
-                groups.setdefault(group, []).append((case, symptom))
+    groups: dict[_Group, list[Found]] = {_Group(code, True, REMEDIES[code].fault): [] for code in general}
+    symptoms = [(case, symptom) for case in cases for symptom in _symptoms(case)]
+    for case, symptom in with_dependants(symptoms, holdups):
+        if (symptom.period.until or since) >= since:
+            group = _Group(symptom.code, symptom.is_ongoing, symptom.fault or REMEDIES[symptom.code].fault)
+            groups.setdefault(group, []).append((case, symptom))
     findings = [_finding(group, found, general.get(group.code)) for group, found in groups.items()]
     codes = list(REMEDIES)
     return sorted(findings, key=lambda f: (not f.ongoing, _SEVERITIES.index(f.severity), codes.index(f.code)))
@@ -101,8 +100,8 @@ def _symptoms(case: Case) -> Iterator[Symptom]:
             yield symptom
 
 
-def _finding(group: _Group, found: list[_Found], general: General | None) -> Finding:
-    worst: dict[str, _Found] = {}
+def _finding(group: _Group, found: list[Found], general: General | None) -> Finding:
+    worst: dict[str, Found] = {}
     for case, symptom in sorted(found, key=lambda f: (_SEVERITIES.index(f[1].severity), -f[1].weight)):
         worst.setdefault(case.record.key, (case, symptom))
     named = list(worst.values())[:_MAX_SCHEDULES_NAMED]
@@ -137,7 +136,8 @@ def _finding(group: _Group, found: list[_Found], general: General | None) -> Fin
 def _affected(case: Case, symptom: Symptom) -> Affected:
     run_id = symptom.run.run_id if symptom.run else symptom.run_id
     since, until = map(optional_datetime, symptom.period)
-    return Affected(*split_key(case.record.key), symptom.detail, run_id, symptom.cause, since, until)
+    key, dependants = case.record.key, list(symptom.dependants)
+    return Affected(*split_key(key), symptom.detail, run_id, symptom.cause, since, until, dependants)
 
 
 def _delay_figures(case: Case) -> str | None:

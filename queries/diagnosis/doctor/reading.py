@@ -28,6 +28,7 @@ from ...pools import pool_record
 from ..live_state import DepthOf, queue_name, unowned_shards
 from ..pool_limits import HOLDERS_NAMED
 from .cases import LATE_SECONDS, Case, WorkQueue
+from .dependants import read_holdups
 from .findings import findings_of, general_findings
 from .job_symptoms import LONG_PAUSE_SECONDS
 from .queue_symptoms import may_have_left_starts, runs_to_look_for, steps_to_look_for
@@ -56,6 +57,7 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
         keys, sampled = _choose_schedules(store, query, read_since, now)
         reader = _CaseReader(store, unowned, read_since, now)
         cases = reader.read(keys)
+        holdups = read_holdups(store, cases, now)
         names = _queue_names(store, cases, now)
         unowned_since = store.leases.unowned_since(unowned)
     own_names = {case.record.key: queue_name(case.definition) for case in cases if may_have_left_starts(case)}
@@ -100,7 +102,7 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
 
     unmatched_labels = {} if keys else query.labels
     general = general_findings(unowned_since, dead_letters, clock_faults, unmatched_labels, store.logs.outage)
-    findings = findings_of(cases, general, since)
+    findings = findings_of(cases, holdups, general, since)
     if not query.all_codes:
         # No code of the first release says that a schedule is well, and only in a window.
         findings = [each for each in findings if (each.code, each.severity) != ("in_window", "info")]

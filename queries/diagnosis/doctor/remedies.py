@@ -153,6 +153,12 @@ REMEDIES: dict[FindingCode, Remedy] = {
         ("{why} says what happened.", "{backfill} runs what was missed."),
         past_summary="Runs were missed, and a later one has succeeded.",
     ),
+    "blocked_dependants": Remedy(
+        "schedule",
+        "A run holds up other schedules that wait for it.",
+        "Mend that one, or give it up with `dueline skip`. Its dependants need nothing of their own.",
+        ("{why} says what became of it.",),
+    ),
     "deadlines_breached": Remedy(
         "schedule",
         "Deadlines were missed.",

@@ -3,11 +3,11 @@
 from ....messages.amounts import format_duration
 from ....messages.diagnoses import DeadlineStatus, Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
-from ....messages.plain_words import words
+from ....messages.plain_words import cause_words, words
 from ....rules.sla.alarms import PUT_LATE_EXPLANATION, verb_for
 from ....rules.sla.causes import explain_cause
 from ....rules.sla.deadlines import Check, checks_of, deadlines_apply
-from ....rules.sla.evidence import happened_time, is_excused
+from ....rules.sla.evidence import happened_time, is_excused, is_not_needed
 from ....rules.sla.model import StoredViolation
 from ....rules.sla.waivers import is_waived
 from ..wording import excerpt
@@ -67,6 +67,8 @@ def deadline_advice(statuses: list[DeadlineStatus], timeline: list[Span]) -> lis
 def _cause(facts: Facts, violation: StoredViolation) -> str:
     if violation.put_late:
         return PUT_LATE_EXPLANATION
+    if violation.blocked_by and violation.root_cause:
+        return f"it was held up by {violation.blocked_by} ({cause_words(violation.root_cause)})"
     return explain_cause(violation.cause, facts.run, violation.step, violation.expected_time)
 
 
@@ -91,7 +93,8 @@ def _status(facts: Facts, check: Check) -> DeadlineStatus | None:
     if violation is None and not is_met:
         had_row = facts.revisions.generated and facts.time <= facts.schedule.record.cursor
         deleted_time = next((each.time for each in facts.revisions.later if each.status == "deleted"), None)
-        if (had_row and facts.run is None) or is_excused(facts.run, limit, deleted_time):
+        is_lifted = is_excused(facts.run, limit, deleted_time) or is_not_needed(runs, check.step)
+        if is_lifted or (had_row and facts.run is None):
             return None
         if is_waived(facts.windows, facts.key, facts.definition.labels, facts.time, facts.run, limit):
             return None

@@ -17,6 +17,7 @@ from ....rules.runs.run_records import run_record
 from ....rules.sla.alarms import violation_of
 from ....rules.times import timetable
 from ..wording import as_json, command, excerpt, local, run_command, shortened
+from .chain import Chain
 from .deadlines import deadline_advice, deadline_sentences, deadline_statuses
 from .facts import Account, Facts, is_due
 from .no_run import cursor_ahead, explain_no_run
@@ -31,7 +32,7 @@ _MAX_MANUAL_RUNS_TOLD = 3
 _MAX_INPUT_TO_PASTE_BYTES = 1_000
 
 
-def explain(facts: Facts) -> Explanation:
+def explain(facts: Facts, chain: Chain) -> Explanation:
     run, table = facts.run, timetable(facts.definition.times)
     namespace, name = split_key(facts.key)
     outcome: Outcome
@@ -45,9 +46,14 @@ def explain(facts: Facts) -> Explanation:
         is_watched = not facts.run_definition.capabilities.is_sent
         timeline = timeline_of(run, facts.blocker, facts.now, is_watched=is_watched)
     deadlines = [] if run and run.step else deadline_statuses(facts)
-    if run is not None and (run.is_open or run.state == "succeeded") and not account.advice:
+    if run is not None and (run.is_open or run.state == "succeeded") and not (account.advice or chain.links):
         account.advice.extend(deadline_advice(deadlines, timeline))
-    sentences = [*account.sentences, *deadline_sentences(facts, deadlines), *_manual_runs(facts)]
+    sentences = [
+        *account.sentences,
+        *chain.account.sentences,
+        *deadline_sentences(facts, deadlines),
+        *_manual_runs(facts),
+    ]
     return Explanation(
         **record,
         time=to_datetime(facts.time),
@@ -55,9 +61,10 @@ def explain(facts: Facts) -> Explanation:
         timezone=facts.timezone,
         outcome=outcome,
         explanation=" ".join(sentences),
-        advice=list(dict.fromkeys(account.advice)),
+        advice=list(dict.fromkeys(chain.account.advice or account.advice)),
         timeline=timeline,
         deadlines=deadlines,
+        chain=chain.links,
         violations=[violation_of(facts.key, violation) for violation in facts.violations],
         manual_runs=[run_record(facts.key, other) for other in facts.manual_runs],
         previous_due_time=optional_datetime(table.previous_before(facts.time)),

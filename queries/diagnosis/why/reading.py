@@ -25,6 +25,7 @@ from ..live_state import DepthOf, queue_name, unowned_shards
 from ..pool_limits import HOLDERS_NAMED
 from ..run_times import ready_time
 from ..telling_step import telling_step
+from .chain import read_chain
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
 
@@ -95,7 +96,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         depth=_depth(job, depth_of) if is_queued else None,
         backlog=_backlog(sent, shard, depth_of),
     )
-    return explain(facts)
+    return explain(facts, read_chain(store, facts))
 
 
 def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | int:

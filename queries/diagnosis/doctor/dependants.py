@@ -1,0 +1,128 @@
+"""Finds the root of each pipeline that is held up, so that it is reported once, with its dependants."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ....messages.definition import Definition
+from ....messages.instants import format_instant
+from ....messages.names import name_of, split_key
+from ....messages.states import Cause
+from ....rules.runs.model import ScheduleRecord
+from ....rules.sla.causes import fault_of_root
+from ....rules.sla.latest_starts import Job
+from ....store.shard.pipeline_reader import read_roots
+from ....store.store import Store
+from .cases import Case, Period, Symptom, fault_of
+
+_MAX_NAMES_TOLD = 5
+# The findings about the root that its dependants are listed in, the most telling first.
+_OF_THE_ROOT = (
+    *("no_consumers", "start_vanished", "failing_runs", "missed_runs"),
+    *("run_open_too_long", "slow_pickup", "long_pause"),
+)
+
+Found = tuple[Case, Symptom]
+
+
+class Holdup(NamedTuple):
+    """A schedule that waits for another's run, which is at the root."""
+
+    dependant: str
+    root: Job
+    run_id: str | None
+    cause: Cause
+    words: str
+    since: float
+    # If not, the wait may be an ordinary one: the root has not failed, and no deadline is in danger.
+    is_trouble: bool
+
+
+def read_holdups(store: Store, cases: Sequence[Case], now: float) -> list[Holdup]:
+    dependants = [case for case in cases if case.definition.after and case.record.status != "deleted"]
+    if not dependants:
+        return []
+    roots, holdups = read_roots(store, now, now), []
+    pipeline = roots.outlooks.pipeline
+    records = {record.key: record for record in store.deadlines.records(c.record.key for c in dependants)}
+    for case in dependants:
+        key, record = case.record.key, records.get(case.record.key)
+        troubled = [time for time, _ in record.forecast.roots] if record and record.forecast else []
+        troubled += [each.nominal_time for each in case.standing if each.cause == "upstream"]
+        for time in dict.fromkeys([*troubled, *_waiting_times(case)]):
+            link = roots.chain(pipeline.end_of(key, time), now)[-1]
+            if (root := link.ancestor).job.key != key and root.status != "done":
+                cause, words = fault_of_root(pipeline, link, key, now)
+                since = min(now, root.end_time or root.due_time)
+                is_trouble = time in troubled or root.status == "failed"
+                holdups.append(
+                    Holdup(key, root.job, root.run and root.run_id, cause, words, since, is_trouble)
+                )
+                break
+    return holdups
+
+
+def with_dependants(found: Sequence[Found], holdups: Sequence[Holdup]) -> Iterator[Found]:
+    """Yields the symptoms, with each root's dependants in one of its own or in a new one.
+
+    That stands for the runs that they have missed, unless another namespace would then hear of nothing.
+    """
+    by_root: dict[str, list[Holdup]] = {}
+    for holdup in holdups:
+        by_root.setdefault(holdup.root.key, []).append(holdup)
+    told = {each.dependant for each in holdups if split_key(each.dependant)[0] == split_key(each.root.key)[0]}
+    own = [each for each in found if each[1].is_ongoing and each[1].code in _OF_THE_ROOT]
+    chosen = {case.record.key: symptom for case, symptom in sorted(own, key=_least_telling_first)}
+    for case, symptom in found:
+        key = case.record.key
+        if key in by_root and symptom is chosen.get(key):
+            yield case, _listing(symptom, by_root.pop(key))
+        elif not (key in told and (symptom.code, symptom.cause) == ("missed_runs", "upstream")):
+            yield case, symptom
+    for key, its in by_root.items():
+        if first := next((each for each in its if each.is_trouble), None):
+            case = Case(
+                now=first.since,
+                since=first.since,
+                record=ScheduleRecord(key),
+                definition=Definition(),
+                runs=[],
+                known={},
+            )
+            yield case, _listing(_blocking(first), its)
+
+
+def _waiting_times(case: Case) -> list[int]:
+    waiting = (run for run in case.open_runs if any(each.kind == "upstream" for each in run.waiting_for))
+    return [run.nominal_time for run in waiting][:1]
+
+
+def _least_telling_first(found: Found) -> int:
+    return -_OF_THE_ROOT.index(found[1].code)
+
+
+def _blocking(holdup: Holdup) -> Symptom:
+    step = f'its step "{holdup.root.step}"' if holdup.root.step.strip() else "it"
+    detail = f"{step} {holdup.words}, for the due time {format_instant(holdup.root.nominal_time)}"
+    fault = fault_of(holdup.cause)
+    return Symptom(
+        "blocked_dependants",
+        "warning",
+        detail,
+        Period(holdup.since),
+        fault=fault,
+        cause=holdup.cause,
+        run_id=holdup.run_id,
+    )
+
+
+def _listing(symptom: Symptom, holdups: Iterable[Holdup]) -> Symptom:
+    keys = sorted(each.dependant for each in holdups)
+    names = ", ".join(map(name_of, keys[:_MAX_NAMES_TOLD]))
+    more = f" and {len(keys) - _MAX_NAMES_TOLD:,} more" if keys[_MAX_NAMES_TOLD:] else ""
+    return symptom._replace(
+        detail=f"{symptom.detail}; it holds up {names}{more}",
+        # A pause that is meant does no harm until something waits for it.
+        severity="warning" if symptom.severity == "info" else symptom.severity,
+        weight=symptom.weight + len(keys),
+        dependants=tuple(keys),
+    )
