@@ -29,11 +29,13 @@ def describe(store: Store, query: Describe, now: float) -> Description:
     schedule = store.schedules.load([key]).get(key)
     if schedule is None or schedule.record.status == "deleted":
         raise no_such_schedule(key)
-    active_runs = sorted(schedule.active_runs.values(), key=queue_position)
-    running = [run for run in active_runs if run.attempt >= 1]
+    open_runs = sorted(schedule.active_runs.values(), key=queue_position)
     if schedule.record.unslotted:
-        running += store.ledger.other_runs(key, _MAX_RUNNING_SHOWN)
-    running.sort(key=queue_position)
+        # Some of these may still wait for a pool.
+        open_runs = sorted(
+            (*open_runs, *store.ledger.other_runs(key, _MAX_RUNNING_SHOWN)), key=queue_position
+        )
+    running = [run for run in open_runs if run.attempt >= 1]
     totals = accumulate(run.step_count for run in running)
     running = [
         store.ledger.with_steps(run) if total <= _MAX_STEPS_SHOWN else run
@@ -41,7 +43,7 @@ def describe(store: Store, query: Describe, now: float) -> Description:
     ]
     return Description(
         **_summary(schedule, now, time_count=10),
-        buffer=[run_record(key, run) for run in active_runs if run.attempt < 1],
+        buffer=[run_record(key, run) for run in open_runs if run.attempt < 1],
         running=[run_record(key, run) for run in running],
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],
         windows=coming_windows(store, query.namespace, schedule.definition.labels, now),

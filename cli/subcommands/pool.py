@@ -33,14 +33,12 @@ def put(
     target: Target,
     name: PoolArgument,
     slots: Annotated[
-        str | None, option("--slots", "N", 'How many tries may be under way at once, or "none".', envvar=None)
+        str | None, option("--slots", "N", 'How many tries may be under way at once, or "none".')
     ] = None,
     rate: Annotated[
-        str | None, option("--rate", "RATE", 'How often one may start, as in 5/s, or "none".', envvar=None)
+        str | None, option("--rate", "RATE", 'How often one may start, as in 5/s, or "none".')
     ] = None,
-    description: Annotated[
-        str | None, option("--description", "TEXT", "Text for people.", envvar=None)
-    ] = None,
+    description: Annotated[str | None, option("--description", "TEXT", "Text for people.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Create a pool, or change it while it is in use. What no flag names stays as it is."""

@@ -17,6 +17,7 @@ from ...broker.memory import MemoryTransport
 from ...broker.transport import Transport
 from ...definitions.schedule_file import ScheduleFile, load_schedule_file
 from ...messages.errors import Refusal
+from ...messages.values import unpack_value
 from ...runners.command_tasks.worker import command_worker
 from ...sdk import AsyncClient, DuelineError, NotFound, Worker
 from ...store.opening import open_store
@@ -136,17 +137,27 @@ async def _develop(
 
 
 async def _apply(file: ScheduleFile, transport: Transport, applied: Path) -> None:
-    """Puts the file's schedules, and deletes those that only an earlier version of it had."""
+    """Puts the file's pools, windows and schedules, and deletes those that only an earlier version had."""
     before = {tuple(name) for name in json.loads(applied.read_text())} if applied.exists() else set()
-    names = {(file.namespace, name) for name in file.tables}
+    pools, windows = file.pools or {}, file.windows or {}
+    # A schedule's entry is its namespace and its name. That of a pool or a window adds its kind.
+    shared = [(file.namespace, name, "pool") for name in pools] + [
+        (file.namespace, n, "window") for n in windows
+    ]
+    names: set[tuple[str, ...]] = {*((file.namespace, name) for name in file.tables), *shared}
     async with AsyncClient(transport) as client:
+        deletes = {"pool": client.delete_pool, "window": client.delete_window}
         try:
+            for name, pool in pools.items():
+                await client.put_pool(name, unpack_value(pool.source), namespace=file.namespace)
+            for name, window in windows.items():
+                await client.put_window(name, unpack_value(window.source), namespace=file.namespace)
             for result in (await client.put_schedules(file.tables, namespace=file.namespace)).values():
                 if isinstance(result, DuelineError):
                     raise result
-            for namespace, name in sorted(before - names):
+            for namespace, name, *kind in sorted(before - names, key=len):
                 with contextlib.suppress(NotFound):
-                    await client.delete_schedule(name, namespace=namespace)
+                    await (deletes[kind[0]] if kind else client.delete_schedule)(name, namespace=namespace)
         except DuelineError as error:
             raise Refusal(str(error), code="unavailable") from None
     applied.write_text(json.dumps(sorted(names)))

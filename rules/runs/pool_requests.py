@@ -18,6 +18,8 @@ from .model import DEFERRED, Obstacle, PoolRequest, PoolWaiters, Run
 
 # Every start spends a moment on its way to the pool's owner and back. A longer wait is the pool's doing.
 NOTABLE_WAIT_SECONDS = 0.5
+# Keeps the waiters of one transition in the order that they came. By id, the tenth would precede the second.
+_TIE_SECONDS = 1e-6
 
 
 def make_request(draft: Draft, run: Run, pool: str, definition: Definition) -> Run:
@@ -52,7 +54,7 @@ def make_request(draft: Draft, run: Run, pool: str, definition: Definition) -> R
         backfill=int(run.from_backfill),
         rank=-definition.priority,
         latest_start=math.inf,
-        since=request.since,
+        since=request.since + _TIE_SECONDS * len(draft.out.pool_changes or ()),
         nominal_time=run.nominal_time,
     )
     _note(draft, PoolChange(key, run.run_id, waiter=waiter))

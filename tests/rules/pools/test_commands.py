@@ -89,3 +89,10 @@ def test_the_metrics_show_a_pool_s_use(world):
     assert [world.metric(f"dueline_pool_{name}", pool="db") for name in names] == [1, 1, 2, 10]
     world.complete(ids[0])
     assert world.timer("dueline_pool_wait_seconds", pool="db") == (2, 10)
+
+
+def test_describe_shows_a_waiter_in_the_buffer_and_not_as_running(world):
+    put_pool(world, slots=1)
+    first, second = trigger_many(world, 2)
+    found = world.describe()
+    assert [[run.run_id for run in runs] for runs in (found.running, found.buffer)] == [[first], [second]]

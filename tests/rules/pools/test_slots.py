@@ -225,3 +225,9 @@ def test_a_newer_start_replaces_a_waiter(world):
     world.advance_to(121)
     put_pool(world, slots=1)
     assert world.outcomes() == [(60, "cancelled"), (120, "queued")]
+
+
+def test_triggers_of_one_list_keep_their_order(world):
+    put_pool(world, slots=1)
+    run_ids = trigger_many(world, 12)
+    assert [start.run_id for start in one_by_one(world)] == run_ids

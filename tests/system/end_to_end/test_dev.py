@@ -20,8 +20,12 @@ SLOW = (
     "import os, time; open(os.environ['DUELINE_RUN_SCHEDULE'], 'w').write(str(os.getpid())); time.sleep(600)"
 )
 QUICK_TOUR = f"""
+[pools.greeters]
+slots = 1
+
 [schedules.greeting]
 every = "1s"
+pool = "greeters"
 overlap = "buffer_one"
 
 [schedules.slow-report]
