@@ -19,6 +19,7 @@ from .metrics import Metrics
 from .runtime import envelopes
 from .runtime.handler import Arrival, Deposed, Effect, Send, ShardGained, ShardLost
 from .trouble_notes import TroubleNotes
+from .upstream_retention import UpstreamRetention
 
 _ROUND_SECONDS = 60.0
 _BATCH_GAP_SECONDS = 0.05
@@ -44,6 +45,7 @@ class Janitor:
         self._position: OldRun | None = None
         self._revisions_position: StoredRevision | None = None
         self._is_reviewing = True
+        self._upstreams = UpstreamRetention(store, policy.ledger_seconds)
 
     def wake_time(self) -> float:
         return self._batch_time if self._fences else math.inf
@@ -90,6 +92,7 @@ class Janitor:
         if not self._prune_ledger(writes, trusted_time):
             self._shards_to_do, self._batch_time = list(self._fences), now + _ROUND_SECONDS
             self._is_reviewing = True
+            self._upstreams = UpstreamRetention(self._store, self._policy.ledger_seconds)
             # `why` explains runs and violations by their revisions, so those outlast both.
             kept_seconds = max(self._policy.ledger_seconds, self._policy.violation_seconds)
             self._prune_revisions(writes, trusted_time - kept_seconds)
@@ -117,7 +120,9 @@ class Janitor:
             return []
         idle = store.retention.idle_schedules(shard, now - IDLE_SECONDS, _ROWS_A_BATCH)
         awaiting_deadlines = {record.key for record in store.deadlines.records(idle) if record.ranges}
-        retire = [Retire(key) for key in idle if key not in awaiting_deadlines]
+        # A dependant may need a finished schedule's last success for ever.
+        kept = awaiting_deadlines | store.upstreams.dependants(idle).keys()
+        retire = [Retire(key) for key in idle if key not in kept]
         return [Send(list(envelopes.to_invoker(shard, retire)))] if retire else []
 
     def _prune_ledger(self, writes: dict[int, ShardWrite], now: float) -> bool:
@@ -135,8 +140,10 @@ class Janitor:
         ]
         # A run is the evidence for its deadlines, so it stays until they have been judged.
         judged = {r.key: judged_until(r) for r in self._store.deadlines.records({row.key for row in old})}
+        needed = self._upstreams.needed_from({row.key for row in old}, now)
         for row in old:
-            if row.nominal_time <= judged.get(row.key, math.inf):
+            is_needed = row.nominal_time >= needed.get(row.key, math.inf)
+            if row.nominal_time <= judged.get(row.key, math.inf) and not is_needed:
                 run = RunKey(row.key, row.nominal_time, row.suffix)
                 writes[row.shard].remove_run(run)
                 if row.step_count:

@@ -9,6 +9,7 @@ from ..rules.times import covered_years, timetable
 from .deadline_previews import deadline_warnings
 from .schedule_file import ScheduleFile
 from .tables import key_label
+from .upstream_previews import upstream_warnings
 from .window_previews import window_warnings
 
 _DUE_TIMES_CHECKED = 50
@@ -28,6 +29,7 @@ def file_warnings(loaded: ScheduleFile, now: int) -> list[str]:
             coming = timetable(spec).times_after(now, _DUE_TIMES_CHECKED)
             warnings += (f"{name}: {warning}" for warning in deadline_warnings(definition, coming))
         warnings += (f"{name}: {warning}" for warning in _task_warnings(loaded, name))
+        warnings += (f"{name}: {warning}" for warning in upstream_warnings(loaded, definition, now))
     return warnings
 
 

@@ -21,6 +21,7 @@ from ..rules.windows import Windows
 from .calendar_reader import CALENDAR_KEYS
 from .definition_reader import SCHEDULE_KEYS, read_definition, write_definition
 from .documents import load_document
+from .file_graph import graph_problems
 from .keys import TEXT, Key, Schema, map_of, name_of, table_of
 from .pool_reader import POOL_KEYS, read_pool
 from .tables import expect_table, key_label, read_keys
@@ -63,10 +64,12 @@ def read_schedule_file(document: object, path: Path) -> ScheduleFile:
     tasks = _read_named(sections.get("tasks", {}), "task", lambda table: read_task(table, folder), problems)
     pools = _read_named(sections.get("pools", {}), "pool", read_pool, problems)
     windows = _read_named(sections.get("windows", {}), "window", _read_window, problems)
+    namespace = sections.get("namespace", DEFAULT_NAMESPACE)
+    problems += graph_problems(namespace, definitions)
     if problems:
         raise Refusal(*(f"{path}: {problem}" for problem in problems))
     return ScheduleFile(
-        namespace=sections.get("namespace", DEFAULT_NAMESPACE),
+        namespace=namespace,
         tables={name: write_definition(definition) for name, definition in definitions.items()},
         definitions=definitions,
         tasks=tasks,

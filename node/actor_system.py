@@ -84,6 +84,7 @@ def handler_factories(
             QueryRunner(answer_query, run_in_background),
             store.levels,
             Senders(store.identities, setting_seconds=0.0),
+            store.upstreams,
         ),
         "callback": lambda: Callback(
             answers_queue("callback"),

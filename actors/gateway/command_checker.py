@@ -14,6 +14,7 @@ from ...messages.codec import decode_request
 from ...messages.commands import (
     Change,
     Command,
+    DeleteSchedule,
     PutPool,
     PutSchedule,
     PutWindow,
@@ -31,7 +32,9 @@ from ...rules.access import authorize, authorize_definition
 from ...rules.times import check_times
 from ...store.database import StoreError
 from ...store.leases.levels import Levels
+from ...store.shard.upstreams import Upstreams
 from ..runtime.ingress import PendingRequest
+from .graph_check import GraphCheck
 
 # These count processor time. The first is for a list that has just come, while no other is unfinished.
 _FIRST_SLICE_SECONDS = 0.25
@@ -54,12 +57,13 @@ class Planned(msgspec.Struct, frozen=True, gc=False):
 
 
 class _Check:
-    def __init__(self, pending: PendingRequest, levels: Levels) -> None:
+    def __init__(self, pending: PendingRequest, levels: Levels, upstreams: Upstreams) -> None:
         self.pending = pending
         self.results: list[Planned | Refusal] = []
         self.keys: set[str] = set()
         self._definitions = DefinitionCache()
         self._features = _FeatureCheck(levels)
+        self._graph = GraphCheck(upstreams)
 
     def advance(self, seconds: float) -> bool:
         """Checks at least one item, and says whether all have been."""
@@ -71,6 +75,8 @@ class _Check:
                     items[len(self.results)], self._definitions, has_reply_to, self.pending.sender
                 )
                 self._features.check(planned.command, planned.definition)
+                if planned.key and isinstance(planned.command, PutSchedule | DeleteSchedule):
+                    self._graph.check(planned.key, planned.definition)
                 self.results.append(planned)
             except Refusal as refusal:
                 # A copy, without the frames that it was raised through.
@@ -86,8 +92,9 @@ class _Check:
 
 
 class CommandChecker:
-    def __init__(self, levels: Levels) -> None:
+    def __init__(self, levels: Levels, upstreams: Upstreams) -> None:
         self._levels = levels
+        self._upstreams = upstreams
         self._unfinished: dict[str, _Check] = {}  # oldest first
         self._results: dict[str, list[Planned | Refusal]] = {}
 
@@ -98,7 +105,7 @@ class CommandChecker:
 
     def check(self, pending: PendingRequest) -> bool:
         """Begins on a message, and says whether its results are ready."""
-        check = _Check(pending, self._levels)
+        check = _Check(pending, self._levels, self._upstreams)
         if self._unfinished:
             check.keys = _keys_in(pending.items)
         must_wait = any(map(check.must_follow, self._unfinished.values()))

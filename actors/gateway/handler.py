@@ -22,6 +22,7 @@ from ...messages.replies import failure
 from ...messages.requests import NotUnderstood
 from ...rules.request_order import phases_of
 from ...store.leases.levels import Levels
+from ...store.shard.upstreams import Upstreams
 from ..metrics import Metrics
 from ..runtime import envelopes
 from ..runtime.handler import Arrival, Confirmed, Effect, Send
@@ -73,11 +74,12 @@ class Gateway(Ingress):
         queries: QueryRunner,
         levels: Levels,
         senders: Senders,
+        upstreams: Upstreams,
     ) -> None:
         super().__init__(topology.COMMANDS, answers_queue, name, shard_count, metrics, senders)
         self._awaited_queues = AwaitedQueues(declarer)
         self._queries = queries
-        self._checker = CommandChecker(levels)
+        self._checker = CommandChecker(levels, upstreams)
         self._with_queries: dict[str, _WithQueries] = {}
         self._unforwarded: dict[str, _WithQueries] = {}  # oldest first
         self._unacknowledged_queries: dict[str, PendingRequest] = {}  # oldest first

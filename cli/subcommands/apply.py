@@ -9,6 +9,7 @@ import typer
 from rich.text import Text
 
 from ...definitions.change_plan import Action, Change, KeyChange, plan
+from ...definitions.file_graph import put_order
 from ...definitions.schedule_file import ScheduleFile, load_schedule_file
 from ...definitions.shared_plan import SharedChange, SharedPlan, plan_shared
 from ...messages.amounts import counted
@@ -60,7 +61,8 @@ def apply(
         must_ask = bool(deletions) and not (yes or dry_run)
         if (must_ask or not as_json) and (lines := list(_diff(planned, shared))):
             console(stderr=as_json).print(Text("\n").join(lines), soft_wrap=True)
-        for warning in warnings:
+        kept = set() if prune else {each.schedule for each in existing}
+        for warning in (*warnings, *_unknown_upstreams(loaded, kept)):
             print(printable(f"warning: {warning}"), file=sys.stderr)
         if must_ask:
             confirm_deletion(f"{deletions} from the namespace {loaded.namespace}")
@@ -78,6 +80,15 @@ def _plan_shared(client: Client, file: ScheduleFile, *, prune: bool) -> SharedPl
     pools = client.list_pools(namespace=file.namespace) if has_pools else []
     windows = client.list_windows(namespace=file.namespace) if file.windows is not None else []
     return plan_shared(file, pools, windows, prune=prune)
+
+
+def _unknown_upstreams(file: ScheduleFile, kept: set[str]) -> Iterator[str]:
+    """Yields a warning for each upstream that the namespace will not have."""
+    for name, definition in file.definitions.items():
+        for link in definition.after:
+            is_known = link.schedule in file.definitions or link.schedule in kept
+            if link.namespace in (None, file.namespace) and not is_known:
+                yield f"{name}: after: there is no schedule {quoted(link.schedule)}, so its runs will wait"
 
 
 def _deletions(planned: Sequence[Change], shared: Sequence[SharedChange]) -> str:
@@ -124,6 +135,8 @@ def _send_changes(
     client: Client, file: ScheduleFile, planned: Sequence[Change], note: str | None
 ) -> list[Outcome]:
     """Sends the puts, and then the deletions if every put succeeded."""
+    places = {name: place for place, name in enumerate(put_order(file.namespace, file.definitions))}
+    changed = [each for each in planned if each.action in ("create", "update")]
     puts = [
         {
             "type": "put_schedule",
@@ -133,8 +146,7 @@ def _send_changes(
             "conflict_token": each.conflict_token,
             "note": note,
         }
-        for each in planned
-        if each.action in ("create", "update")
+        for each in sorted(changed, key=lambda each: places[each.schedule])
     ]
     outcomes = [
         each._replace(error=Conflict(_CHANGED_MEANWHILE)) if _is_stale(each) else each

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from ...definitions.deadline_previews import deadline_lines, deadline_records
 from ...definitions.schedule_file import ScheduleFile, load_schedule_file
+from ...definitions.upstream_previews import upstream_lines, upstream_records
 from ...definitions.window_previews import window_lines, window_record
 from ...definitions.written_times import parse_written_time
 from ...messages.definition import Definition
@@ -39,9 +40,11 @@ def preview(
         int, option("--count", None, "Times for each schedule.", min=0, max=MAX_PREVIEW_COUNT)
     ] = 5,
     as_json: JsonOption = False,
-    deadlines: Annotated[bool, switch("--deadlines", "With --json, give each time's deadlines too.")] = False,
+    deadlines: Annotated[
+        bool, switch("--deadlines", "With --json, give each time's deadlines and upstreams too.")
+    ] = False,
 ) -> None:
-    """Show when a file's schedules are next due, and their deadlines."""
+    """Show when a file's schedules are next due, with their deadlines and upstreams."""
     now = time.time()
     with reported_failures():
         if after is not None:
@@ -72,6 +75,8 @@ def _read_after(text: str, table: Timetable | None) -> float:
 
 def _record(loaded: ScheduleFile, definition: Definition, time: int) -> dict[str, object]:
     record = {"nominal_time": format_instant(time), "deadlines": deadline_records(definition, time)}
+    if definition.after:
+        record["upstreams"] = upstream_records(loaded, definition, time)
     window = window_record(loaded, definition, time)
     return {**record, "window": window} if window else {**record}
 
@@ -87,7 +92,11 @@ def _times_table(loaded: ScheduleFile, times: dict[str, list[int]]) -> Table:
         local, utc = [], []
         for instant in due:
             # Beneath their due time, since a fourth column would not fit a terminal.
-            lines = (*window_lines(loaded, definition, instant), *deadline_lines(definition, instant))
+            lines = (
+                *window_lines(loaded, definition, instant),
+                *upstream_lines(loaded, definition, instant),
+                *deadline_lines(definition, instant),
+            )
             beneath = [f"  {line}" for line in lines]
             local += [f"{datetime.fromtimestamp(instant, zone):%a %Y-%m-%d %H:%M:%S %Z}", *beneath]
             utc += [format_instant(instant), *[""] * len(beneath)]

@@ -130,6 +130,8 @@ def _detail(run: Run) -> str:
     other = f"the run due {_clock(blocker.nominal_time)}" if blocker else "other runs"
     times = f" ({run.count:,} due times)" if run.count > 1 else ""
     match run.state:
+        case "deferred" if run.waiting_for:
+            return f"waits for {', '.join(f'the {each.kind} {each.name}' for each in run.waiting_for)}"
         case "deferred":
             return f"waits for {other}"
         case "running" if current.number > 1:

@@ -2,8 +2,9 @@
 
 import pytest
 
+from dueline.messages.names import format_run_id
 from tests.rules.upstreams.helpers import started, succeed, waits_for
-from tests.support.world_clock import at
+from tests.support.world_clock import ORIGIN, at
 
 
 def test_a_dependant_waits_and_is_released_by_the_success_on_another_shard(world):
@@ -156,3 +157,77 @@ def test_a_node_that_takes_over_goes_on_waking(world):
     world.restart()
     succeed(world, 600)
     assert started(world) == [600]
+
+
+def test_one_success_releases_many_dependants_with_one_read_for_each_shard(world, monkeypatch):
+    world.put("up", every=600)
+    definition = {"every": 600, "after": "up"}
+    world.request(
+        [{"type": "put_schedule", "schedule": f"d{n}", "definition": definition} for n in range(60)]
+    )
+    world.advance_to(610)
+    reads, read = [], world.store.upstreams.outcomes
+    monkeypatch.setattr(world.store.upstreams, "outcomes", lambda spans: reads.extend(spans) or read(spans))
+    succeed(world, 600)
+    assert (len(world.starts()), len(reads)) == (61, world.store.shard_count)
+
+
+def test_a_skip_ends_the_wait_for_a_failed_time_and_a_rerun_is_waited_for(world):
+    world.put("up", every=30, overlap="allow_all")
+    world.put("down", every=60, after="up")
+    world.advance_to(61)
+    succeed(world, 30)
+    world.complete(world.run(60, "up").run_id, "failed")
+    (rerun,) = world.command("rerun", "up", time=at(30)).run_ids
+    world.command("skip", "up", time=at(60))
+    assert started(world) == []
+    world.complete(rerun)
+    assert started(world) == [60]
+
+
+def test_times_that_share_a_row_or_fell_in_a_pause_are_each_needed(world):
+    world.put("up", every=10, catchup="latest")
+    world.put("down", every=120, after="up")
+    world.restart(down_for=95)
+    world.complete(world.last_start())
+    world.command("pause", "up")
+    world.advance_to(121)
+    for first, last, gap in ((10, 40, 50), (50, 80, 100)):
+        world.backfill(first, last, "up", overlap="allow_all")
+        for run in world.runs("up", state="queued"):
+            world.complete(run.run_id)
+        assert world.run(120, "down").blocked_by == format_run_id("default/up", ORIGIN + gap)
+    assert started(world) == []
+
+
+def test_an_upstream_that_is_added_holds_a_start_that_waits_for_the_slot(world):
+    world.put("up", every=60)
+    world.put("down", every=60, after="up", overlap="buffer_all")
+    for time in (60, 120):
+        world.advance_to(time + 1)
+        succeed(world, time)
+    world.put("down", every=60, after=["up", "other"], overlap="buffer_all")
+    succeed(world, 60, "down")
+    assert (started(world), waits_for(world.run(120, "down"))) == ([60], [("upstream", "other")])
+
+
+def test_a_window_comes_first_and_the_time_out_counts_from_its_end(world):
+    world.put("up", every=600)
+    world.put("down", every=600, after="up", upstream_timeout=60)
+    world.advance_to(610)
+    world.command("put_window", None, window="w", definition={"duration": 200})
+    world.advance_to(800)
+    assert waits_for(world.run(600, "down")) == [("window", "w")]
+    world.advance_to(860)
+    assert waits_for(world.run(600, "down")) == [("upstream", "up")]
+    succeed(world, 600)
+    assert started(world) == [600]
+
+
+def test_steps_are_told_what_their_run_goes_without_and_do_not_wait_again(world):
+    steps = {"a": {}, "b": {"after": "a"}}
+    world.put("down", every=60, after="up", upstream_timeout=5, on_upstream_timeout="run", steps=steps)
+    world.advance_to(66)
+    world.complete(world.last_start())
+    told = [(start.step, start.missing_upstream[0].schedule) for start in world.starts("down")]
+    assert told == [("a", "up"), ("b", "up")]
