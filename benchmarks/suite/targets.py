@@ -48,6 +48,10 @@ def _alone(workload: str, name: str) -> tuple[Figure, None]:
 _COUNT = "every-second", "schedules"
 _PUTS = "burst", "puts_per_second"
 _GROWTH = Figure("big-burst", "seconds"), Figure("burst", "seconds")
+_HOP = Figure("chain", "p50_ms"), Figure("deferred", "p50_ms")
+_FAN_OUT = Figure("fan-out", "large_seconds"), Figure("fan-out", "small_seconds")
+_GRANT = Figure("pool-backlog", "first_fifth_ms_a_grant"), Figure("pool-backlog", "last_fifth_ms_a_grant")
+_RATE_ERROR = Figure("pool-rate", "error_percent", "dueline-postgres"), None
 
 TARGETS = [
     Target("must", "Burst: speed over APScheduler's", *_speed("apscheduler"), ">=", 2),
@@ -74,6 +78,12 @@ TARGETS = [
     Target("aim", "Million: restart to firing, s", *_alone("million", "restart_seconds"), "<=", 2),
     Target("must", "Puts: rate over RedBeat's", *_beside(*_PUTS, "redbeat"), ">=", 2),
     Target("aim", "Puts: rate over RedBeat's", *_beside(*_PUTS, "redbeat"), ">=", 10),
+    Target("must", "Chain: a hop over a deferred start's", *_HOP, "<=", 1.5),
+    Target("must", "Fan-out: time of 1,000 steps over 100", *_FAN_OUT, "<=", 12),
+    Target("must", "Dependants: time to release 1,000, s", *_alone("dependants", "seconds"), "<=", 2),
+    Target("must", "Pool: starts a second", *_alone("pool", "starts_per_second"), ">=", 500),
+    Target("must", "Pool: a grant's time with many waiting, over few", *_GRANT, "<=", 4 / 3),
+    Target("must", "Pool: the rate's error on two nodes, %", *_RATE_ERROR, "<=", 5),
     *(
         Target(
             "must",

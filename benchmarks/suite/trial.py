@@ -1,6 +1,7 @@
 """Starting a system and giving it schedules, in time for their first due time but not long before."""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -47,6 +48,13 @@ def trial(lab: Lab, system: str, schedules: int, period: int) -> Iterator[Trial]
     raise RuntimeError(f"the puts ran into the first due time {_TRIES} times")
 
 
+def instant_after_puts(lab: Lab, schedules: int) -> int:
+    """Returns a second that leaves Dueline the time to store so many schedules."""
+    return math.ceil(
+        time.time() + _MARGIN * schedules / SYSTEMS["dueline"].puts_per_second + lab.lead_seconds
+    )
+
+
 def sleep_until(moment: float) -> None:
     time.sleep(max(0.0, moment - time.time()))
 
@@ -54,3 +62,9 @@ def sleep_until(moment: float) -> None:
 def summary(lateness: list[float]) -> dict[str, float]:
     p50, p99, _ = Percentiles.of(lateness)
     return {"p50_ms": p50 * 1_000, "p99_ms": p99 * 1_000, "lost": lateness.count(math.inf)}
+
+
+def gaps_between(arrival_times: list[float], expected: int) -> dict[str, float]:
+    """Returns the summary of the times between arrivals. One that never came is infinitely late."""
+    gaps = [later - earlier for earlier, later in itertools.pairwise(arrival_times)]
+    return summary(gaps + [math.inf] * (expected - len(arrival_times)))

@@ -10,6 +10,8 @@ from .bursts import big_burst, burst
 from .deferred import deferred
 from .ledger import ledger
 from .million import million
+from .pipelines import chain, dependants, fan_out
+from .pools import pool, pool_backlog, pool_rate
 from .puts import varied_puts
 from .steady import every_second, idle, soak
 
@@ -68,6 +70,38 @@ WORKLOADS = {
         deferred,
         "From a worker's completion to the arrival of the start that was deferred behind it.",
         {"dueline": 0.3, "dueline-postgres": 0.3},
+    ),
+    "chain": Workload(
+        chain,
+        "From a step's completion to the arrival of the next, in a chain of 200.",
+        {"dueline": 0.2, "dueline-postgres": 0.3},
+    ),
+    "fan-out": Workload(
+        fan_out,
+        "From a trigger to the arrival of the join, in runs of 100 and of 1,000 steps.",
+        {"dueline": 0.2, "dueline-postgres": 0.3},
+    ),
+    "dependants": Workload(
+        dependants,
+        "From a success to the arrival of the last of the 1,000 schedules that wait for it.",
+        {"dueline": 0.5, "dueline-postgres": 0.6},
+    ),
+    "pool": Workload(
+        pool,
+        "10,000 schedules that are due at one instant pass through a pool of 100 slots.",
+        {"dueline": 1, "dueline-postgres": 1.5},
+        ("dueline-postgres",),
+    ),
+    "pool-backlog": Workload(
+        pool_backlog,
+        "A pool of 100 slots opens to 10,000 waiting starts: the time a grant takes, first and last.",
+        {"dueline": 1, "dueline-postgres": 1.5},
+        ("dueline-postgres",),
+    ),
+    "pool-rate": Workload(
+        pool_rate,
+        "Two nodes send 2,000 starts through a pool with a rate of 100 a second.",
+        {"dueline-postgres": 1.8},
     ),
     "million": Workload(
         million,

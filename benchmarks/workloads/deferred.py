@@ -1,13 +1,11 @@
 """From a run's completion to the start that was waiting behind it."""
 
-import itertools
-import math
 from collections.abc import Iterator
 
 from harness.consumer import Consumer
 from suite.lab import Lab
 from suite.results import Figures
-from suite.trial import summary
+from suite.trial import gaps_between
 from systems.node import fresh_node
 
 from dueline.sdk import DuelineError
@@ -28,5 +26,4 @@ def deferred(lab: Lab, system: str) -> Iterator[Figures]:
             with lab.profiling(node.pid), Consumer(node.broker_url, name, "singly") as consumer:
                 await_count(lambda: consumer.progress().manual, waiting + 1)
                 times = [arrival.arrival_time for arrival in consumer.arrivals()]
-            gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
-            yield {"starts": waiting, **summary(gaps + [math.inf] * (waiting - len(gaps)))}
+            yield {"starts": waiting, **gaps_between(times, waiting + 1)}
