@@ -52,6 +52,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     steps: dict[str, Run] = {}  # those of the run, or of the run that it is a step of
     was_put_late: bool = False  # an `at` that had passed when it was put
     blocker: Run | None = None
+    blocker_step: Run | None = None  # the one that tells most, if the blocker has steps
     stopper: Run | None = None  # the newer start that had the run stopped
     manual_runs: list[Run] = []
     violations: list[StoredViolation] = []

@@ -85,6 +85,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         steps=_steps(store, run) if run else {},
         was_put_late=was_put_late,
         blocker=blocker,
+        blocker_step=held_by if held_by and held_by.step else None,
         stopper=_stopper(store, key, run) if run else None,
         manual_runs=sorted(others, key=lambda other: other.buffered_time),
         violations=[] if run and (run.manual or run.step) else _violations(store, schedule, time),

@@ -136,6 +136,9 @@ def _previous_run(facts: Facts, run: Run) -> Account:
         return Account([f"The slot was held by {holder}."])
     began = blocker.current_try.start_time or blocker.current_try.sent_time or blocker.buffered_time
     held = format_duration((blocker.close_time or facts.now) - began)
+    if (step := facts.blocker_step) and step.state == "queued" and facts.depth and facts.depth.ready:
+        sentence = f"The slot was held by {holder}, whose step {excerpt(step.step or '')} waits for a worker."
+        return Account([sentence], [worker_advice(facts)])
     if blocker.state == "queued":
         sentence = f"The slot was held by {holder}, of which no worker has reported anything for {held}."
         if facts.depth and facts.depth.ready:

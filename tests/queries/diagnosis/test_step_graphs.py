@@ -36,6 +36,15 @@ def test_why_tells_what_an_open_run_and_a_waiting_step_wait_for(world):
     assert [(span.phase, span.seconds) for span in step.timeline] == [("publish", 0), ("pickup", 30)]
 
 
+def test_why_blames_a_skip_on_the_step_that_no_worker_takes(world):
+    begin(world, TWO_QUEUES)
+    finish(world, "a")
+    run_id = world.trigger(overlap="skip")
+    world.advance(1)
+    found = why(world, schedule=None, run_id=run_id)
+    assert 'whose step "b" waits for a worker.' in found.explanation and '"crm"' in found.advice[0]
+
+
 def test_why_judges_a_steps_deadline_by_the_step(world):
     begin(world, {"a": {"sla": {"expected_end_time": "+1m"}}, "b": {"after": "a"}})
     finish(world, "a")
