@@ -93,7 +93,7 @@ FEATURES = (
         2,
         "rerun",
         lambda command, _: isinstance(command, Rerun),
-        brings="rerun time run_id steps downstream namespaces dry_run",
+        brings="rerun time run_id steps downstream namespaces dry_run follow_rerun",
     ),
     Feature(2, "skip", lambda command, _: isinstance(command, Skip), brings="skip by_request"),
 )

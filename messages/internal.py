@@ -165,6 +165,16 @@ class QueueAnswer(Struct, frozen=True, array_like=True, tag="queue_answer"):
     length: int
 
 
+class FollowRerun(Struct, frozen=True, array_like=True, tag="follow_rerun"):
+    """Tells a dependant to run these due times again, after the rerun of an upstream."""
+
+    key: str
+    rerun_id: str
+    times: tuple[int, ...]
+    number: int
+    by: str | None
+
+
 class Retire(Struct, frozen=True, array_like=True, tag="retire"):
     """Says that the janitor has found this schedule finished and idle. The invoker decides."""
 
@@ -235,6 +245,7 @@ Item = (
     | BackfillTimes
     | Changed
     | Retire
+    | FollowRerun
     | StartOrder
     | ControlOrder
     | Published

@@ -10,7 +10,7 @@ class PlannedRun(Struct, frozen=True, kw_only=True):
 
     run_id: str
     rerun_of: str | None = None
-    # Those that run, in order. Null for a schedule without steps.
+    # Those that run, in order. Null for a schedule without steps, and for a dependant, which runs all.
     steps: list[str] | None = None
     # A dependant's run that has not begun, and so needs no rerun: it waits for the new outcome.
     is_waiting: bool = False

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ...messages.events import RunEvent
-from ...messages.internal import PoolGranted, Published, Requested
+from ...messages.internal import FollowRerun, PoolGranted, Published, Requested
 from ...rules.runs.effects import Input, Wake
 from ...rules.runs.model import Run, Schedule, Tail, is_head_used_up, waiting_automatic
 
@@ -43,7 +43,7 @@ def needs_tail(schedule: Schedule, inputs: Iterable[Input]) -> bool:
 
 
 def is_command(item: Input) -> bool:
-    return type(item) is Requested and not isinstance(item.request, RunEvent)
+    return not isinstance(item.request, RunEvent) if type(item) is Requested else type(item) is FollowRerun
 
 
 def _is_about_a_run(item: Input) -> bool:

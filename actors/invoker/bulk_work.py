@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...broker.transport import Delivery
-from ...messages.internal import BackfillTimes, Due, Item, Marker, Requested, StartOrder
+from ...messages.internal import BackfillTimes, Due, FollowRerun, Item, Marker, Requested, StartOrder
 from ...rules.runs.buffer import count_unlisted, may_share_rows
 from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input, Resend, Rewind, Wake
@@ -64,6 +64,8 @@ def expected_rows(schedule: Schedule, inputs: Sequence[Input], now: float) -> in
                 rows += min(most, count_unlisted(item))
         elif type(item) is BackfillTimes:
             rows += len(item.starts)
+        elif type(item) is FollowRerun:
+            rows += len(item.times)
         elif (record.next_time or now) < now - _OVERDUE_SECONDS and is_command(item):
             rows += 2 * MAX_LIGHT_ROWS
     return rows

@@ -10,6 +10,7 @@ from ...messages.internal import (
     BackfillTimes,
     Changed,
     Due,
+    FollowRerun,
     Item,
     Marker,
     PoolChanged,
@@ -62,7 +63,7 @@ from .window_watch import WindowsCopy, WindowWatch
 
 _MAX_TIMERS_A_TURN = 1_000
 _TIMED_STATES: tuple[OpenState, ...] = ("dispatching", "queued", "running", "retrying")
-_OTHER_INPUTS = (Requested, Published, BackfillTimes, Retire)
+_OTHER_INPUTS = (Requested, Published, BackfillTimes, Retire, FollowRerun)
 
 OnFault = Callable[[str, Sequence[Input], ShardTurn, Exception], None]
 
@@ -359,6 +360,7 @@ class PendingEffects:
         self.has_notices = False
         self.has_dirty_marks = False
         self.pool_changes: list[PoolChange] = []
+        self.follows: list[FollowRerun] = []
 
     def add(self, transition: Transition) -> None:
         record = transition.schedule.record
@@ -383,3 +385,5 @@ class PendingEffects:
             self.has_dirty_marks = True
         if transition.pool_changes:
             self.pool_changes += transition.pool_changes
+        if transition.follows:
+            self.follows += transition.follows

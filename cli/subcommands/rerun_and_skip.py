@@ -83,7 +83,7 @@ def skip(
 
 def _row(run: PlannedRun) -> tuple[str, ...]:
     replaced = "nothing: it is still waiting" if run.is_waiting else run.rerun_of or "nothing: it had no run"
-    return run.run_id, ", ".join(run.steps or "-"), replaced
+    return run.run_id, ", ".join(run.steps or ["all"]), replaced
 
 
 def _which(result: SkipResult) -> str:

@@ -4,6 +4,7 @@ import math
 
 from ...messages.internal import PoolGranted
 from . import outcomes, upstream_gate
+from .cascades import advance_cascade
 from .catch_up import automatic_policy
 from .dispatch import attempt
 from .draft import Draft
@@ -63,6 +64,8 @@ def next_wake_time(draft: Draft) -> float | None:
     for run in draft.waiting():
         if run.actual_time > draft.now and not run.manual:
             times.append(run.actual_time)
+        elif run.repair is not None and run.repair.cascade:
+            times.append(run.repair.look_time)
         elif run.upstream_wait is not None and upstream_gate.is_held(run):
             times.append(upstream_gate.next_look_time(draft, run))
         elif (time := undecided_until(draft, run)) is not None or (time := _expiry(draft, run)) is not None:
@@ -121,6 +124,9 @@ def _ready_starts(draft: Draft) -> list[Run]:
         expiry = _expiry(draft, run)
         if expiry is not None and expiry <= draft.now:
             outcomes.miss_expired(draft, run, expiry)
+        elif run.repair is not None and run.repair.cascade:
+            if followed := advance_cascade(draft, run, run.repair):
+                ready.append(followed)
         elif run.manual:
             ready.append(run)
         elif run.actual_time <= draft.now:

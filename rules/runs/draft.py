@@ -10,7 +10,7 @@ from ...messages.states import FAILED_STATES, STOPPED_STATES, WAITING_STATES, St
 from ..windows import Cover
 from .effects import Prefetched, Quantity, Transition, TransitionContext
 from .model import BackfillRecord, Run, Schedule
-from .named_times import NamedTime
+from .named_times import NamedTime, RepairSource
 
 _NOT_PICKED_UP = WAITING_STATES | {"dispatching", "queued"}
 _SETBACKS = FAILED_STATES | STOPPED_STATES | {"retrying", "skipped", "missed"}
@@ -76,6 +76,11 @@ class Draft:
         return windows.cover(self.namespace, self.definition.labels) if windows else None
 
     @property
+    def repair_source(self) -> RepairSource:
+        assert self.prefetched.repairs is not None
+        return self.prefetched.repairs
+
+    @property
     def tail_size(self) -> int:
         return self.tail.size if self.tail else 0
 
@@ -106,9 +111,8 @@ class Draft:
 
     def named_time(self, written: float | str) -> NamedTime:
         """Returns the time that a command names, with its rows as they were before the transition."""
-        source, times = self.prefetched.repairs, self.definition.times
-        assert source is not None
-        return source.named_time(self.key, source.asked_time(written, times, self.now), times, self.now)
+        source, times = self.repair_source, self.definition.times
+        return source.named_time(self.key, source.asked_time(written, times, self.now), times)
 
     def backfill(self, suffix: str) -> BackfillRecord | None:
         return next((backfill for backfill in self.record.backfills if backfill.suffix == suffix), None)

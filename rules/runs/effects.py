@@ -11,6 +11,7 @@ from ...messages.internal import (
     BackfillWanted,
     ControlOrder,
     Due,
+    FollowRerun,
     PoolGranted,
     Published,
     Requested,
@@ -77,7 +78,9 @@ class Rewind(Struct, frozen=True):
     run_id: str
 
 
-Input = Requested | Due | BackfillTimes | Published | Retire | Wake | Resend | Rewind | PoolGranted
+Input = (
+    Requested | Due | BackfillTimes | Published | Retire | Wake | Resend | Rewind | PoolGranted | FollowRerun
+)
 
 
 class TransitionContext(Struct, frozen=True):
@@ -131,3 +134,4 @@ class Transition(Struct, gc=False):
     upstream_keys: tuple[str, ...] | None = None  # set when they may have changed
     upstream_questions: list[Question] | None = None  # see `upstream_gate.py`
     proofs_wanted: tuple[str, ...] = ()  # the upstreams whose events a time-out waits for
+    follows: tuple[FollowRerun, ...] = ()

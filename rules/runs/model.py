@@ -62,12 +62,25 @@ class Requesters(Struct, frozen=True, array_like=True):
     stopped_by: str | None = None
 
 
+class Dependant(Struct, frozen=True, array_like=True):
+    """The due times of one schedule that are to follow a rerun, and the number for their reruns' ids."""
+
+    key: str
+    times: tuple[int, ...]
+    number: int
+
+
 class Repair(Struct, frozen=True, array_like=True):
     """What `rerun` and `skip` have to do with a run."""
 
     rerun_of: str | None = None
     skip_time: float | None = None
     skip_note: str | None = None
+    # Of a rerun with `downstream`: the levels of dependants that have yet to follow, and when to look again.
+    cascade: tuple[tuple[Dependant, ...], ...] = ()
+    look_time: float = 0.0
+    look_seconds: float = 0.0
+    follows: tuple[str, ...] = ()  # the upstreams' reruns that this run answers
 
 
 class GraphState(Struct, frozen=True, array_like=True):

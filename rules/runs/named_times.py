@@ -1,14 +1,15 @@
 """Holds what the store knows of the due time that a `rerun` or a `skip` names."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 from msgspec import Struct
 
-from ...messages.definition import TimeSpec
+from ...messages.definition import Definition, TimeSpec
 from ...messages.errors import Refusal
 from ...messages.instants import format_instant
 from ..times import timetable
+from ..upstreams.readiness import Known
 from .model import Run
 
 
@@ -45,10 +46,20 @@ class NamedTime(Struct, frozen=True):
 
 
 class RepairSource(Protocol):
-    """Where a transition finds the time that a command names, which may lie anywhere in the ledger."""
+    """Where a transition finds the time that a command names, and the dependants of that time."""
 
     def asked_time(self, written: float | str, present: TimeSpec, now: float) -> int:
         """Returns the second that text such as "yesterday" means. Raises Refusal."""
 
-    def named_time(self, key: str, time: int, present: TimeSpec, now: float) -> NamedTime:
-        """Returns a time's rows as they were before the transition, with the times then in force."""
+    def named_time(self, key: str, time: int, present: TimeSpec | None) -> NamedTime:
+        """Returns a time's rows as they were before the transition, with the times then in force.
+
+        `present` stands for those if the schedule has yet to be stored.
+        """
+
+    def dependants(self, keys: Iterable[str]) -> Mapping[str, list[str]]: ...
+
+    def known(self, keys: Collection[str]) -> Mapping[str, Known]: ...
+
+    def definitions(self, keys: Iterable[str]) -> Mapping[str, Definition]:
+        """Returns those of the live schedules."""

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Sequence
 
+import msgspec
+
 from ...messages.commands import Rerun
 from ...messages.errors import Refusal, quoted, unknown
 from ...messages.instants import format_instant
 from ...messages.internal import DueTime
 from ...messages.names import format_run_id, parent_id_of, parse_run_id
+from ...messages.repairs import PlannedRun, RerunResult
 from ..times import timetable
 from .buffer import add_start, room_in_buffer
+from .cascade_plans import Plan, plan_cascade
 from .draft import Draft
 from .due_time_status import deciding_run
 from .model import MAX_WAITING_STARTS, GraphState, Repair, Requesters, Run
@@ -29,11 +33,15 @@ def rerun(draft: Draft, command: Rerun) -> dict[str, object]:
     kind = "t" if earlier and earlier.is_trigger else "r"
     suffix = f"{kind}{draft.record.manual_count + 1}"
     run_id = format_run_id(draft.key, named.time, suffix)
-    planned = [{"run_id": run_id, "rerun_of": earlier and earlier.run_id, "steps": _steps(draft, graph)}]
+    plan = plan_cascade(draft, named.time, command.namespaces) if command.downstream else Plan()
+    own = PlannedRun(run_id=run_id, rerun_of=earlier.run_id if earlier else None, steps=_steps(draft, graph))
     if not command.dry_run:
         draft.record.manual_count += 1
-        add_rerun(draft, named, suffix, earlier, runs).graph = graph
-    return {"run_ids": [each["run_id"] for each in planned], "runs": planned}
+        run = add_rerun(draft, named, suffix, earlier, runs)
+        run.graph, run.repair = graph, Repair(own.rerun_of, cascade=plan.levels)
+    planned = [own, *plan.runs]
+    result = RerunResult(run_ids=[each.run_id for each in planned], runs=planned, left_out=plan.left_out)
+    return dict(msgspec.to_builtins(result))
 
 
 def add_rerun(draft: Draft, named: NamedTime, suffix: str, earlier: Run | None, runs: Sequence[Run]) -> Run:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from ...messages.events import RunEvent
-from ...messages.internal import BackfillTimes, Due, PoolGranted, Published, Requested, Retire
+from ...messages.internal import BackfillTimes, Due, FollowRerun, PoolGranted, Published, Requested, Retire
 from ..sla.deadlines import first_limit_of_step
 from .admission import admit_buffered, is_buffer_unchanged, next_wake_time, on_granted
 from .backfills import ask_for_more, on_backfill_times
 from .buffer import are_ranges_dropped, on_due, split_ranges
+from .cascades import on_follow
 from .commands import on_command
 from .dispatch import on_published, start_order
 from .draft import Draft
@@ -71,6 +72,8 @@ def _apply(draft: Draft, item: Input) -> None:
         on_granted(draft, item)
     elif isinstance(item, BackfillTimes):
         on_backfill_times(draft, item)
+    elif isinstance(item, FollowRerun):
+        on_follow(draft, item)
     elif isinstance(item, Retire):
         retire(draft)
     elif isinstance(item, Resend):

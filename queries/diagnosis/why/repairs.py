@@ -10,7 +10,12 @@ from .no_run import backfill_advice
 def rerun_opening(facts: Facts, run: Run) -> str:
     asked = f"{_by(run.by and run.by.requested_by)} at {facts.at(run.buffered_time)}"
     replaced = f", in place of {run.rerun_of}" if run.rerun_of else ""
-    return f"A rerun of {local(facts.time, facts.timezone)} was asked for{asked}{replaced}."
+    opening = f"A rerun of {local(facts.time, facts.timezone)} was asked for{asked}{replaced}."
+    if run.repair is not None and run.repair.follows:
+        opening += f" It follows the rerun {run.repair.follows[-1]}."
+    if run.repair is not None and run.repair.cascade and run.is_open:
+        opening += " It starts once all its dependants have their reruns."
+    return opening
 
 
 def skip_sentence(facts: Facts, run: Run) -> str:
