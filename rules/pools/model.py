@@ -43,12 +43,12 @@ class Waiter(Struct, gc=False):
     rank: int  # the priority negated, so that one index gives the order
     latest_start: float  # infinite if no deadline depends on it
     since: float
-    nominal_time: int
+    tie_break: int  # orders those that began to wait at one instant
 
     @property
     def place(self) -> tuple[int, float, float, int, str]:
         """Returns its place among the regular waiters, or among the backfills."""
-        return self.rank, self.latest_start, self.since, self.nominal_time, self.run_id
+        return self.rank, self.latest_start, self.since, self.tie_break, self.run_id
 
     @property
     def has_latest_start(self) -> bool:

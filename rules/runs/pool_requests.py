@@ -18,8 +18,6 @@ from .model import DEFERRED, Obstacle, PoolRequest, PoolWaiters, Run
 
 # Every start spends a moment on its way to the pool's owner and back. A longer wait is the pool's doing.
 NOTABLE_WAIT_SECONDS = 0.5
-# Keeps the waiters of one transition in the order that they came. By id, the tenth would precede the second.
-_TIE_SECONDS = 1e-6
 
 
 def make_request(draft: Draft, run: Run, pool: str, definition: Definition) -> Run:
@@ -54,8 +52,8 @@ def make_request(draft: Draft, run: Run, pool: str, definition: Definition) -> R
         backfill=int(run.from_backfill),
         rank=-definition.priority,
         latest_start=math.inf,
-        since=request.since + _TIE_SECONDS * len(draft.out.pool_changes or ()),
-        nominal_time=run.nominal_time,
+        since=request.since,
+        tie_break=_tie_break(run),
     )
     _note(draft, PoolChange(key, run.run_id, waiter=waiter))
     return run
@@ -155,6 +153,12 @@ def pool_waiters(draft: Draft) -> list[Run]:
     """Returns the schedule's waiters, if `lookups.needs_pool_waiters` has had them read."""
     runs = (draft.find(run_id) for run_id in draft.prefetched.pool_waiters.get(draft.key, ()))
     return [run for run in runs if run is not None and run.waits_for_pool]
+
+
+def _tie_break(run: Run) -> int:
+    """Packs the nominal time, a trigger's number and a step's position. By id, 10 would come before 2."""
+    number = int(run.suffix[1:]) % 2**20 if run.is_trigger else 0
+    return (run.nominal_time % 2**33 << 30) + (number << 10) + (run.graph.position if run.graph else 0)
 
 
 def _is_at_pool(run: Run) -> bool:

@@ -10,12 +10,12 @@ SELECT count(*), min(since) FROM pool_waiters AS waiter WHERE pool = {} AND (
 ) IS NULL
 
 -- name: pool_waiter
-SELECT run_id, number, try_number, pool, key, queue, backfill, rank, latest_start, since, nominal_time
+SELECT run_id, number, try_number, pool, key, queue, backfill, rank, latest_start, since, tie_break
 FROM pool_waiters WHERE run_id = {}
 
 -- name: count_pool_waiters_ahead
 SELECT count(*) FROM pool_waiters AS waiter
-WHERE pool = {} AND (backfill, rank, latest_start, since, nominal_time, run_id) < ({}, {}, {}, {}, {}, {}) AND (
+WHERE pool = {} AND (backfill, rank, latest_start, since, tie_break, run_id) < ({}, {}, {}, {}, {}, {}) AND (
     SELECT 1 FROM pool_grants WHERE pool = waiter.pool AND run_id = waiter.run_id AND number = waiter.number
 ) IS NULL
 

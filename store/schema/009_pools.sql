@@ -31,7 +31,7 @@ CREATE TABLE pool_waiters (
     rank INTEGER NOT NULL,
     latest_start {real} NOT NULL,
     since {real} NOT NULL,
-    nominal_time {bigint} NOT NULL
+    tie_break {bigint} NOT NULL
 ){in_key_order};
-CREATE INDEX pool_waiters_in_order ON pool_waiters (pool, backfill, rank, latest_start, since, nominal_time, run_id);
-CREATE INDEX pool_waiters_by_queue ON pool_waiters (pool, queue, backfill, rank, latest_start, since, nominal_time, run_id);
+CREATE INDEX pool_waiters_in_order ON pool_waiters (pool, backfill, rank, latest_start, since, tie_break, run_id);
+CREATE INDEX pool_waiters_by_queue ON pool_waiters (pool, queue, backfill, rank, latest_start, since, tie_break, run_id);

@@ -14,12 +14,12 @@ WHERE pool = {} ORDER BY time, run_id, number
 SELECT pool, run_id, number FROM pool_grants WHERE pool = {} AND run_id = {} AND number = {}
 
 -- name: first_pool_waiters
-SELECT run_id, number, try_number, pool, key, queue, backfill, rank, latest_start, since, nominal_time
+SELECT run_id, number, try_number, pool, key, queue, backfill, rank, latest_start, since, tie_break
 FROM pool_waiters AS waiter
 WHERE pool = {} AND backfill = {} {of_queue} AND (
     SELECT 1 FROM pool_grants WHERE pool = waiter.pool AND run_id = waiter.run_id AND number = waiter.number
 ) IS NULL
-ORDER BY rank, latest_start, since, nominal_time, run_id LIMIT {}
+ORDER BY rank, latest_start, since, tie_break, run_id LIMIT {}
 
 -- name: next_queue_of_pool_waiters
 SELECT min(queue) FROM pool_waiters WHERE pool = {} AND queue > {}
