@@ -19,6 +19,7 @@ from tests.system.chaos.audit import audit
 from tests.system.chaos.experiment import run_experiment
 from tests.system.chaos.false_verdicts import prompt_executions
 from tests.system.chaos.faults import random_faults
+from tests.system.chaos.pipeline_audit import pool_occupancy
 
 _LEASE_SECONDS = 5
 _EXAMPLES = 5
@@ -39,6 +40,10 @@ def report(evidence):
     print("Ledger     ", ", ".join(f"{count:,} {state}" for state, count in states.most_common()))
     print(f"Workers     {len(evidence.executions):,} tries, {cut_short:,} of them cut short by a kill")
     print(f"In time     {len(prompt_executions(evidence)):,} of them ended in time and could say so")
+    occupancy = [count for _, count in pool_occupancy(evidence)]
+    full = occupancy.count(evidence.pool_slots)
+    print(f"Pipelines   {len(evidence.steps):,} steps")
+    print(f"Pool        {len(occupancy):,} tries, {full:,} of which filled it")
     print(f"Violations  {len(evidence.violations):,}, {retracted:,} of them retracted")
     findings = audit(evidence)
     for promise, problems in findings.items():
@@ -53,7 +58,7 @@ def main():
     parser.add_argument("--duration", default="10m", help="how long the faults go on (default: 10m)")
     parser.add_argument("--seed", type=int, help="fixes the order and the length of the faults")
     parser.add_argument("--cluster", action="store_true", help="three RabbitMQ members, lost one at a time")
-    parser.add_argument("--copies", type=int, default=4, help="schedules of each of 13 kinds (default: 4)")
+    parser.add_argument("--copies", type=int, default=4, help="schedules of each of 17 kinds (default: 4)")
     options = parser.parse_args()
     try:
         duration_seconds = seconds_of(options.duration, "--duration")

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from dueline.messages.states import OPEN_STATES
-from tests.system.chaos import false_verdicts
+from tests.system.chaos import false_verdicts, pipeline_audit
 
 # The ledger's times have been rounded on their way here.
 _ROUNDING_SECONDS = 0.01
@@ -35,6 +35,8 @@ def _dropped_only_by_policy(evidence):
         reasons = allowed.get(definition["overlap"], set())
         if "catchup" in definition:
             reasons |= {"coalesced"}
+        if "after" in definition:
+            reasons |= {"upstream_timeout"}
         if "catchup_window" in definition:
             reasons |= {"not_buffered", "buffer_expired", "not_picked_up"}
         if run.state in ("skipped", "missed") and (run.manual or run.reason not in reasons):
@@ -49,36 +51,33 @@ def _no_try_twice(evidence):
 
 
 def _one_holder_a_slot(evidence):
-    runs = {run.run_id: run for run in evidence.runs}
-
-    def was_given_up(execution):
-        run = runs[execution.run_id]
-        states = {each.try_number: each.state for each in (*run.earlier_tries, run)}
-        return (
-            states.get(execution.try_number) in ("lost", "timed_out")
-            or (run.run_id, execution.try_number) in evidence.terminated_tries
-        )
-
+    rows = evidence.rows_by_id()
+    parents = {step.run_id: run.run_id for run in evidence.runs for step in run.steps.values()}
     holders = {}
     for execution in sorted(evidence.executions, key=lambda each: each.began):
-        run = runs.get(execution.run_id)
-        if not run or evidence.definitions[run.schedule]["overlap"] == "allow_all" or was_given_up(execution):
+        row = rows.get(execution.run_id)
+        if (
+            not row
+            or evidence.definitions[row.schedule]["overlap"] == "allow_all"
+            or evidence.was_given_up(row, execution)
+        ):
             continue
-        holder = holders.get(run.schedule)
-        if holder and execution.began < holder.ended:
+        holder = holders.get(row.schedule, execution)
+        are_siblings = row.run_id in parents and parents[row.run_id] == parents.get(holder.run_id)
+        if holder is not execution and execution.began < holder.ended and not are_siblings:
             yield f"{execution.run_id} began while {holder.run_id} was running"
-        holders[run.schedule] = execution
+        holders[row.schedule] = max(execution, holder, key=lambda each: each.ended)
 
 
 def _successes_really_ran(evidence):
     successes = {(each.run_id, each.token) for each in evidence.executions if each.status == "succeeded"}
-    for run in evidence.runs:
-        if run.state == "succeeded" and (run.run_id, run.result) not in successes:
+    for run in evidence.rows_by_id().values():
+        if run.state == "succeeded" and not run.steps and (run.run_id, run.result) not in successes:
             yield f"{run.run_id} succeeded in the ledger, and on no worker"
 
 
 def _executions_are_recorded(evidence):
-    runs = {run.run_id: run for run in evidence.runs}
+    runs = evidence.rows_by_id()
     for execution in evidence.executions:
         run = runs.get(execution.run_id)
         if run is None or run.state in ("skipped", "missed") or execution.try_number > run.try_number:
@@ -139,6 +138,12 @@ CHECKS = {
     "no success was retried": false_verdicts.retried_successes,
     "no met deadline raised an alarm": false_verdicts.false_alarms,
     "no start was skipped for a finished run": false_verdicts.false_overlaps,
+    "no step began before its predecessors": pipeline_audit.steps_in_order,
+    "each step has the right outcome": pipeline_audit.steps_have_outcomes,
+    "no run began before its upstreams": pipeline_audit.upstreams_first,
+    "no run was stranded behind its upstreams": pipeline_audit.none_stranded,
+    "the pool was never over its limit": pipeline_audit.pool_within_limit,
+    "no slot of the pool leaked": pipeline_audit.no_slot_leaked,
     "everything settled": _settled,
     "no dead letters or errors": _no_faults,
 }

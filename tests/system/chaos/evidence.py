@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 
@@ -16,6 +17,8 @@ class Execution:
     began: float
     ended: float = math.inf
     status: str | None = None
+    # A step's: the tokens of its predecessors.
+    results: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -42,6 +45,28 @@ class Evidence:
     disconnections: list[Disconnection] = field(default_factory=list)
     dead_letters: int = 0
     node_faults: list[str] = field(default_factory=list)
+    # Each step as a record like a run's, with all its tries.
+    steps: list = field(default_factory=list)
+    pool_slots: int = 0
+    # As they were listed once everything had closed.
+    pools: list = field(default_factory=list)
+
+    def rows_by_id(self):
+        return {row.run_id: row for row in (*self.runs, *self.steps)}
+
+    def executions_by_id(self):
+        executions = defaultdict(list)
+        for execution in self.executions:
+            executions[execution.run_id].append(execution)
+        return executions
+
+    def was_given_up(self, row, execution):
+        """Says whether this try of a run or a step was judged lost or timed out, at least for a while."""
+        states = {each.try_number: each.state for each in (*row.earlier_tries, row)}
+        return (
+            states.get(execution.try_number) in ("lost", "timed_out")
+            or (row.run_id, execution.try_number) in self.terminated_tries
+        )
 
 
 def read_journal(path):

@@ -66,6 +66,9 @@ def _evidence_once_settled(installation, client, load, disconnections):
             runs,
             violations=list(client.iter_violations(limit=1000)),
             disconnections=disconnections,
+            steps=installation.steps_of(runs),
+            pool_slots=load.pool_slots,
+            pools=client.list_pools(),
             **installation.observations(),
         )
         if is_late or not any(audit(evidence).values()):

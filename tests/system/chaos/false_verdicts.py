@@ -6,18 +6,18 @@ No fault of a node or of the store excuses one. A verdict counts even if the led
 import math
 
 # From a job's end until the broker has its completion, on a busy machine.
-_REPORT_SECONDS = 0.5
+REPORT_SECONDS = 0.5
 # After a fault has ended, until a worker has sent all that it kept.
 _RECOVERY_SECONDS = 2
 
 
 def prompt_executions(evidence):
     """Returns the tries that ended within their `timeout`, on a worker that could reach the broker."""
-    schedules = {run.run_id: run.schedule for run in evidence.runs}
+    schedules = {run_id: row.schedule for run_id, row in evidence.rows_by_id().items()}
 
     def is_prompt(execution):
         timeout = evidence.definitions[schedules[execution.run_id]].get("timeout")
-        reported = execution.ended + _REPORT_SECONDS
+        reported = execution.ended + REPORT_SECONDS
         return reported - execution.began < (_seconds(timeout) if timeout else math.inf) and not any(
             execution.pid in each.pids
             and each.began < reported
@@ -29,11 +29,10 @@ def prompt_executions(evidence):
 
 
 def given_up_in_time(evidence):
-    runs = {run.run_id: run for run in evidence.runs}
+    runs = evidence.rows_by_id()
     for execution in prompt_executions(evidence):
         run, number = runs[execution.run_id], execution.try_number
-        states = {each.try_number: each.state for each in (*run.earlier_tries, run)}
-        if states.get(number) in ("timed_out", "lost") or (run.run_id, number) in evidence.terminated_tries:
+        if evidence.was_given_up(run, execution):
             seconds = execution.ended - execution.began
             yield f"try {number} of {run.run_id} {execution.status} after {seconds:.1f} s, and was given up"
 
@@ -50,7 +49,7 @@ def false_alarms(evidence):
         if not run.manual and (run.schedule, run.nominal_time) in alarmed:
             allowed_seconds = _seconds(evidence.definitions[run.schedule]["sla"]["expected_end_time"])
             margin = run.nominal_time.timestamp() + allowed_seconds - execution.ended
-            if margin > _REPORT_SECONDS:
+            if margin > REPORT_SECONDS:
                 yield f"{run.run_id} succeeded {margin:.1f} s before its deadline, and raised an alarm"
 
 
@@ -65,12 +64,12 @@ def false_overlaps(evidence):
             margin = (run.last_nominal_time or run.nominal_time).timestamp() - ends.get(
                 run.blocked_by, math.inf
             )
-            if margin > _REPORT_SECONDS:
+            if margin > REPORT_SECONDS:
                 yield f"{run.run_id} was skipped for {run.blocked_by}, which had ended {margin:.1f} s before"
 
 
 def _prompt_successes(evidence):
-    runs = {run.run_id: run for run in evidence.runs}
+    runs = evidence.rows_by_id()
     return [(runs[each.run_id], each) for each in prompt_executions(evidence) if each.status == "succeeded"]
 
 

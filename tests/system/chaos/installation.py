@@ -5,6 +5,8 @@ import contextlib
 import msgpack
 import pika
 
+from dueline.rules.runs.run_records import run_record
+from dueline.store.opening import open_store
 from tests.support.fragile_broker import FragileBroker, broker_cluster
 from tests.support.node import NodeProcess
 from tests.support.postgres import PrivatePostgres
@@ -38,6 +40,7 @@ class Installation:
             brokers = [stack.enter_context(FragileBroker(directory / "rabbitmq"))]
         self.brokers = brokers
         postgres = stack.enter_context(PrivatePostgres())
+        self._store_url = postgres.url()
         # In a cluster each node has a member of its own, and loses its broker when that one goes.
         urls = [brokers[number % len(brokers)].url for number in range(3)]
         self.broker_url = urls[0]
@@ -88,6 +91,15 @@ class Installation:
         if victim.startswith("rabbitmq"):
             return {worker.process.pid for worker in self.workers}
         return {worker.process.pid for worker in self.workers if worker is self.victims[victim]}
+
+    def steps_of(self, runs):
+        """Reads the steps from the store, since a listing leaves out their earlier tries and results."""
+        step_ids = [step.run_id for run in runs for step in run.steps.values()]
+        with contextlib.closing(open_store(self._store_url)) as store:
+            return [
+                run_record(run_id.partition("@")[0], step)
+                for run_id, step in store.ledger.load(step_ids).items()
+            ]
 
     def observations(self):
         """The part of the evidence that Dueline did not write."""

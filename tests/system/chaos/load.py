@@ -10,6 +10,14 @@ from tests.support.waiting import until
 EVERY_SECONDS = 2
 _BACKFILL_TIMES = 60
 _RETRY = {"tries": 3, "backoff": "200ms", "max_backoff": "1s"}
+POOL = "shared"
+_GRAPH = {
+    "left": {"task": "job"},
+    "right": {"task": "job", "pool": POOL},
+    "join": {"task": "job", "after": ["left", "right"], "retry": {"tries": 1}},
+    "report": {"task": "job", "after": ["join"]},
+    "clean-up": {"task": "job", "after": ["join"], "when": "finished"},
+}
 
 
 def _kind(overlap, longest_seconds, failure_rate=0.0, **more):
@@ -33,6 +41,11 @@ _KINDS = {
     "prompt-timeout": _kind("allow_all", 0.9, timeout="1.5s", retry=_RETRY),
     "prompt-deadline": _kind("allow_all", 0.9, sla={"expected_end_time": "+2s"}),
     "prompt-skip": _kind("skip", 0.9),
+    "steps": _kind("allow_all", 0.3, 0.1, retry=_RETRY, steps=_GRAPH),
+    "steps-in-turn": _kind("buffer_one", 0.5, 0.1, retry=_RETRY, steps=_GRAPH, claims=True),
+    "pooled": _kind("allow_all", 0.5, 0.1, retry=_RETRY, pool=POOL),
+    # It has the times of its upstreams, so each run needs theirs of the same time.
+    "dependant": _kind("allow_all", 0.1, after=["steps", "pooled"], upstream_timeout=8, pool=POOL),
 }
 
 
@@ -46,9 +59,17 @@ class Load:
             for kind, definition in _KINDS.items()
             for copy in range(copies)
         }
+        for name, definition in self.definitions.items():
+            if "after" in definition:
+                definition["after"] = [f"{kind}-{name.rpartition('-')[2]}" for kind in definition["after"]]
+            if "steps" in definition:
+                del definition["task"]
+        # Fewer than the starts that want it at each due time, and enough to work off an outage.
+        self.pool_slots = copies + 1
         self.backfilled_times = defaultdict(list)
 
     def begin(self):
+        self._client.put_pool(POOL, {"slots": self.pool_slots})
         self._put()
         self._surely_first = max(self._first, _due_time_after(0))
         time.sleep(max(0.0, self._surely_first - time.time()))

@@ -13,6 +13,7 @@ from tests.system.chaos.evidence import Disconnection
 from tests.system.chaos.experiment import run_experiment
 from tests.system.chaos.false_verdicts import prompt_executions
 from tests.system.chaos.faults import ALL_NODES, Fault
+from tests.system.chaos.pipeline_audit import pool_occupancy
 
 pytestmark = [pytest.mark.xdist_group("chaos"), pytest.mark.timeout(400)]
 
@@ -42,10 +43,11 @@ def test_every_promise_is_kept_while_each_part_is_killed_and_frozen(evidence):
     assert audit(evidence) == {promise: [] for promise in CHECKS}
     assert {"succeeded", "skipped"} <= {run.state for run in evidence.runs}
     assert evidence.violations and any(run.manual for run in evidence.runs)
+    assert max(count for _, count in pool_occupancy(evidence)) == evidence.pool_slots
 
 
-def a_success(evidence):
-    return next(run for run in evidence.runs if (run.schedule, run.state) == ("history-0", "succeeded"))
+def a_success(evidence, schedule="history-0"):
+    return next(run for run in evidence.runs if (run.schedule, run.state) == (schedule, "succeeded"))
 
 
 def execution_of(evidence, run):
@@ -154,6 +156,51 @@ def skip_behind_a_finished_run(evidence):
     return run.run_id
 
 
+def a_step(evidence, name):
+    return evidence.rows_by_id()[a_success(evidence, "steps-0").steps[name].run_id]
+
+
+def begin_a_step_early(evidence):
+    execution_of(evidence, a_step(evidence, "join")).began = execution_of(
+        evidence, a_step(evidence, "left")
+    ).began
+
+
+def give_a_step_another_s_result(evidence):
+    execution_of(evidence, a_step(evidence, "report")).results["join"] = "another"
+
+
+def leave_a_step_open(evidence):
+    step = a_step(evidence, "report")
+    evidence.steps[evidence.steps.index(step)] = replace(step, state="deferred", close_time=None)
+
+
+def hide_a_failed_step(evidence):
+    step = a_step(evidence, "report")
+    evidence.steps[evidence.steps.index(step)] = replace(step, state="failed")
+
+
+def begin_a_dependant_early(evidence):
+    run = a_success(evidence, "dependant-0")
+    execution_of(evidence, run).began = run.nominal_time.timestamp()
+
+
+def strand_a_dependant(evidence):
+    run = a_success(evidence, "dependant-0")
+    for execution in evidence.executions:
+        execution.began = execution.ended = run.nominal_time.timestamp()
+    evidence.disconnections.clear()
+    rewrite(evidence, run, state="missed", reason="upstream_timeout")
+
+
+def overfill_the_pool(evidence):
+    evidence.pool_slots -= 1
+
+
+def leak_a_slot(evidence):
+    evidence.pools[0] = replace(evidence.pools[0], in_use=1)
+
+
 def leave_a_run_open(evidence):
     rewrite(evidence, a_success(evidence), state="queued")
 
@@ -175,6 +222,14 @@ FORGERIES = {
     lose_the_violations: "each breached deadline has one violation",
     alarm_twice: "each breached deadline has one violation",
     alarm_falsely: "each breached deadline has one violation",
+    begin_a_step_early: "no step began before its predecessors",
+    give_a_step_another_s_result: "no step began before its predecessors",
+    leave_a_step_open: "each step has the right outcome",
+    hide_a_failed_step: "each step has the right outcome",
+    begin_a_dependant_early: "no run began before its upstreams",
+    strand_a_dependant: "no run was stranded behind its upstreams",
+    overfill_the_pool: "the pool was never over its limit",
+    leak_a_slot: "no slot of the pool leaked",
     leave_a_run_open: "everything settled",
     leave_a_dead_letter: "no dead letters or errors",
 }

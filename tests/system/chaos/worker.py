@@ -23,7 +23,13 @@ def serve(broker_url, journal_path):
     @worker.task
     def job(ctx):
         token, status = uuid.uuid4().hex, "stopped"
-        note(token=token, run_id=ctx.run_id, try_number=ctx.try_number, pid=os.getpid())
+        note(
+            token=token,
+            run_id=ctx.run_id,
+            try_number=ctx.try_number,
+            pid=os.getpid(),
+            results=dict(ctx.results),
+        )
         try:
             ctx.sleep(random.uniform(0, ctx.input["longest_seconds"]))
             if random.random() < ctx.input["failure_rate"]:
