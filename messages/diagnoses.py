@@ -56,6 +56,8 @@ FindingCode = Literal[
     "unknown_pool",
     "pool_full",
     "in_window",
+    "unknown_upstream",
+    "upstream_cycle",
 ]
 # The first release's SDK refuses a code that it does not know. Without `all_codes`, it gets the nearest.
 NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
@@ -68,6 +70,8 @@ NEAREST_FIRST_CODES: dict[FindingCode, FindingCode] = {
     "unknown_pool": "no_consumers",
     "pool_full": "slow_pickup",
     "in_window": "failing_runs",
+    "unknown_upstream": "failing_runs",
+    "upstream_cycle": "failing_runs",
 }
 # An "info" may well be harmless, and does not make a system unhealthy.
 Severity = Literal["critical", "warning", "info"]

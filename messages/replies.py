@@ -143,6 +143,14 @@ class ScheduleSummary(Struct, frozen=True, kw_only=True):
     info: Counts
 
 
+class RelatedSchedule(Struct, frozen=True):
+    """An upstream or a dependant. An upstream may have been deleted, or never put."""
+
+    namespace: str
+    schedule: str
+    exists: bool = True
+
+
 class Description(ScheduleSummary, frozen=True, kw_only=True):
     buffer: list[RunRecord]
     running: list[RunRecord]
@@ -151,6 +159,8 @@ class Description(ScheduleSummary, frozen=True, kw_only=True):
     defined_by: str | None = None
     # The maintenance windows that cover it, and are in force or to come.
     windows: list[WindowStatus] = []
+    upstreams: list[RelatedSchedule] = []
+    dependants: list[RelatedSchedule] = []
 
 
 class ShardStatus(Struct, frozen=True, kw_only=True):

@@ -8,18 +8,20 @@ from ..definitions.definition_reader import write_definition
 from ..messages.commands import Describe, ListSchedules
 from ..messages.instants import optional_datetime, to_datetime
 from ..messages.names import format_backfill_id, schedule_key, split_key
-from ..messages.replies import BackfillProgress, Counts, Description, Page, ScheduleSummary
+from ..messages.replies import BackfillProgress, Counts, Description, Page, RelatedSchedule, ScheduleSummary
 from ..rules.runs.commands import no_such_schedule
 from ..rules.runs.model import BackfillRecord, Schedule
 from ..rules.runs.overlap import queue_position
 from ..rules.runs.run_records import run_record
 from ..rules.times import timetable
+from ..rules.upstreams.graph import upstream_keys
 from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
 from .paging import bad_page, chosen_states, in_parts, page_of
 from .windows import coming_windows
 
 _MAX_RUNNING_SHOWN = 1_000
+_MAX_DEPENDANTS_SHOWN = 10_000
 # Runs past this many steps come without theirs. `list_runs` has them all.
 _MAX_STEPS_SHOWN = 2_000
 
@@ -41,12 +43,17 @@ def describe(store: Store, query: Describe, now: float) -> Description:
         store.ledger.with_steps(run) if total <= _MAX_STEPS_SHOWN else run
         for run, total in zip(running, totals, strict=True)
     ]
+    upstreams = upstream_keys(key, schedule.definition)
+    live = store.upstreams.definitions(upstreams)
+    dependants = store.upstreams.dependants([key]).get(key, [])[:_MAX_DEPENDANTS_SHOWN]
     return Description(
         **_summary(schedule, now, time_count=10),
         buffer=[run_record(key, run) for run in open_runs if run.attempt < 1],
         running=[run_record(key, run) for run in running],
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],
         windows=coming_windows(store, query.namespace, schedule.definition.labels, now),
+        upstreams=[RelatedSchedule(*split_key(each), each in live) for each in upstreams],
+        dependants=[RelatedSchedule(*split_key(each)) for each in dependants],
     )
 
 

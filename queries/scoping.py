@@ -12,6 +12,7 @@ from ..messages.diagnoses import Diagnosis, Explanation
 from ..messages.identities import Grants, Principal
 from ..messages.logs import LogPage
 from ..messages.names import split_key
+from ..messages.replies import Description
 from ..rules.access import authorize as authorize
 from ..rules.access import authorize_report as authorize_report
 from ..store.store import Store
@@ -53,6 +54,8 @@ def as_seen_by(reader: Principal, result: Result) -> Result:
         reader.require("read", split_key(result.run_id)[0], "read_log")
     if isinstance(result, Explanation) and result.chain:
         return replace(result, chain=[link for link in result.chain if reader.may("read", link.namespace)])
+    if isinstance(result, Description):
+        return replace(result, dependants=[d for d in result.dependants if reader.may("read", d.namespace)])
     if isinstance(result, Diagnosis):
         findings = [finding for finding in result.findings if finding.code != "dead_letters"]
         return replace(result, findings=findings, healthy=all(each.severity == "info" for each in findings))

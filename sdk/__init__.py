@@ -12,10 +12,12 @@ from ..messages.replies import (
     Cluster,
     Description,
     Page,
+    RelatedSchedule,
     RunRecord,
     ScheduleSummary,
     StepRecord,
 )
+from ..messages.starts import MissingUpstream
 from ..messages.violations import ComplianceReport, Violation
 from ..messages.windows import WindowStatus
 from .client.async_client import AsyncClient
@@ -46,11 +48,13 @@ __all__ = [
     "Invalid",
     "LogPage",
     "LogPart",
+    "MissingUpstream",
     "NotFound",
     "Page",
     "PlannedRun",
     "PoolEntry",
     "PoolRecord",
+    "RelatedSchedule",
     "RerunResult",
     "RunRecord",
     "ScheduleSummary",

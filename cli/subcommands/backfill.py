@@ -57,6 +57,9 @@ def backfill(
         ),
     ] = "all",
     overlap: OverlapOption = None,
+    ignore_upstream: Annotated[
+        bool, switch("--ignore-upstream", "Do not wait for the upstreams in `after`.")
+    ] = False,
     dry_run: DryRunOption = False,
     limit: Annotated[int, option("--limit", "N", "Times that a dry run lists; 0 is all.", min=0)] = 20,
     wait: Annotated[
@@ -81,7 +84,9 @@ def backfill(
         if not span.size:
             which = " that has come" if span.left_out else ""
             raise Refusal(f"--from, --to: the schedule has no due time between them{which}")
-        started = client.start_backfill(name, span.first, span.last, overlap=policy, only=scope)
+        started = client.start_backfill(
+            name, span.first, span.last, overlap=policy, only=scope, ignore_upstream=ignore_upstream
+        )
         backfill_id = started.backfill_id
         if started.left_out:  # the node's clock is behind this machine's
             _warn_of_future(started.left_out)

@@ -8,11 +8,13 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from ...messages.amounts import counted
 from ...messages.celery_tasks import DEFAULT_CELERY_QUEUE
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
 from ...messages.plain_words import cause_words, state_words
 from ...messages.protocols import CAPABILITIES
+from ...messages.replies import RelatedSchedule
 from ...messages.scalars import tidy
 from ...sdk import Description, RunRecord, ScheduleSummary
 from ..completion import NameArgument, schedule_names
@@ -27,6 +29,7 @@ from .window import window_words
 Item = TypeVar("Item")
 
 _RUNS_DESCRIBED = 10
+_RELATED_DESCRIBED = 20
 _TIMES_DESCRIBED = 3
 _TIME_KEYS = ("cron", "every", "calendar", "at")
 
@@ -181,6 +184,10 @@ def _facts(found: Description) -> Iterator[tuple[str, object]]:
     yield from (("Earlier note", note) for note in found.earlier_notes)
     for window in found.windows:
         yield "Window", f"{window.window} {window_words(window)}"
+    if found.upstreams:
+        yield "Upstreams", _related(found.namespace, found.upstreams)
+    if found.dependants:
+        yield "Dependants", _related(found.namespace, found.dependants)
     if found.next_times:
         times = ", ".join(map(local_time, found.next_times[:_TIMES_DESCRIBED]))
         yield "Next, if resumed" if found.paused and not found.paused_until else "Next", times
@@ -197,6 +204,16 @@ def _facts(found: Description) -> Iterator[tuple[str, object]]:
     if found.defined_by:
         yield "Last put by", found.defined_by
     yield "Conflict token", str(found.conflict_token)
+
+
+def _related(namespace: str, schedules: Sequence[RelatedSchedule]) -> str:
+    names = [
+        schedule_key(each.namespace, each.schedule).removeprefix(f"{namespace}/")
+        + ("" if each.exists else " (does not exist)")
+        for each in schedules[:_RELATED_DESCRIBED]
+    ]
+    more = len(schedules) - len(names)
+    return ", ".join(names) + f" and {more:,} more" * (more > 0)
 
 
 def _print_runs(records: Sequence[RunRecord], step_limit: int | None) -> None:
@@ -217,6 +234,9 @@ def _detail(run: RunRecord) -> str:
         run.requested_by and f"asked for by {run.requested_by}",
         run.stopped_by and f"{'skipped' if run.state == 'skipped' else 'stopped'} by {run.stopped_by}",
         run.cause and f"cause: {cause_words(run.cause)}",
+        run.cause == "upstream" and run.blocked_by and f"needed {run.blocked_by}",
+        run.waiting_for and f"waits for {', '.join(f'{each.kind} {each.name}' for each in run.waiting_for)}",
+        run.missing_upstream and f"without {counted(len(run.missing_upstream), 'upstream run')}",
         run.close_time is None and progress_of(run.steps),
         run.error and last_line(run.error),
     )

@@ -94,8 +94,12 @@ def next_look_time(draft: Draft, run: Run) -> float:
 
 
 def wait_end(draft: Draft, run: Run, wait: UpstreamWait) -> float:
+    return wait_end_under(draft.definition, run, wait)
+
+
+def wait_end_under(definition: Definition, run: Run, wait: UpstreamWait) -> float:
     end = run.actual_time + wait.late_seconds + wait.timeout_seconds
-    return min(max(end, wait.extended_until), _window_end(draft, run))
+    return min(max(end, wait.extended_until), _window_end(definition, run))
 
 
 def _timeout_seconds(draft: Draft, run: Run) -> float:
@@ -106,10 +110,10 @@ def _timeout_seconds(draft: Draft, run: Run) -> float:
     return math.inf if following is None else following - run.actual_time
 
 
-def _window_end(draft: Draft, run: Run) -> float:
-    if run.manual or draft.definition.backend == "v1":
+def _window_end(definition: Definition, run: Run) -> float:
+    if run.manual or definition.backend == "v1":
         return math.inf
-    return run.actual_time + draft.definition.catchup_window_seconds
+    return run.actual_time + definition.catchup_window_seconds
 
 
 def _must_begin_wait(draft: Draft, run: Run) -> bool:
@@ -223,7 +227,7 @@ def _on_time_out(draft: Draft, run: Run, wait: UpstreamWait) -> None:
     """Ends the wait, once no success of an upstream can be on its way from before the time-out."""
     end, applied_until = wait_end(draft, run, wait), draft.prefetched.upstreams.applied_until
     unproven = [p.key for p in wait.progress if p.is_blocked and applied_until.get(p.key, 0.0) < end]
-    may_run = draft.context.listening_since <= _window_end(draft, run)
+    may_run = draft.context.listening_since <= _window_end(draft.definition, run)
     if end > draft.now:
         _hold(draft, run, wait)
     elif unproven:
@@ -257,7 +261,7 @@ def _let_pass(draft: Draft, run: Run, wait: UpstreamWait) -> Run | None:
     if is_held(run):
         release(draft, run, wait.cleared_time).blocked_by = None
         draft.measure("upstream_wait", max(0.0, run.desired_time - run.actual_time - wait.late_seconds))
-    if not wait.has_timed_out and (window_end := _window_end(draft, run)) <= draft.now:
+    if not wait.has_timed_out and (window_end := _window_end(draft.definition, run)) <= draft.now:
         run.current_try.expires_at = window_end
         is_too_late = wait.cleared_time >= window_end
         outcomes.miss(draft, run, "buffer_expired", "upstream" if is_too_late else "scheduler_delay")

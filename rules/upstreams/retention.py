@@ -18,9 +18,9 @@ def oldest_needed(
     oldest = min(
         kept_since,
         # A resume or a catch-up goes on from the cursor.
-        max(record.cursor, now - definition.catchup_window_seconds - definition.jitter_seconds),
+        max(record.cursor + 1, now - definition.catchup_window_seconds - definition.jitter_seconds),
         *(run.nominal_time for run in dependant.active_runs.values()),
-        *(backfill.cursor for backfill in record.backfills),
+        *(backfill.cursor + 1 for backfill in record.backfills),
     )
     if (time := history.next_after(math.floor(oldest) - 1)) is None:
         return math.inf

@@ -191,11 +191,19 @@ class AsyncClient:
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
         note: str | None = None,
+        ignore_upstream: bool = False,
         **options: Unpack[ChangeOptions],
     ) -> str:
         """Does as `start_backfill`, but returns only the id, and logs how many times were left out."""
         started = await self.start_backfill(
-            schedule, from_time, to_time, overlap=overlap, only=only, note=note, **options
+            schedule,
+            from_time,
+            to_time,
+            overlap=overlap,
+            only=only,
+            note=note,
+            ignore_upstream=ignore_upstream,
+            **options,
         )
         if started.left_out:
             log.warning("%s leaves out %d due time(s) of the future", started.backfill_id, started.left_out)
@@ -210,12 +218,15 @@ class AsyncClient:
         overlap: Overlap | None = None,
         only: BackfillScope = "all",
         note: str | None = None,
+        ignore_upstream: bool = False,
         **options: Unpack[ChangeOptions],
     ) -> BackfillResult:
         """Runs the due times of a span, both ends included, except those that have not come."""
-        span = {"from": from_time, "to": to_time}
+        fields: dict[str, object] = {"from": from_time, "to": to_time}
+        if ignore_upstream:  # an older node refuses the key
+            fields["ignore_upstream"] = True
         result = await self._sender.change(
-            "backfill", options, note=note, schedule=schedule, overlap=overlap, only=only, **span
+            "backfill", options, note=note, schedule=schedule, overlap=overlap, only=only, **fields
         )
         return read_result(result, BackfillResult)
 

@@ -30,6 +30,11 @@ class WorkQueue(NamedTuple):
     has_running_runs: bool  # of any schedule
 
 
+class UpstreamFaults(NamedTuple):
+    unusable: tuple[tuple[str, str], ...] = ()  # each upstream that cannot succeed, with words on why
+    cycle: tuple[str, ...] = ()
+
+
 class Period(NamedTuple):
     since: float | None
     until: float | None = None  # None while it goes on
@@ -60,6 +65,7 @@ class Case(Struct, frozen=True, kw_only=True, dict=True):
     invoker_backlog: int = 0
     callback_backlog: int = 0
     cover: Cover | None = None
+    upstream_faults: UpstreamFaults = UpstreamFaults()
     # By name, the pools that it names or waits for. One that was never put may be None.
     pools: dict[str, PoolRecord | None] = {}
     # By pool, how many of its tries wait, and since when.

@@ -20,6 +20,7 @@ from .pool_symptoms import pool_symptoms
 from .queue_symptoms import queue_symptoms
 from .remedies import REMEDIES, remedy_for
 from .system_symptoms import system_symptoms
+from .upstream_symptoms import upstream_symptoms
 from .window_symptoms import window_symptoms
 
 _MAX_SCHEDULES_NAMED = 20
@@ -30,6 +31,8 @@ _TOLD_BY_DELAYS = ("generator_late", "publish_late", "slow_completions", "job_ou
 _COVERS: dict[FindingCode, tuple[FindingCode, ...]] = {
     "no_consumers": ("slow_pickup", "failing_runs", "missed_runs"),
     "buffer_overruns": ("missed_runs",),
+    "unknown_upstream": ("missed_runs",),
+    "upstream_cycle": ("missed_runs",),
 }
 
 
@@ -90,7 +93,15 @@ def findings_of(
 
 def _symptoms(case: Case) -> Iterator[Symptom]:
     """Yields a schedule's symptoms, without those that one which goes on already tells of."""
-    kinds = (system_symptoms, window_symptoms, pool_symptoms, queue_symptoms, overlap_symptoms, job_symptoms)
+    kinds = (
+        system_symptoms,
+        window_symptoms,
+        upstream_symptoms,
+        pool_symptoms,
+        queue_symptoms,
+        overlap_symptoms,
+        job_symptoms,
+    )
     symptoms = list(chain.from_iterable(kind(case) for kind in kinds))
     ongoing = [symptom for symptom in symptoms if symptom.is_ongoing]
     covered = {(code, each.cause) for each in ongoing for code in _COVERS.get(each.code, ())}

@@ -19,6 +19,7 @@ from ....messages.pools import PoolRecord
 from ....rules.pools.model import pool_key, split_pool_key
 from ....rules.runs.model import Run, Schedule
 from ....rules.runs.recovery import FUTURE_SECONDS
+from ....rules.runs.upstream_gate import is_held
 from ....rules.sla.waivers import cover_of
 from ....rules.troubles import standing_troubles
 from ....store.queries.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
@@ -32,6 +33,7 @@ from .dependants import read_holdups
 from .findings import findings_of, general_findings
 from .job_symptoms import LONG_PAUSE_SECONDS
 from .queue_symptoms import may_have_left_starts, runs_to_look_for, steps_to_look_for
+from .upstream_symptoms import UpstreamReader
 
 _DEFAULT_SPAN_SECONDS = 3_600.0
 _MAX_WORK_QUEUES = 100
@@ -192,6 +194,7 @@ class _CaseReader:
         self._bytes = 0
         self._cut_short = 0
         self._windows = store.windows.read()
+        self._upstreams = UpstreamReader(store.upstreams)
         self._pool = functools.cache(self._read_pool)
         self._step_count = 0
         self.notes: list[str] = []
@@ -226,7 +229,9 @@ class _CaseReader:
             # The starts that it has blocked have pushed the job's usual runs out of sight.
             before = islice(store.inspection.runs_back_from(key, holder.nominal_time - 1), _HISTORY_RUNS)
             known |= {run.run_id: self._slim(run) for run in before}
-        blockers = dict.fromkeys(r.blocked_by for r in reversed(runs) if r.blocked_by not in known)
+        # What an upstream holds is blocked by another schedule's run.
+        own = (run for run in reversed(runs) if not is_held(run))
+        blockers = dict.fromkeys(run.blocked_by for run in own if run.blocked_by not in known)
         found = store.ledger.load(islice(filter(None, blockers), _MAX_BLOCKERS))
         known |= {run_id: self._slim(run) for run_id, run in found.items()}
 
@@ -251,6 +256,7 @@ class _CaseReader:
             cover=cover_of(self._windows, key, schedule.definition.labels),
             pools={split_pool_key(each)[1]: self._pool(each) for each in pool_keys},
             pool_waits={split_pool_key(each)[1]: backlog for each, backlog in waits.items()},
+            upstream_faults=self._upstreams.faults_of(schedule),
             shard=shard,
             shard_is_owned=shard not in self._unowned,
         )

@@ -89,6 +89,16 @@ REMEDIES: dict[FindingCode, Remedy] = {
         "Add workers or raise their concurrency, or give the long jobs a queue of their own.",
         past_summary="Starts waited for a worker that was missing or busy.",
     ),
+    "upstream_cycle": Remedy(
+        "schedule",
+        "Schedules wait for each other in a cycle, so none of them can start.",
+        "Take one of the upstreams out of its `after`. The runs that wait then go on.",
+    ),
+    "unknown_upstream": Remedy(
+        "schedule",
+        "A schedule runs after one that does not exist, or that can never succeed.",
+        "Correct its `after`, or put the upstream, with due times and a `protocol` other than send.",
+    ),
     "unknown_pool": Remedy(
         "schedule",
         "A schedule names a pool that does not exist.",

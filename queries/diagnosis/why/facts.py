@@ -38,6 +38,15 @@ class Revisions(NamedTuple):
         return is_active or bool(end and end.catches_up)
 
 
+class Gap(NamedTuple):
+    """The first due time of an upstream that a start lacks, if there is one, and what has become of it."""
+
+    key: str
+    time: int | None
+    words: str
+    advice: list[str]
+
+
 class Facts(Struct, frozen=True, kw_only=True):
     """Everything that an explanation is made from."""
 
@@ -65,6 +74,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     # The pool that the run waits for, and how many come before it unless it has been granted a slot.
     pool: PoolRecord | None = None
     waiters_ahead: int | None = None
+    gaps: list[Gap] = []
 
     @property
     def key(self) -> str:

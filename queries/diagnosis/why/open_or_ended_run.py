@@ -12,6 +12,7 @@ from .no_run import LATE_SCHEDULER_ADVICE
 from .pools import explain_pool_wait, pool_delay
 from .skipped_or_missed_run import blocker_name, publish_advice, run_name, worker_advice
 from .steps import step_sentences
+from .upstreams import explain_upstream, upstream_delay
 from .windows import explain_window, window_delay
 
 # Shorter delays are left to the timeline.
@@ -30,7 +31,7 @@ def explain_open_or_ended(facts: Facts, run: Run) -> Account:
 def _open(facts: Facts, run: Run) -> Account:
     if run.waits_for_pool:
         return explain_pool_wait(facts, run)
-    if held := explain_window(facts, run):
+    if held := explain_window(facts, run) or explain_upstream(facts, run):
         return held
     if run.state == "buffered":
         if run.actual_time > facts.now:
@@ -211,7 +212,7 @@ def waits_until_dispatch(facts: Facts, run: Run) -> Account:
     if (transit := run.buffered_time - generated_time(run)) >= _NOTABLE_SECONDS:
         sentences.append(_waited(transit, "for the scheduler's invoker"))
 
-    sentences += window_delay(facts, run)
+    sentences += window_delay(facts, run) + upstream_delay(facts, run)
     dispatched = first_dispatch_time(run)
     if dispatched is None or not facts.run_definition.capabilities.is_sent:
         return Account(sentences)

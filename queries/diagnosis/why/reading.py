@@ -16,6 +16,7 @@ from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
 from ....messages.pools import PoolRecord
 from ....rules.runs.model import Run, Schedule
+from ....rules.runs.upstream_gate import is_held
 from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
 from ....store.store import Store
@@ -28,6 +29,7 @@ from ..telling_step import telling_step
 from .chain import read_chain
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
+from .upstreams import read_gaps
 
 _MAX_REVISIONS = 100
 _MAX_RUNS = 19
@@ -58,6 +60,8 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         definition = put_definition if was_put_late else definition
 
     blocker_id = schedule.record.holder if run and run.state == "deferred" else run and run.blocked_by
+    if run and is_held(run):
+        blocker_id = None  # its `blocked_by` is another schedule's run
     blocker = store.ledger.load([blocker_id]).get(blocker_id) if blocker_id else None
     # A start that was never sent is explained by the queue of the one that held it up.
     revision = next((r.definition_revision for r in (run, blocker) if r and r.definition_revision), None)
@@ -92,6 +96,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         windows=store.windows.read(),
         pool=pool,
         waiters_ahead=waiters_ahead,
+        gaps=read_gaps(store, run, now),
         shard=shard,
         shard_is_owned=shard not in unowned_shards(store),
         depth=_depth(job, depth_of) if is_queued else None,

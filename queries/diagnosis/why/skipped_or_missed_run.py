@@ -8,6 +8,7 @@ from .facts import Account, Facts, Revisions
 from .inactive_schedule import explain_inactive
 from .pools import blame_pool
 from .repairs import skip_sentence
+from .upstreams import explain_upstream
 from .windows import explain_window
 
 EACH_ADVICE = 'To run every time after a delay, one after another, set `catchup = "each"`.'
@@ -23,7 +24,7 @@ _INACTIVE_STATUSES = {
 def explain_skipped_or_missed(facts: Facts, run: Run) -> Account:
     if run.reason in _INACTIVE_STATUSES:
         return _while_inactive(facts, run, _INACTIVE_STATUSES[run.reason])
-    if account := explain_window(facts, run):
+    if account := explain_window(facts, run) or explain_upstream(facts, run):
         return account
     if run.reason == "by_request":
         return Account([skip_sentence(facts, run)])
@@ -102,6 +103,10 @@ def _blame(facts: Facts, run: Run) -> Account:
     blocker, holder = facts.blocker, blocker_name(facts, run)
     if run.cause == "pool":
         return blame_pool(facts, run, holder)
+    if run.cause == "upstream":
+        return Account(
+            ["They were waiting for upstreams."], ["Mend the upstream, or lower `upstream_timeout`."]
+        )
     if run.cause == "window":
         return Account([f"The slot was held by {holder}, which a maintenance window had held up."])
     if run.cause == "scheduler_delay":
