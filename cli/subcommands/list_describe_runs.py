@@ -74,9 +74,8 @@ def describe(target: Target, name: NameArgument, as_json: JsonOption = False) ->
         print_json(found)
         return
     print_table(("Schedule", schedule_key(found.namespace, found.schedule)), _facts(found))
-    if found.definition:
+    if keys := [(key, as_written(value)) for key, value in found.definition.items() if key != "steps"]:
         print()
-        keys = ((key, as_written(value)) for key, value in found.definition.items() if key != "steps")
         print_table(("Key", "Value"), keys)
     if steps := found.definition.get("steps"):
         print()
@@ -153,7 +152,7 @@ def _schedule_row(summary: ScheduleSummary, target: Target) -> tuple[object, ...
 
 
 def _queues(definition: Mapping[str, Any]) -> str:
-    jobs = [{**definition, **step} for step in definition.get("steps", {}).values()] or [definition]
+    jobs = [{**definition, **step} for step in definition.get("steps", {"": {}}).values()]
     first, *rest = dict.fromkeys(str(job.get("queue") or _default_queue(job)) for job in jobs)
     return f"{first} and {len(rest):,} more" if rest else first
 
