@@ -16,6 +16,8 @@ from ..messages.names import split_key
 from ..rules.pools.model import pool_key
 from ..rules.simulation import Outcomes, Scenario, Spread, compare_policies
 from ..rules.simulation.simulation import simulate_as_written
+from ..rules.upstreams.graph import upstream_keys
+from ..rules.upstreams.periods import name_beside
 
 # With fewer, starting processes takes longer than the work.
 _STARTS_WORTH_SPREADING = 2_000
@@ -71,6 +73,9 @@ def compare(
     for pool in dict.fromkeys(job.pool for job in definition.jobs() if job.pool):
         note = f"The pool {quoted(pool)} is not in the file, so it is simulated without limits."
         notes[note] = pool_key(split_key(key)[0], pool) not in scenario.pools
+    for upstream in upstream_keys(key, definition):
+        note = f"The upstream {quoted(name_beside(key, upstream))} is not simulated, and holds nothing up."
+        notes[note] = upstream not in scenario.related
     others = counted(len(scenario.related), "other schedule")
     notes[f"It runs beside {others}, under the file's policies. --schedule compares all six."] = bool(shared)
     spread: Spread = (

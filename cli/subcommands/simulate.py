@@ -23,6 +23,7 @@ from ...rules.pools.model import pool_key
 from ...rules.simulation import DeadlineCounts, Lengths, Outage, Outcomes, Scenario
 from ...rules.simulation.pools import sharing_pools
 from ...rules.times import timetable
+from ...rules.upstreams.graph import upstream_keys
 from ...runners.simulation import Comparison, SharedRuns, compare, count_starts
 from ..failures import reported_failures
 from ..options import FileArgument, JsonOption, option
@@ -181,8 +182,20 @@ def _scenario_for(name: str, file: ScheduleFile, flags: _ScenarioFlags, job_flag
 
 
 def _sharing(file: ScheduleFile, names: list[str]) -> dict[str, Definition]:
-    """Returns these schedules, and those that compete with them for the file's pools."""
-    found = sharing_pools(names, file.definitions, file.pools or ())
+    """Returns these schedules, their upstreams in the file, and those that compete with any for its pools."""
+    sent = {
+        schedule_key(file.namespace, n): n
+        for n, each in file.definitions.items()
+        if each.capabilities.is_sent
+    }
+    found, new = set[str](), set(names)
+    while new:
+        new = sharing_pools(new, file.definitions, file.pools or ()) - found
+        found |= new
+        keys = (
+            key for n in new for key in upstream_keys(schedule_key(file.namespace, n), file.definitions[n])
+        )
+        new = {sent[key] for key in keys if key in sent} - found
     return {name: file.definitions[name] for name in sorted(found)}
 
 

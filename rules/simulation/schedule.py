@@ -5,6 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ...messages.commands import PutSchedule
 from ...messages.definition import Definition
 from ...messages.internal import Published, Requested, StartOrder
@@ -15,16 +17,27 @@ from ..runs.generation import generate
 from ..runs.lookups import late_completions, needs_pool_waiters
 from ..runs.model import Run, absent_schedule
 from ..runs.transition import transition
+from ..upstreams.graph import upstream_keys
+from ..upstreams.model import UpstreamEvidence
+from ..upstreams.readiness import answer
 from .monitor import SimulatedMonitor
 from .pools import SimulatedPools
 from .scenario import Scenario
+from .upstreams import SimulatedUpstreams
 from .workers import SimulatedWorkers
 
 
 class SimulatedSchedule:
-    def __init__(self, key: str, definition: Definition, scenario: Scenario, pools: SimulatedPools) -> None:
+    def __init__(
+        self,
+        key: str,
+        definition: Definition,
+        scenario: Scenario,
+        pools: SimulatedPools,
+        upstreams: SimulatedUpstreams,
+    ) -> None:
         self.key, self.definition, self._scenario = key, definition, scenario
-        self._pools = pools
+        self._pools, self._upstreams = pools, upstreams
         self.state = absent_schedule(key)
         self.workers = SimulatedWorkers(scenario)
         self.monitor = SimulatedMonitor(key, definition, scenario.windows)
@@ -54,7 +67,7 @@ class SimulatedSchedule:
 
     def next_time(self) -> float:
         """Returns when something next happens to this schedule by itself."""
-        if self.inbox:
+        if self.inbox or self.key in self._upstreams.with_news:
             return -math.inf
         record, timers = self.state.record, self._timers
         while timers and self.runs[timers[0][1]].wake_time != timers[0][0]:
@@ -77,7 +90,7 @@ class SimulatedSchedule:
         yield from (Requested(key, event) for event in self.workers.completions(now))
         if self._next_due_time() <= now:
             yield generate(key, record.revision, self.definition, record.cursor, now)
-        if (record.wake_time or math.inf) <= now:
+        if (record.wake_time or math.inf) <= now or key in self._upstreams.with_news:
             yield Wake(key)
         while self._timers and self._timers[0][0] <= now:
             time, run_id = heapq.heappop(self._timers)
@@ -92,7 +105,7 @@ class SimulatedSchedule:
         }
         context = TransitionContext(now, self._scenario.up_since(now), now, self._scenario.windows)
         prefetched = Prefetched(self.runs, blocked, pool_waiters=self._pool_waiters(inputs))
-        result = transition(self.state, inputs, prefetched, context)
+        result = self._transition(inputs, prefetched, context)
         self._keep(result)
         self.monitor.take_in(result, now)
         answers: list[Input] = []
@@ -107,6 +120,23 @@ class SimulatedSchedule:
                 answers.append(Requested(self.key, event))
         return answers
 
+    def _transition(
+        self, inputs: list[Input], prefetched: Prefetched, context: TransitionContext
+    ) -> Transition:
+        """Returns the transition, which is made again with the answers if it asks about upstreams."""
+        if not self.definition.after:
+            return transition(self.state, inputs, prefetched, context)
+        news = dict.fromkeys(self._upstreams.with_news & {self.key})
+        self._upstreams.with_news.discard(self.key)
+        evidence = UpstreamEvidence(
+            news, {}, dict.fromkeys(upstream_keys(self.key, self.definition), context.now)
+        )
+        result = transition(self.state, inputs, replace(prefetched, upstreams=evidence), context)
+        if not result.upstream_questions:
+            return result
+        evidence = replace(evidence, findings=answer(result.upstream_questions, self._upstreams, math.inf))
+        return transition(self.state, inputs, replace(prefetched, upstreams=evidence), context)
+
     def _pool_waiters(self, inputs: list[Input]) -> dict[str, list[str]]:
         if self.state.record.pool_waiters is None or not needs_pool_waiters(self.state, inputs):
             return {}
@@ -115,10 +145,11 @@ class SimulatedSchedule:
     def _keep(self, result: Transition) -> None:
         self.state = result.schedule
         self.runs |= result.runs
+        self._upstreams.take_in(result)
         if result.pool_changes:
             self._pools.take_in(result.pool_changes, self.runs)
         for run_id, run in result.runs.items():
             if run.wake_time is not None:
                 heapq.heappush(self._timers, (run.wake_time, run_id))
-            if run.reason and run.blocked_by and not run.step:
+            if run.reason and run.blocked_by and not run.step and run.cause != "upstream":
                 self._dropped_behind[run.blocked_by].add(run_id)

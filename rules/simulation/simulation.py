@@ -1,15 +1,17 @@
 """Takes a schedule through a scenario under each overlap policy, jumping from one event to the next."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from ...messages.definition import DeadlinePair, Definition, Overlap, Sla
+from ..upstreams.periods import upstream_key
 from .outcomes import Outcomes, outcomes_of
 from .pools import SimulatedPools
 from .scenario import Scenario
 from .schedule import SimulatedSchedule
+from .upstreams import SimulatedUpstreams
 
 # Runs that are open when the span ends are followed for as long again, and for at least this long.
 _MIN_FOLLOW_SECONDS = 7 * 86_400
@@ -31,10 +33,7 @@ def compare_policies(
     `on_progress` is told how many are done, in fractions. `spread` runs all but the first, as `map` would.
     """
     first, *others = policies
-    definitions = {
-        other: _as_simulated(each, each.overlap, scenario) for other, each in scenario.related.items()
-    }
-    simulation = _Simulation(definitions | {key: _as_simulated(definition, first, scenario)}, scenario)
+    simulation = _Simulation({**scenario.related, key: replace(definition, overlap=first)}, scenario)
     for share in simulation.play():
         on_progress(share)
     schedule = simulation.schedules[key]
@@ -53,8 +52,7 @@ def simulate_as_written(
     definitions: Mapping[str, Definition], scenario: Scenario, on_progress: Callable[[float], None]
 ) -> dict[str, Outcomes]:
     """Returns the outcomes of schedules that run together, each under its own policy."""
-    simulated = {key: _as_simulated(each, each.overlap, scenario) for key, each in definitions.items()}
-    simulation = _Simulation(simulated, scenario)
+    simulation = _Simulation(definitions, scenario)
     for share in simulation.play():
         on_progress(share)
     return {key: outcomes_of(schedule, scenario) for key, schedule in simulation.schedules.items()}
@@ -64,18 +62,19 @@ def _outcomes_under(key: str, definition: Definition, scenario: Scenario, policy
     return compare_policies(key, definition, [policy], scenario, lambda share: None)[policy]
 
 
-def _as_simulated(definition: Definition, policy: Overlap, scenario: Scenario) -> Definition:
+def _as_simulated(key: str, definition: Definition, keys: Container[str], scenario: Scenario) -> Definition:
     """Returns the definition cut to the scenario's span, without the features that are not simulated."""
     times, sla = definition.times, definition.sla or Sla()
     # Simulated jobs report no steps of their own.
     run, steps = sla.run, {name: pair for name, pair in sla.steps.items() if name in definition.steps}
-    first = max(scenario.start, times.start or 0)
+    # A dependant keeps its past, since the due time before its first says which upstream times that needs.
+    first = times.start if definition.after and not times.at else max(scenario.start, times.start or 0)
     last = min(scenario.end - 1, scenario.end if times.end is None else times.end)
     return replace(
         definition,
         times=replace(times, start=first, end=last),
-        overlap=policy,
-        max_running=definition.max_running if policy == "allow_all" else None,
+        after=tuple(link for link in definition.after if upstream_key(key, link) in keys),
+        max_running=definition.max_running if definition.overlap == "allow_all" else None,
         paused=None,
         input=None,
         # This stands for heartbeats that always arrive, which would otherwise be most of the work.
@@ -94,8 +93,12 @@ class _Simulation:
     def __init__(self, definitions: Mapping[str, Definition], scenario: Scenario) -> None:
         self._scenario = scenario
         self._pools = SimulatedPools(scenario.pools)
+        upstreams = SimulatedUpstreams(definitions, scenario)
         self.schedules = {
-            key: SimulatedSchedule(key, each, scenario, self._pools) for key, each in definitions.items()
+            key: SimulatedSchedule(
+                key, _as_simulated(key, each, definitions, scenario), scenario, self._pools, upstreams
+            )
+            for key, each in definitions.items()
         }
 
     def play(self) -> Iterator[float]:

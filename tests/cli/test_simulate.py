@@ -82,6 +82,27 @@ def test_a_run_takes_as_long_as_its_longest_path_and_the_most_exact_name_wins(si
     assert (nightly["longest_end_seconds"], nightly["steps"]["d"]) == (95 * 60, {"not_needed": 3})
 
 
+UPSTREAMS = """
+[schedules]
+hourly = { cron = "0 * * * *" }
+daily = { cron = "0 6 * * *", after = ["hourly", "elsewhere"], upstream_timeout = "2h" }
+report = { cron = "0 0,12 * * *", after = ["daily"], upstream_timeout = "1h" }
+"""
+
+
+def test_a_dependant_waits_for_its_upstreams_and_the_time_before_the_span_has_succeeded(simulate):
+    found = outcomes(simulate, "--duration 5m --duration hourly=40m", UPSTREAMS)
+    assert (found["daily"]["ran"], found["daily"]["longest_end_seconds"]) == ({"succeeded": 3}, 45 * 60)
+    assert (found["report"]["ran"], found["report"]["longest_wait_seconds"]) == ({"succeeded": 6}, 0)
+    assert 'The upstream "elsewhere" is not simulated' in simulate(A_DAY, UPSTREAMS).stdout
+
+
+@pytest.mark.parametrize("trouble", ["--failure-rate hourly=100%", "--duration hourly=90m"])
+def test_a_gap_upstream_is_missed_all_the_way_down(simulate, trouble):
+    found = outcomes(simulate, f"--duration 5m {trouble} --schedule report", UPSTREAMS)["report"]
+    assert (found["ran"], found["missed"]) == ({"succeeded": 1}, {"upstream_timeout": 5})
+
+
 def test_one_step_fails(simulate):
     nightly = outcomes(simulate, "--duration 1m --failure-rate a=100%", STEPS)["nightly"]
     assert nightly["ran"] == {"failed": 3}
