@@ -29,7 +29,7 @@ def wait_for_pool(draft: Draft, run: Run, expiry: float | None) -> bool:
 def take_grant(draft: Draft, granted: PoolGranted) -> Run | None:
     """Returns the try that a grant lets go, if it still waits for this very grant and may still start."""
     run = draft.find(granted.run_id)
-    request = run and run.pool_request
+    request = run.pool_request if run else None
     if run is None or request is None or not run.waits_for_pool or request.number != granted.number:
         return None
     is_in_window = draft.context.windows is not None and is_covered(run) and period_of(draft).spans

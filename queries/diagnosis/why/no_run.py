@@ -31,6 +31,8 @@ def explain_no_run(facts: Facts) -> tuple[Outcome, Account]:
         outcome, account = "cursor_in_future", cursor_ahead(facts)
     elif revision is None:
         outcome, account = _before_history(facts)
+    elif record.paused_until is not None and facts.time >= record.paused_until:
+        return _not_yet(facts)
     elif not facts.revisions.generated:
         outcome = "paused" if revision.paused else "deleted" if revision.status == "deleted" else "exhausted"
         account = explain_inactive(facts, facts.revisions)

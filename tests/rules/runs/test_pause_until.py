@@ -104,3 +104,19 @@ def test_the_history_has_the_pause_with_its_end_and_dueline_s_own_resume(world):
     resumed, paused, _ = world.listing("list_history")
     assert (resumed.action, resumed.by, paused.action) == ("resume", "dueline", "pause")
     assert "until" in paused.details
+
+
+def test_why_tells_a_time_in_the_pause_from_one_after_its_end(world):
+    world.put(every=10)
+    pause(world, 30)
+    assert [world.command("why", time=at(time)).outcome for time in (20, 30)] == ["paused", "future"]
+
+
+def test_it_ends_even_while_workers_events_are_stuck(world):
+    world.put(every=100, sla=sla(start="+5s"))
+    pause(world, 30)
+    world.advance(1)
+    world.queue("callback").hold()
+    world.advance_to(130)
+    assert [start.nominal_time for start in world.starts()] == [100]
+    assert [each[:2] for each in standing_violations(world)] == [(100, START)]
