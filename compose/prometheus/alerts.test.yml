@@ -122,6 +122,8 @@ tests:
       - { series: 'dueline_findings{job="dueline-findings", code="deadlines_breached", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="blocked_dependants", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="long_pause", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
+      - { series: 'dueline_findings{job="dueline-findings", code="upstream_cycle", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
+      - { series: 'dueline_findings{job="dueline-findings", code="unknown_upstream", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="unknown_pool", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="pool_full", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
       - { series: 'dueline_findings{job="dueline-findings", code="in_window", namespace="a", severity="warning", ongoing="true"}', values: 1x5 stale }
@@ -144,6 +146,8 @@ tests:
           - { labels: '{code="deadlines_breached"}', value: 1 }
           - { labels: '{code="blocked_dependants"}', value: 1 }
           - { labels: '{code="long_pause"}', value: 1 }
+          - { labels: '{code="upstream_cycle"}', value: 1 }
+          - { labels: '{code="unknown_upstream"}', value: 1 }
           - { labels: '{code="unknown_pool"}', value: 1 }
           - { labels: '{code="pool_full"}', value: 1 }
           - { labels: '{code="in_window"}', value: 1 }

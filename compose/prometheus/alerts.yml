@@ -159,6 +159,22 @@ groups:
           summary: A deadline in {{ $labels.namespace }} was breached
           runbook_url: docs/runbook.md#deadlines_breached
 
+      - alert: DuelineUpstreamCycle
+        expr: dueline:findings{code="upstream_cycle"} > 0
+        for: 1m
+        labels: { severity: warning, code: upstream_cycle }
+        annotations:
+          summary: Schedules in {{ $labels.namespace }} wait for each other in a cycle
+          runbook_url: docs/runbook.md#upstream_cycle
+
+      - alert: DuelineUnknownUpstream
+        expr: dueline:findings{code="unknown_upstream"} > 0
+        for: 1m
+        labels: { severity: warning, code: unknown_upstream }
+        annotations:
+          summary: A schedule in {{ $labels.namespace }} waits for an upstream that cannot succeed
+          runbook_url: docs/runbook.md#unknown_upstream
+
       - alert: DuelineUnknownPool
         expr: dueline:findings{code="unknown_pool"} > 0
         for: 1m

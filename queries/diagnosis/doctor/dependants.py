@@ -50,7 +50,9 @@ def read_holdups(store: Store, cases: Sequence[Case], now: float) -> list[Holdup
         troubled += [each.nominal_time for each in case.standing if each.cause == "upstream"]
         for time in dict.fromkeys([*troubled, *_waiting_times(case)]):
             link = roots.chain(pipeline.end_of(key, time), now)[-1]
-            if (root := link.ancestor).job.key != key and root.status != "done":
+            root, faults = link.ancestor, case.upstream_faults
+            has_own_finding = root.job.key in (*faults.cycle, *dict(faults.unusable))
+            if root.job.key != key and root.status != "done" and not has_own_finding:
                 cause, words = fault_of_root(pipeline, link, key, now)
                 since = min(now, root.end_time or root.due_time)
                 is_trouble = time in troubled or root.status == "failed"

@@ -60,7 +60,10 @@ def read_chain(store: Store, facts: Facts) -> Chain:
         sentence = (
             f"The root is {name_of_job(root.job)}, due {facts.at(root.job.nominal_time)}, which {words}."
         )
-        account.sentences.append(sentence)
+        is_told = not root.job.step and any(
+            gap.key == root.job.key and gap.time in (None, root.job.nominal_time) for gap in facts.gaps
+        )
+        account.sentences.extend([] if is_told else [sentence])
         if root.run is not None and root.status == "failed":
             rerun = about_run("rerun", root.run.parent_id, "--downstream")
             account.advice.append(f"Once the root is mended, run it and all that it held up again: `{rerun}`")
