@@ -16,7 +16,7 @@ from ..rules.sla.deadline_ranges import take_in_revisions
 from ..rules.sla.forecasts import needs_forecast
 from ..rules.sla.judging import count_backlog, judge, spans_to_read
 from ..rules.sla.model import DeadlineRecord, Evidence, Judgement, NominalSpan, StoredViolation
-from ..store.shard.pipeline_reader import read_roots, stale_dependants
+from ..store.pipeline_reader import read_roots, stale_dependants
 from ..store.shard.writes import Fence
 from ..store.store import Store
 from .invoker.timing import MAX_ALARM_WAIT_SECONDS

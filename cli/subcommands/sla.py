@@ -176,5 +176,5 @@ def _violation_row(violation: Violation, with_namespace: bool) -> tuple[object, 
         deadline_name(violation.step, violation.violation_type),
         violation.expected_time,
         outcome,
-        cause_words(violation.cause),
+        cause_words(violation.cause) + (f": {violation.blocked_by}" if violation.blocked_by else ""),
     )

@@ -72,7 +72,7 @@ class TargetGroups:
 
     def fold(self, pages: Sequence[Page], now: float) -> list[Page]:
         """Takes the pages of single incidents, and returns those to send now."""
-        sent = []
+        sent: list[Page] = []
         for page, following in zip_longest(pages, pages[1:]):
             group = self._by_incident.get(page.incident)
             is_reopened = following is not None and (following.incident, following.action) == (

@@ -10,8 +10,8 @@ from ....messages.states import Cause
 from ....rules.runs.model import ScheduleRecord
 from ....rules.sla.causes import fault_of_root
 from ....rules.sla.latest_starts import Job
-from ....store.shard.pipeline_reader import read_roots
-from ....store.store import Store
+from ....rules.sla.model import DeadlineRecord
+from ....rules.sla.roots import Roots
 from .cases import Case, Period, Symptom, fault_of
 
 _MAX_NAMES_TOLD = 5
@@ -37,13 +37,12 @@ class Holdup(NamedTuple):
     is_trouble: bool
 
 
-def read_holdups(store: Store, cases: Sequence[Case], now: float) -> list[Holdup]:
-    dependants = [case for case in cases if case.definition.after and case.record.status != "deleted"]
-    if not dependants:
-        return []
-    roots, holdups = read_roots(store, now, now), []
-    pipeline = roots.outlooks.pipeline
-    records = {record.key: record for record in store.deadlines.records(c.record.key for c in dependants)}
+def holdups_of(
+    dependants: Sequence[Case], deadline_records: Iterable[DeadlineRecord], roots: Roots
+) -> list[Holdup]:
+    """Returns, for each of these schedules that another holds up, the root of its first such time."""
+    pipeline, holdups = roots.outlooks.pipeline, []
+    records, now = {record.key: record for record in deadline_records}, pipeline.now
     for case in dependants:
         key, record = case.record.key, records.get(case.record.key)
         troubled = [time for time, _ in record.forecast.roots] if record and record.forecast else []
@@ -57,7 +56,7 @@ def read_holdups(store: Store, cases: Sequence[Case], now: float) -> list[Holdup
                 since = min(now, root.end_time or root.due_time)
                 is_trouble = time in troubled or root.status == "failed"
                 holdups.append(
-                    Holdup(key, root.job, root.run and root.run_id, cause, words, since, is_trouble)
+                    Holdup(key, root.job, root.run_id if root.run else None, cause, words, since, is_trouble)
                 )
                 break
     return holdups

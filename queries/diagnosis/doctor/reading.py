@@ -22,6 +22,7 @@ from ....rules.runs.recovery import FUTURE_SECONDS
 from ....rules.runs.upstream_gate import is_held
 from ....rules.sla.waivers import cover_of
 from ....rules.troubles import standing_troubles
+from ....store.pipeline_reader import read_roots
 from ....store.queries.inspection import SEARCHED_CURSORS, SEARCHED_ROWS
 from ....store.store import Store
 from ...near_names import unknown_schedule
@@ -29,7 +30,7 @@ from ...pools import pool_record
 from ..live_state import DepthOf, queue_name, unowned_shards
 from ..pool_limits import HOLDERS_NAMED
 from .cases import LATE_SECONDS, Case, WorkQueue
-from .dependants import read_holdups
+from .dependants import holdups_of
 from .findings import findings_of, general_findings
 from .job_symptoms import LONG_PAUSE_SECONDS
 from .queue_symptoms import may_have_left_starts, runs_to_look_for, steps_to_look_for
@@ -59,7 +60,9 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
         keys, sampled = _choose_schedules(store, query, read_since, now)
         reader = _CaseReader(store, unowned, read_since, now)
         cases = reader.read(keys)
-        holdups = read_holdups(store, cases, now)
+        dependants = [case for case in cases if case.definition.after and case.record.status != "deleted"]
+        deadline_records = store.deadlines.records(case.record.key for case in dependants)
+        holdups = holdups_of(dependants, deadline_records, read_roots(store, now, now))
         names = _queue_names(store, cases, now)
         unowned_since = store.leases.unowned_since(unowned)
     own_names = {case.record.key: queue_name(case.definition) for case in cases if may_have_left_starts(case)}

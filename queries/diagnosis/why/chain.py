@@ -14,9 +14,7 @@ from ....rules.sla.causes import fault_of_root
 from ....rules.sla.deadlines import checks_of
 from ....rules.sla.latest_starts import Job, latest_starts
 from ....rules.sla.outlooks import Outlooks
-from ....rules.sla.roots import Link
-from ....store.shard.pipeline_reader import read_roots
-from ....store.store import Store
+from ....rules.sla.roots import Link, Roots
 from .facts import Account, Facts, is_due
 
 # Of a longer chain, the middle is left out.
@@ -28,14 +26,13 @@ class Chain(Struct, frozen=True):
     account: Account = field(default_factory=lambda: Account([]))
 
 
-def read_chain(store: Store, facts: Facts) -> Chain:
+def chain_of(roots: Roots, facts: Facts) -> Chain:
     """Returns the chain to the root, which is empty if nothing but the run itself is or was in the way."""
     run, key, time = facts.run, facts.key, facts.time
     if not is_pipeline(facts.definition) or (
         run.is_trigger if run else not is_due(facts.definition.times, time)
     ):
         return Chain()
-    roots = read_roots(store, facts.now, facts.now)
     pipeline, target, as_of = roots.outlooks.pipeline, None, facts.now
     asked = pipeline.job_of(key, time, (run and run.step) or "", is_start=False)
     if pipeline[asked].status != "done":

@@ -19,6 +19,7 @@ from ....rules.runs.model import Run, Schedule
 from ....rules.runs.upstream_gate import is_held
 from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
+from ....store.pipeline_reader import read_roots
 from ....store.store import Store
 from ...near_names import unknown_schedule
 from ...pools import pool_record
@@ -26,7 +27,7 @@ from ..live_state import DepthOf, queue_name, unowned_shards
 from ..pool_limits import HOLDERS_NAMED
 from ..run_times import ready_time
 from ..telling_step import telling_step
-from .chain import read_chain
+from .chain import chain_of
 from .explanation import explain
 from .facts import Facts, Revisions, is_due, revision_that_put
 from .upstreams import read_gaps
@@ -102,7 +103,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         depth=_depth(job, depth_of) if is_queued else None,
         backlog=_backlog(sent, shard, depth_of),
     )
-    return explain(facts, read_chain(store, facts))
+    return explain(facts, chain_of(read_roots(store, now, now), facts))
 
 
 def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | int:

@@ -327,3 +327,40 @@ def test_a_window_that_waives_deadlines_and_holds_a_step_waives_its_run_s(world)
     run(world, "job", step="extract")
     go_to(world, 300)
     assert world.notices("sla") == []
+
+
+def test_one_failed_extract_is_one_incident_until_a_cascade_mends_it(world):
+    world.put("extract", every=PERIOD, offset=100)
+    reports = ["sales", "stock", "payroll"]
+    for name in reports:
+        world.put(
+            name, every=PERIOD, offset=200, after=["extract"], upstream_timeout=60, sla=sla(end="+100s")
+        )
+    notify, taken = Notify(), []
+
+    def follow(until):
+        while world.now < until:
+            world.advance(5)
+            notify.take(*(new := published(world)[len(taken) :]))
+            notify.advance(5)
+            taken.extend(new)
+
+    go_to(world, 100)
+    extract = run(world, "extract", 10, "failed")
+    follow(400)
+    assert Counter(each["type"] for each in taken) == {
+        "RUN_FAILED": 1,
+        "SLA_AT_RISK": 3,
+        "RUN_MISSED": 3,
+        "SLA_ALARM": 3,
+    }
+    assert notify.open == {("default", "default/extract#runs")}
+    assert set(notify.told[-1][1].notice["dependants"]) == set(reports)
+
+    world.command("rerun", None, run_id=extract.run_id, downstream=True)
+    for name in ("extract", *reports):
+        world.advance(1)
+        run(world, name, 1)
+    follow(800)
+    assert [action for action in notify.actions() if action != "remind"] == ["open", "close"]
+    assert notify.open == set()

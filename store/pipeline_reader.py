@@ -4,24 +4,21 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from ...messages.definition import Definition
-from ...messages.names import format_run_id
-from ...rules.runs.model import Run, Schedule
-from ...rules.sla.ancestors import ANY_TIME, MIN_SAMPLES, Pipeline, Upstreams, Usual, usual_of
-from ...rules.sla.causes import usual_duration
-from ...rules.sla.latest_starts import Job
-from ...rules.sla.outlooks import Outlooks
-from ...rules.sla.roots import Roots
-from ...rules.times import timetable
-from ...rules.upstreams.history import History
-from ...rules.upstreams.periods import Needed, needed_times, upstream_key
-from ...rules.upstreams.readiness import Known, Span
-from ..records import pack
-
-if TYPE_CHECKING:
-    from ..store import Store
+from ..messages.definition import Definition
+from ..messages.names import format_run_id
+from ..rules.runs.model import Run, Schedule
+from ..rules.sla.ancestors import ANY_TIME, MIN_SAMPLES, Pipeline, Upstreams, Usual, usual_of
+from ..rules.sla.causes import usual_duration
+from ..rules.sla.latest_starts import Job
+from ..rules.sla.outlooks import Outlooks
+from ..rules.sla.roots import Roots
+from ..rules.times import timetable
+from ..rules.upstreams.history import History
+from ..rules.upstreams.periods import Needed, needed_times, upstream_key
+from ..rules.upstreams.readiness import Known, Span
+from .records import pack
+from .store import Store
 
 _MAX_SAMPLES = 10
 _MAX_RUNS_SEARCHED = 40
@@ -33,12 +30,12 @@ _MAX_TIMES_READ = 50_000
 _MAX_TIMES_FOLLOWED = 25
 
 
-def read_roots(store: "Store", now: float, proven_time: float) -> Roots:
+def read_roots(store: Store, now: float, proven_time: float) -> Roots:
     """Returns a view of all pipelines that reads as it is asked. It is good for one snapshot."""
     return Roots(Outlooks(Pipeline(PipelineReader(store), now), proven_time))
 
 
-def stale_dependants(store: "Store", shard: int) -> list[str] | None:
+def stale_dependants(store: Store, shard: int) -> list[str] | None:
     """Returns a shard's schedules with an ancestor that has changed, or None if none has any ancestor."""
     if not (marks := store.deadlines.ancestor_marks(shard)):
         return None
@@ -53,7 +50,7 @@ def stale_dependants(store: "Store", shard: int) -> list[str] | None:
 class PipelineReader:
     """Is the store's `PipelineSource`. It reads each thing once."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._known: dict[str, Known | None] = {}
         self.definition = cache(self._definition)
