@@ -197,7 +197,7 @@ class _CaseReader:
         self._bytes = 0
         self._cut_short = 0
         self._windows = store.windows.read()
-        self._upstreams = UpstreamReader(store.upstreams)
+        self._upstreams = UpstreamReader(store.upstreams.definitions, store.upstreams.upstreams)
         self._pool = functools.cache(self._read_pool)
         self._step_count = 0
         self.notes: list[str] = []

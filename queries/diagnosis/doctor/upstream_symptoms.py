@@ -1,6 +1,6 @@
 """Finds upstreams that can never succeed: those that are missing, and those in a cycle."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ....messages.amounts import counted
 from ....messages.definition import Definition
@@ -9,7 +9,6 @@ from ....rules.runs.model import Schedule
 from ....rules.runs.upstream_gate import is_held
 from ....rules.upstreams.graph import NO_REPORTS, Graph, cycle_through, cycle_words, upstream_keys
 from ....rules.upstreams.periods import name_beside
-from ....store.shard.upstreams import Upstreams
 from ..wording import excerpt
 from .cases import Case, Period, Symptom, UpstreamFaults
 
@@ -17,8 +16,13 @@ from .cases import Case, Period, Symptom, UpstreamFaults
 class UpstreamReader:
     """Serves one diagnosis, in which it reads each schedule of the graph once."""
 
-    def __init__(self, store: Upstreams) -> None:
-        self._store = store
+    def __init__(
+        self,
+        read_definitions: Callable[[list[str]], Mapping[str, Definition]],
+        read_upstreams: Callable[[list[str]], Mapping[str, list[str]]],
+    ) -> None:
+        self._read_definitions = read_definitions
+        self._read_upstreams = read_upstreams
         self._graph: dict[str, list[str]] = {}
         self._faults: dict[str, str | None] = {}
 
@@ -28,7 +32,7 @@ class UpstreamReader:
         if not upstreams:
             return UpstreamFaults()
         unread = [each for each in upstreams if each not in self._faults]
-        found = self._store.definitions(unread)
+        found = self._read_definitions(unread)
         self._faults |= {each: _fault_of(found.get(each)) for each in unread}
         unusable = tuple((each, fault) for each in upstreams if (fault := self._faults[each]))
         return UpstreamFaults(unusable, tuple(cycle_through(key, self._upstreams_of) or ()))
@@ -36,7 +40,7 @@ class UpstreamReader:
     def _upstreams_of(self, keys: Iterable[str]) -> Graph:
         keys = list(keys)
         unread = [key for key in keys if key not in self._graph]
-        found = self._store.upstreams(unread)
+        found = self._read_upstreams(unread)
         self._graph |= {key: found.get(key, []) for key in unread}
         return {key: self._graph[key] for key in keys}
 

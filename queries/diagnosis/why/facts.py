@@ -10,6 +10,7 @@ from ....messages.pools import PoolRecord
 from ....rules.runs.model import Revision, Run, Schedule
 from ....rules.sla.model import StoredViolation
 from ....rules.times import timetable
+from ....rules.upstreams.readiness import Known
 from ....rules.windows import Windows
 from ..wording import backfill_command, local
 
@@ -43,8 +44,8 @@ class Gap(NamedTuple):
 
     key: str
     time: int | None
-    words: str
-    advice: list[str]
+    upstream: Known | None
+    run: Run | None  # the row that decides that time, which dropped times may share
 
 
 class Facts(Struct, frozen=True, kw_only=True):

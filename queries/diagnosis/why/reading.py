@@ -15,6 +15,7 @@ from ....messages.errors import Refusal, quoted
 from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
 from ....messages.pools import PoolRecord
+from ....rules.runs.due_time_status import deciding_run
 from ....rules.runs.model import Run, Schedule
 from ....rules.runs.upstream_gate import is_held
 from ....rules.sla.model import StoredViolation
@@ -29,8 +30,8 @@ from ..run_times import ready_time
 from ..telling_step import telling_step
 from .chain import chain_of
 from .explanation import explain
-from .facts import Facts, Revisions, is_due, revision_that_put
-from .upstreams import read_gaps
+from .facts import Facts, Gap, Revisions, is_due, revision_that_put
+from .upstreams import first_gaps
 
 _MAX_REVISIONS = 100
 _MAX_RUNS = 19
@@ -97,7 +98,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         windows=store.windows.read(),
         pool=pool,
         waiters_ahead=waiters_ahead,
-        gaps=read_gaps(store, run, now),
+        gaps=_gaps(store, run),
         shard=shard,
         shard_is_owned=shard not in unowned_shards(store),
         depth=_depth(job, depth_of) if is_queued else None,
@@ -160,6 +161,22 @@ def _steps(store: Store, run: Run) -> dict[str, Run]:
     """Returns the steps of a run, or for a step those of its run."""
     parents = store.ledger.load([run.parent_id]).values() if run.step else ()
     return next(map(store.ledger.with_steps, parents), run).step_runs
+
+
+def _gaps(store: Store, run: Run | None) -> list[Gap]:
+    gaps = first_gaps(run)
+    known = store.upstreams.known({key for key, _ in gaps})
+    return [
+        Gap(key, time, known.get(key), None if time is None else _deciding_row(store, key, time))
+        for key, time in gaps
+    ]
+
+
+def _deciding_row(store: Store, key: str, time: int) -> Run | None:
+    if run := deciding_run(store.ledger.at(key, time)):
+        return run
+    before = store.ledger.last_automatic_by(key, time)
+    return next((run for run in before if (run.last_nominal_time or 0) >= time), None)
 
 
 def _place_in_pool(store: Store, run: Run | None) -> tuple[PoolRecord | None, int | None]:

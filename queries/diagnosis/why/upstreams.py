@@ -5,12 +5,9 @@ import math
 from ....messages.amounts import counted, format_duration
 from ....messages.instants import LATEST_INSTANT, format_instant
 from ....messages.plain_words import ending_words, reason_words
-from ....rules.runs.due_time_status import deciding_run
 from ....rules.runs.model import Run
 from ....rules.runs.upstream_gate import is_held, wait_end_under
 from ....rules.upstreams.periods import name_beside
-from ....rules.upstreams.readiness import Known
-from ....store.store import Store
 from ..run_times import ready_time
 from ..wording import command, why_command
 from .facts import Account, Facts, Gap
@@ -18,12 +15,12 @@ from .facts import Account, Facts, Gap
 _MAX_GAPS_TOLD = 3
 
 
-def read_gaps(store: Store, run: Run | None, now: float) -> list[Gap]:
+def first_gaps(run: Run | None) -> list[tuple[str, int | None]]:
     """Returns the first due time that a start lacks or lacked, for each of the first few upstreams."""
     wait = run.upstream_wait if run and is_held(run) else None
-    blocked = [each for each in wait.progress if each.is_blocked][:_MAX_GAPS_TOLD] if wait else []
-    known = store.upstreams.known({each.key for each in blocked})
-    return [_gap(store, each.key, each.gap, known.get(each.key), now) for each in blocked]
+    return (
+        [(each.key, each.gap) for each in wait.progress if each.is_blocked][:_MAX_GAPS_TOLD] if wait else []
+    )
 
 
 def explain_upstream(facts: Facts, run: Run) -> Account | None:
@@ -40,7 +37,7 @@ def explain_upstream(facts: Facts, run: Run) -> Account | None:
     else:
         return None
     sentences = [_gap_sentence(facts, gap, "needs" if run.is_open else "needed") for gap in facts.gaps]
-    advice = [each for gap in facts.gaps[:1] for each in gap.advice]
+    advice = [each for gap in facts.gaps[:1] for each in _fate(gap, facts.now)[1]]
     if not run.is_open:
         advice.append(
             'To wait longer, raise `upstream_timeout`; to go without, set `on_upstream_timeout = "run"`.'
@@ -81,47 +78,41 @@ def _how_it_ends(facts: Facts, run: Run) -> str:
 
 
 def _gap_sentence(facts: Facts, gap: Gap, verb: str) -> str:
-    name = name_beside(facts.key, gap.key)
+    name, words = name_beside(facts.key, gap.key), _fate(gap, facts.now)[0]
     if gap.time is None:
-        return f"The upstream {name} {gap.words}."
-    return f"It {verb} the run of {name} due {facts.at(gap.time)}, which {gap.words}."
+        return f"The upstream {name} {words}."
+    return f"It {verb} the run of {name} due {facts.at(gap.time)}, which {words}."
 
 
-def _gap(store: Store, key: str, time: int | None, upstream: Known | None, now: float) -> Gap:
+def _fate(gap: Gap, now: float) -> tuple[str, list[str]]:
+    """Returns words on what has become of the upstream's due time, and advice."""
+    key, time, upstream, run = gap
     if upstream is None:
-        return Gap(key, None, "does not exist", ["Correct `after`, or put that schedule."])
+        return "does not exist", ["Correct `after`, or put that schedule."]
     if time is None:
         advice = "A trigger never counts, so give the upstream a due time no later than this one."
-        return Gap(key, None, "has no due time to match", [advice])
+        return "has no due time to match", [advice]
     record, why = upstream.record, f"See what became of that run: {why_command(key, time)}"
-    if run := _row_of(store, key, time):
+    if run is not None:
         if run.is_open:
-            return Gap(key, time, f"is {run.state}", [f"See how far that run is: {why_command(key, time)}"])
+            return f"is {run.state}", [f"See how far that run is: {why_command(key, time)}"]
         if run.state == "succeeded" or run.skip_time is not None:
-            return Gap(key, time, f"has since {'been skipped' if run.skip_time else 'succeeded'}", [])
+            return f"has since {'been skipped' if run.skip_time else 'succeeded'}", []
         words = ending_words(run.state) + (f": {reason_words(run.reason)}" if run.reason else "")
-        return Gap(key, time, words, [why, _release_advice(key, time)])
+        return words, [why, _release_advice(key, time)]
     if record.status == "deleted":
         advice = "Take it out of `after`, or put that schedule again and backfill it."
-        return Gap(key, time, "will not run, since that schedule has been deleted", [advice])
+        return "will not run, since that schedule has been deleted", [advice]
     if time > now:
-        return Gap(key, time, "is still to come", [])
+        return "is still to come", []
     if record.status == "active" and time > record.cursor:
-        return Gap(key, time, "the scheduler has yet to reach", [why])
+        return "the scheduler has yet to reach", [why]
     words = "is not in the ledger"
     if not upstream.history.era_at(time).existed:
         words = "was before that schedule was created"
     elif record.paused and time > record.cursor:
         words = "fell in that schedule's pause"
-    return Gap(key, time, words, [why, _release_advice(key, time)])
-
-
-def _row_of(store: Store, key: str, time: int) -> Run | None:
-    """Returns the row that decides a due time. It may be one that dropped times share."""
-    if run := deciding_run(store.ledger.at(key, time)):
-        return run
-    before = store.ledger.last_automatic_by(key, time)
-    return next((run for run in before if (run.last_nominal_time or 0) >= time), None)
+    return words, [why, _release_advice(key, time)]
 
 
 def _release_advice(key: str, time: int) -> str:
