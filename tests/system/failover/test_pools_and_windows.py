@@ -30,6 +30,11 @@ def test_a_window_holds_both_nodes_and_a_pool_keeps_its_limit_through_a_takeover
         assert starts.received == []
         client.command("delete_window", window="upgrade")
         client.until(lambda: count_waiting_for("pool") == len(NAMES) - SLOTS)
+        last = client.command("list_pools")["items"][0]["waiters"][-1]
+        assert (
+            "It comes after 5 other waiters." in client.command("why", run_id=last["run_id"])["explanation"]
+        )
+        assert client.command("doctor", last["schedule"])["healthy"]
 
         def run_ids():
             return list(dict.fromkeys(start["run_id"] for start in starts.bodies()))
