@@ -15,6 +15,7 @@ from ..messages.identities import CELERY
 from ..messages.internal import BATCH_TYPE, Item, Marker, Requested, Stamp
 from ..messages.limits import MAX_BODY_BYTES
 from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key
+from ..messages.replies import failure
 from ..messages.requests import read_event
 from ..rules.access import authorize_report
 from .metrics import Metrics
@@ -99,6 +100,9 @@ class Callback(Ingress):
                     authorize_report(pending.sender, event)
             except Refusal as refusal:
                 self._refuse(pending, position, refusal, keep=True)
+                if refusal.code == "denied" and pending.sender.identity is None and _is_claim(item):
+                    # A worker of the first release names no user, and drops its start at any other code.
+                    pending.replies[position] = failure("unavailable", str(refusal))
                 continue
             if loss is not None:
                 self._refuse(pending, position, loss)
@@ -136,3 +140,7 @@ class Callback(Ingress):
                 return
         stamp = Stamp(self._node, self._session, queue, self._is_celery_in_use)
         self._stamped.setdefault(shard, []).append(replace(marker, stamp=stamp))
+
+
+def _is_claim(item: object) -> bool:
+    return isinstance(item, dict) and item.get("type") == "started" and item.get("claim") is not None

@@ -10,6 +10,7 @@ from ..messages.errors import Refusal
 from ..messages.instants import LATEST_INSTANT, format_instant
 from ..messages.names import shard_of
 from ..rules.cluster.clock_history import without_shard
+from ..rules.history import DUELINE, HistoryRecord
 from ..rules.runs import lookups
 from ..rules.runs.effects import Prefetched
 from ..rules.runs.model import Run, Schedule
@@ -135,6 +136,12 @@ def _add_recovery(
             others += store.ledger.closed_automatic_after(key, int(now))
     done = recover(schedule, others, _prefetch(store, schedule, others), from_time, now, is_reset=is_reset)
     write.add_transition(done.transition)
+    details = {
+        "from": format_instant(from_time),
+        "skipped_times": done.gap_count,
+        "closed_runs": done.closed_count,
+    }
+    write.add_history(key, HistoryRecord("recover", DUELINE, details=details))
     if is_reset:
         write.forget_after(key, int(now))  # what is recorded past it never really happened
     return done

@@ -1,5 +1,6 @@
 """Lists the history of changes."""
 
+from itertools import takewhile
 from typing import get_args
 
 from ..messages.commands import HistoryKind, ListHistory
@@ -8,10 +9,13 @@ from ..messages.history import HistoryEntry
 from ..messages.instants import to_datetime
 from ..messages.names import split_key
 from ..messages.replies import Page
-from ..rules.history import differences
+from ..rules.history import DUELINE, differences
+from ..rules.runs.model import ScheduleRecord
 from ..store.queries.history import StoredChange
 from ..store.store import Store
 from .paging import in_parts, page_of
+
+_SEARCHED_REVISIONS = 100
 
 
 def list_history(store: Store, query: ListHistory, *, with_access: bool = False) -> Page[HistoryEntry]:
@@ -24,6 +28,25 @@ def list_history(store: Store, query: ListHistory, *, with_access: bool = False)
         return store.history.changes(query, kinds, last.id if last else int(page) if page else None, count)
 
     return page_of(map(_entry, in_parts(read, query.limit + 1)), query.limit, lambda entry: str(entry.id))
+
+
+def defined_by(store: Store, record: ScheduleRecord) -> str | None:
+    """Returns who put a schedule's present definition."""
+    found = store.inspection.revisions_following(record.key, record.definition_revision - 1, 1)
+    return next((each.by for each in found if each.number == record.definition_revision), None)
+
+
+def paused_by(store: Store, record: ScheduleRecord) -> str | None:
+    """Returns who last paused a schedule that is paused. An edit during the pause does not count."""
+    if not record.paused:
+        return None
+    if record.status == "paused_on_failure":
+        return DUELINE
+    before = max(0, record.revision - _SEARCHED_REVISIONS)
+    newest_first = store.inspection.revisions_following(record.key, before, _SEARCHED_REVISIONS)[::-1]
+    pause = list(takewhile(lambda each: each.paused, newest_first))
+    commands = [each for each in pause if each.definition_revision != each.number and not each.recovered]
+    return next((each.by for each in commands or pause[-1:]), None)
 
 
 def _entry(change: StoredChange) -> HistoryEntry:

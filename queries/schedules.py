@@ -17,6 +17,7 @@ from ..rules.times import timetable
 from ..rules.upstreams.graph import upstream_keys
 from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
+from .history import defined_by, paused_by
 from .paging import bad_page, chosen_states, in_parts, page_of
 from .windows import coming_windows
 
@@ -50,6 +51,8 @@ def describe(store: Store, query: Describe, now: float) -> Description:
         **_summary(schedule, now, time_count=10),
         buffer=[run_record(key, run) for run in open_runs if run.attempt < 1],
         running=[run_record(key, run) for run in running],
+        paused_by=paused_by(store, schedule.record),
+        defined_by=defined_by(store, schedule.record),
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],
         windows=coming_windows(store, query.namespace, schedule.definition.labels, now),
         upstreams=[RelatedSchedule(*split_key(each), each in live) for each in upstreams],
@@ -130,4 +133,5 @@ def _progress(key: str, backfill: BackfillRecord) -> BackfillProgress:
         overlap=backfill.policy,
         only=backfill.only,
         buffered=backfill.buffered,
+        requested_by=backfill.by,
     )

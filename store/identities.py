@@ -41,7 +41,7 @@ class Identities:
 
     def session(self, session_hash: str, now: float) -> str | None:
         """Returns the hash of the token that began a session, unless the session is over."""
-        return next((row[0] for row in self._database.rows("session", (session_hash, now))), None)
+        return next((row[0] for row in self._database.rows("token_of_session", (session_hash, now))), None)
 
     def begin_session(self, session_hash: str, token_hash: str, expires: float, now: float) -> None:
         """Adds a session. Those that are over go, and a token's oldest if it has too many."""

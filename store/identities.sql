@@ -27,7 +27,7 @@ ON CONFLICT (identity, role) DO UPDATE SET
 -- name: remove_grant
 DELETE FROM grants WHERE identity = {} AND role = {}
 
--- name: session
+-- name: token_of_session
 SELECT token_hash FROM sessions WHERE hash = {} AND expires > {}
 
 -- name: add_session

@@ -17,7 +17,7 @@ from ...runners.backfill import SUCCESSES, BackfillSpan, await_outcomes, backfil
 from ...sdk import Client
 from ..completion import NameArgument
 from ..connection import Target, online
-from ..options import DryRunOption, JsonOption, OverlapOption, option, switch
+from ..options import DryRunOption, JsonOption, NoteOption, OverlapOption, option, switch
 from ..output import print_json, print_table
 from ..periods import span_of
 from ..progress import progress_bar
@@ -60,6 +60,7 @@ def backfill(
     ignore_upstream: Annotated[
         bool, switch("--ignore-upstream", "Do not wait for the upstreams in `after`.")
     ] = False,
+    note: NoteOption = None,
     dry_run: DryRunOption = False,
     limit: Annotated[int, option("--limit", "N", "Times that a dry run lists; 0 is all.", min=0)] = 20,
     wait: Annotated[
@@ -85,7 +86,13 @@ def backfill(
             which = " that has come" if span.left_out else ""
             raise Refusal(f"--from, --to: the schedule has no due time between them{which}")
         started = client.start_backfill(
-            name, span.first, span.last, overlap=policy, only=scope, ignore_upstream=ignore_upstream
+            name,
+            span.first,
+            span.last,
+            overlap=policy,
+            note=note,
+            only=scope,
+            ignore_upstream=ignore_upstream,
         )
         backfill_id = started.backfill_id
         if started.left_out:  # the node's clock is behind this machine's

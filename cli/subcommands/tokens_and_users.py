@@ -139,7 +139,10 @@ def enforce(
         raise Refusal(unknown(setting, ("on", "off")))
     with target.client() as client:
         client.enforce_roles(setting == "on", note=note)
+        users = [each for each in client.list_grants().items if each.kind == "user"]
     print(_enforcement(setting == "on"))
+    if setting == "on" and not any(each.role == "reporter" for each in users):
+        print("warning: no user is a reporter, so only an admin's workers can run jobs", file=sys.stderr)
 
 
 def _role_of(written: str) -> Role:

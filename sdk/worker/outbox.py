@@ -166,4 +166,5 @@ def _answer(reply: Any) -> bool | None:
     if reply["error"]["code"] == "unavailable":
         return None
     log.warning("Dueline refused an event: %s", reply["error"]["message"])
-    return False
+    # A role can still be granted, and until then the start is kept and a job goes on.
+    return None if reply["error"]["code"] == "denied" else False

@@ -38,7 +38,7 @@ def flags_in(text):
 
 def test_every_command_is_listed_with_exactly_its_flags():
     listed = {}
-    for heading in ("Run", "Offline", "Online", "Dead letters"):
+    for heading in ("Run", "Offline", "Online", "Roles", "Dead letters"):
         text = section("cli.md", heading)
         shared = flags_in(text.partition("| Command")[0])
         for usage, _, flags in rows(text):

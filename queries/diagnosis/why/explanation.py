@@ -128,13 +128,14 @@ def _input(run: Run) -> str:
 
 def _opening(facts: Facts, run: Run) -> str:
     name, time = name_of(facts.key), local(facts.time, facts.timezone)
+    by = f" by {run.by.requested_by}" if run.by and run.by.requested_by else ""
     if run.from_backfill:
         backfill_id = format_backfill_id(facts.key, run.suffix)
-        return f"The backfill {backfill_id} took up {time} at {facts.at(run.buffered_time)}."
+        return f"The backfill {backfill_id}{by} took up {time} at {facts.at(run.buffered_time)}."
     if run.from_rerun:
         return rerun_opening(facts, run)
     if run.manual:
-        return f"{name} was triggered {time}{_input(run)}."
+        return f"{name} was triggered {time}{by}{_input(run)}."
     is_jittered = run.actual_time >= run.nominal_time + 1 and run.count == 1 and not facts.was_put_late
     jitter = f", which jitter moved to {facts.at(run.actual_time)}" * is_jittered
     return f"{name} {'is' if facts.time > facts.now else 'was'} due {time}{jitter}."

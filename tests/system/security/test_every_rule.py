@@ -196,10 +196,12 @@ def test_every_message_over_amqp(world):
         }
         assert world.request(grant).ok
 
+    def ask(message, user, inbox="commands"):
+        sent = world.send(f"dueline.{inbox}", message, encoding="json", user_id=user)
+        return json.loads(world.reply_message(sent).body)
+
     def as_root(message):
-        reply = world.request(message, user_id="admin-None")
-        assert reply.ok, reply
-        return reply.result
+        return ask(message, "admin-None")["result"]
 
     def state():
         return [as_root({"type": kind, "namespace": "*"}) for kind in ("list_history", "list_runs")]
@@ -212,8 +214,7 @@ def test_every_message_over_amqp(world):
         for wanted in (False, True):
             for inbox, message, is_allowed in sent:
                 if is_allowed == wanted:
-                    ask = world.request if inbox == "commands" else world.report
-                    check(ask(message, user_id=role and f"{role}-{scope}"), is_allowed, message)
+                    check(ask(message, role and f"{role}-{scope}", inbox), is_allowed, message)
             assert wanted or state() == before
         assert world.metric("dueline_denials_total") - denials == sum(not each[2] for each in sent)
 
@@ -222,7 +223,7 @@ def test_every_message_over_amqp(world):
         everything = {"type": kind, "namespace": "*"}
         assert OTHER in str(as_root(everything)), kind
         for more in ({}, {"namespaces": [OWN, OTHER]}):
-            reply = str(world.request(everything | more, user_id=f"admin-{OWN}").result)
+            reply = str(ask(everything | more, f"admin-{OWN}")["result"])
             assert (OWN in reply, OTHER in reply) == (True, False), kind
 
 
