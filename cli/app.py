@@ -20,6 +20,7 @@ _COMMANDS = {
     "import": "import_schedules:app",
     "list": "list_describe_runs:list_schedules",
     "describe": "list_describe_runs:describe",
+    "graph": "graph:graph",
     "runs": "list_describe_runs:runs",
     "why": "why:why",
     "logs": "logs:logs",

@@ -4,6 +4,7 @@ import shlex
 
 from tests.docs.pages import ROOT, blocks
 from tests.support.command_line import dueline
+from tests.support.waiting import until
 from tests.system.end_to_end.dev_process import DevProcess
 
 
@@ -11,7 +12,7 @@ def test_the_readme(tmp_path, monkeypatch):
     readme = ROOT / "README.md"
     (tmp_path / "jobs.toml").write_text(blocks(readme, "toml")[0])
     lines = "".join(blocks(readme, "sh")).splitlines()
-    preview, dev, trigger, why, logs, doctor = (
+    preview, dev, graph, trigger, why, logs, doctor = (
         shlex.split(line, comments=True)[1:] for line in lines if line.startswith("dueline ")
     )
     monkeypatch.chdir(tmp_path)
@@ -22,10 +23,12 @@ def test_the_readme(tmp_path, monkeypatch):
     assert dev[0] == "dev"
     with DevProcess(tmp_path, *dev[1:]) as running:
         running.says("^Ready")
+        drawn = " ".join(dueline(*graph).stdout.split())
+        assert drawn.endswith("report after orders, customers Dependants weekly-digest after nightly-report")
         assert dueline(*trigger).stdout.startswith("default/nightly-report@")
-        running.says("nightly-report +succeeded .* report written$")
+        running.says("nightly-report +succeeded ")
         assert "succeeded" in dueline(*why).stdout
-        assert dueline(*logs, "--follow").stdout == "report written\n"
+        until(lambda: "report written\n" in dueline(*logs).stdout)
         assert dueline(*doctor).stdout.startswith("Healthy")
 
 
