@@ -6,11 +6,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ..messages.definition import Definition
-from ..messages.errors import Refusal
+from ..messages.errors import Refusal, collecting
 from ..messages.replies import ScheduleSummary
 from ..rules.runs.commands import means_the_same
+from ..rules.times import check_new_expressions
 from .definition_reader import read_definition
 from .schedule_file import ScheduleFile
+from .tables import key_label
 
 Action = Literal["create", "update", "delete", "unchanged"]
 
@@ -50,6 +52,18 @@ def plan(file: ScheduleFile, existing: Iterable[ScheduleSummary], *, prune: bool
     if prune:
         changes += (Change(name, "delete") for name in live if name not in file.tables)
     return changes
+
+
+def misread_expressions(file: ScheduleFile, existing: Iterable[ScheduleSummary]) -> list[str]:
+    """Returns the problems of the expressions that only a schedule that already has them may keep."""
+    live = {summary.schedule: summary.definition for summary in existing}
+    problems: list[str] = []
+    for name, definition in file.definitions.items():
+        if any("?" in expression for expression in definition.times.cron):
+            with collecting(problems, key_label(name)):
+                stored = {key: live.get(name, {}).get(key) for key in ("cron", "dialect", "timezone")}
+                check_new_expressions(definition.times, read_definition(stored).times)
+    return problems
 
 
 def _changed_keys(old: Mapping[str, Any], new: dict[str, Any], wanted: Definition) -> list[KeyChange]:

@@ -1,4 +1,4 @@
-"""Checks the dependencies among one file's schedules, and orders those for `apply`."""
+"""Checks the dependencies among the schedules of files, and orders those for `apply`."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,15 +9,18 @@ from ..rules.upstreams.graph import NO_REPORTS, Graph, cycle_words, cycles_in, u
 from .tables import key_label
 
 
-def graph_problems(namespace: str, definitions: Mapping[str, Definition]) -> Iterator[str]:
-    graph = _graph(namespace, definitions)
+def graph_problems(namespaces: Mapping[str, Mapping[str, Definition]]) -> Iterator[tuple[str, str]]:
+    """Yields each problem among the schedules of these namespaces, after the namespace that has it."""
+    graph = {key: keys for space, each in namespaces.items() for key, keys in _graph(space, each).items()}
     for key, upstreams in graph.items():
+        namespace, dependant = split_key(key)
         for space, name in map(split_key, upstreams):
-            upstream = definitions.get(name) if space == namespace else None
+            upstream = namespaces.get(space, {}).get(name)
             if upstream and not upstream.capabilities.reports_completion:
-                yield f"{key_label(split_key(key)[1])}: after: {quoted(name)} has {NO_REPORTS}"
+                yield namespace, f"{key_label(dependant)}: after: {quoted(name)} has {NO_REPORTS}"
     for cycle in cycles_in(graph):
-        yield f"{key_label(split_key(cycle[0])[1])}: after: makes a cycle: {cycle_words(cycle)}"
+        namespace, dependant = split_key(cycle[0])
+        yield namespace, f"{key_label(dependant)}: after: makes a cycle: {cycle_words(cycle)}"
 
 
 def put_order(namespace: str, definitions: Mapping[str, Definition]) -> list[str]:

@@ -13,7 +13,7 @@ MAX_FILE_NESTING = 64
 TOO_DEEP = f"is nested too deeply; the limit is {MAX_FILE_NESTING} levels"
 
 _LINE_OF_MANY_DOTS = re.compile(rf"\n(?:[^.\n]*+\.){{{MAX_FILE_NESTING}}}[^\n]*+")
-_KEY_PART = r"""(?:[^\s.,=#"'\[\]{}]++|"(?:[^"\\]++|\\.)*+"?|'[^']*+'?)\s*+"""
+_KEY_PART = r"""(?:[^\s.,=#"'\[\]{}]++|"(?:[^"\\]++|\\.)*+"?+|'[^']*+'?+)\s*+"""
 # Passes over all that is no such key, a whole key or string at a time.
 _LINE_WITH_DEEP_KEY = re.compile(
     rf"(?:[\s.,=\[\]{{}}]++|"

@@ -9,6 +9,7 @@ from ..rules.times import covered_years, timetable
 from .deadline_previews import deadline_warnings
 from .schedule_file import ScheduleFile
 from .tables import key_label
+from .time_warnings import time_warnings
 from .upstream_previews import upstream_warnings
 from .window_previews import window_warnings
 
@@ -24,6 +25,7 @@ def file_warnings(loaded: ScheduleFile, now: int) -> list[str]:
         spec = definition.times
         if spec.has_times and timetable(spec).next_after(now) is None:
             warnings.append(f"{name}: has no due times left")
+        warnings += (f"{name}: {warning}" for warning in time_warnings(definition, loaded.tables[name], now))
         warnings += (f"{name}: {warning}" for warning in _holiday_warnings(spec, now))
         if definition.sla:
             coming = timetable(spec).times_after(now, _DUE_TIMES_CHECKED)

@@ -16,9 +16,10 @@ from ..messages.names import DEFAULT_NAMESPACE, check_name, check_namespace
 from ..messages.pools import PoolDefinition
 from ..messages.scalars import read_text, tidy, tidy_name
 from ..messages.windows import WindowDefinition
-from ..rules.times import check_times
+from ..rules.times import check_new_expressions, check_times
 from ..rules.windows import Windows
 from .calendar_reader import CALENDAR_KEYS
+from .defaults import DEFAULT_KEYS, read_defaults, with_defaults
 from .definition_reader import SCHEDULE_KEYS, read_definition, write_definition
 from .documents import load_document
 from .file_graph import graph_problems
@@ -40,6 +41,8 @@ class ScheduleFile(Struct, frozen=True, kw_only=True, dict=True):
     # None where the file has no such table, and so says nothing about them.
     pools: dict[str, PoolDefinition] | None = None
     windows: dict[str, WindowDefinition] | None = None
+    # The schedules of each namespace that was loaded along with it, among which its upstreams may be.
+    loaded_with: dict[str, dict[str, Definition]] = {}
 
     @cached_property
     def all_windows(self) -> Windows | None:
@@ -55,17 +58,23 @@ def load_schedule_file(path: Path) -> ScheduleFile:
     return read_schedule_file(load_document(path), path)
 
 
-def read_schedule_file(document: object, path: Path) -> ScheduleFile:
+def read_schedule_file(document: object, path: Path, *, may_be_stored: bool = False) -> ScheduleFile:
+    """`may_be_stored` lets through the expressions that only a schedule that already has them may keep."""
     folder = path.absolute().parent
     problems: list[str] = []
     with problems_of(str(path)):
         sections = read_keys(expect_table(document), _FILE_KEYS, problems)
-    definitions = _read_named(sections.get("schedules", {}), "schedule", _read_schedule, problems)
+    defaults = read_defaults(sections.get("defaults", {}), problems)
+
+    def read_schedule(table: dict[str, Any]) -> Definition:
+        return _read_schedule(with_defaults(table, defaults), may_be_stored)
+
+    definitions = _read_named(sections.get("schedules", {}), "schedule", read_schedule, problems)
     tasks = _read_named(sections.get("tasks", {}), "task", lambda table: read_task(table, folder), problems)
     pools = _read_named(sections.get("pools", {}), "pool", read_pool, problems)
     windows = _read_named(sections.get("windows", {}), "window", _read_window, problems)
     namespace = sections.get("namespace", DEFAULT_NAMESPACE)
-    problems += graph_problems(namespace, definitions)
+    problems += (problem for _, problem in graph_problems({namespace: definitions}))
     if problems:
         raise Refusal(*(f"{path}: {problem}" for problem in problems))
     return ScheduleFile(
@@ -110,7 +119,7 @@ def _read_named(
     return results
 
 
-def _read_schedule(table: dict[str, Any]) -> Definition:
+def _read_schedule(table: dict[str, Any], may_be_stored: bool) -> Definition:
     problems: list[str] = []
     table = table | {"input": _as_json(table.get("input"), problems)}
     try:
@@ -120,6 +129,8 @@ def _read_schedule(table: dict[str, Any]) -> Definition:
         definition = _readable_times(table, refusal)
     with collecting(problems):
         check_times(definition.times)
+        if not may_be_stored:
+            check_new_expressions(definition.times)
     if problems:
         raise Refusal(*problems)
     return definition
@@ -162,6 +173,9 @@ _FILE_KEYS = {
         lambda value: check_namespace(tidy(read_text(value))),
         name_of("A-Za-z0-9_-"),
         'Groups the file\'s schedules. Default: "default".',
+    ),
+    "defaults": Key(
+        expect_table, table_of(DEFAULT_KEYS), "Keys for each schedule of this file that omits them."
     ),
     "schedules": Key(expect_table, map_of(table_of(SCHEDULE_KEYS)), "The schedules, by name."),
     "tasks": Key(

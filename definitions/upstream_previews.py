@@ -120,7 +120,9 @@ def _pattern(times: TimeSpec, link: Upstream, upstream_times: TimeSpec, now: int
 
 
 def _upstream(file: ScheduleFile, link: Upstream) -> Definition | None:
-    return file.definitions.get(link.schedule) if link.namespace in (None, file.namespace) else None
+    if link.namespace is None or link.namespace == file.namespace:
+        return file.definitions.get(link.schedule)
+    return file.loaded_with.get(link.namespace, {}).get(link.schedule)
 
 
 def _name(file: ScheduleFile, link: Upstream) -> str:

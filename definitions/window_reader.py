@@ -9,7 +9,7 @@ from ..messages.definition import TimeSpec
 from ..messages.durations import parse_period
 from ..messages.errors import Refusal, collecting, problems_of
 from ..messages.windows import During, WindowDefinition
-from ..rules.times import check_times, timetable
+from ..rules.times import check_new_expressions, check_times, timetable
 from .definition_reader import SCHEDULE_KEYS
 from .keys import DURATION, Key, switch_key, word_key
 from .tables import expect_table, key_label, plain, read_keys
@@ -72,6 +72,7 @@ def _check_repeating(starts: TimeSpec) -> None:
     if not starts.cron:
         raise Refusal("cron: expected at least one expression")
     check_times(starts)
+    check_new_expressions(starts)
 
 
 def _as_for_schedules(key: str, help: str) -> Key:
@@ -86,6 +87,7 @@ WINDOW_KEYS = {
         "end", "When it ends, in place of duration. With cron, it does not begin later."
     ),
     "cron": _as_for_schedules("cron", "When it begins, for a window that repeats."),
+    "dialect": SCHEDULE_KEYS["dialect"],
     "timezone": SCHEDULE_KEYS["timezone"],
     "during": word_key(During, "Whether starts wait for its end, or are skipped. Default: defer."),
     "waive_deadlines": switch_key("The times that it holds or skips raise no alarm for a missed deadline."),

@@ -1,4 +1,4 @@
-"""`dueline check`: validates a schedule file or a routes file, with no broker."""
+"""`dueline check`: validates schedule files and routes files, with no broker."""
 
 import json
 import math
@@ -9,15 +9,15 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from ...definitions.documents import load_document
+from ...definitions.file_sets import Namespace, load_documents, read_file_set
 from ...definitions.file_warnings import file_warnings
 from ...definitions.routes_file import is_routes_file, read_routes_file
-from ...definitions.schedule_file import ScheduleFile, read_schedule_file
 from ...definitions.tables import key_label
 from ...definitions.task_reader import HttpTask
 from ...definitions.variables import UnsetVariable
 from ...messages.amounts import counted
-from ...messages.errors import Refusal, located
+from ...messages.errors import Refusal, collecting, located
+from ...messages.scalars import printable
 from ..failures import reported_failures
 from ..options import JsonOption
 
@@ -29,30 +29,56 @@ class _Checked(NamedTuple):
 
 
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A schedule or routes file, in TOML or JSON.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Schedule or routes files in TOML or JSON, or folders of them."
+        ),
+    ],
     as_json: JsonOption = False,
 ) -> None:
-    """Report everything that is wrong with a schedule file or a routes file."""
+    """Report everything that is wrong with schedule files or routes files."""
     with reported_failures():
         try:
-            document = load_document(file)
-            checked = (_check_routes if is_routes_file(document) else _check_schedules)(document, file)
+            results = _check_all(files)
         except Refusal as refusal:
             if as_json:
                 print(json.dumps({"ok": False, "problems": refusal.problems}))
             raise
-    warnings = [f"{file}: {warning}" for warning in checked.warnings]
+    warnings = list(dict.fromkeys(warning for checked in results for warning in checked.warnings))
     if as_json:
-        print(json.dumps({"ok": True, **checked.contents, "warnings": warnings}))
+        parts = [checked.contents for checked in results]
+        print(
+            json.dumps(
+                {"ok": True, **(parts[0] if len(parts) == 1 else {"parts": parts}), "warnings": warnings}
+            )
+        )
         return
     for warning in warnings:
-        typer.echo(f"warning: {warning}", err=True)
-    typer.echo(f"{file}: ok, {checked.summary}")
+        typer.echo(printable(f"warning: {warning}"), err=True)
+    for checked in results:
+        typer.echo(checked.summary)
 
 
-def _check_schedules(document: object, file: Path) -> _Checked:
-    loaded = read_schedule_file(document, file)
-    unchecked = _check_http_tasks(loaded, file)
+def _check_all(paths: list[Path]) -> list[_Checked]:
+    """Checks each namespace's schedule files together, and each routes file by itself."""
+    problems: list[str] = []
+    documents = load_documents(paths, problems)
+    routes: list[_Checked] = []
+    for each in documents:
+        if is_routes_file(each.content):
+            with collecting(problems):
+                routes.append(_check_routes(each.content, each.path))
+    file_set = read_file_set([each for each in documents if not is_routes_file(each.content)], problems)
+    if not (routes or file_set.namespaces):
+        raise Refusal(f"{paths[0]}: holds no schedule file")
+    return [*map(_check_schedules, file_set.namespaces), *routes]
+
+
+def _check_schedules(namespace: Namespace) -> _Checked:
+    loaded, paths = namespace.merged, namespace.paths
+    unchecked = _check_http_tasks(namespace)
+    subject = paths[0] if len(paths) == 1 else f"{loaded.namespace} ({counted(len(paths), 'file')})"
     kinds = {
         "schedule": loaded.definitions,
         "pool": loaded.pools,
@@ -63,16 +89,16 @@ def _check_schedules(document: object, file: Path) -> _Checked:
     *counts, last = (counted(len(found), kind) for kind, found in names.items())
     return _Checked(
         {"namespace": loaded.namespace, **{f"{kind}s": found for kind, found in names.items()}},
-        f"{', '.join(counts)} and {last}",
-        file_warnings(loaded, math.floor(time.time())) + unchecked,
+        f"{subject}: ok, {', '.join(counts)} and {last}",
+        list(map(namespace.with_origin, file_warnings(loaded, math.floor(time.time())) + unchecked)),
     )
 
 
-def _check_http_tasks(loaded: ScheduleFile, file: Path) -> list[str]:
+def _check_http_tasks(namespace: Namespace) -> list[str]:
     """Checks each task whose variables are set, and returns warnings for the others. It calls none."""
     problems: list[str] = []
     warnings: list[str] = []
-    for name, task in loaded.tasks.items():
+    for name, task in namespace.merged.tasks.items():
         if isinstance(task, HttpTask):
             from ...runners.http_tasks import Endpoint  # slow to import
 
@@ -81,7 +107,7 @@ def _check_http_tasks(loaded: ScheduleFile, file: Path) -> list[str]:
             except UnsetVariable as refusal:
                 warnings += located(f"task {key_label(name)}: it was not checked", refusal)
             except Refusal as refusal:
-                problems += located(f"{file}: task {key_label(name)}", refusal)
+                problems += map(namespace.with_origin, located(f"task {key_label(name)}", refusal))
     if problems:
         raise Refusal(*problems)
     return warnings
@@ -109,6 +135,6 @@ def _check_routes(document: object, file: Path) -> _Checked:
         raise Refusal(*problems)
     return _Checked(
         {"routes": [route.name for route in loaded.routes], "targets": list(loaded.targets)},
-        f"{counted(len(loaded.routes), 'route')} and {counted(len(loaded.targets), 'target')}",
-        warnings,
+        f"{file}: ok, {counted(len(loaded.routes), 'route')} and {counted(len(loaded.targets), 'target')}",
+        [f"{file}: {warning}" for warning in warnings],
     )

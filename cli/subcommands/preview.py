@@ -1,4 +1,4 @@
-"""`dueline preview`: lists the next due times of a schedule file, with no broker."""
+"""`dueline preview`: lists the next due times of schedule files, with no broker."""
 
 import json
 import math
@@ -10,23 +10,26 @@ from rich.table import Table
 from rich.text import Text
 
 from ...definitions.deadline_previews import deadline_lines, deadline_records
-from ...definitions.schedule_file import ScheduleFile, load_schedule_file
+from ...definitions.file_sets import load_file_set
+from ...definitions.schedule_file import ScheduleFile
 from ...definitions.upstream_previews import upstream_lines, upstream_records
 from ...definitions.window_previews import window_lines, window_record
 from ...definitions.written_times import parse_written_time
 from ...messages.definition import Definition
 from ...messages.errors import problems_of
 from ...messages.instants import format_instant
+from ...messages.names import schedule_key
 from ...rules.times import Timetable, timetable
 from ..failures import reported_failures
-from ..options import FileArgument, JsonOption, option, switch
+from ..options import JsonOption, option, switch
 from ..output import console
+from ..schedule_files import FilesArgument
 
 MAX_PREVIEW_COUNT = 100_000
 
 
 def preview(
-    file: FileArgument,
+    files: FilesArgument,
     after: Annotated[
         str | None,
         option(
@@ -44,28 +47,28 @@ def preview(
         bool, switch("--deadlines", "With --json, give each time's deadlines and upstreams too.")
     ] = False,
 ) -> None:
-    """Show when a file's schedules are next due, with their deadlines and upstreams."""
+    """Show when the files' schedules are next due, with their deadlines and upstreams."""
     now = time.time()
     with reported_failures():
         if after is not None:
             _read_after(after, None)  # even if the file turns out to have no schedules
-        loaded = load_schedule_file(file)
-        definitions = loaded.definitions
-        tables = {name: timetable(definition.times) for name, definition in definitions.items()}
+        merged = [each.merged for each in load_file_set(files).namespaces]
+        schedules = {
+            schedule_key(loaded.namespace, name) if len(merged) > 1 else name: (loaded, definition)
+            for loaded in merged
+            for name, definition in loaded.definitions.items()
+        }
+        tables = {name: timetable(definition.times) for name, (_, definition) in schedules.items()}
         times = {
             name: table.times_after(math.floor(now if after is None else _read_after(after, table)), count)
             for name, table in tables.items()
         }
     if as_json and deadlines:
-        print(
-            json.dumps(
-                {name: [_record(loaded, definitions[name], t) for t in due] for name, due in times.items()}
-            )
-        )
+        print(json.dumps({name: [_record(*schedules[name], t) for t in due] for name, due in times.items()}))
     elif as_json:
         print(json.dumps({name: [format_instant(instant) for instant in due] for name, due in times.items()}))
     else:
-        console().print(_times_table(loaded, times))
+        console().print(_times_table(schedules, times))
 
 
 def _read_after(text: str, table: Timetable | None) -> float:
@@ -81,13 +84,13 @@ def _record(loaded: ScheduleFile, definition: Definition, time: int) -> dict[str
     return {**record, "window": window} if window else {**record}
 
 
-def _times_table(loaded: ScheduleFile, times: dict[str, list[int]]) -> Table:
+def _times_table(schedules: dict[str, tuple[ScheduleFile, Definition]], times: dict[str, list[int]]) -> Table:
     output = Table(box=None, pad_edge=False)
     output.add_column("Schedule", overflow="fold")
     output.add_column("Local time", no_wrap=True)
     output.add_column("UTC", no_wrap=True)
     for name, due in times.items():
-        definition = loaded.definitions[name]
+        loaded, definition = schedules[name]
         zone = timetable(definition.times).zone
         local, utc = [], []
         for instant in due:

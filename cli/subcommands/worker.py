@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from ...broker.amqp.session import AmqpTransport
-from ...definitions.schedule_file import load_schedule_file
+from ...definitions.file_sets import load_file_set
+from ...definitions.schedule_file import ScheduleFile
 from ...messages.errors import Refusal
 from ...messages.names import check_queue
 from ...runners.command_tasks.worker import GRACE_SECONDS, command_worker
@@ -23,10 +24,11 @@ _APP = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
 
 
 def worker(
-    target: Annotated[
-        str,
+    targets: Annotated[
+        list[str],
         typer.Argument(
-            metavar="FILE|MODULE:APP", help="A schedule file with tasks, or a dueline.sdk.Worker in a module."
+            metavar="FILE...|MODULE:APP",
+            help="Schedule files with tasks or folders of them, or a dueline.sdk.Worker in a module.",
         ),
     ],
     broker: Annotated[str | None, option("--broker", "URL", "RabbitMQ's AMQP URL.")] = None,
@@ -54,15 +56,23 @@ def worker(
         str | None, option("--http", "HOST:PORT", "Serves health and metrics.", envvar="DUELINE_WORKER_HTTP")
     ] = None,
 ) -> None:
-    """Run tasks. SIGTERM lets runs finish first; Ctrl-C cancels them."""
+    """Run tasks. SIGTERM lets runs finish first; Ctrl-C cancels them. SIGHUP reads the files again."""
     configure_logging()
     with reported_failures():
+        target, queues = ", ".join(targets), [check_queue(name) for name in queue or ()]
         if (app := _APP.fullmatch(target)) and not os.path.exists(target):
             chosen = import_worker(app[1], app[2])
         else:
-            file = load_schedule_file(Path(target))
+
+            def read() -> ScheduleFile:
+                # Whether the times may be put is for `apply` to say.
+                return load_file_set(list(map(Path, targets)), may_be_stored=True).for_worker()
+
             variables = {"DUELINE_BROKER": broker or ""}
-            chosen = command_worker(file, broker, variables, grace_seconds=seconds_of(grace, "--grace"))
+            grace_seconds = seconds_of(grace, "--grace")
+            chosen = command_worker(
+                read(), broker, variables, grace_seconds=grace_seconds, queues=queues, read_again=read
+            )
         given = broker or chosen.broker
         if not given:
             raise Refusal("--broker: is required, unless DUELINE_BROKER is set")

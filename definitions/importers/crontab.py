@@ -264,8 +264,6 @@ def _note_background(place: str, command: str, shell: str, imported: Imported) -
         is_final = command.endswith("&")
         advice = "remove the final &" if is_final else "remove the & that runs a part in the background"
         imported.note(place, f"{advice}, or end with `wait`, {why}")
-    elif word := shell_commands.detaching_word(command):
-        imported.note(place, f"{quoted(word)} seems to start a daemon; run that as a service, {why}")
     if shell.endswith(("/sh", "/dash")) and shell_commands.redirects_as_in_bash(command):
         imported.note(
             place, f"write >FILE 2>&1 for &>FILE, whose & Debian's sh takes to mean the background, {why}"

@@ -31,10 +31,6 @@ _COMMAND_OPTION = re.compile(r"-[a-z]*c|--command|eval")
 _QUOTED = re.compile(r"""\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?|(?<!\S)#.*|\$\(\([^()]*+\)\)""")
 _SUBSTITUTION = re.compile(r"\$\((?!\()[^)]*+|`[^`]*+`?")
 _BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
-_DETACHES = re.compile(
-    r"(?<![\w.-])(daemonize|start-stop-daemon|setsid +(-f|--fork)|screen +-\w*d\w*|tmux +new\S*"
-    r"|--daemon(ize)?)(?![\w.-])"
-)
 
 
 def runs_in_background(command: str) -> bool:
@@ -44,11 +40,6 @@ def runs_in_background(command: str) -> bool:
 
 def redirects_as_in_bash(command: str) -> bool:
     return "&>" in command and any("&>" in code for code in _shell_code(command, nested=False))
-
-
-def detaching_word(command: str) -> str | None:
-    found = _DETACHES.search(command)
-    return found[0] if found else None
 
 
 def is_shell_word(word: str) -> bool:

@@ -1,9 +1,11 @@
 """Builds the worker that runs a schedule file's tasks."""
 
+import asyncio
 import functools
 import os
 import resource
-from collections.abc import Mapping
+import signal
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -12,9 +14,11 @@ from ...broker.transport import Transport
 from ...definitions.schedule_file import ScheduleFile
 from ...definitions.tables import key_label
 from ...definitions.task_reader import HttpTask
+from ...messages.amounts import counted
 from ...messages.errors import Refusal, collecting
 from ...sdk import Worker
 from ...sdk.connection import log
+from ...sdk.worker.execution import Task
 from ..http_tasks import Endpoint
 from .process_tree import Guard
 from .task import run_command
@@ -32,12 +36,15 @@ def command_worker(
     variables: Mapping[str, str] | None = None,
     *,
     grace_seconds: float = GRACE_SECONDS,
+    queues: Sequence[str] = (),
+    read_again: Callable[[], ScheduleFile] | None = None,
 ) -> Worker:
     """Returns a worker for the file's `[tasks]`. It can serve only if there is at least one.
 
-    Every command gets `variables`, so that `dueline step` inside it finds the same broker.
+    Every command gets `variables`, so that `dueline step` inside it finds the same broker. `queues` stand
+    in for the tasks' own. On SIGHUP, the tasks become those that `read_again` returns.
     """
-    return _CommandWorker(file, broker, variables or {}, grace_seconds)
+    return _CommandWorker(file, broker, variables or {}, grace_seconds, queues, read_again)
 
 
 class _CommandWorker(Worker):
@@ -47,19 +54,58 @@ class _CommandWorker(Worker):
         broker: str | Transport | None,
         variables: Mapping[str, str],
         grace_seconds: float,
+        queues: Sequence[str],
+        read_again: Callable[[], ScheduleFile] | None,
     ) -> None:
-        super().__init__(broker, queues=_queues_of(file), drain_seconds=_DRAIN_SECONDS)
+        super().__init__(broker, queues=queues or _queues_of(file), drain_seconds=_DRAIN_SECONDS)
         self._guard = Guard()
+        self._variables, self._grace_seconds = variables, grace_seconds
+        self._given_queues, self._read_again = list(queues), read_again
+        self.tasks.update(self._tasks_of(file))
+
+    def _tasks_of(self, file: ScheduleFile) -> dict[str, Task]:
+        tasks: dict[str, Task] = {}
         problems: list[str] = []
         for name, task in file.tasks.items():
             if isinstance(task, HttpTask):
                 with collecting(problems, f"task {key_label(name)}"):
-                    self.tasks[name] = Endpoint(task, os.environ).call
+                    tasks[name] = Endpoint(task, os.environ).call
             else:
-                command = msgspec.structs.replace(task, env={**variables, **task.env})
-                self.tasks[name] = functools.partial(run_command, command, self._guard, grace_seconds)
+                command = msgspec.structs.replace(task, env={**self._variables, **task.env})
+                tasks[name] = functools.partial(run_command, command, self._guard, self._grace_seconds)
         if problems:
             raise Refusal(*problems)
+        return tasks
+
+    async def serve_until_signalled(self) -> None:
+        requested = asyncio.Event()
+        with suppress(NotImplementedError, RuntimeError):  # only the main thread gets signals
+            if self._read_again:
+                asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, requested.set)
+        reloading = asyncio.create_task(self._reload_when(requested))
+        try:
+            await super().serve_until_signalled()
+        finally:
+            reloading.cancel()
+
+    async def _reload_when(self, requested: asyncio.Event) -> None:
+        while await requested.wait():
+            requested.clear()
+            try:
+                # On a thread, so that a large file does not hold up the heartbeats.
+                tasks, queues = await asyncio.to_thread(self._read_tasks)
+            except Exception as error:
+                log.error("kept the tasks as they were, since reloading failed: %s", error)
+            else:
+                self._replace_tasks(tasks, queues)
+                log.info("reloaded %s, for the queues %s", counted(len(tasks), "task"), ", ".join(queues))
+
+    def _read_tasks(self) -> tuple[dict[str, Task], list[str]]:
+        assert self._read_again is not None
+        file = self._read_again()
+        if not file.tasks:
+            raise Refusal("there would be no tasks left")
+        return self._tasks_of(file), self._given_queues or _queues_of(file)
 
     async def serve(self, *, share_loop: bool = False) -> None:
         self.concurrency = _fit_concurrency(self.concurrency)

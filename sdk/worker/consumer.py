@@ -34,7 +34,7 @@ class Consumer:
         self._found: set[str] = set()
         self._next_look_time: dict[str, float] = {}
         self._last_admit_time = 0.0
-        self._closed = False
+        self._closed = self._has_new_queues = False
         self._changed = asyncio.Event()
         self.has_subscribed = False
 
@@ -60,6 +60,12 @@ class Consumer:
         self._admit_waiting()
         self._changed.set()
 
+    def set_queues(self, queues: Sequence[str]) -> None:
+        """Subscribes afresh if these are other queues, and gives back the starts that it only holds."""
+        if set(queues) != set(self._queues):
+            self._queues, self._has_new_queues = deque(queues), True
+            self._changed.set()
+
     def close(self) -> None:
         """Takes nothing more. Starts that are being claimed can still be settled."""
         self._closed = True
@@ -77,7 +83,8 @@ class Consumer:
 
     async def _adjust(self, session: Session) -> None:
         room = min(self._free_slots(), _MAX_PREFETCH)
-        if self._closed or (not room and self._is_stalled()):
+        if self._closed or self._has_new_queues or (not room and self._is_stalled()):
+            self._has_new_queues = False
             await self._pause()
             while self._waiting:
                 self._unsettled[self._waiting.popleft()[1].subscription] -= 1

@@ -57,6 +57,9 @@ class Runtime:
         self._transport = transport
         self._tasks = tasks
         self._queues = queues
+        # A run may outlast its queue, and must still hear a request to stop.
+        self._control_keys = list(queues)
+        self._queues_changed = asyncio.Event()
         self._task_loop = task_loop
         self._logs = logs
         self._runs: dict[TryKey, Run] = {}
@@ -82,6 +85,11 @@ class Runtime:
         self._cancelling |= cancel
         self._consumer.close()
         self._changed.set()
+
+    def set_queues(self, queues: Sequence[str]) -> None:
+        self._queues = queues
+        self._control_keys += [queue for queue in queues if queue not in self._control_keys]
+        self._queues_changed.set()
 
     async def serve(self, drain_seconds: float) -> None:
         connected = asyncio.create_task(
@@ -159,8 +167,7 @@ class Runtime:
 
     async def _work_through(self, connection: Connection) -> None:
         """Takes starts and sends events until the connection ends, and then raises BrokerError."""
-        for queue in self._queues:
-            await connection.session.bind(connection.queue, topology.CONTROL, queue)
+        await self._bind_queues(connection)
         if self._trouble.text:
             log.info("connected to the broker")
         self._trouble.clear()
@@ -169,6 +176,7 @@ class Runtime:
         tasks: list[asyncio.Task[Any]] = [
             asyncio.create_task(self._outbox.send_through(connection, self._trouble)),
             asyncio.create_task(self._consumer.consume(connection.session)),
+            asyncio.create_task(self._follow_queues(connection)),
         ]
         try:
             self._is_connected = True
@@ -182,6 +190,18 @@ class Runtime:
             if isinstance(ending, Exception):
                 raise ending
         raise connection.why_ended()
+
+    async def _bind_queues(self, connection: Connection) -> None:
+        """Listens for each queue's control messages before any start is taken from it."""
+        self._queues_changed.clear()
+        queues = self._queues
+        for key in list(self._control_keys):
+            await connection.session.bind(connection.queue, topology.CONTROL, key)
+        self._consumer.set_queues(queues)
+
+    async def _follow_queues(self, connection: Connection) -> None:
+        while await self._queues_changed.wait():
+            await self._bind_queues(connection)
 
     def _receive(self, delivery: Delivery) -> None:
         if delivery.correlation_id:

@@ -115,6 +115,14 @@ class Worker:
             loop.add_signal_handler(signal.SIGTERM, lambda: self.stop(cancel=self._stopping))
         await self.serve()
 
+    def _replace_tasks(self, tasks: dict[str, Task], queues: list[str]) -> None:
+        """Gives later runs other tasks and queues. It must be called on the loop that serves."""
+        self.tasks.clear()
+        self.tasks.update(tasks)
+        self.queues = queues
+        if self._serving:
+            self._serving[1].set_queues(list(dict.fromkeys(queues)))
+
     def _register(self, function: Task, name: str | None) -> Task:
         with checking_arguments():
             name = check_name(getattr(function, "__name__", None) if name is None else name, "task")

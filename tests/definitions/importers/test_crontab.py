@@ -199,7 +199,6 @@ def test_extensions_of_other_crons(imported):
         ("0 3 * * * expr 7 % 2; /opt/a.sh", 'line 1: as in cron, the command ends at its first %: "expr 7"'),
         ("@daily echo 100%", "the command ends at its first %"),
         ("@daily ./a &>/dev/null", "write >FILE 2>&1"),
-        ("@daily screen -dmS bot ./bot", "seems to start a daemon"),
         ("@daily PGPASSWORD=x pg_dump", "the command seems to hold a secret"),
         (r"@daily echo \\n", "two backslashes are read as one"),
     ],

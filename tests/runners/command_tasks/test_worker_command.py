@@ -215,3 +215,23 @@ def test_a_command_worker_can_be_embedded_on_the_in_process_transport(tmp_path):
 
     [completion] = asyncio.run(main())
     assert completion["result"] == {"exit_code": 0, "output": "[1]\n"}
+
+
+def test_sighup_reloads_the_tasks_and_leaves_runs_alone(client, start_worker, tmp_path, capfd):
+    client.put_schedules({"job": {}, "added": {"queue": "other"}})
+    process = start_worker(FAMILY)
+    run_id = client.trigger("job")
+    pids = pids_in(tmp_path / "pids", 2)
+
+    (tmp_path / "jobs.json").write_text("{")
+    process.send_signal(signal.SIGHUP)
+    until(lambda: "kept the tasks as they were" in capfd.readouterr().err)
+    (tmp_path / "jobs.json").write_text(
+        json.dumps({"tasks": {"added": {"command": "true", "queue": "other"}}})
+    )
+    process.send_signal(signal.SIGHUP)
+    run_in_state(client, client.trigger("added"), "succeeded")
+
+    assert all(map(is_alive, pids))
+    client.cancel_run(run_id)  # its queue is no longer the worker's
+    assert run_in_state(client, run_id, "cancelled").worker.endswith(f":{process.pid}")
