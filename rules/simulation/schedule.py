@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,10 +17,12 @@ from ..runs.effects import Input, Prefetched, Transition, TransitionContext, Wak
 from ..runs.generation import generate
 from ..runs.lookups import late_completions, needs_pool_waiters
 from ..runs.model import Run, absent_schedule
+from ..runs.pool_requests import set_latest_starts
 from ..runs.transition import transition
 from ..upstreams.graph import upstream_keys
 from ..upstreams.model import UpstreamEvidence
 from ..upstreams.readiness import answer
+from .latest_starts import assumed_latest_starts
 from .monitor import SimulatedMonitor
 from .pools import SimulatedPools
 from .scenario import Scenario
@@ -147,6 +150,7 @@ class SimulatedSchedule:
         self.runs |= result.runs
         self._upstreams.take_in(result)
         if result.pool_changes:
+            set_latest_starts(result, partial(assumed_latest_starts, self.definition, self._scenario))
             self._pools.take_in(result.pool_changes, self.runs)
         for run_id, run in result.runs.items():
             if run.wake_time is not None:

@@ -136,3 +136,10 @@ def test_simulate_says_that_a_pool_outside_the_file_limits_nothing():
         {"succeeded": 3},
         True,
     )
+
+
+def test_simulate_lets_the_waiter_with_the_earliest_latest_start_go_first():
+    ends = {"a": "", "b": 'sla = { expected_end_time = "+45m" }', "c": 'sla = { expected_end_time = "+50m" }'}
+    jobs = (f'[schedules.{name}]\ncron = "@daily"\npool = "db"\n{sla}\n' for name, sla in ends.items())
+    found = simulate("[pools.db]\nslots = 1\n" + "".join(jobs), "--duration=10m", "--duration=c=30m")
+    assert longest_waits(found) == {"c": 0, "b": 1800, "a": 2400}
