@@ -231,3 +231,17 @@ def test_steps_are_told_what_their_run_goes_without_and_do_not_wait_again(world)
     world.complete(world.last_start())
     told = [(start.step, start.missing_upstream[0].schedule) for start in world.starts("down")]
     assert told == [("a", "up"), ("b", "up")]
+
+
+def test_a_skip_settles_one_time_of_a_shared_row_of_a_pause_or_of_the_future(world):
+    world.put("up", every=20, catchup="latest")
+    world.put("down", every=120, after="up")
+    world.restart(down_for=85)
+    world.complete(world.last_start())
+    world.command("skip", "up", time=at(120))
+    world.command("pause", "up")
+    world.advance_to(121)
+    for time in (20, 40, 60, 100):
+        assert world.run(120, "down").blocked_by == format_run_id("default/up", ORIGIN + time)
+        world.command("skip", "up", time=at(time))
+    assert started(world) == [120]
