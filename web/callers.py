@@ -90,7 +90,7 @@ class Callers:
             raise Denied(
                 401, f"the token {grant.name} expired at {format_instant(grant.expires.timestamp())}"
             )
-        return grant and self._principal(grant)
+        return self._principal(grant) if grant else None
 
     async def sign_in(self, offered: str) -> str:
         """Returns the cookie of a new session. Raises Denied or Refusal."""
@@ -137,7 +137,7 @@ class Callers:
             if cookie.startswith(_OF_NODE):
                 return BUILT_IN[NODE_TOKEN]
             grant = self._credentials.token(token_hash)
-            return grant and self._principal(grant)
+            return self._principal(grant) if grant else None
 
         principal = await self._threads.run(find)
         return Caller(principal, "session") if principal and principal.holdings else None

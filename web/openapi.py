@@ -51,6 +51,8 @@ def openapi_description() -> Schema:
                 [{"token": []}],
                 "dead_letter_reply",
             ),
+            "/ping/{token}/{name}": _ping("token", "name"),
+            "/ping/{token}/{name}/{signal}": _ping("token", "name", "signal"),
         },
         "components": {
             "schemas": components,
@@ -82,6 +84,26 @@ def _post(name: str, summary: str, security: list[Schema], success: str = "reply
             "responses": {
                 str(status): {"description": text, "content": _content(schema)}
                 for status, (text, schema) in sorted(responses.items())
+            },
+        }
+    }
+
+
+def _ping(*parts: str) -> Schema:
+    text = {"type": "string"}
+    parameters = [{"name": name, "in": "path", "required": True, "schema": text} for name in parts]
+    parameters += [{"name": name, "in": "query", "schema": text} for name in ("namespace", "rid")]
+    what = "start, fail, log or an exit status" if "signal" in parts else "a success"
+    return {
+        "post": {
+            "operationId": f"ping_by_{parts[-1]}",
+            "summary": f"Report {what} for a watched job, with a reporter's token. GET works too",
+            "security": [],
+            "parameters": parameters,
+            "requestBody": {"description": "The job's output.", "content": {"text/plain": {"schema": text}}},
+            "responses": {
+                "200": {"description": "OK"},
+                "default": {"description": "What is wrong, as text."},
             },
         }
     }

@@ -29,7 +29,7 @@ from ..queries.compliance import list_violations
 from ..queries.runs import list_runs
 from ..queries.scoping import as_seen_by
 from ..queries.shards import list_shards
-from ..sdk import AsyncClient, BrokerError, Diagnosis, DuelineError
+from ..sdk import AsyncClient, BrokerError, Diagnosis, DuelineError, Page
 from ..sdk.client.relay import Relay
 from .charts import draw_compliance, draw_runs
 from .log_lines import TAIL_BYTES, lines_of, tail_of
@@ -116,6 +116,9 @@ class Pages:
             request, ListRuns, {**address, "state": state, "page": given.get("page"), "limit": _RUNS_A_PAGE}
         )
         detail = await self._site.read(dashboard.schedule_detail, query, self._site.reader.clock())
+        viewer = caller_of(request).principal
+        runs = Page([as_seen_by(viewer, run) for run in detail.runs.items], detail.runs.next_page)
+        detail = detail._replace(description=as_seen_by(viewer, detail.description), runs=runs)
         return await self._site.render(
             request,
             "schedule.html",

@@ -105,7 +105,7 @@ class Pings:
         if ping.signal != "start":
             run = await site.read_promptly(run_under_way, ping.namespace, ping.name, ping.worker)
         if ping.signal != "log":
-            run_id = await self._report(ping, run and run.run_id, body)
+            run_id = await self._report(ping, run.run_id if run else None, body)
         elif run:
             run_id = run.run_id
         else:

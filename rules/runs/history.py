@@ -1,5 +1,6 @@
 """Records what a command has changed in a schedule, and marks the runs that it began or stopped."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from msgspec.structs import fields, replace
@@ -32,7 +33,7 @@ class Before(NamedTuple):
     status: ScheduleStatus
     definition: Definition
     backfill_count: int
-    stops: dict[str, object]
+    stops: Mapping[str, object]
 
 
 def before_command(draft: Draft, command: Change) -> Before:

@@ -55,7 +55,8 @@ def explain_cause(cause: Cause, run: Run | None, step: str, limit: float) -> str
     if run is None or _was_paused_by_a_failure(run):
         return "the schedule is paused because an earlier run failed"
     if closed_by(run, limit) and run.state in STOPPED_STATES:
-        return f"it was stopped ({run.state})"
+        by = f" by {run.by.stopped_by}" if run.by and run.by.stopped_by else ""
+        return f"it was stopped ({run.state}){by}"
     if closed_by(run, limit) and run.state in FAILED_STATES:
         return f"it {ending_words(run.state)}"
     if run.earlier_tries and run.earlier_tries[0].close_time <= limit:

@@ -8,7 +8,7 @@ from .no_run import backfill_advice
 
 
 def rerun_opening(facts: Facts, run: Run) -> str:
-    asked = f"{_by(run.by and run.by.requested_by)} at {facts.at(run.buffered_time)}"
+    asked = f"{_by(run.by.requested_by if run.by else None)} at {facts.at(run.buffered_time)}"
     replaced = f", in place of {run.rerun_of}" if run.rerun_of else ""
     opening = f"A rerun of {local(facts.time, facts.timezone)} was asked for{asked}{replaced}."
     if run.repair is not None and run.repair.follows:
@@ -21,7 +21,7 @@ def rerun_opening(facts: Facts, run: Run) -> str:
 def skip_sentence(facts: Facts, run: Run) -> str:
     assert run.repair is not None
     note = f", with the note {excerpt(run.repair.skip_note)}" if run.repair.skip_note else ""
-    asked = f"{_by(run.by and run.by.stopped_by)} at {facts.at(run.skip_time or facts.now)}{note}"
+    asked = f"{_by(run.by.stopped_by if run.by else None)} at {facts.at(run.skip_time or facts.now)}{note}"
     subject = "It" if run.reason == "by_request" else "Its due time"
     return f"{subject} was skipped on request{asked}, so that nothing waits for it."
 

@@ -54,7 +54,7 @@ SAMPLES = {
     "backfill": (OPERATE, {**JOB, "from": PAST, "to": PAST}),
     "cancel_run": (OPERATE, {"run_id": RUN}),
     "pause": (OPERATE, JOB),
-    "rerun": (OPERATE, {**JOB, "time": PAST}),
+    "rerun": (OPERATE, {**JOB, "time": PAST, "downstream": True}),
     "resume": (OPERATE, JOB),
     "skip": (OPERATE, JOB),
     "trigger": (OPERATE, JOB),
@@ -169,6 +169,10 @@ def populate(ask):
         )
         assert all(reply["ok"] for reply in replies), replies
         runs[namespace] = replies[-1]["result"]["run_id"]
+    follower = {"cron": "0 0 1 1 *", "after": [{"schedule": "job", "namespace": OWN}]}
+    assert ask(
+        [{"type": "put_schedule", "namespace": OTHER, "schedule": "follower", "definition": follower}]
+    )[0]["ok"]
     return runs
 
 
