@@ -25,8 +25,17 @@ def first_sent_time(run: Run) -> float | None:
     return run.earlier_tries[0].sent_time if run.earlier_tries else run.current_try.sent_time
 
 
+def was_made_by_skip(run: Run) -> bool:
+    """Says whether the `skip` command gave the time its row, which the generator then had no part in."""
+    return run.reason == "by_request" and run.close_time == run.buffered_time
+
+
 def generate_latency(run: Run) -> float:
-    return 0.0 if run.manual or run.was_held_back else generated_time(run) - run.actual_time
+    return (
+        0.0
+        if run.manual or run.was_held_back or was_made_by_skip(run)
+        else generated_time(run) - run.actual_time
+    )
 
 
 def publish_delay(run: Run) -> float:

@@ -46,6 +46,7 @@ def test_a_skipped_time_is_explained_and_is_no_longer_next(world):
     assert 'on request at 00:00:00, with the note "holiday"' in found.explanation
     assert not found.advice
     assert world.describe().next_times[0] == 120
+    run_command(world, "dueline skip job 23:00")  # from before the schedule was put
     assert findings(world) == []
 
 

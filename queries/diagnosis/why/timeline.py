@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ....messages.diagnoses import Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
 from ....rules.runs.model import Run
-from ..run_times import first_dispatch_time, generated_time, ready_time, slot_time
+from ..run_times import first_dispatch_time, generated_time, ready_time, slot_time, was_made_by_skip
 
 # A phase and when it ended: None if it has not, or if the run closed in it.
 _Mark = tuple[Phase, float | None]
@@ -26,6 +26,8 @@ def timeline_of(run: Run, blocker: Run | None, now: float, *, is_watched: bool =
         if run.attempt < 1:
             return []
         begin = first_dispatch_time(run) or run.desired_time
+    if was_made_by_skip(run):
+        return []
     if begin > now and run.is_open:
         return []  # jitter holds it back
     marks = [] if run.step else list(_until_dispatch(run, blocker))
