@@ -1,6 +1,7 @@
 """The limits of a file's size, lines and nesting. They are checked before parsing, and in one quick pass."""
 
 import re
+from itertools import accumulate
 from typing import BinaryIO
 
 from ..messages.errors import Refusal
@@ -12,7 +13,9 @@ MAX_TOML_LINE_CHARACTERS = 2 * 2**20
 MAX_FILE_NESTING = 64
 TOO_DEEP = f"is nested too deeply; the limit is {MAX_FILE_NESTING} levels"
 
-_LINE_OF_MANY_DOTS = re.compile(rf"\n(?:[^.\n]*+\.){{{MAX_FILE_NESTING}}}[^\n]*+")
+_LINE_OF_MANY_LEVELS = re.compile(rf"\n(?:[^.\[{{\n]*+[.\[{{]){{{MAX_FILE_NESTING}}}[^\n]*+")
+_LISTS_IN_LISTS = re.compile(rf"\[(?:[ \t]*+\n\s*+\[){{{MAX_FILE_NESTING}}}")
+_ALL_BUT_BRACKETS = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'[^']*+'?|#.*|[^"'#\[\]{}]++""")
 _KEY_PART = r"""(?:[^\s.,=#"'\[\]{}]++|"(?:[^"\\]++|\\.)*+"?+|'[^']*+'?+)\s*+"""
 # Passes over all that is no such key, a whole key or string at a time.
 _LINE_WITH_DEEP_KEY = re.compile(
@@ -40,11 +43,16 @@ def check_line_lengths(text: str, max_characters: int) -> None:
 
 
 def check_toml_limits(text: str) -> None:
-    """Refuses long lines, and keys of many dotted parts, whose cost to the parser grows with their square."""
+    """Refuses long lines and deep nesting. A key costs the parser the square of its dotted parts."""
     check_line_lengths(text, MAX_TOML_LINE_CHARACTERS)
-    for line in _LINE_OF_MANY_DOTS.finditer("\n" + text):
-        if _LINE_WITH_DEEP_KEY.match(line[0]):
-            raise Refusal(f"line {_line_at(text, line.start())} {TOO_DEEP}", code="too_large")
+    deep_lines = (line for line in _LINE_OF_MANY_LEVELS.finditer("\n" + text) if _is_too_deep(line[0]))
+    if found := next(deep_lines, None) or _LISTS_IN_LISTS.search(text):
+        raise Refusal(f"line {_line_at(text, found.start())} {TOO_DEEP}", code="too_large")
+
+
+def _is_too_deep(line: str) -> bool:
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", line))
+    return bool(_LINE_WITH_DEEP_KEY.match(line)) or any(depth > MAX_FILE_NESTING for depth in depths)
 
 
 def _line_at(text: str, position: int) -> int:
