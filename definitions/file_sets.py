@@ -133,7 +133,12 @@ def _merge(files: dict[Path, ScheduleFile], problems: list[str]) -> Namespace:
         return Namespace(first, list(files), {})
     origins: dict[str, Path] = {}
     for path, file in files.items():
-        kinds = {"": file.tables, "task ": file.tasks, "pool ": file.pools, "window ": file.windows}
+        kinds: dict[str, dict[str, Any] | None] = {
+            "": file.tables,
+            "task ": file.tasks,
+            "pool ": file.pools,
+            "window ": file.windows,
+        }
         for prefix, named in kinds.items():
             _note_origins(prefix, named or {}, path, origins, problems)
 

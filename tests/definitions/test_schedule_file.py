@@ -136,7 +136,7 @@ def test_all_errors_come_at_once(tmp_path):
         'never: cron: "0 0 31 2 *" matches no date, so it would never fire',
         'task build: comand: the key "comand" is unknown; did you mean "command"?',
         "task build: env: DEBUG: expected text in quotes, got True",
-        "task build: command: is required",
+        "task build: command: is required, unless the task has a url",
     ]
 
 
