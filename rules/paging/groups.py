@@ -226,8 +226,15 @@ class TargetGroups:
 
     def _close_if_over(self, group: Group) -> list[Page]:
         """Ends a group that has no member left. An owner that is still open goes on by itself."""
-        if group.members or group.news:
+        if group.members or (group.news and (group.all_clear is None or _escalates(group))):
             return []
+        if group.news and group.all_clear:
+            # An update would come after all that it tells of is over, and keep the all-clear waiting.
+            titles = _titles(group)
+            page = _with_lines(
+                group.all_clear, ["Also held up, and now clear:", *listed(titles, len(titles))]
+            )
+            group.all_clear = replace(page, sources=(*page.sources, *_sources(group)))
         del self._groups[group.root]
         self._by_incident.pop(group.owner or "", None)
         return [group.all_clear] if group.all_clear else []

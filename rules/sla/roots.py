@@ -16,6 +16,7 @@ class Link(NamedTuple):
 
     ancestor: Ancestor
     ready_time: float
+    lost_seconds: float
 
 
 class Roots:
@@ -25,6 +26,7 @@ class Roots:
         self.outlooks = outlooks
         self._pipeline: Pipeline = outlooks.pipeline
         self._last_before: dict[Job, Job | None] = {}
+        self._links: dict[tuple[Job, float], tuple[Link, Job | None]] = {}
 
     def chain(self, target: Job, time: float, *, to_the_end: bool = False) -> list[Link]:
         """Returns the jobs from `target` back to its root, each held up by the next. It may be alone.
@@ -34,25 +36,37 @@ class Roots:
         links: dict[Job, Link] = {}
         job: Job | None = target
         while job is not None and job not in links and len(links) < MAX_JOBS_A_WALK:
-            ancestor, holder = self._pipeline[job], self._holder(job, time)
-            ready_time = _end_of(self._pipeline[holder]) if holder else ancestor.due_time
-            links[job], job = Link(ancestor, max(ready_time, ancestor.due_time)), holder
+            if (job, time) not in self._links:
+                self._links[job, time] = self._link(job, time)
+            links[job], job = self._links[job, time]
         chain = [link for link in links.values() if link.ancestor.job.step != END or len(links) == 1]
         if to_the_end:
             return [link for link in chain if link.ancestor.status != "done"] or chain[:1]
-        failed = [place for place, link in enumerate(chain) if self._is_at_fault(link, target, time)]
-        if failed:
-            return chain[: failed[-1] + 1]
+        for place in reversed(range(len(chain))):
+            if self._is_at_fault(chain[place], target, time):
+                return chain[: place + 1]
         losses, passed_on = [], math.inf
         for place, link in enumerate(chain):
-            lost = self._lost_seconds(link, time)
-            losses.append((min(lost, passed_on), lost, place))
+            losses.append((min(link.lost_seconds, passed_on), link.lost_seconds, place))
             # What earlier jobs have lost matters only as far as it kept this one past its due time.
             passed_on = min(passed_on, link.ready_time - link.ancestor.due_time)
         # Of those that have lost equally little, the first in the pipeline is what the others wait for.
         return chain[: max(losses)[-1] + 1]
 
-    def _holder(self, job: Job, time: float) -> Job | None:
+    def _link(self, job: Job, time: float) -> tuple[Link, Job | None]:
+        """Returns a job's link, and the job that the chain goes on with."""
+        pipeline = self._pipeline
+        ancestor, holder = pipeline[job], self._holder(job)
+        ready_time = _end_of(pipeline[holder]) if holder else ancestor.due_time
+        if holder and ready_time == math.inf and not pipeline.needs_success(job):
+            # A failure that it need not mind is not to blame, unless that came too late for it.
+            end = pipeline[holder].end_time or math.inf
+            if end + self.outlooks.seconds_of(job) < time:
+                holder, ready_time = None, end
+        ready_time = max(ready_time, ancestor.due_time)
+        return Link(ancestor, ready_time, self._lost_seconds(ancestor, ready_time, time)), holder
+
+    def _holder(self, job: Job) -> Job | None:
         """Returns the job that this one waits for, or was the last to wait for."""
         pipeline = self._pipeline
         ancestor, run = pipeline[job], pipeline[job].run
@@ -100,16 +114,16 @@ class Roots:
             _was_dropped_behind(ancestor) and (ancestor.job[:2] == target[:2] or link.ready_time == math.inf)
         )
 
-    def _lost_seconds(self, link: Link, time: float) -> float:
+    def _lost_seconds(self, ancestor: Ancestor, ready_time: float, time: float) -> float:
         """Returns how much longer than usual a job has taken, from when it could have begun."""
-        ancestor, usual = link.ancestor, self._pipeline.usual(link.ancestor.job)
+        usual = self._pipeline.usual(ancestor.job)
         end = min(time, ancestor.end_time or time)
-        if link.ready_time > end:
-            return -math.inf if link.ready_time > ancestor.due_time else 0.0
+        if ready_time > end:
+            return -math.inf if ready_time > ancestor.due_time else 0.0
         start = ancestor.run.current_try.start_time if ancestor.run else None
         # Without a history, it is not known how much of its running was the job's due.
         seconds = usual.seconds if usual else max(0.0, end - (start or end)) / 2
-        return max(0.0, end - link.ready_time - seconds)
+        return max(0.0, end - ready_time - seconds)
 
 
 def _end_of(ancestor: Ancestor) -> float:

@@ -73,8 +73,15 @@ def with_dependants(found: Sequence[Found], holdups: Sequence[Holdup]) -> Iterat
     told = {each.dependant for each in holdups if split_key(each.dependant)[0] == split_key(each.root.key)[0]}
     own = [each for each in found if each[1].is_ongoing and each[1].code in _OF_THE_ROOT]
     chosen = {case.record.key: symptom for case, symptom in sorted(own, key=_least_telling_first)}
+    root_keys = {each.dependant: each.root.key for each in holdups}
     for case, symptom in found:
         key = case.record.key
+        if (
+            key in root_keys
+            and symptom.is_ongoing
+            and (symptom.code, symptom.cause) == ("deadlines_breached", "upstream")
+        ):
+            symptom = symptom._replace(detail=f"{symptom.detail}; the root is {name_of(root_keys[key])}")
         if key in by_root and symptom is chosen.get(key):
             yield case, _listing(symptom, by_root.pop(key))
         elif not (key in told and (symptom.code, symptom.cause) == ("missed_runs", "upstream")):

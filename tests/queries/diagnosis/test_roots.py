@@ -21,6 +21,8 @@ def test_why_gives_the_chain_to_the_failed_extract_with_latest_starts(world):
     assert [link.latest_start_time - begin for link in found.chain] == [660, 560, 500]
     assert "The root is extract" in found.explanation
     assert f"dueline rerun {extract.run_id} --downstream" in found.advice[0]
+    [breached] = (each for each in doctor(world).findings if each.code == "deadlines_breached")
+    assert breached.schedules[0].detail.endswith("the root is extract")
 
 
 def test_why_gives_the_chain_through_steps(world):

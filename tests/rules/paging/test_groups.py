@@ -109,6 +109,13 @@ def test_an_alarm_that_is_over_before_it_is_told_still_pages(node, notify):
     assert notify.actions() == ["open", "close"]
 
 
+def test_news_that_is_over_with_the_root_s_incident_goes_into_its_all_clear(node, notify):
+    notify.take(node.notice("RUN_FAILED", "extract"), node.notice("SLA_ALARM", "report", **HELD))
+    notify.take(node.notice("RUN_RECOVERED", "extract"), node.notice("SLA_RESOLVED", "report"))
+    assert (notify.actions(), notify.paging.held_notices()) == (["open", "close"], set())
+    assert "now clear:\nDeadline missed: report did not finish in time" in notify.told[1][1].body
+
+
 def test_many_roots_at_once_still_make_a_summary(node, notify):
     for name in REPORTS:
         notify.take(node.notice("SLA_ALARM", name, blocked_by=f"default/{name}-input@2030-01-07T02:00:00Z"))

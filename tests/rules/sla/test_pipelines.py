@@ -282,6 +282,15 @@ def test_a_failure_endangers_only_the_steps_that_need_its_success(world):
     assert world.notices("sla") == []
 
 
+def test_a_slow_clean_up_does_not_blame_the_failure_before_it(world):
+    clean_up = {"after": ["extract"], "when": "finished", "sla": {"expected_end_time": "+100s"}}
+    world.put(every=PERIOD, offset=100, steps={"extract": {}, "clean-up": clean_up})
+    go_to(world, 100)
+    run(world, "job", 10, "failed", "extract")
+    slow = run(world, "job", 150, step="clean-up")
+    assert roots(world, "job") == [(END, "job_slow", slow.run_id, "job_slow")]
+
+
 def test_a_step_of_an_upstream_is_the_root_while_its_run_goes_on(world):
     world.put(every=PERIOD, offset=100, steps={"extract": {}, "other": {}})
     world.put("report", every=PERIOD, offset=500, after=["job"], sla=sla(end="+200s"))
