@@ -164,7 +164,9 @@ def _explain(problem: str, kind: Any, fields: dict[str, Any]) -> str:
     if not cause:
         return f"{path.rpartition(' ')[2]}: is missing" if "missing required" in path else path
     if cause.startswith("Invalid enum"):
-        return f"{path}: {unknown(fields[path], get_args(get_type_hints(kind)[path]))}"
+        words = get_args(get_type_hints(kind)[path])
+        # An optional field has its words one level down.
+        return f"{path}: {unknown(fields[path], get_args(words[0]) or words)}"
     return f"{path}: {cause[0].lower()}{cause[1:200]}"
 
 

@@ -63,7 +63,7 @@ class _Check:
         self.keys: set[str] = set()
         self._definitions = DefinitionCache()
         self._features = _FeatureCheck(levels)
-        self._graph = GraphCheck(upstreams)
+        self._graph = GraphCheck(upstreams, pending.sender)
 
     def advance(self, seconds: float) -> bool:
         """Checks at least one item, and says whether all have been."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from ...messages.definition import Definition
 from ...messages.errors import Refusal, quoted
+from ...messages.identities import Principal
 from ...messages.names import split_key
 from ...rules.upstreams.graph import NO_REPORTS, Graph, cycle_through, cycle_words, upstream_keys
 from ...rules.upstreams.periods import name_beside
@@ -17,7 +18,8 @@ from ...store.shard.upstreams import Upstreams
 class GraphCheck:
     """Serves one message. It goes by the store, and by the message's earlier puts and deletions."""
 
-    def __init__(self, store: Upstreams) -> None:
+    def __init__(self, store: Upstreams, sender: Principal) -> None:
+        self._sender = sender
         self._store = store
         self._changed: dict[str, Definition | None] = {}
         self._dependants: dict[str, list[str]] = {}  # among those
@@ -51,13 +53,20 @@ class GraphCheck:
             return f"after: {quoted(name_beside(key, silent[0]))} has {NO_REPORTS}"
         dependants = self._dependants_of(key)
         if dependants and not definition.capabilities.reports_completion:
-            return f"{quoted(name_beside(key, dependants[0]))} runs after it, so it cannot have {NO_REPORTS}"
+            named = next(filter(self._may_name, dependants), None)
+            who = quoted(name_beside(key, named)) if named else "a schedule of another namespace"
+            return f"{who} runs after it, so it cannot have {NO_REPORTS}"
         # Only a new edge from a schedule that has dependants can close a cycle.
         if key in upstreams or (dependants and not {*upstreams} <= {*self._upstreams_of([key])[key]}):
             cycle = cycle_through(key, lambda keys: self._upstreams_of(keys, {key: upstreams}))
+            if cycle and not all(map(self._may_name, cycle)):
+                return "after: would make a cycle, through a namespace that the sender may not read"
             if cycle:
                 return f"after: would make a cycle: {cycle_words(cycle)}"
         return None
+
+    def _may_name(self, key: str) -> bool:
+        return self._sender.may("read", split_key(key)[0])
 
     def _without_reports(self, keys: list[str]) -> list[str]:
         unread = [key for key in keys if key not in self._changed and key not in self._stored_reports]

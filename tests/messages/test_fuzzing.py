@@ -26,6 +26,10 @@ COMMANDS = [
     {"type": "skip", "schedule": "job", "time": "02:00", "note": "why", "dry_run": True},
     {"type": "cancel_run", "run_id": RUN_ID, "terminate": False},
     {"type": "describe", **JOB},
+    {"type": "list_history", "kind": "pool", "by": "user:ada", "since": 0, "page": "7"},
+    {"type": "create_token", "name": "ci", "role": "viewer", "namespaces": ["a"], "expires": 2e9},
+    {"type": "grant_user", "name": "ada", "role": "admin", "namespaces": ["*"], "sso": True},
+    {"type": "revoke_user", "name": "ada", "role": "admin", "note": "why"},
     {"type": "list_runs", **LISTING},
     {"type": "list_schedules", **LISTING},
 ]

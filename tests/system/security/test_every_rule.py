@@ -337,6 +337,8 @@ def test_no_side_door_shows_another_namespace(site):
     after = {"cron": "0 0 1 1 *", "after": [{"schedule": "job", "namespace": OTHER}]}
     put = {"type": "put_schedule", "namespace": OWN, "schedule": "dependant", "definition": after}
     assert f"viewer in the namespace {OTHER}" in send(node, put, admin).json["error"]["message"]
+    silent = send(node, {**put, **JOB, "definition": {"every": "1d", "protocol": "send"}}, admin)
+    assert (silent.status, "of another namespace" in silent.text, OTHER in silent.text) == (400, True, False)
     assert "token:" in json.dumps(
         send(node, {"type": "list_history", "namespace": "*", "kind": "access"}, BEARER).json
     )

@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import json
-import time
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -154,7 +153,6 @@ def test_enforced_over_amqp_no_work_is_lost(nodes, admin, rabbitmq):
         with pytest.raises(Denied, match=f"user:{user} has no role"):
             team.trigger("job")
         admin.grant_user(user, "operator", namespaces=[admin.namespace])
-        time.sleep(1.0)  # the documented delay until workers' events are checked
         run_id, before = team.trigger("job"), denials()
         stack.enter_context(serving(worker))
         until(lambda: denials() > before)
