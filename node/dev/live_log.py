@@ -139,7 +139,7 @@ def _detail(run: Run) -> str:
         case "running":
             waited = run.desired_time - run.actual_time
             return f"after waiting {format_duration(waited)} for {other}" if run.was_deferred else ""
-        case "skipped" if run.step or run.reason == "by_request":
+        case "skipped" if run.step or run.reason in ("by_request", "window"):
             return reason_words(run.reason or "")
         case "skipped":
             return _SKIP_EXPLANATIONS.get(run.reason or "", f"{other} has not finished") + times

@@ -3,6 +3,9 @@
 import pytest
 
 from dueline.actors.invoker import handler
+from dueline.messages.commands import Rerun
+from dueline.messages.identities import Holding, Principal
+from dueline.rules.access import authorize
 from dueline.rules.runs import cascade_plans
 from tests.rules.runs.helpers import work_off
 from tests.support.world_clock import at
@@ -120,3 +123,10 @@ def test_it_follows_periods_and_leaves_skipped_times_and_other_namespaces(world,
     monkeypatch.setattr(cascade_plans, "MAX_CASCADE_TIMES", 3)
     refused = world.request({"type": "rerun", "schedule": "up", "time": at(300), "downstream": True})
     assert (refused.error.code, waves(world)) == ("too_large", [])
+
+
+@pytest.mark.parametrize("wanted", [None, ("default", "other")])
+def test_a_cascade_is_narrowed_to_the_namespaces_that_its_sender_may_operate(wanted):
+    sender = Principal("user:team", (Holding("operator", frozenset({"default"})), Holding("viewer")))
+    command = authorize(sender, Rerun(schedule="up", downstream=True, namespaces=wanted))
+    assert command.namespaces == ("default",)
