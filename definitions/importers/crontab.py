@@ -30,6 +30,7 @@ _RANDOM = re.compile(r"([0-9]{0,2})~([0-9]{0,2})")
 _FLAGS = re.compile(r"(?:-[nqs]+\s+)*")
 
 _DEFAULT_SHELL = "/bin/sh"
+_ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u2060\ufeff]")
 _BEFORE_PERCENT = re.compile(r"((?:[^\\%]++|\\.?)*+)(%?)(.*)")
 
 
@@ -123,6 +124,10 @@ def _import_job(job: Job, user: str | None, written: str, machine: Machine, impo
     _note_variables(variables, times["timezone"], imported)
     _note_escapes(place, written, command, machine, imported)
     _note_background(place, command.text, shell, imported)
+    if _ODD_SPACE.search(command.text):
+        imported.note(
+            place, "the command has a non-breaking or zero-width space, which a shell takes for a letter"
+        )
     if holds_secret(written):
         imported.note(place, "the command seems to hold a secret; move it to the worker's environment")
 

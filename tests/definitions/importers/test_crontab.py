@@ -197,6 +197,7 @@ def test_extensions_of_other_crons(imported):
         ("@daily tar cf $(date +%F).tar .", 'the command ends at its first %: "tar cf $(date +"'),
         ("@daily ./serve &", "remove the final &"),
         ("0 3 * * * expr 7 % 2; /opt/a.sh", 'line 1: as in cron, the command ends at its first %: "expr 7"'),
+        ("@daily ./a\u00a0--all", "a non-breaking or zero-width space"),
         ("@daily echo 100%", "the command ends at its first %"),
         ("@daily ./a &>/dev/null", "write >FILE 2>&1"),
         ("@daily PGPASSWORD=x pg_dump", "the command seems to hold a secret"),
