@@ -1,17 +1,17 @@
 """Prints tables for people, and JSON and CSV for programs. In all of them, what users wrote stays text."""
 
-import csv
 import json
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import msgspec
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..messages.csv_text import csv_text
 from ..messages.scalars import printable
 
 # Nothing is folded in a pipe, where one line is expected to be one row.
@@ -19,7 +19,6 @@ _PIPE_COLUMNS = 100_000
 # Rich's layout is too slow for the listing of a large installation.
 _MAX_STYLED_ROWS = 500
 _VALUE_CHARACTERS = 2_000
-_FORMULA_PREFIXES = ("=", "+", "-", "@")
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -63,10 +62,7 @@ def print_json(value: object) -> None:
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Prints CSV. Text that a spreadsheet would run gets a leading quote, but a negative number does not."""
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(_csv_cell, columns))
-    writer.writerows(map(_csv_cell, row) for row in rows)
+    sys.stdout.write(csv_text(chain([columns], rows)))
 
 
 def as_written(value: object) -> str:
@@ -87,10 +83,3 @@ def _print_plainly(rows: Sequence[Sequence[Text]], is_right: Sequence[bool]) -> 
             gap = " " * (width - cell.cell_len)
             parts.append(gap + cell.plain if to_right else cell.plain + gap)
         print("  ".join(parts).rstrip())
-
-
-def _csv_cell(value: object) -> object:
-    if value is None or isinstance(value, int | float):
-        return value
-    cell = printable(str(msgspec.to_builtins(value)))
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_PREFIXES) else cell

@@ -1,13 +1,13 @@
 """Reads periods of time as people name them on a command line, such as "last month" or "7d"."""
 
-import calendar
 import re
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import UTC, datetime, time, timedelta, timezone
 from typing import Annotated, NamedTuple
 
-from ..definitions.written_times import parse_date, parse_written_time
+from ..definitions.named_days import days_named
+from ..definitions.written_times import parse_written_time
 from ..messages.durations import parse_duration
-from ..messages.errors import Refusal, problems_of, quoted
+from ..messages.errors import Refusal, problems_of
 from ..messages.scalars import tidy
 from .options import option
 
@@ -21,7 +21,6 @@ DuringOption = Annotated[
     str | None, option("--during", "PERIOD", 'Both at once, as in --during "last month".')
 ]
 
-_MONTH = re.compile(r"([0-9]{4})[-/]([0-9]{1,2})")
 # It needs a unit, since a bare number may be a date or Unix seconds.
 _AGO = re.compile(r"-?([0-9][0-9.,]* ?[a-z]{1,7}(?: ?[0-9]+ ?[a-z]{1,7})*?)(?: ago)?", re.IGNORECASE)
 
@@ -50,36 +49,10 @@ def period_of(since: str | None, until: str | None, during: str | None, now: dat
 def span_of(written: str, flag: str, now: datetime) -> tuple[datetime, datetime]:
     """Returns the first and last moment that one piece of text names."""
     with problems_of(flag):
-        if days := _days(tidy(written).lower(), now.date()):
+        if days := days_named(written, now.date()):
             return datetime.combine(days[0], time()), datetime.combine(days[1], time(23, 59, 59))
         moment = _moment(tidy(written), now)
     return moment, moment
-
-
-def _days(text: str, today: date) -> tuple[date, date] | None:
-    """Returns the first and last day that the text names, or None if it names no whole days."""
-    match re.split(r"[ _-]", text):
-        case ["today"]:
-            return today, today
-        case ["yesterday"]:
-            return today - timedelta(1), today - timedelta(1)
-        case ["this", "month"]:
-            return _month_of(today)
-        case ["last", "month"]:
-            return _month_of(today.replace(day=1) - timedelta(1))
-    if month := _MONTH.fullmatch(text):
-        try:
-            return _month_of(parse_date(f"{month[1]}-{month[2]}-01"))
-        except Refusal:
-            raise Refusal(f"{quoted(text)} is not a month from 1970 on") from None
-    try:
-        return (day := parse_date(text)), day
-    except Refusal:
-        return None
-
-
-def _month_of(day: date) -> tuple[date, date]:
-    return day.replace(day=1), day.replace(day=calendar.monthrange(day.year, day.month)[1])
 
 
 def _moment(text: str, now: datetime) -> datetime:

@@ -1,11 +1,12 @@
 """Says in English when a schedule is due. It works from the parsed patterns, so it suits every dialect."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import groupby
+from itertools import groupby, pairwise
 from zoneinfo import ZoneInfo
 
-from ..messages.amounts import duration_in_words
+from ..messages.amounts import duration_in_words, format_duration
 from ..messages.definition import TimeSpec
 from ..messages.limits import FIRST_YEAR, LAST_YEAR
 from ..messages.zones import load_zone
@@ -25,7 +26,7 @@ _NTH = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", LAST: "las
 _MOST_LISTED = 6
 
 
-def spec_in_english(spec: TimeSpec) -> str:
+def spec_in_english(spec: TimeSpec, jitter_seconds: float = 0.0) -> str:
     """Returns a sentence such as "At 08:00 on Monday to Friday (Europe/Berlin)"."""
     zone = load_zone(spec.timezone)
     rules = [parse_cron(text, spec.dialect) for text in spec.cron]
@@ -53,6 +54,13 @@ def spec_in_english(spec: TimeSpec) -> str:
         text += "; " + " ".join(bounds)
     if spec.at or spec.skip or spec.holidays or bounds or any(isinstance(rule, Pattern) for rule in rules):
         text += f" ({spec.timezone})"
+    if jitter_seconds:
+        delay = (
+            duration_in_words(int(jitter_seconds))
+            if jitter_seconds % 1 == 0
+            else format_duration(jitter_seconds)
+        )
+        text += f", each start delayed by up to {delay}"
     return text[0].upper() + text[1:]
 
 
@@ -72,12 +80,27 @@ def _interval(interval: Interval) -> str:
 
 def _pattern(pattern: Pattern) -> str:
     clock, dates = _clock(pattern.clock), _days(pattern)
-    return f"{clock} {dates or ('every day' if clock.startswith('at') else '')}".strip()
+    # "At 09:00 in December" would read as once.
+    if clock.startswith("at") and (not dates or re.match("in (?!one week)", dates)):
+        dates = f"every day {dates}"
+    return f"{clock} {dates}".strip()
 
 
 def _skip(pattern: Pattern) -> str:
+    """Describes what is left out. Whole days, hours and minutes are told as spans, not as their seconds."""
+    seconds, minutes, hours = (sorted(bits.members(field)) for field in pattern.clock)
     clock, dates = _clock(pattern.clock), _days(pattern)
-    return dates if clock == "every second" and dates else f"{clock} {dates}".strip()
+    if len(seconds) == len(minutes) == 60:
+        clock = _in_hours(hours, "from") if len(hours) < 24 else "" if dates else "at any time"
+    elif len(seconds) == 60 and len(hours) * len(groups := _consecutive(minutes)) <= _MOST_LISTED:
+        spans = [(_clock_time(h, g[0], 0), _clock_time(h, g[-1], 0)) for h in hours for g in groups]
+        clock = _joined(
+            [f"at {first}" if first == last else f"from {first} to {last}" for first, last in spans]
+        )
+    elif len(seconds) == 60:
+        of_hours = "of every hour" if len(hours) == 24 else _in_hours(hours, "during")
+        clock = f"in {_numbered('minute', minutes)} {of_hours}"
+    return f"{clock} {dates}".strip()
 
 
 def _moment(time: int, zone: ZoneInfo) -> str:
@@ -93,8 +116,10 @@ def _clock(clock: ClockPattern) -> str:
         hourly = "on the hour" if minutes == [0] else f"at minute {minutes[0]}"
         if gap := _even_gap(hours, 24):
             return f"{_every(gap, 'hour')} {hourly}"
-        if len(_consecutive(hours)) == 1:
-            return f"every hour from {hours[0]:02}:{minutes[0]:02} to {hours[-1]:02}:{minutes[0]:02}"
+        times = {hour: _clock_time(hour, minutes[0], 0) for hour in hours}
+        if gap := _steady_gap(hours):
+            return f"{_every(gap, 'hour')} from {times[hours[0]]} to {times[hours[-1]]}"
+        return "at " + _joined(ranges(hours, times, through=" and hourly to "))
     text = _within("second", seconds)
     if seconds == [0]:
         text = _within("minute", minutes)
@@ -103,11 +128,23 @@ def _clock(clock: ClockPattern) -> str:
     elif not _even_gap(seconds, 60):
         text += " of every minute"
     if len(hours) < 24:
-        return f"{text} during " + _joined(
-            [f"{group[0]:02}:00 to {group[-1]:02}:59" for group in _consecutive(hours)]
-        )
+        return f"{text} {_in_hours(hours, 'during')}"
     names_minutes = not _even_gap(minutes, 60) if seconds == [0] else len(minutes) < 60
     return f"{text} of every hour" if names_minutes else text
+
+
+def _in_hours(hours: list[int], preposition: str) -> str:
+    if (gap := _steady_gap(hours) or 1) > 1:
+        return f"in every {_ordinal(gap)} hour from {hours[0]:02}:00 to {hours[-1]:02}:59"
+    return f"{preposition} " + _joined(
+        [f"{each[0]:02}:00 to {each[-1]:02}:59" for each in _consecutive(hours)]
+    )
+
+
+def _steady_gap(values: list[int]) -> int | None:
+    """Returns the one gap between values that are too many to list, wherever they begin and end."""
+    gaps = {later - earlier for earlier, later in pairwise(values)}
+    return gaps.pop() if len(gaps) == 1 and len(values) >= _MOST_LISTED else None
 
 
 def _clock_time(hour: int, minute: int, second: int) -> str:
@@ -126,6 +163,8 @@ def _even_gap(values: list[int], size: int) -> int | None:
 
 
 def _numbered(unit: str, values: list[int]) -> str:
+    if (gap := _steady_gap(values) or 1) > 1 and len(values) > _MOST_LISTED:
+        return f"every {_ordinal(gap)} {unit} from {values[0]} to {values[-1]}"
     return f"{unit}{'s' * (len(values) > 1)} {_joined(ranges(values))}"
 
 
@@ -166,6 +205,8 @@ def _dates(dates: DatePattern) -> str:
         return f"on {days[0]} {_MONTHS[months[0]]} {year}".strip()
 
     of_month = [f"the {text}" for text in ranges(days, {day: _ordinal(day) for day in days})]
+    if (gap := _steady_gap(days) or 1) > 1 and len(days) > _MOST_LISTED:
+        of_month = [f"every {_ordinal(gap)} day from the {_ordinal(days[0])} to the {_ordinal(days[-1])}"]
     of_month += map(_moving_day, sorted(dates.moving_days))
     of_week = ranges(weekdays, _WEEKDAYS)
     of_week += [

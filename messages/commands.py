@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from .definition import Overlap
 from .field_types import Id, Note, Time, Value, ZonedTime
-from .limits import MAX_PAGE_ITEMS
+from .limits import MAX_EXAMINED_SCHEDULES, MAX_PAGE_ITEMS
 from .names import DEFAULT_NAMESPACE
 from .states import BackfillScope
 from .windows import WINDOWS_KEY
@@ -241,6 +241,8 @@ class Doctor(Selection, frozen=True, kw_only=True, tag="doctor"):
     since: Time | None = None
     # The sender takes any finding code. If not, it gets only those of the first release.
     all_codes: bool = False
+    # The most schedules that one finding names.
+    limit: Annotated[int, Meta(ge=1, le=MAX_EXAMINED_SCHEDULES)] = 20
 
 
 HistoryKind = Literal["schedule", "pool", "window", "access"]

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..messages.commands import ListViolations, SlaReport
 from ..messages.errors import Refusal, unknown
@@ -25,18 +25,35 @@ from .paging import bad_page, chosen_states, page_of
 _GROUPINGS = ("schedule", "namespace", "day", "label:NAME")
 
 
+class ZonedViolation(NamedTuple):
+    violation: Violation
+    timezone: str  # the schedule's, as it was then
+
+
 def list_violations(store: Store, query: ListViolations) -> Page[Violation]:
+    page = list_zoned_violations(store, query)
+    return Page([each.violation for each in page.items], page.next_page)
+
+
+def list_zoned_violations(store: Store, query: ListViolations) -> Page[ZonedViolation]:
     states = chosen_states(query, ("standing", "retracted"))
     retracted = states == ["retracted"] if len(states) == 1 else None
     rows = store.listings.violations(query, retracted, _page_start(query), query.limit + 1)
-    return page_of((violation_of(key, violation) for key, violation in rows), query.limit, _page_token)
+    found = (ZonedViolation(violation_of(key, stored), stored.timezone) for key, stored in rows)
+    return page_of(found, query.limit, lambda each: _page_token(each.violation))
+
+
+def grouping_of(written: str) -> tuple[str, str | None]:
+    """Returns what a report is grouped by, and the name of the label if it is by one."""
+    by, _, label = written.partition(":")
+    if not (label.isprintable() and label if by == "label" else written in _GROUPINGS):
+        raise Refusal(f"by: {unknown(written, _GROUPINGS)}")
+    return by, label or None
 
 
 def sla_report(store: Store, query: SlaReport) -> ComplianceReport:
-    by, _, label = query.by.partition(":")
-    if not (label.isprintable() and label if by == "label" else query.by in _GROUPINGS):
-        raise Refusal(f"by: {unknown(query.by, _GROUPINGS)}")
-    counts, margins = store.listings.totals(query, by, label or None)
+    by, label = grouping_of(query.by)
+    counts, margins = store.listings.totals(query, by, label)
 
     outcomes: defaultdict[str | None, dict[tuple[str, ViolationType], Counter[Any]]] = defaultdict(dict)
     for count in counts:

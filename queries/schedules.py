@@ -32,6 +32,11 @@ def describe(store: Store, query: Describe, now: float) -> Description:
     schedule = store.schedules.load([key]).get(key)
     if schedule is None or schedule.record.status == "deleted":
         raise no_such_schedule(key)
+    return description_of(store, schedule, now)
+
+
+def description_of(store: Store, schedule: Schedule, now: float) -> Description:
+    key = schedule.record.key
     open_runs = sorted(schedule.active_runs.values(), key=queue_position)
     if schedule.record.unslotted:
         # Some of these may still wait for a pool.
@@ -54,7 +59,7 @@ def describe(store: Store, query: Describe, now: float) -> Description:
         paused_by=paused_by(store, schedule.record),
         defined_by=defined_by(store, schedule.record),
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],
-        windows=coming_windows(store, query.namespace, schedule.definition.labels, now),
+        windows=coming_windows(store, split_key(key)[0], schedule.definition.labels, now),
         upstreams=[RelatedSchedule(*split_key(each), each in live) for each in upstreams],
         dependants=[RelatedSchedule(*split_key(each)) for each in dependants],
     )

@@ -15,6 +15,7 @@ from .queries.history import History
 from .queries.inspection import Inspection
 from .queries.listings import Listings
 from .queries.names import Names
+from .queries.open_runs import OpenRuns
 from .queries.pools import PoolQueries
 from .queries.troubles import Troubles
 from .shard.commit import commit
@@ -56,6 +57,7 @@ class Store:
         self.listings = Listings(database, self.shard_count)
         self.inspection = Inspection(database, self.shard_count)
         self.browsing = Browsing(database)
+        self.open_runs = OpenRuns(database, self.shard_count)
         self.names = Names(database)
         self.pool_queries = PoolQueries(database)
         self.history = History(database)

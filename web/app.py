@@ -10,13 +10,19 @@ from starlette.types import ASGIApp
 
 from ..sdk import AsyncClient
 from ..sdk.client.relay import Relay
-from .actions import action_routes
+from .actions import Actions
 from .api import Api
+from .deadline_pages import DeadlinePages
+from .diagnoses import Diagnoses
 from .findings_metrics import findings_route
 from .health import health_routes
+from .overview import Overview
 from .pages import Pages
 from .pings import Pings
+from .schedule_pages import schedule_routes
+from .search_page import search_route
 from .security_headers import SecurityHeaders
+from .selections import Selections
 from .sign_in import sign_in_routes
 from .site import Site
 
@@ -32,14 +38,23 @@ def web_app(registry: CollectorRegistry, site: Site, relay: Relay, client: Async
 
 
 def all_routes(registry: CollectorRegistry, site: Site, relay: Relay, client: AsyncClient) -> list[BaseRoute]:
-    pages = Pages(site, client, relay)
+    selections, diagnoses = Selections(site), Diagnoses(site, client, relay)
+
+    def notice_change() -> None:
+        selections.notice_change()
+        diagnoses.notice_change()
+
     return [
         *health_routes(registry, site.why_not_ready),
         findings_route(site, client),
         *Api(site, relay).routes(),
         *Pings(site, relay).routes(),
-        *pages.routes(),
-        *action_routes(site, relay, pages.notice_change),
+        *Overview(site, selections, diagnoses).routes(),
+        search_route(site, selections),
+        *schedule_routes(site),
+        *DeadlinePages(site, selections).routes(),
+        *Pages(site, client).routes(),
+        *Actions(site, relay, notice_change).routes(),
         *sign_in_routes(site),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]

@@ -43,9 +43,9 @@ async def read_body(
     return bytes(body)
 
 
-async def read_form(request: Request) -> dict[str, str]:
+async def read_form(request: Request, max_bytes: int = _MAX_FORM_BYTES) -> dict[str, str]:
     """Returns a form's fields, without the empty ones."""
-    return dict(parse_qsl((await read_body(request, _MAX_FORM_BYTES)).decode(errors="replace")))
+    return dict(parse_qsl((await read_body(request, max_bytes)).decode(errors="replace")))
 
 
 class LargeReplies:

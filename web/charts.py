@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..messages.amounts import format_duration
 from ..messages.diagnoses import DeadlineStatus, Explanation, Span
-from ..queries.dashboard import Day
+from ..queries.deadline_totals import Day
 
 _TICK_SECONDS = (
     *(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 30),

@@ -13,7 +13,7 @@ from .callers import SESSION_SECONDS
 from .site import Site, see_other
 
 # Only one of our own pages: a browser takes //host and /\host for another site.
-_OWN_PAGE = re.compile(r"/[a-z]*(\?[!-~]*)?")
+_OWN_PAGE = re.compile(r"/([a-z]+([./-][a-z]+)*)?(\?[!-~]*)?")
 
 
 def sign_in_routes(site: Site) -> list[Route]:

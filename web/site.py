@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import urlencode
 
 import jinja2
 import msgspec
@@ -37,6 +38,9 @@ Question = TypeVar("Question", bound=Query)
 Handler = Callable[[Request], Awaitable[Response]]
 
 _CLIENT_TIMEOUT_SECONDS = 15.0
+_EXPORT_PATIENCE_SECONDS = 300.0
+# They tell of a button that has just been pressed, so no later page inherits them.
+_OUTCOME_PARAMETERS = ("done", "subject", "already")
 
 _FILTERS = (
     *(formats.tone, formats.prose, formats.as_json, formats.number, counted),
@@ -62,6 +66,8 @@ class Site:
         self._log_thread = ReadingThreads(1)
         # Nor may slow pages hold up a job's ping.
         self._prompt_thread = ReadingThreads(1)
+        # Nor may a large export hold up pages.
+        self._export_thread = ReadingThreads(1, _EXPORT_PATIENCE_SECONDS)
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,
@@ -81,6 +87,7 @@ class Site:
         self._threads.close()
         self._log_thread.close()
         self._prompt_thread.close()
+        self._export_thread.close()
         self.callers.close()
 
     def voucher(self, principal: Principal) -> Voucher:
@@ -111,10 +118,13 @@ class Site:
                     return await handler(request)
             except Denied as denial:
                 self.callers.count_denial()
-                if denial.status != 401:
+                # A node without a token of its own answers 403 to one whose session has ended.
+                is_signed_out = hasattr(request.state, "caller") and caller_of(request).proof is None
+                if not (denial.status == 401 or is_signed_out):
                     return await self.problem(request, denial.status, str(denial))
-                back = f"{path}?{request.url.query}".rstrip("?") if method == "GET" else "/"
-                return await self.render(request, "sign_in.html", 401, back=back, problem=None)
+                problem = None if method == "GET" else "Nothing was done, since you are not signed in."
+                values = {"back": _here(request), "problem": problem}
+                return await self.render(request, "sign_in.html", denial.status, **values)
             except (Refusal, DuelineError) as error:
                 # The gateway has counted those that it made.
                 if isinstance(error, Refusal) and error.code == "denied":
@@ -137,6 +147,12 @@ class Site:
         """Does as `read`, for a small query that must not wait behind pages."""
         return await self._prompt_thread.run(lambda: self.reader.read(query, *arguments, **options))
 
+    async def read_slowly(
+        self, query: Callable[Concatenate[Any, P], T], *arguments: P.args, **options: P.kwargs
+    ) -> T:
+        """Does as `read`, for an export that may take minutes."""
+        return await self._export_thread.run(lambda: self.reader.read(query, *arguments, **options))
+
     async def end_of_log(self, run_id: str) -> int:
         return await self._log_thread.run(lambda: self.reader.end_of_log(run_id))
 
@@ -147,7 +163,7 @@ class Site:
         caller = caller_of(request)
         shared = {
             "path": request.scope["path"],
-            "here": f"{request.scope['path']}?{request.url.query}".rstrip("?"),
+            "here": _here(request),
             "given": request.query_params,
             "now": self.reader.clock(),
             # As in `viewer.may("operate", namespace)`. `proof` is None for one who has not signed in.
@@ -162,6 +178,14 @@ class Site:
 
     async def problem(self, request: Request, status: int, message: str) -> Response:
         return await self.render(request, "problem.html", status, code=status, message=message)
+
+
+def _here(request: Request) -> str:
+    """Returns the page to come back to. For a form that was sent, it is the one that the form names."""
+    if request.method == "POST":
+        return request.query_params.get("back", "/")
+    kept = {name: value for name, value in request.query_params.items() if name not in _OUTCOME_PARAMETERS}
+    return f"{request.scope['path']}?{urlencode(kept)}".rstrip("?")
 
 
 def caller_of(request: Request) -> Caller:

@@ -27,7 +27,8 @@ _MAX_QUESTIONS = 64
 class ReadingThreads:
     """Runs reads on daemon threads. An executor's would keep the process alive while the store hangs."""
 
-    def __init__(self, count: int = _THREAD_COUNT) -> None:
+    def __init__(self, count: int = _THREAD_COUNT, patience_seconds: float = _PATIENCE_SECONDS) -> None:
+        self._patience_seconds = patience_seconds
         self._calls = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
         self._threads = [
             threading.Thread(target=self._work, name="dashboard", daemon=True) for _ in range(count)
@@ -39,10 +40,10 @@ class ReadingThreads:
         outcome = Future[T]()
         self._calls.put((call, outcome))
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(outcome), _PATIENCE_SECONDS)
+            return await asyncio.wait_for(asyncio.wrap_future(outcome), self._patience_seconds)
         except TimeoutError:
             raise Refusal(
-                f"the store did not answer in {_PATIENCE_SECONDS:g} s", code="unavailable"
+                f"the store did not answer in {self._patience_seconds:g} s", code="unavailable"
             ) from None
 
     def close(self) -> None:

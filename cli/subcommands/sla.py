@@ -11,6 +11,7 @@ import typer
 
 from ...definitions.deadline_previews import deadline_name
 from ...messages.amounts import format_duration
+from ...messages.csv_text import REPORT_COLUMNS, report_records
 from ...messages.errors import Refusal
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, schedule_key
@@ -22,10 +23,6 @@ from ..output import print_csv, print_json, print_table, text
 from ..periods import DuringOption, SinceOption, UntilOption, period_of
 
 _TABLE_ROWS = 50
-_REPORT_COLUMNS = (
-    *("group", "step", "violation_type", "due", "met", "breached", "compliance", "causes"),
-    *("worst_margin_seconds", "worst_margin_schedule", "worst_margin_nominal_time"),
-)
 
 ScheduleOption = Annotated[str | None, option("--schedule", "NAME", "Only this schedule.")]
 CsvOption = Annotated[bool, switch("--csv", "Print CSV.")]
@@ -54,7 +51,7 @@ def report(
     if as_json:
         print_json(result)
     elif as_csv:
-        print_csv(_REPORT_COLUMNS, _report_records(result))
+        print_csv(REPORT_COLUMNS, report_records(result))
     elif result.groups:
         numbers = ("Due", "Met", "Breached", "Compliance", "Worst margin")
         heading = result.by.partition(":")[2] or result.by.capitalize()
@@ -143,20 +140,6 @@ def _report_rows(result: ComplianceReport) -> Iterator[tuple[object, ...]]:
 
 def _margin(seconds: float) -> str:
     return ("-" if seconds < 0 else "") + format_duration(abs(seconds))
-
-
-def _report_records(result: ComplianceReport) -> Iterator[tuple[object, ...]]:
-    for group in result.groups:
-        for kind in group.deadlines:
-            worst = kind.worst_margin
-            yield (
-                *(group.group, kind.step, kind.violation_type),
-                *(kind.due, kind.met, kind.breached, kind.compliance),
-                " ".join(f"{cause}={count}" for cause, count in kind.causes.items()),
-                worst and worst.seconds,
-                worst and schedule_key(worst.namespace, worst.schedule),
-                worst and worst.nominal_time,
-            )
 
 
 def _violation_row(violation: Violation, with_namespace: bool) -> tuple[object, ...]:

@@ -449,10 +449,14 @@ class AsyncClient:
         schedule: str | None = None,
         labels: Mapping[str, str] | None = None,
         since: TimeLike | None = None,
+        limit: int | None = None,
     ) -> Diagnosis:
-        """Finds what is wrong now, and what has been mended from `since` on. The namespace "*" covers all."""
+        """Finds what is wrong now, and what has been mended from `since` on. The namespace "*" covers all.
+
+        A finding names 20 of its schedules, or `limit`.
+        """
         filters = {"namespace": namespace, "schedule": schedule, "labels": labels, "since": since}
-        result = await self._sender.send({"type": "doctor", "all_codes": True, **filters})
+        result = await self._sender.send({"type": "doctor", "all_codes": True, "limit": limit, **filters})
         return read_result(result, Diagnosis)
 
     async def list_history(

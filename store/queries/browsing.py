@@ -1,18 +1,17 @@
 """Reads the dashboard's searches and totals, without unpacking any record."""
 
-import re
-import string
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 
 from ...messages.commands import Selection
 from ...messages.states import State
-from ..database import Database
+from ..database import Database, Row
 from .filters import STATE_CONDITIONS, Filter
+from .letter_case import add_contains
+from .listings import GROUPS
 
-# Both databases' lower() changes only these in a key.
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_MAX_LABELS_ALIKE = 1_000
 
 
 class Browsing:
@@ -51,29 +50,62 @@ class Browsing:
         """Returns the states of a schedule's latest runs, oldest first."""
         return [state for (state,) in reversed(self._database.rows("latest_states", (key, limit)))]
 
-    def daily_outcomes(self, selection: Selection, since: date) -> list[tuple[date, str, int]]:
-        """Returns the count of each outcome on each day. An outcome is "met", or the cause of a violation."""
-        where = _from_day(selection, since)
-        rows = self._database.rows("daily_compliance", where.parameters, conditions=where.conditions)
-        return [(date.fromisoformat(day), outcome, count) for day, outcome, count in rows]
+    def has_label(self, selection: Selection, name: str, value: str) -> bool:
+        return bool(self._rows("has_label", _matching(selection, ()), before=(name, value)))
 
-    def most_breached(self, selection: Selection, since: date, limit: int) -> dict[str, int]:
-        where = _from_day(selection, since)
-        rows = self._database.rows("most_breached", [*where.parameters, limit], conditions=where.conditions)
-        return dict(rows)
+    def labels_like(self, selection: Selection, text: str) -> list[tuple[str, str]]:
+        """Returns the shortest labels whose NAME=VALUE holds the text, in any case."""
+        where = _matching(selection, ())
+        add_contains(where, "name || '=' || value", text)
+        return [(name, value) for name, value in self._rows("labels_like", where, _MAX_LABELS_ALIKE)]
+
+    def label_names(self, selection: Selection, limit: int) -> list[str]:
+        return [name for (name,) in self._rows("label_names", _matching(selection, ()), limit)]
+
+    def due_by_day(self, selection: Selection, first: date, last: date | None) -> dict[date, int]:
+        rows = self._rows("due_by_day", _in_days(selection, first, last))
+        return {date.fromisoformat(day): count for day, count in rows}
+
+    def breached_by_day(
+        self, selection: Selection, first: date, last: date | None
+    ) -> list[tuple[date, str, int]]:
+        """Returns the count of each cause on each day."""
+        rows = self._rows("breached_by_day", _in_days(selection, first, last))
+        return [(date.fromisoformat(day), cause, count) for day, cause, count in rows]
+
+    def worst_groups(
+        self, selection: Selection, first: date, last: date | None, by: str, label: str | None, limit: int
+    ) -> list[tuple[str | None, int, int]]:
+        """Returns each group with its deadlines and its violations, the most violations first."""
+        where = _in_days(selection, first, last)
+        if by == "schedule":
+            # Choosing the keys first spares a sort of all the rows that were met.
+            keys = self._rows("most_breached", where, limit)
+            keys += self._rows("keys_with_deadlines", where, limit) if len(keys) < limit else []
+            if not keys:
+                return []
+            where.add_one_of("key", [key for (key,) in keys])
+        rows = self._rows("worst_groups", where, limit, before=[label] if label else [], group=GROUPS[by])
+        return [(name, due, breached) for name, due, breached in rows]
+
+    def _rows(
+        self, name: str, where: Filter, *after: object, before: Sequence[object] = (), **parts: str
+    ) -> list[Row]:
+        parameters = [*before, *where.parameters, *after]
+        return self._database.rows(name, parameters, conditions=where.conditions, **parts)
 
 
 def _matching(selection: Selection, words: Sequence[str]) -> Filter:
     where = Filter()
     where.add_schedules("key", selection)
     for word in words:
-        literal = re.sub("[!%_]", r"!\g<0>", word.translate(_ASCII_LOWER))
-        # A namespace holds no slash, so whatever follows one is in the name.
-        where.add("lower(key) LIKE {} ESCAPE '!'", f"%/%{literal}%")
+        # A namespace holds no slash, so whatever follows one is in the name. A word with one may span both.
+        add_contains(where, "key", word, "%{}%" if "/" in word else "%/%{}%")
     return where
 
 
-def _from_day(selection: Selection, since: date) -> Filter:
+def _in_days(selection: Selection, first: date, last: date | None) -> Filter:
     where = _matching(selection, ())
-    where.add("day >= {}", since.isoformat())
+    where.add("day >= {}", first.isoformat())
+    where.add_if_given("day <= {}", last and last.isoformat())
     return where

@@ -10,9 +10,29 @@ SELECT key, next_time FROM schedules WHERE {conditions} ORDER BY next_time, key 
 -- name: latest_states
 SELECT state FROM runs WHERE key = {} ORDER BY nominal_time DESC, suffix DESC LIMIT {}
 
--- name: daily_compliance
-SELECT day, outcome, CAST(sum(count) AS BIGINT) FROM compliance WHERE {conditions} GROUP BY day, outcome
+-- name: has_label
+SELECT 1 FROM labels WHERE name = {} AND value = {} AND {conditions} LIMIT 1
+
+-- name: labels_like
+SELECT name, value FROM labels WHERE {conditions} GROUP BY name, value ORDER BY length(name || value) LIMIT {}
+
+-- name: label_names
+SELECT DISTINCT name FROM labels WHERE {conditions} ORDER BY name LIMIT {}
+
+-- name: due_by_day
+SELECT day, CAST(sum(count) AS BIGINT) FROM compliance WHERE {conditions} GROUP BY day
+
+-- name: breached_by_day
+SELECT day, outcome, CAST(sum(count) AS BIGINT) FROM compliance WHERE outcome <> 'met' AND {conditions}
+GROUP BY day, outcome
 
 -- name: most_breached
-SELECT key, CAST(sum(count) AS BIGINT) FROM compliance WHERE outcome <> 'met' AND {conditions}
-GROUP BY key HAVING sum(count) > 0 ORDER BY 2 DESC, key LIMIT {}
+SELECT key FROM compliance WHERE outcome <> 'met' AND {conditions}
+GROUP BY key HAVING sum(count) > 0 ORDER BY sum(count) DESC, key LIMIT {}
+
+-- name: keys_with_deadlines
+SELECT DISTINCT key FROM compliance WHERE count > 0 AND {conditions} LIMIT {}
+
+-- name: worst_groups
+SELECT {group}, CAST(sum(count) AS BIGINT), CAST(sum(CASE WHEN outcome = 'met' THEN 0 ELSE count END) AS BIGINT)
+FROM compliance WHERE {conditions} GROUP BY 1 HAVING sum(count) > 0 ORDER BY 3 DESC, 1 LIMIT {}

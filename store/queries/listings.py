@@ -21,7 +21,7 @@ from ..shard.schedules import without_active_runs
 from .filters import STATE_CONDITIONS, Filter, namespace_of
 
 _MAX_OFFSET_SECONDS = 15 * 3_600  # of any zone from UTC
-_GROUPS = {
+GROUPS = {
     "schedule": "key",
     "day": "day",
     "namespace": namespace_of("key"),
@@ -145,7 +145,7 @@ class Listings:
             else:
                 where.add_if_given(_ANY_OF_ITS_DAY.format(by_time), bound)
         parameters = [*([] if label is None else [label]), *where.parameters]
-        parts = {"group": _GROUPS[by], "conditions": where.conditions}
+        parts = {"group": GROUPS[by], "conditions": where.conditions}
         return (
             [OutcomeCount(*row) for row in self._database.rows("compliance_counts", parameters, **parts)],
             [WorstMargin(*row) for row in self._database.rows("worst_margins", parameters, **parts)],

@@ -1,12 +1,15 @@
 """The dashboard's own reads, on both stores."""
 
 import asyncio
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
 
 from dueline.messages.commands import ListSchedules
 from dueline.queries import dashboard
+from dueline.queries.deadline_totals import compliance, worst_groups
+from dueline.web.deadline_pages import last_days
 from dueline.web.store_reads import ReadCache
 from tests.support.world import World
 from tests.support.world_clock import HOUR, since_origin
@@ -40,15 +43,18 @@ def test_searches_and_totals(database, request, tmp_path):
         assert read(dashboard.count_schedules, EVERYTHING, []) == {"active": 2, "paused": 1, "idle": 1}
 
         world.put("sooner", every="10m", namespace="uber")
-        coming = read(dashboard.upcoming, 3, now)
+        coming = read(dashboard.upcoming, EVERYTHING, 3, now)
         assert [since_origin(each.time) for each in coming] == [9_600, 3 * HOUR, 3 * HOUR]
         assert {each.row.summary.schedule: each.row.latest_states for each in coming}["load"] == [
             "succeeded",
             "queued",
         ]
-        totals = read(dashboard.compliance, EVERYTHING, 7, now)
+        today = datetime.fromtimestamp(now, UTC).date()
+        totals = read(compliance, EVERYTHING, last_days(7, today), today)
         assert [day[1:] for day in totals.days] == [(0, 0)] * 6 + [(1, 1)]
-        assert (totals.causes, totals.most_breached) == ([("no_worker", 1)], [("default", "load", 1)])
+        assert totals.causes == [("no_worker", 1)]
+        worst = read(worst_groups, EVERYTHING, last_days(7, today), "schedule")
+        assert worst.items == [("default/load", 1, 1)]
 
 
 def test_a_slow_answer_is_shared_and_reused_and_a_failure_is_not(monkeypatch):

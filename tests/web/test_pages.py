@@ -215,9 +215,11 @@ def test_trigger_cancel_and_backfill(page, node, client, namespace):
 
     trigger("{day")
     expect(page.get_by_role("alert")).to_contain_text("input: is not valid JSON")
-    page.goto(f"/schedule?namespace={namespace}&schedule=job")
-    trigger('{"day": 7}')
-    expect(page.get_by_text("Triggered a run.")).to_be_visible()
+    expect(page.get_by_label("Input, as JSON")).to_have_value("{day")
+    page.keyboard.press("Control+a")
+    page.keyboard.type('{"day": 7}')
+    button(page, "Trigger now").click()
+    expect(page.get_by_text("The triggered run")).to_be_visible()
     with PlainClient(node.url) as plain:
         _, _, body = until(lambda: (got := plain.channel.basic_get(f"dueline.work.{namespace}"))[0] and got)
     assert msgpack.unpackb(body)["input"] == {"day": 7}
@@ -293,4 +295,4 @@ def test_a_page_keeps_current_keeps_the_focus_and_says_when_it_cannot(page, clie
     expect(button(page, "Trigger")).to_be_focused()
     page.context.set_offline(True)
     page.clock.run_for(5_000)
-    expect(page.get_by_text("could not be refreshed")).to_be_visible()
+    expect(page.get_by_text("The node does not answer.")).to_be_visible()

@@ -23,7 +23,6 @@ from .system_symptoms import system_symptoms
 from .upstream_symptoms import upstream_symptoms
 from .window_symptoms import window_symptoms
 
-_MAX_SCHEDULES_NAMED = 20
 _MAX_EVIDENCE_LINES = 5
 _SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 _TOLD_BY_DELAYS = ("generator_late", "publish_late", "slow_completions", "job_outlasts_interval")
@@ -77,16 +76,20 @@ def general_findings(
 
 
 def findings_of(
-    cases: Iterable[Case], holdups: Sequence[Holdup], general: Mapping[FindingCode, General], since: float
+    cases: Iterable[Case],
+    holdups: Sequence[Holdup],
+    general: Mapping[FindingCode, General],
+    since: float,
+    limit: int,
 ) -> list[Finding]:
-    """Returns all that goes on, and what has ended from `since` on."""
+    """Returns all that goes on, and what has ended from `since` on. Each names up to `limit` schedules."""
     groups: dict[_Group, list[Found]] = {_Group(code, True, REMEDIES[code].fault): [] for code in general}
     symptoms = [(case, symptom) for case in cases for symptom in _symptoms(case)]
     for case, symptom in with_dependants(symptoms, holdups):
         if (symptom.period.until or since) >= since:
             group = _Group(symptom.code, symptom.is_ongoing, symptom.fault or REMEDIES[symptom.code].fault)
             groups.setdefault(group, []).append((case, symptom))
-    findings = [_finding(group, found, general.get(group.code)) for group, found in groups.items()]
+    findings = [_finding(group, found, general.get(group.code), limit) for group, found in groups.items()]
     codes = list(REMEDIES)
     return sorted(findings, key=lambda f: (not f.ongoing, _SEVERITIES.index(f.severity), codes.index(f.code)))
 
@@ -111,11 +114,11 @@ def _symptoms(case: Case) -> Iterator[Symptom]:
             yield symptom
 
 
-def _finding(group: _Group, found: list[Found], general: General | None) -> Finding:
+def _finding(group: _Group, found: list[Found], general: General | None, limit: int) -> Finding:
     worst: dict[str, Found] = {}
     for case, symptom in sorted(found, key=lambda f: (_SEVERITIES.index(f[1].severity), -f[1].weight)):
         worst.setdefault(case.record.key, (case, symptom))
-    named = list(worst.values())[:_MAX_SCHEDULES_NAMED]
+    named = list(worst.values())[:limit]
     severity = general.severity if general else named[0][1].severity if group.is_ongoing else "info"
 
     evidence = [general and general.evidence, *(symptom.evidence for _, symptom in named)]

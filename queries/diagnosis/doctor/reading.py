@@ -14,6 +14,7 @@ from ....messages.commands import Doctor, ListSchedules
 from ....messages.definition import Definition
 from ....messages.diagnoses import NEAREST_FIRST_CODES, Diagnosis
 from ....messages.instants import to_datetime
+from ....messages.limits import MAX_EXAMINED_SCHEDULES
 from ....messages.names import format_run_id, schedule_key, shard_of, split_key
 from ....messages.pools import PoolRecord
 from ....rules.pools.model import pool_key, split_pool_key
@@ -39,7 +40,7 @@ from .upstream_symptoms import UpstreamReader
 _DEFAULT_SPAN_SECONDS = 3_600.0
 _MAX_WORK_QUEUES = 100
 _MAX_RUNNING_RUNS = 2_000
-MAX_SCHEDULES = 300
+MAX_SCHEDULES = MAX_EXAMINED_SCHEDULES
 MAX_RUNS = 12_000
 _MAX_BYTES = 128 * 1024 * 1024
 # Read whatever their age: five skips in a row take an hourly schedule five hours.
@@ -107,7 +108,7 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
 
     unmatched_labels = {} if keys else query.labels
     general = general_findings(unowned_since, dead_letters, clock_faults, unmatched_labels, store.logs.outage)
-    findings = findings_of(cases, holdups, general, since)
+    findings = findings_of(cases, holdups, general, since, query.limit)
     if not query.all_codes:
         # No code of the first release says that a schedule is well, and only in a window.
         findings = [each for each in findings if (each.code, each.severity) != ("in_window", "info")]

@@ -8,7 +8,7 @@ from ....definitions.asked_times import without_exclusions
 from ....messages.amounts import counted, format_duration
 from ....messages.diagnoses import Outcome
 from ....messages.names import name_of
-from ....rules.runs.due_time_status import status_of
+from ....rules.runs.due_time_status import deciding_run, status_of
 from ....rules.runs.recovery import is_in_the_future
 from ....rules.times import actual_time, holiday_on, timetable
 from ..wording import RECOVER_ADVICE, local
@@ -24,7 +24,10 @@ _PROMPT_SECONDS = 5.0
 
 def explain_no_run(facts: Facts) -> tuple[Outcome, Account]:
     record, revision = facts.schedule.record, facts.revisions.in_force
-    subject = f"{name_of(facts.key)} has no run for {local(facts.time, facts.timezone)}."
+    name, time = name_of(facts.key), local(facts.time, facts.timezone)
+    subject = f"{name} has no run for {time}."
+    if made_up := deciding_run(facts.manual_runs):
+        subject = f"{name} left {time} to a {'rerun' if made_up.from_rerun else 'backfill'}."
     if not is_due(facts.definition.times, facts.time):
         outcome, account = _not_due(facts)
     elif _is_behind_a_future_cursor(facts):

@@ -94,12 +94,16 @@ PAGES = {
     "/why": {"run_id": RUN},
     "/log": {"run_id": RUN},
     "/deadlines": PLACE,
+    "/deadlines.csv": PLACE,
+    "/violations.csv": PLACE,
+    "/runs": PLACE,
 }
 PAGES_OF_ALL = ["/shards"]
 BUTTONS = [f"/actions/{kind}" for kind in ("pause", "resume", "trigger", "backfill", "cancel_run")]
 # The tests below try each of these by itself.
 OTHER_ROUTES = [
     "/",
+    "/finding",
     "/api/commands",
     "/api/events",
     "/api/logs",
@@ -292,10 +296,12 @@ def test_every_route(site, role, scope, namespace):
         expect(fetch(node, address, headers=browser), is_inside and role in READ, address)
     for path in PAGES_OF_ALL:
         expect(fetch(node, path, headers=browser), scope is None and role in READ, path)
-    for path in ("/", "/schedules", "/deadlines"):
+    for path in ("/", "/schedules", "/deadlines", "/runs"):
         page = fetch(node, path, headers=browser)
         expect(page, role in READ, path)
         assert (OTHER in page.text) == (scope is None and role in READ), path
+    for path in ("/finding?code=failing_runs&fault=schedule", "/deadlines.csv", "/violations.csv"):
+        expect(fetch(node, path, headers=browser), role in READ, path)
     for path in BUTTONS:
         fields = SAMPLES[path.rpartition("/")[2]][1]
         form = urlencode(filled(PLACE | JOB | fields, namespace, runs))
