@@ -270,7 +270,7 @@ def test_hostile_names_notes_and_results_stay_text(browser, node, client, namesp
         button(page, "Search").click()
         page.wait_for_url(re.compile("q="))
         check(1)
-        page.locator("tbody a").click()
+        page.locator("tbody a.name").click()
         button(page, "Pause").click()
         page.get_by_label("Note").fill(HOSTILE)
         button(page, "Pause now").click()
