@@ -20,12 +20,12 @@ from typing import NamedTuple, TypeVar, get_args
 import uvloop
 from harness import library_session
 from harness.library_session import Client, use_clients
+from harness.load import await_count
 from suite.lab import Lab
 from suite.plan import DAY_SECONDS, lateness
 from suite.trial import sleep_until, trial
 from systems import node
 from systems.catalogue import SYSTEMS
-from workloads.bursts import await_count
 
 from dueline.broker import topology
 from dueline.broker.amqp.session import AmqpTransport

@@ -1,13 +1,16 @@
 """Runs Dueline and its peers in turn on the same work. It needs Linux, and a machine with nothing else to do.
 
-Each run is saved as it ends, in place of the last measurement of that workload on that system, and the table
-and the plot are made from all that is saved. So systems can be measured at different times.
-Temporal takes part if `temporal` is on the PATH or in build/temporal/bin.
-Exits 1 if a measurement failed. A target that is not met shows in the table only.
+Each run is saved as it ends, in place of the last measurement of that workload on that system, and the tables
+and the plot are made from all that is saved. So a single measurement can be made again.
+
+A measurement gets three runs, or fewer if they do not fit in its planned time. One that fails or passes its
+time limit is recorded as such, and the rest go on. The exit status is then 1. A missed target shows only in
+the verdicts.
 """
 
 import argparse
-import shutil
+import contextlib
+import math
 import signal
 import sys
 import time
@@ -15,10 +18,11 @@ import traceback
 from pathlib import Path
 
 from suite import results
+from suite.budget import Allowance, OutOfTime, allowance, time_limit
 from suite.environment import ROOT, describe_environment
 from suite.lab import Lab
 from suite.table import markdown, number
-from systems.catalogue import SYSTEMS
+from systems.catalogue import SET_UPS, SYSTEMS
 from workloads.catalogue import WORKLOADS
 
 _RAW = "results.json"
@@ -31,10 +35,10 @@ def positive(text: str) -> int:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    estimates = ["workloads, with rough minutes for each system; those in brackets run only when named:"]
+    estimates = ["workloads, with each system's planned seconds; those in brackets run only when named:"]
     for name, workload in WORKLOADS.items():
-        each = (f"[{s} {m}]" if s in workload.on_request else f"{s} {m}" for s, m in workload.minutes.items())
-        estimates.append(f"  {name:<13} {', '.join(each)}")
+        each = (f"[{s} {n}]" if s in workload.on_request else f"{s} {n}" for s, n in workload.seconds.items())
+        estimates.append(f"  {name if workload.is_default else f'[{name}]':<13} {', '.join(each)}")
     parser = argparse.ArgumentParser(
         "scripts/benchmark",
         description=__doc__,
@@ -42,9 +46,10 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
-    add("--systems", nargs="+", choices=SYSTEMS, metavar="SYSTEM", help=", ".join(SYSTEMS))
-    add("--runs", type=positive, metavar="N", help="default: 3")
+    add("workloads", nargs="*", metavar="WORKLOAD", help="default: those that are not in brackets below")
+    add("--systems", nargs="+", choices=SET_UPS, metavar="SYSTEM", help=", ".join(SET_UPS))
+    add("--runs", type=positive, metavar="N", help="so many runs of each, however long they take")
+    add("--thorough", action="store_true", help="three runs of each, longer ones, and no time limits")
     add("--from", dest="hint", type=positive, metavar="N", help="where the search of every-second begins")
     add(
         "--lead",
@@ -66,49 +71,58 @@ def make_parser() -> argparse.ArgumentParser:
     add("--size", type=positive, metavar="N", help="so many schedules or rows, and no search")
     add("--seconds", type=positive, metavar="S", help="the length of a run")
     add("--py-spy", metavar="OPTIONS", help="profile the scheduler, as in --py-spy='--output profile.svg'")
+    add("--of-worker", action="store_true", help="with --py-spy, profile Dueline's worker instead")
     return parser
 
 
 def choose(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[tuple[str, str]]:
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
         parser.error(f"no workload is called {unknown[0]!r}; choose from {', '.join(WORKLOADS)}")
-    has_temporal = shutil.which("temporal") is not None
-    if not has_temporal and "temporal" in (options.systems or ()):
-        parser.error(
-            "temporal is not installed: micromamba create -p build/temporal -c conda-forge temporalio-cli"
-        )
     pairs = [
         (name, system)
-        for name in options.workloads or WORKLOADS
-        for system in WORKLOADS[name].minutes
+        for name in options.workloads or [name for name, each in WORKLOADS.items() if each.is_default]
+        for system in WORKLOADS[name].seconds
         if (system in options.systems if options.systems else system not in WORKLOADS[name].on_request)
-        and (has_temporal or system != "temporal")
     ]
     if not pairs:
         parser.error("none of those systems runs those workloads; --help lists which do")
     return pairs
 
 
-def measure(lab: Lab, workload: str, system: str, path: Path) -> bool:
-    """A failure before the first run leaves the last measurement in place."""
+def measure(lab: Lab, workload: str, system: str, path: Path, allowed: Allowance | None) -> bool:
     print(f"{workload}: {system}", flush=True)
     measurement = results.Measurement(describe_environment(), is_experiment=lab.is_experiment)
-    began = time.monotonic()
+    lab.began, lab.allowed_seconds = time.monotonic(), allowed.seconds if allowed else math.inf
     lab.versions.clear()
     try:
-        for figures in WORKLOADS[workload].measure(lab, system):
-            measurement.runs.append(dict(figures))
-            measurement.environment |= lab.versions
-            results.save(path, workload, system, measurement)
-            shown = (f"{name} {number(v)}" for name, v in figures.items() if not isinstance(v, list))
-            print(f"  {', '.join(shown)}", flush=True)
-    except Exception as error:
+        with time_limit(allowed.limit_seconds) if allowed else contextlib.nullcontext():
+            for figures in WORKLOADS[workload].measure(lab, system):
+                measurement.runs.append(dict(figures))
+                measurement.environment |= lab.versions
+                results.save(path, workload, system, measurement)
+                shown = (f"{name} {number(v)}" for name, v in figures.items() if not isinstance(v, list))
+                print(f"  {', '.join(shown)}", flush=True)
+    except (Exception, OutOfTime) as error:
         traceback.print_exc()
         measurement.error = f"{type(error).__name__}: {error}"
-        if measurement.runs or system not in results.load(path).workloads.get(workload, {}):
-            results.save(path, workload, system, measurement)
-    print(f"  {'FAILED after' if measurement.error else 'took'} {time.monotonic() - began:.0f} s", flush=True)
+    took = f"{time.monotonic() - lab.began:.0f}"
+    measurement.environment |= {"took s": took, "limit s": f"{allowed.limit_seconds:.0f}" if allowed else ""}
+    results.save(path, workload, system, measurement)
+    print(f"  {'FAILED after' if measurement.error else 'took'} {took} s", flush=True)
     return measurement.error is None
+
+
+def measure_all(lab: Lab, pairs: list[tuple[str, str]], path: Path, is_timed: bool) -> bool:
+    planned = [WORKLOADS[workload].seconds[system] for workload, system in pairs]
+    if is_timed:
+        print(f"This takes about {math.ceil(sum(planned) / 60)} min.", flush=True)
+    lab.rabbitmq.api("GET", "overview")  # starts it, in nobody's time
+    began, succeeded = time.monotonic(), []
+    for index, (workload, system) in enumerate(pairs):
+        allowed = allowance(planned, index, time.monotonic() - began) if is_timed else None
+        succeeded.append(measure(lab, workload, system, path, allowed))
+    print(f"{sum(succeeded)} of {len(pairs)} succeeded, in {(time.monotonic() - began) / 60:.1f} min.")
+    return all(succeeded)
 
 
 def report(folder: Path) -> None:
@@ -116,9 +130,8 @@ def report(folder: Path) -> None:
 
     saved = results.load(folder / _RAW)
     descriptions = {name: workload.description for name, workload in WORKLOADS.items()}
-    set_ups = {name: system.set_up for name, system in SYSTEMS.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.md").write_text(markdown(saved, descriptions, set_ups), encoding="utf-8")
+    (folder / "results.md").write_text(markdown(saved, descriptions, SET_UPS), encoding="utf-8")
     draw(saved, folder / "results.png")
     print(f"results.md, results.png and {_RAW} are in {folder}")
 
@@ -130,30 +143,30 @@ def main() -> int:
     lab = Lab(
         runs=options.runs or (1 if options.quick else 3),
         is_quick=options.quick,
+        is_thorough=options.thorough,
         size=options.size,
         seconds=options.seconds,
         hint=options.hint,
         lead_seconds=options.lead,
         py_spy=options.py_spy,
+        profiles_worker=options.of_worker,
         broker_urls=options.broker,
     )
     folder = options.output or ROOT / "build" / "benchmarks" / ("scratch" if lab.is_experiment else "")
-    if pairs and not lab.is_experiment:
-        minutes = sum(WORKLOADS[workload].minutes[system] for workload, system in pairs)
-        print(f"With three runs of each, this takes about {number(minutes)} minutes.", flush=True)
-
+    is_timed = not (lab.is_experiment or options.thorough or options.runs)
     saved = results.load(folder / _RAW)
     lab.put_rates = {s: rate for s in SYSTEMS if (rate := saved.median("burst", s, "puts_per_second"))}
     # The servers are stopped on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with lab:
-            succeeded = [measure(lab, workload, system, folder / _RAW) for workload, system in pairs]
+            succeeded = not pairs or measure_all(lab, pairs, folder / _RAW, is_timed)
     except KeyboardInterrupt:
         return 130
     finally:
-        report(folder)
-    return 0 if all(succeeded) else 1
+        if not (options.size or options.py_spy):
+            report(folder)
+    return 0 if succeeded else 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# What get-rabbitmq and get-postgres share. Each sets `home` and defines `installed`, `from_conda_forge` and
+# What the scripts that get a server share. Each sets `home` and defines `installed`, `from_conda_forge` and
 # `from_debian`, then calls `get`.
 
 conda_forge_create() {

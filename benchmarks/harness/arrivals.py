@@ -1,7 +1,7 @@
 """When each run reached whatever does the work."""
 
 from collections.abc import Hashable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from .remote import Remote
 
@@ -30,6 +30,14 @@ class Progress(NamedTuple):
     repeats: int
 
 
+class Arrivals(Protocol):
+    """What the benchmark asks of whatever does the work."""
+
+    def progress(self) -> Progress: ...
+
+    def arrivals(self) -> list[Arrival]: ...
+
+
 class Recorder:
     """Lives in the process that receives the runs."""
 
@@ -43,7 +51,8 @@ class Recorder:
             self._repeats += 1
         else:
             self._arrivals[run] = (schedule, due_time, now, manual)
-            self._manual += manual
+            if manual:
+                self._manual += 1
 
     def progress(self) -> Progress:
         return Progress(len(self._arrivals) - self._manual, self._manual, self._repeats)

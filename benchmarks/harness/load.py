@@ -9,6 +9,7 @@ from dueline.sdk import Client, DuelineError
 # Time enough to put the schedules and start a consumer before the first due time.
 _LEAD_SECONDS = 3
 _LEAD_SECONDS_EACH = 0.001
+_STALL_SECONDS = 30
 
 
 def put_all(client: Client, definitions: Mapping[str, Mapping[str, object]]) -> None:
@@ -40,4 +41,16 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
         if time.monotonic() > deadline:
             return False
         time.sleep(0.1)
+    return True
+
+
+def await_count(count: Callable[[], float], wanted: int, poll_seconds: float = 0.2) -> bool:
+    """Gives up only when the count has long stood still."""
+    best, advanced = 0.0, time.monotonic()
+    while (current := count()) < wanted:
+        if current > best:
+            best, advanced = current, time.monotonic()
+        elif time.monotonic() - advanced > _STALL_SECONDS:
+            return False
+        time.sleep(poll_seconds)
     return True

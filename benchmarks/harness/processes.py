@@ -1,9 +1,11 @@
 """Other people's programs, run for the length of one measurement."""
 
 import contextlib
+import os
+import signal
 import socket
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from .load import wait_until
@@ -24,11 +26,22 @@ def is_listening(port: int) -> bool:
 
 
 @contextlib.contextmanager
-def running(command: Sequence[str], log: Path, is_ready: Callable[[], bool]) -> Iterator[int]:
+def running(
+    command: Sequence[str],
+    log: Path,
+    is_ready: Callable[[], bool] = lambda: True,
+    variables: Mapping[str, str] | None = None,
+) -> Iterator[int]:
     """Gives the process id once it is ready. It is an error if the program ends by itself."""
     with log.open("wb") as output:
         process = subprocess.Popen(
-            command, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            command,
+            cwd=log.parent,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={**os.environ, **(variables or {})},
+            process_group=0,
         )
 
     def check(is_well: bool) -> None:
@@ -40,5 +53,7 @@ def running(command: Sequence[str], log: Path, is_ready: Callable[[], bool]) -> 
         yield process.pid
         check(True)
     finally:
-        process.kill()
+        # Its children go with it.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()

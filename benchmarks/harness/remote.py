@@ -31,7 +31,11 @@ class Remote(Generic[T]):
         self._process.start()
         # With only the child holding that end, its death is an EOFError here instead of a hang.
         self._far_end.close()
-        self.call(id)
+        try:
+            self.call(id)
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,5 +1,6 @@
 """The hardware, the versions and the commit that a measurement was made with."""
 
+import functools
 import importlib.metadata
 import os
 import platform
@@ -13,7 +14,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-_PACKAGES = ("aio-pika", "APScheduler", "SQLAlchemy", "celery", "celery-redbeat", "temporalio")
+_PACKAGES = (
+    "aio-pika",
+    "APScheduler",
+    "SQLAlchemy",
+    "celery",
+    "celery-redbeat",
+    "temporalio",
+    "dbos",
+    "prefect",
+)
 
 
 def output_of(*command: str) -> str:
@@ -35,9 +45,15 @@ def _fsync_seconds() -> float:
     return statistics.median(times)
 
 
+@functools.cache
+def _installed_versions() -> dict[str, str]:
+    return {package.name: package.version for package in importlib.metadata.distributions()}
+
+
 def describe_environment() -> dict[str, str]:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    installed = _installed_versions()
     return {
         "commit": output_of("git", "describe", "--always", "--dirty"),
         "time": datetime.now(UTC).strftime("%Y-%m-%d %H:%M"),
@@ -50,5 +66,5 @@ def describe_environment() -> dict[str, str]:
         "kernel": f"{platform.system()} {platform.release()}",
         "Python": platform.python_version(),
         "SQLite": sqlite3.sqlite_version,
-        **{package: importlib.metadata.version(package) for package in _PACKAGES},
+        **{package: installed[package] for package in _PACKAGES if package in installed},
     }

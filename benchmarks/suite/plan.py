@@ -37,7 +37,8 @@ def lateness(plan: Plan, arrivals: Iterable[Arrival], times: range) -> list[floa
     """
     found: dict[tuple[str, int], float] = {}
     previous: dict[str, tuple[int, int]] = {}
-    for schedule, due_time, arrival_time, _ in sorted(arrivals, key=lambda arrival: arrival.arrival_time):
+    regular = (arrival for arrival in arrivals if not arrival.manual)
+    for schedule, due_time, arrival_time, _ in sorted(regular, key=lambda arrival: arrival.arrival_time):
         latest = math.floor((arrival_time + _EARLY_SECONDS - plan.first) / plan.period)
         if due_time == UNKNOWN_TIME:
             served, latest_then = previous.get(schedule, (-1, -1))

@@ -11,11 +11,16 @@ _RESOLUTION = 1.06
 _RETREAT = 0.9
 
 
-def largest_passing(passes: Callable[[int], bool], hint: int, resolution: float = _RESOLUTION) -> int:
-    """Steps away from the hint ever faster, then bisects. Returns a count that passed, or 0."""
+def largest_passing(
+    passes: Callable[[int], bool], hint: int, has_time: Callable[[], bool] = lambda: True
+) -> int:
+    """Steps away from the hint ever faster, then bisects. Returns a count that passed, or 0.
+
+    Once the time is up, it ends as soon as it has one count that passed and one that failed.
+    """
     low, high = 0, math.inf
     count, step = hint, _FIRST_STEP
-    while high > max(low * resolution, low + 1):
+    while high > max(low * _RESOLUTION, low + 1) and (low == 0 or high == math.inf or has_time()):
         if passes(count):
             low = count
         else:

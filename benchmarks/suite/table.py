@@ -8,7 +8,7 @@ from .results import Measurement, Results
 from .targets import MIN_RUNS, TARGETS, Target, judge
 
 # These differ from one measurement to the next, and stand beside each.
-_OWN_FACTS = ("commit", "time", "load average", "fsync ms")
+_OWN_FACTS = ("commit", "time", "load average", "fsync ms", "took s", "limit s")
 
 
 def number(value: float) -> str:
@@ -55,7 +55,7 @@ def _figures(measured: Mapping[str, Measurement]) -> list[str]:
         [
             f"{system} (experiment)" if measurement.is_experiment else system,
             *(_spread(measurement.values(name)) for name in names),
-            str(len(measurement.runs)),
+            str(min(filter(None, (len(measurement.values(name)) for name in names)), default=0)),
             *(measurement.environment.get(fact, "") for fact in _OWN_FACTS),
         ]
         for system, measurement in measured.items()

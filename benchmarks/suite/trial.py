@@ -41,7 +41,7 @@ def trial(lab: Lab, system: str, schedules: int, period: int) -> Iterator[Trial]
                 lab.put_rates[system] = rate
             if is_in_time:
                 sleep_until(first - lab.lead_seconds / 2)
-                with lab.profiling(running.pid):
+                with lab.profiling(running.pid, running.worker_pid):
                     yield Trial(running, plan, rate)
                 return
         print(f"  {system}: the puts ran into the first due time; again, with a longer lead", flush=True)

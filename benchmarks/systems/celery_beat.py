@@ -11,7 +11,7 @@ from harness.processes import LOOPBACK, free_port, is_listening, running
 from redbeat import RedBeatSchedulerEntry
 from redbeat.schedulers import ensure_conf, get_redis
 from redbeat.schedules import rrule
-from suite.lab import Lab, provide
+from suite.lab import Lab
 from suite.plan import DAY_SECONDS, Plan
 
 from .base import Running
@@ -22,8 +22,7 @@ _FREQUENCIES = {1: "SECONDLY", DAY_SECONDS: "DAILY"}
 
 
 @contextlib.contextmanager
-def start(lab: Lab) -> Iterator[Running]:
-    provide("redis")
+def start(lab: Lab, has_worker: bool) -> Iterator[Running]:
     with contextlib.ExitStack() as stack:
         directory, url = stack.enter_context(lab.directory()), stack.enter_context(lab.virtual_host())
         port = free_port()

@@ -7,7 +7,9 @@ from suite.lab import Lab
 from suite.results import Figures
 
 from .bursts import big_burst, burst
+from .commands import commands
 from .deferred import deferred
+from .graphs import graphs
 from .ledger import ledger
 from .million import million
 from .pipelines import chain, dependants, fan_out
@@ -19,106 +21,146 @@ from .steady import every_second, idle, soak
 class Workload(NamedTuple):
     measure: Callable[[Lab, str], Iterator[Figures]]
     description: str
-    # For each system, a guess at the minutes that three runs take on two cores.
-    minutes: dict[str, float]
+    # For each system, the seconds that are planned for it on two cores. A slow system gets fewer runs.
+    seconds: dict[str, int]
     # Those that run only when --systems names them.
     on_request: tuple[str, ...] = ()
+    # If not, it runs only when it is named.
+    is_default: bool = True
 
 
-_VARIANTS = ("dueline-singly", "dueline-postgres", "dueline-sdk")
+_VARIANTS = ("dueline-sdk-postgres", "dueline-sdk-async", "dueline-singly", "dueline-postgres")
 
 WORKLOADS = {
     "burst": Workload(
         burst,
         "Daily schedules, all due at one instant: seconds until the last arrives, and the rate of puts.",
         {
-            "dueline": 0.7,
-            **dict.fromkeys(_VARIANTS, 0.9),
-            "baseline": 0.4,
-            "apscheduler": 1.2,
-            "redbeat": 1.3,
-            "temporal": 50,
+            "dueline-sdk": 45,
+            "baseline": 25,
+            "dueline-sdk-postgres": 55,
+            "apscheduler": 45,
+            "redbeat-worker": 35,
+            "dueline": 32,
+            "dueline-postgres": 15,
+            "dueline-singly": 12,
+            "redbeat": 28,
+            "dueline-sdk-async": 45,
+            "temporal": 3_000,
         },
-        ("temporal",),
+        ("dueline-sdk-async", "temporal"),
     ),
-    "big-burst": Workload(
-        big_burst,
-        "The burst, ten times as large.",
-        {"dueline": 3, "dueline-postgres": 5, "baseline": 1.5},
-        ("dueline-postgres", "baseline"),
+    "graphs": Workload(
+        graphs,
+        "A chain of 40 functions, and a fan-out of 1,000 of which the last is the join: seconds from the "
+        "request for a run until its last function begins. Each system has run a small one of each before.",
+        {"dueline-sdk": 15, "dueline-sdk-postgres": 20},
+        ("dueline-sdk-postgres",),
     ),
-    "varied-puts": Workload(
-        varied_puts, "Puts in lists, each with a cron expression and an input of its own.", {"dueline": 0.5}
-    ),
-    "every-second": Workload(
-        every_second,
-        "The most schedules that fire every second with p99 lateness under 1 s. Short trials find the count "
-        "to within 6%, and it is lowered by tenths until most of the full runs pass. A lost or skipped run "
-        "is infinitely late.",
-        dict.fromkeys(("dueline", *_VARIANTS, "apscheduler", "redbeat", "temporal"), 4.5),
-        _VARIANTS,
+    "commands": Workload(
+        commands,
+        "1,000 `true` commands, ten at a time. Dueline's time is from the instant at which 1,000 schedules "
+        "are due until the ledger has closed the last run.",
+        {"dueline-worker": 25, "xargs": 3},
     ),
     "idle": Workload(
         idle,
-        "Lateness with ten schedules that fire every second: a run's arrival minus its due time.",
+        "Lateness with ten schedules that fire every second: a run's arrival minus its due time. The runs "
+        "are spells of 4 s in one installation, or of 15 s with --thorough.",
         dict.fromkeys(
-            ("dueline", "dueline-postgres", "dueline-sdk", "apscheduler", "redbeat", "temporal"), 0.9
+            (
+                *("dueline-sdk", "redbeat-worker", "apscheduler", "temporal"),
+                *("dueline", "redbeat", "dueline-postgres", "dueline-sdk-postgres"),
+            ),
+            20,
         ),
-        ("dueline-sdk",),
+        ("dueline-sdk-postgres",),
+    ),
+    "every-second": Workload(
+        every_second,
+        "The most schedules that fire every second for 10 s with p99 lateness under 1 s. A lost or skipped "
+        "run is infinitely late. The search ends within 6%, or when its time is up: *failed at* is the "
+        "next count that it tried. With --thorough, the count is then lowered by tenths until most runs of "
+        "60 s pass.",
+        {
+            "dueline-sdk": 70,
+            "apscheduler": 60,
+            "redbeat-worker": 50,
+            "dueline": 65,
+            "redbeat": 50,
+            **dict.fromkeys(("temporal", *_VARIANTS), 70),
+        },
+        ("temporal", *_VARIANTS),
     ),
     "deferred": Workload(
         deferred,
         "From a worker's completion to the arrival of the start that was deferred behind it.",
-        {"dueline": 0.3, "dueline-postgres": 0.3},
+        {"dueline": 10, "dueline-postgres": 12},
     ),
     "chain": Workload(
         chain,
         "From a step's completion to the arrival of the next, in a chain of 200.",
-        {"dueline": 0.2, "dueline-postgres": 0.3},
+        {"dueline": 10, "dueline-postgres": 15},
+        ("dueline-postgres",),
     ),
     "fan-out": Workload(
         fan_out,
         "From a trigger to the arrival of the join, in runs of 100 and of 1,000 steps.",
-        {"dueline": 0.2, "dueline-postgres": 0.3},
+        {"dueline": 10, "dueline-postgres": 15},
+        ("dueline-postgres",),
     ),
     "dependants": Workload(
         dependants,
         "From a success to the arrival of the last of the 1,000 schedules that wait for it.",
-        {"dueline": 0.5, "dueline-postgres": 0.6},
+        {"dueline": 20, "dueline-postgres": 35},
+        ("dueline-postgres",),
     ),
     "pool": Workload(
         pool,
         "10,000 schedules that are due at one instant pass through a pool of 100 slots.",
-        {"dueline": 1, "dueline-postgres": 1.5},
+        {"dueline": 22, "dueline-postgres": 90},
         ("dueline-postgres",),
     ),
     "pool-backlog": Workload(
         pool_backlog,
         "A pool of 100 slots opens to 10,000 waiting starts: the time a grant takes, first and last.",
-        {"dueline": 1, "dueline-postgres": 1.5},
+        {"dueline": 22, "dueline-postgres": 90},
         ("dueline-postgres",),
     ),
     "pool-rate": Workload(
         pool_rate,
         "Two nodes send 2,000 starts through a pool with a rate of 100 a second.",
-        {"dueline-postgres": 1.8},
+        {"dueline-postgres": 35},
+    ),
+    "varied-puts": Workload(
+        varied_puts, "Puts in lists, each with a cron expression and an input of its own.", {"dueline": 8}
+    ),
+    "big-burst": Workload(
+        big_burst,
+        "The burst, ten times as large.",
+        {"dueline": 180, "dueline-postgres": 300, "baseline": 90},
+        ("dueline-postgres", "baseline"),
+        is_default=False,
     ),
     "million": Workload(
         million,
         "Daily schedules on one node, none of them due. The restart is from a kill until 100 schedules that "
         "fire every second have all fired again.",
-        {"dueline": 6},
+        {"dueline": 480},
+        is_default=False,
     ),
     "ledger": Workload(
         ledger,
         "Queries through the broker, with a short and a long history of 50 live schedules. The history is "
         "written in bulk through the store's own commits, and is in the page cache.",
-        {"dueline": 2},
+        {"dueline": 180},
+        is_default=False,
     ),
     "soak": Workload(
         soak,
         "One long run of schedules that fire every second, and the node's memory during it.",
-        dict.fromkeys(("dueline", *_VARIANTS), 15.3),
-        _VARIANTS,
+        dict.fromkeys(("dueline", "dueline-sdk", *_VARIANTS), 920),
+        ("dueline-sdk", *_VARIANTS),
+        is_default=False,
     ),
 }

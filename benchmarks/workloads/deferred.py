@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from harness.consumer import Consumer
+from harness.load import await_count
 from suite.lab import Lab
 from suite.results import Figures
 from suite.trial import gaps_between
@@ -10,14 +11,12 @@ from systems.node import fresh_node
 
 from dueline.sdk import DuelineError
 
-from .bursts import await_count
-
 
 def deferred(lab: Lab, system: str) -> Iterator[Figures]:
     """The consumer completes each run as it arrives, so the time between arrivals is what is wanted."""
     waiting = lab.sized(200, 10)
     with fresh_node(lab, postgres=system == "dueline-postgres") as (node, client):
-        for run in range(lab.runs):
+        for run in lab.rounds():
             name = f"line-{run}"
             client.put_schedule(name, {"overlap": "buffer_all", "queue": name})
             for result in client.send_changes([{"type": "trigger", "schedule": name}] * (waiting + 1)):

@@ -5,23 +5,22 @@ import time
 from collections.abc import Iterator
 
 from harness.consumer import Consumer
-from harness.load import put_all
+from harness.load import await_count, put_all
 from suite.lab import Lab
 from suite.results import Figures
 from suite.trial import gaps_between, instant_after_puts, sleep_until
 from systems.node import fresh_node
+from systems.node_steps import chain_of, fan_out_of
 
 from dueline.sdk import Client
-
-from .bursts import await_count
 
 
 def chain(lab: Lab, system: str) -> Iterator[Figures]:
     length = lab.sized(200, 10)
-    steps = {f"s{n}": {"after": [f"s{n - 1}"]} if n else {} for n in range(length)}
+    steps = chain_of(length)
     with fresh_node(lab, postgres=system == "dueline-postgres") as (node, client):
         client.put_schedule("chain", {"steps": steps, "overlap": "buffer_all"})
-        for _ in range(lab.runs):
+        for _ in lab.rounds():
             with lab.profiling(node.pid):
                 _, times = _run_once(client, node.broker_url, "chain", length)
             yield {"steps": length, **gaps_between(times, length)}
@@ -31,11 +30,8 @@ def fan_out(lab: Lab, system: str) -> Iterator[Figures]:
     sizes = {"small": lab.sized(1_000, 50) // 10, "large": lab.sized(1_000, 50)}
     with fresh_node(lab, postgres=system == "dueline-postgres") as (node, client):
         for name, size in sizes.items():
-            branches = [f"s{n}" for n in range(size - 1)]
-            steps: dict[str, dict[str, list[str]]] = {branch: {} for branch in branches}
-            steps["join"] = {"after": branches}
-            client.put_schedule(name, {"steps": steps, "overlap": "buffer_all"})
-        for _ in range(lab.runs):
+            client.put_schedule(name, {"steps": fan_out_of(size), "overlap": "buffer_all"})
+        for _ in lab.rounds():
             figures = {}
             for name, size in sizes.items():
                 with lab.profiling(node.pid):
@@ -46,7 +42,7 @@ def fan_out(lab: Lab, system: str) -> Iterator[Figures]:
 
 def dependants(lab: Lab, system: str) -> Iterator[Figures]:
     count = lab.sized(1_000, 20)
-    for _ in range(lab.runs):
+    for _ in lab.rounds():
         with fresh_node(lab, postgres=system == "dueline-postgres") as (node, client):
             due = instant_after_puts(lab, count)
             daily = {"every": "1d", "offset": due % 86_400}

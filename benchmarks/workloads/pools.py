@@ -7,17 +7,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from harness.consumer import Consumer
-from harness.load import put_all, wait_until
+from harness.load import await_count, put_all, wait_until
 from harness.node_process import NodeProcess
 from harness.private_postgres import private_postgres
-from suite.lab import Lab, provide
+from suite.lab import Lab
 from suite.results import Figures
 from suite.trial import instant_after_puts, sleep_until
 from systems.node import PATIENCE_SECONDS, fresh_node
 
 from dueline.sdk import Client
-
-from .bursts import await_count
 
 _POOL = "shared"
 _SLOTS = 100
@@ -26,7 +24,7 @@ _STARTS_A_SECOND = 100
 
 def pool(lab: Lab, system: str) -> Iterator[Figures]:
     count = lab.sized(10_000, 300)
-    for _ in range(lab.runs):
+    for _ in lab.rounds():
         with fresh_node(lab, postgres=system == "dueline-postgres") as (node, client):
             client.put_pool(_POOL, {"slots": _SLOTS})
             due = _put_due_together(lab, client, count)
@@ -39,7 +37,7 @@ def pool(lab: Lab, system: str) -> Iterator[Figures]:
 def pool_backlog(lab: Lab, system: str) -> Iterator[Figures]:
     """Opens the pool once all its starts wait, so that the first grants have the most waiters."""
     count = lab.sized(10_000, 1_000)
-    for _ in range(lab.runs):
+    for _ in lab.rounds():
         with fresh_node(lab, postgres=system == "dueline-postgres") as (node, client):
             client.put_pool(_POOL, {"slots": 0})
             sleep_until(_put_due_together(lab, client, count))
@@ -57,7 +55,7 @@ def pool_backlog(lab: Lab, system: str) -> Iterator[Figures]:
 
 def pool_rate(lab: Lab, system: str) -> Iterator[Figures]:
     count = lab.sized(2_000, 300)
-    for _ in range(lab.runs):
+    for _ in lab.rounds():
         with _two_nodes(lab) as (broker_url, client):
             client.put_pool(_POOL, {"rate": f"{_STARTS_A_SECOND}/s"})
             due = _put_due_together(lab, client, count)
@@ -91,7 +89,6 @@ def _arrival_times(consumer: Consumer, count: int) -> list[float]:
 @contextlib.contextmanager
 def _two_nodes(lab: Lab) -> Iterator[tuple[str, Client]]:
     """Yields the broker's URL and a client, once two nodes on PostgreSQL have half of the shards each."""
-    provide("postgres")
     with contextlib.ExitStack() as stack:
         store_url, url = stack.enter_context(private_postgres()), stack.enter_context(lab.virtual_host())
         for _ in range(2):

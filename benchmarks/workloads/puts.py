@@ -14,7 +14,7 @@ def varied_puts(lab: Lab, system: str) -> Iterator[Figures]:
         f"job-{n}": {"cron": f"{n % 60} {n // 60 % 24} {n // 1_440 % 28 + 1} * *", "input": {"tenant": n}}
         for n in range(lab.sized(10_000, 100))
     }
-    for _ in range(lab.runs):
+    for _ in lab.rounds():
         with fresh_node(lab) as (_, client):
             began = time.perf_counter()
             put_all(client, definitions)

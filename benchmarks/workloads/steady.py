@@ -12,7 +12,9 @@ from suite.table import number
 from suite.trial import sleep_until, summary, trial
 from systems.catalogue import SYSTEMS
 
-_SEARCH_SECONDS = 6
+_SEARCH_SECONDS = 10
+# A first guess at the share of its burst's rate that a system keeps up.
+_SUSTAINED_SHARE = 0.75
 _QUICK_COUNT = 10
 # How long after the last due time a run may still arrive, and count as late rather than as lost.
 _GRACE_SECONDS = 2
@@ -20,14 +22,26 @@ _SOAK_SAMPLES = 180
 
 
 def every_second(lab: Lab, system: str) -> Iterator[Figures]:
-    seconds = lab.lasting(60, 2)
+    seconds = lab.lasting(10, 2, thorough=60)
     if lab.size or lab.is_quick:
         count = lab.size or _QUICK_COUNT
-        yield from (_measure(lab, system, count, seconds, may_abort=False) for _ in range(lab.runs))
+        yield from (_measure(lab, system, count, seconds, may_abort=False) for _ in lab.rounds())
         return
-    hint, short = lab.hint or SYSTEMS[system].every_second_hint, min(seconds, _SEARCH_SECONDS)
-    count = largest_passing(lambda count: _passes(_measure(lab, system, count, short)), hint)
-    count, runs = confirm(lambda count: _measure(lab, system, count, seconds), _passes, count, lab.runs)
+    hint = lab.hint or round(_SUSTAINED_SHARE * lab.burst_rates.get(system, 0))
+    trial_seconds = min(seconds, _SEARCH_SECONDS)
+    trials = {}
+
+    def passes(count: int) -> bool:
+        trials[count] = _measure(lab, system, count, trial_seconds)
+        return _passes(trials[count])
+
+    count = largest_passing(
+        passes, hint or SYSTEMS[system].every_second_hint, lambda: lab.has_time_for(trial_seconds)
+    )
+    if lab.is_thorough:
+        count, runs = confirm(lambda count: _measure(lab, system, count, seconds), _passes, count, lab.runs)
+    elif count:
+        runs = [{**trials[count], "failed_at": min(n for n in trials if n > count), "trials": len(trials)}]
     if not count:
         raise RuntimeError("not even one schedule was on time")
     yield from runs
@@ -35,7 +49,7 @@ def every_second(lab: Lab, system: str) -> Iterator[Figures]:
 
 def idle(lab: Lab, system: str) -> Iterator[Figures]:
     """The runs follow one another in one process, after a due time that opens its connections."""
-    seconds, schedules = lab.lasting(15, 2), lab.sized(10, 10)
+    seconds, schedules = lab.lasting(4, 2, thorough=15), lab.sized(10, 10)
     with trial(lab, system, schedules, 1) as (running, plan, _):
         sleep_until(plan.first + lab.runs * seconds + _GRACE_SECONDS)
         arrivals = running.receiver.arrivals()

@@ -14,7 +14,7 @@ from suite.results import Measurement, load, save
 from suite.search import confirm, largest_passing
 from suite.table import markdown
 from suite.targets import TARGETS
-from systems.catalogue import SYSTEMS
+from systems.catalogue import SET_UPS, SYSTEMS
 from workloads.catalogue import WORKLOADS
 
 
@@ -84,7 +84,7 @@ def test_measurements_are_merged_and_judged_by_their_medians(tmp_path):
     assert "| Burst: speed over the baseline's | aim | > 1 |  | not measured |" in lines
     assert "| Big burst: lost in the worst run | must | <= 0 | 3 | **not met** |" in lines
     assert "| Million: restart to firing, s | must | <= 10 |  | not measured |" in lines
-    assert "| dueline | 2 (1 to ∞) | 3 |  |  |  |  |" in lines
+    assert "| dueline | 2 (1 to ∞) | 3 |  |  |  |  |  |  |" in lines
     assert "| cores | 2 |" in lines
 
 
@@ -92,5 +92,5 @@ def test_every_target_is_measured_by_default():
     for target in TARGETS:
         for figure in filter(None, (target.figure, target.over)):
             workload = WORKLOADS[figure.workload]
-            assert figure.system in workload.minutes.keys() - set(workload.on_request)
-    assert {system for workload in WORKLOADS.values() for system in workload.minutes} == set(SYSTEMS)
+            assert figure.system in workload.seconds.keys() - set(workload.on_request)
+    assert {system for workload in WORKLOADS.values() for system in workload.seconds} == set(SET_UPS)
