@@ -34,6 +34,7 @@ PASSED = UpstreamWait()
 
 def pass_upstreams(draft: Draft, starts: list[Run]) -> list[Run]:
     """Returns the starts that need wait for no upstream, and holds or misses the others."""
+    starts = [check_again(draft, run) if _began_in_the_future(draft, run) else run for run in starts]
     waits = (run.upstream_wait for run in starts if not run.manual)
     grace_until = max((wait.grace_until for wait in waits if wait), default=0.0)
     passed = []
@@ -124,6 +125,14 @@ def _must_begin_wait(draft: Draft, run: Run) -> bool:
     if wait.progress:
         return not is_held(run)  # a window has interrupted the wait, and may have held the upstream too
     return run.attempt < 1 and 0 < wait.definition_revision != draft.record.definition_revision
+
+
+def _began_in_the_future(draft: Draft, run: Run) -> bool:
+    """Says whether the clock has jumped back since a wait began, which would put off its time-out."""
+    wait = run.upstream_wait
+    if wait is None or not wait.progress or wait.has_timed_out:
+        return False
+    return run.actual_time + wait.late_seconds > draft.now + _LATE_SECONDS
 
 
 def _begin_wait(draft: Draft, run: Run, grace_until: float) -> UpstreamWait:

@@ -1,15 +1,15 @@
 """Watches every commit, for the promises that must hold at each moment and not only at the end."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
-from dueline.messages.definition import Definition
 from dueline.rules.runs.model import Run
 from dueline.store.records import unpack_run, unpack_violation
 from dueline.store.shard.rows import ViolationRow
 from dueline.store.shard.writes import ShardWrite
+from tests.simulator.ledger import Change, Ledger, holds_slot, key_of
 from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.verdicts import Verdicts
 from tests.simulator.workers import Job
@@ -24,19 +24,17 @@ _ROUNDING_SECONDS = 0.01
 
 
 class Auditor:
-    def __init__(
-        self, stage: Stage, lease_seconds: float, definition_of: Callable[[Run], Definition]
-    ) -> None:
+    def __init__(self, stage: Stage, lease_seconds: float) -> None:
         self._stage = stage
         self._lease_seconds = lease_seconds
         self.jobs: list[Job] = []
-        self.verdicts = Verdicts(stage, self.jobs, definition_of)
+        self.ledger = Ledger()
+        self.verdicts = Verdicts(stage, self.jobs, self.ledger)
+        # Set in a seed with pipelines.
+        self.pipeline_checks = None
         # When each alarm was raised, by the steady clock, that the monitor cannot have raised for giving up.
         self.hasty_alarms: dict[tuple[object, ...], float] = {}
-        self._runs: dict[str, Run] = {}
-        self._holders: dict[str, set[str]] = {}
-        # Runs that a reset removed. Their workers may still be about when they are made again.
-        self.forgotten: set[str] = set()
+        self._runs, self.forgotten = self.ledger.runs, self.ledger.forgotten
         self._started: set[str] = set()
         self._confirmed: set[tuple[str, int]] = set()
         self._detected: dict[tuple[object, ...], float] = {}
@@ -47,80 +45,85 @@ class Auditor:
 
     def on_commit(self, writes: Sequence[ShardWrite], *, is_counted: bool) -> None:
         counts: Counter[tuple[str, ...]] = Counter()
+        changes: list[Change] = []
         for write in writes:
             for _, key, time in write.changes.resets:
                 self._forget_after(key, time)
-            runs = [(row.key, unpack_run(row.record)) for row in write.changes.runs]
-            skipped = [run for _, run in runs if run.reason == "overlap" and self._is_undecided(run)]
-            for key, run in runs:
-                self._on_run(key, run, counts)
-            for run in skipped:
-                if run.blocked_by not in self.forgotten:
-                    self.verdicts.check_skip(run, self._runs[run.blocked_by])
-            for row in write.changes.violations:
-                self._on_violation(row, counts)
             for row in write.changes.revisions:
                 self.latest_readings[row.key, row.revision] = self._stage.latest_reading
-        for holders in self._holders.values():
-            if len(holders) > 1:
-                raise BrokenPromise("no slot has two holders", str(sorted(holders)))
+                self.ledger.add_revision(row)
+            changes += [
+                self.ledger.add(unpack_run(row.record))
+                for row in (*write.changes.runs, *write.changes.step_runs)
+            ]
+            for row in write.changes.violations:
+                self._on_violation(row, counts)
+        for change in changes:
+            self._on_run(change, counts)
+        if changes:
+            self._check_slots(
+                [run for run in self.ledger.open_runs.values() if holds_slot(run)], "the ledger has"
+            )
+        if self.pipeline_checks:
+            self.pipeline_checks.on_commit(writes, changes)
         if is_counted:
             self.countable.update(counts)
         elif counts:
             self._stage.note("a crash loses metrics", dict(counts))
 
-    def on_start(self, run_id: str) -> None:
+    def on_start(self, start: dict, queue: str) -> None:
+        run_id = start["run_id"]
         if run_id in self.forgotten:
             return
         if run_id not in self._runs or self._runs[run_id].attempt < 1:
             raise BrokenPromise("a start is committed before it is sent", run_id)
         self._started.add(run_id)
+        if self.pipeline_checks:
+            self.pipeline_checks.on_start(start, queue)
 
     def on_working(self, tries: list[tuple[str, int]]) -> None:
         """Workers may overlap in one slot only where the ledger has given up on all tries but one."""
-        runs = {run_id for run_id, number in tries if self._is_current(run_id, number)} - self.forgotten
-        slots = Counter(run_id.partition("@")[0] for run_id in runs)
-        if any(count > 1 for count in slots.values()):
-            raise BrokenPromise("no slot has two holders", f"workers run {sorted(runs)}")
+        holders = {}
+        for run_id, number in tries:
+            run = self.ledger.open_runs.get(run_id)
+            if run and run.current_try.number == number and run_id not in self.forgotten:
+                holder = self._runs[run.parent_id] if run.step else run
+                holders[holder.run_id] = holder
+        self._check_slots([run for run in holders.values() if run.policy != "allow_all"], "workers run")
+
+    def _check_slots(self, holders: list[Run], where: str) -> None:
+        if len({key_of(run) for run in holders}) < len(holders):
+            raise BrokenPromise("no slot has two holders", f"{where} {sorted(run.run_id for run in holders)}")
 
     def _forget_after(self, key: str, time: int) -> None:
-        """Follows a reset, after which the times that a leap ran through are due again."""
         self._stage.note("cursor reset", key)
-        for run_id, run in list(self._runs.items()):
-            if run_id.startswith(f"{key}@") and not run.manual and run.nominal_time > time:
-                del self._runs[run_id]
-                self._holders[key].discard(run_id)
-                self.forgotten.add(run_id)
+        self.ledger.forget_after(key, time)
         self._detected = {
             each: at for each, at in self._detected.items() if each[1] != key or each[0] <= time
         }
 
-    def _is_undecided(self, run: Run) -> bool:
-        return run.run_id not in self._runs or self._runs[run.run_id].is_open
-
-    def _is_current(self, run_id: str, try_number: int) -> bool:
-        run = self._runs.get(run_id)
-        return run is not None and _holds_slot(run) and run.current_try.number == try_number
-
-    def _on_run(self, key: str, run: Run, counts: Counter) -> None:
-        before, self._runs[run.run_id] = self._runs.get(run.run_id), run
-        if before is None or (before.state, before.current_try.number) != (run.state, run.current_try.number):
+    def _on_run(self, change: Change, counts: Counter) -> None:
+        before, run = change
+        if before is None or _standing(before) != _standing(run):
             reason = (f": {run.reason}" if run.reason else "") + (", as a range" if run.count > 1 else "")
-            self._stage.note(f"ledger {run.state}{reason}", run.run_id, run.current_try.number)
-        holders = self._holders.setdefault(key, set())
-        (holders.add if _holds_slot(run) else holders.discard)(run.run_id)
+            what = f"{'step' if run.step else 'ledger'} {run.state}{reason}"
+            waits = [f"for {each.kind} {each.name}" for each in run.waiting_for]
+            self._stage.note(what, run.run_id, run.step or "", run.current_try.number, *waits)
+        if change.closes and run.reason == "overlap" and run.blocked_by not in self.forgotten:
+            self.verdicts.check_skip(run, self._runs[run.blocked_by])
         self._count_confirms(run, counts)
-        if before is not None and run.run_id not in self.forgotten:
+        if before is not None and run.run_id not in self.forgotten and not self.ledger.has_steps(run):
             self.verdicts.check_try(before, run)
-        if run.state == "dispatching" and not run.manual and (before is None or before.attempt < 1):
+        if run.state == "dispatching" and not (run.manual or run.step) and change.begins:
             self._check_not_early(run)
 
         if before is not None and before.buffered_time != run.buffered_time:
             raise BrokenPromise("each due time has one outcome", f"{run.run_id} was made twice")
         if before is None or before.is_open:
-            if not run.is_open:
+            if not (run.is_open or run.step):
                 counts["runs", run.state, run.reason or ""] += run.count
-        elif run.state != before.state:
+        elif run.state != before.state and (run.is_open or not self.ledger.has_steps(run)):
+            # The outcome of a run with steps follows theirs, which is checked with them.
             if run.is_open or not self._may_correct(before, run) or run.current_try.completion_time is None:
                 detail = f"{run.run_id} was {before.state} and became {run.state}"
                 raise BrokenPromise("each due time has one outcome", detail)
@@ -141,12 +144,24 @@ class Auditor:
         return before.state in _CORRECTABLE or was_sent_and_deleted or (is_rerun and run.state == "succeeded")
 
     def _count_confirms(self, run: Run, counts: Counter) -> None:
-        tries = [(past.try_number, past.sent_time) for past in run.earlier_tries]
-        for number, sent_time in (*tries, (run.current_try.number, run.current_try.sent_time)):
+        if run.step:
+            return  # its run is one action
+        for number, sent_time in _sent_times(run):
             if sent_time is not None and (run.run_id, number) not in self._confirmed:
                 self._confirmed.add((run.run_id, number))
                 counts["confirms",] += 1
-                counts["timed confirms",] += number == 1 and not run.manual
+                numbers = self._tries_sent_at(run, sent_time) if self.ledger.has_steps(run) else {number}
+                if 1 in numbers and not run.manual:
+                    counts["timed confirms" if numbers == {1} else "confirms that may be timed",] += 1
+
+    def _tries_sent_at(self, run: Run, time: float) -> set[int]:
+        """Returns the numbers of the tries of a run's steps that were confirmed at one instant."""
+        return {
+            number
+            for step in self.ledger.steps[run.run_id].values()
+            for number, sent_time in _sent_times(step)
+            if sent_time == time
+        }
 
     def _on_violation(self, row: ViolationRow, counts: Counter) -> None:
         identity, violation = astuple(row)[:4], unpack_violation(row.record)
@@ -166,5 +181,10 @@ class Auditor:
             self._stage.note("violation retracted", identity)
 
 
-def _holds_slot(run: Run) -> bool:
-    return run.is_open and run.attempt >= 1 and run.policy != "allow_all"
+def _sent_times(run: Run) -> list[tuple[int, float | None]]:
+    tries = [(past.try_number, past.sent_time) for past in run.earlier_tries]
+    return [*tries, (run.current_try.number, run.current_try.sent_time)]
+
+
+def _standing(run: Run) -> tuple[object, ...]:
+    return run.state, run.current_try.number, run.waiting_for

@@ -12,6 +12,7 @@ from dueline.rules.runs.model import Revision, Run
 from dueline.rules.troubles import KIND_OF_STATE
 from dueline.store.records import unpack_deadline_record, unpack_run, unpack_schedule, unpack_violation
 from tests.simulator import incidents
+from tests.simulator.deadline_oracle import DeadlineOracle
 from tests.simulator.oracle import Oracle
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 _LEFT_OVER = {
     "open runs": "SELECT key, nominal_time, state FROM runs WHERE close_time IS NULL",
+    "open steps": "SELECT key, nominal_time, position, state FROM step_runs WHERE close_time IS NULL",
+    "waiters of pools": "SELECT pool, run_id FROM pool_waiters",
+    "slots that have leaked": "SELECT pool, run_id FROM pool_grants",
     "schedules with work": "SELECT key FROM schedules WHERE next_time IS NOT NULL OR wake_time IS NOT NULL",
     "deadlines not judged": "SELECT key FROM deadlines WHERE wake_time IS NOT NULL",
     "changes that the monitor has not read": "SELECT key FROM touches",
@@ -67,16 +71,25 @@ def audit(simulation: "Simulation") -> None:
 
 def _check_schedules(simulation: "Simulation") -> None:
     stage, jobs = simulation.stage, simulation.workers.jobs
+    for report in (report for job in jobs if job.task_id for report in job.reports):
+        report.is_answered = report.name not in stage.harmed_reports  # Celery's has arrived unless harmed
+    windows = ()
+    if checks := simulation.auditor.pipeline_checks:
+        checks.windows.check_pauses_have_ended()
+        checks.repairs.check_answers()
+        windows = checks.windows.terms, checks.windows.holds
     for plan in simulation.producers.plans:
-        oracle = Oracle(plan, _revisions(simulation, plan), _runs(simulation, plan))
+        revisions, runs = _revisions(simulation, plan), _runs(simulation, plan)
+        oracle = Oracle(plan, revisions, runs)
         oracle.check_due_times()
         oracle.check_manual_runs()
         query = "SELECT record FROM violations WHERE key = ?"
         violations = [
             unpack_violation(r) for (r,) in simulation.database.connection.execute(query, [plan.key])
         ]
-        oracle.check_deadlines(violations, jobs, stage)
-        oracle.check_hasty_alarms(simulation.auditor.hasty_alarms, jobs, stage)
+        deadlines = DeadlineOracle(plan, revisions, runs, simulation.auditor.ledger.steps, *windows)
+        deadlines.check_deadlines(violations, jobs, stage)
+        deadlines.check_hasty_alarms(simulation.auditor.hasty_alarms, jobs, stage)
 
 
 def _check_return_from_leap(simulation: "Simulation") -> None:
@@ -134,7 +147,9 @@ def _check_incidents(simulation: "Simulation") -> None:
     streaks = incidents.streaks_by_key(notices)
     if stage.has_sound_clocks:
         for plan in simulation.producers.plans:
-            incidents.check_against_ledger(streaks[f"{plan.key}#runs"], _runs(simulation, plan))
+            incidents.check_against_ledger(
+                streaks[f"{plan.key}#runs"], _runs(simulation, plan), simulation.auditor.ledger.steps
+            )
     schedules = {key: unpack_schedule(record) for key, record in execute("SELECT key, record FROM schedules")}
     deadlines = {
         key: unpack_deadline_record(record) for key, record in execute("SELECT key, record FROM deadlines")
@@ -173,6 +188,9 @@ def _check_metrics(simulation: "Simulation") -> None:
     expected = Counter({what: count for what, count in countable.items() if what[1:]})
     for name, what in _TOTALS.items():
         shown[name], expected[name] = sum(_total(metrics, f"schedule_{name}").values()), countable[what]
+    # A run whose first confirms were those of a step's first try and of another's retry may count either.
+    for name in ("action_delay_count", "action_e2e_delay_count"):
+        expected[name] += min(max(0, shown[name] - expected[name]), countable["confirms that may be timed",])
     # Only the misses of an active schedule count, and a row does not say whether it was one.
     for (reason,), amount in _total(metrics, "schedule_missed_catchup_window_total", "reason").items():
         shown[reason], expected[reason] = amount, min(amount, countable["runs", "missed", reason])

@@ -44,6 +44,8 @@ class Faults:
             stage.after(0, self._skew_clocks)
         for _ in range(chance.randint(2, 6)):
             stage.after(storm.moment(), getattr(self, f"_{chance.choice(faults)}"))
+        if stage.has_pipelines and stage.chance(0.25):
+            stage.after(storm.moment(), self._send_workers_away)
         if storm.has_outage:
             stage.after(storm.gap_time, self._stop_all, storm.gap_seconds)
         if storm.has_leap:
@@ -73,7 +75,12 @@ class Faults:
 
     def _harm(self, message: Outgoing) -> list[str]:
         """Excuses the verdicts that overlook the workers' reports in a message, and returns their names."""
-        if message.exchange != topology.EVENTS and not message.routing_key.startswith("dueline.invoker."):
+        is_forwarded = message.routing_key.startswith("dueline.invoker.")
+        if not (
+            message.exchange == topology.EVENTS
+            or message.routing_key == topology.CELERY_QUEUE
+            or is_forwarded
+        ):
             return []
         names = [name.decode() for name in REPORT_NAME.findall(message.body)]
         self._stage.harmed_reports.update(names)
@@ -221,6 +228,13 @@ class Faults:
         else:
             queue.confirm_after(stage.random.choice((2, 9)))
         stage.after(stage.random.uniform(3, 14), self._mend, queue)
+
+    def _send_workers_away(self) -> None:
+        stage = self._stage
+        name = stage.random.choice((topology.work_queue("claiming"), topology.work_queue("mixed")))
+        stage.note("fault: a queue's workers are away", name)
+        stage.broker.queues[name].hold()
+        stage.after(stage.random.uniform(4, 14), self._mend, stage.broker.queues[name])
 
     def _mend(self, queue) -> None:
         queue.heal()

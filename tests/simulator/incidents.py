@@ -29,7 +29,9 @@ def streaks_by_key(notices: list[dict]) -> dict[str, list[list[dict]]]:
     return by_key
 
 
-def check_against_ledger(streaks: list[list[dict]], runs: list[Run]) -> None:
+def check_against_ledger(
+    streaks: list[list[dict]], runs: list[Run], steps: dict[str, dict[str, Run]]
+) -> None:
     """A success ends a streak, and nothing else but a deletion does. It needs clocks that never jumped."""
     successes = [run for run in runs if run.state in ("succeeded", "sent")]
     for streak in streaks:
@@ -39,7 +41,7 @@ def check_against_ledger(streaks: list[list[dict]], runs: list[Run]) -> None:
             for (after, before), run in itertools.product(itertools.pairwise(times), successes):
                 if (
                     after + _ROUNDING_SECONDS < run.dispatch_time
-                    and _applied_time(run) < before - _ROUNDING_SECONDS
+                    and _applied_time(run, steps) < before - _ROUNDING_SECONDS
                 ):
                     raise BrokenPromise(_PROMISE, f"{run.run_id} succeeded, and the streak went on")
         if last.get("resolution") == "succeeded":
@@ -56,13 +58,24 @@ def check_against_ledger(streaks: list[list[dict]], runs: list[Run]) -> None:
 
 
 def check_pages(notices: list[dict], open_keys: set[str]) -> None:
-    """With the notices as they came, copies and all, a pager ends with just what the store has open."""
+    """With the notices as they came, copies and all, a pager ends with just what the store has open.
+
+    An incident of a pipeline may be listed in another's, which then stays open for it.
+    """
     notify = Notify()
     for notice in notices:
         notify.take(notice)
         notify.advance(60)  # too far apart for a summary
     notify.advance(600)
-    if (paged := {key for _, key in notify.open}) != open_keys:
+    paged = {key for _, key in notify.open}
+    listings = {
+        (page.incident, key)
+        for _, page in notify.told
+        for key in open_keys - paged
+        if page.incident in paged
+        and key.removeprefix("default/").rpartition("#")[0] in page.notice.get("dependants", ())
+    }
+    if paged | {key for _, key in listings} != open_keys | {key for key, _ in listings}:
         raise BrokenPromise(_PROMISE, f"a pager has {sorted(paged)} open, and the store {sorted(open_keys)}")
 
 
@@ -70,6 +83,9 @@ def _sent_time(notice: dict) -> float:
     return notice["incident"]["sequence"] / 1e6
 
 
-def _applied_time(run: Run) -> float:
+def _applied_time(run: Run, steps: dict[str, dict[str, Run]]) -> float:
     """Returns when the node took in the success. The ledger does not say when it took in a confirm."""
-    return math.inf if run.state == "sent" else run.current_try.completion_time
+    if run.state == "sent":
+        return math.inf
+    rows = steps.get(run.run_id, {}).values() or [run]
+    return max(row.current_try.completion_time or row.close_time for row in rows)

@@ -5,12 +5,25 @@ import random
 from dataclasses import dataclass, field
 
 from dueline.broker import topology
+from tests.simulator.ledger import Ledger
 from tests.simulator.requests import Requests
 from tests.simulator.stage import Stage, Storm
 from tests.support.world_clock import ORIGIN, at
 
 _POLICIES = ("skip", "buffer_one", "buffer_all", "cancel_other", "terminate_other", "allow_all")
 _COMMANDS = ("edit", "edit", "pause", "delete", "trigger", "trigger", "backfill", "cancel")
+_COUNTED_KEYS = {"jitter", "retry", "sla", "max_running", "remaining_actions", "steps", "after", "pool"}
+
+
+@dataclass
+class Repair:
+    """A `rerun` or a `skip` that was sent."""
+
+    time: int
+    fields: dict
+    is_of_trigger: bool = False
+    # Set once it has been accepted.
+    run_ids: list[str] | None = None
 
 
 @dataclass
@@ -34,10 +47,26 @@ class Plan:
     # The latest that the clock had ever read when each was answered.
     backfills_answered: dict[str, float] = field(default_factory=dict)
     was_deleted: bool = False
+    pauses_sent: int = 0
+    resumes_sent: int = 0
+
+    namespace: str = "default"
+    has_steps: bool = False
+    upstreams: list["Plan"] = field(default_factory=list)
+    reruns: list[Repair] = field(default_factory=list)
+    skips: list[Repair] = field(default_factory=list)
+    # The `until` of each pause that has one, by its note.
+    pause_ends: dict[str, int] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
-        return f"default/{self.name}"
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def address(self) -> dict:
+        return {"schedule": self.name} | (
+            {} if self.namespace == "default" else {"namespace": self.namespace}
+        )
 
     def times(self, definition: dict, after: float, until: float) -> list[int]:
         """By arithmetic alone: none of Dueline's search is used."""
@@ -48,46 +77,77 @@ class Plan:
 
 class Producers:
     def __init__(
-        self, stage: Stage, requests: Requests, storm: Storm, count: int, *, has_tiny_buffer: bool
+        self, stage: Stage, requests: Requests, storm: Storm, ledger: Ledger, *, has_tiny_buffer: bool
     ) -> None:
         """Backfills and watched jobs are promised nothing in a buffer smaller than a storm's due times."""
         self._may_backfill = not has_tiny_buffer
         self._stage = stage
         self._requests = requests
+        self._storm = storm
+        self._ledger = ledger
         self._request_ids = map(str, itertools.count())
         self.started_run_ids: list[str] = []
         self.plans: list[Plan] = []
-        chance = stage.random
-        for name in chance.sample("abcdefgh", count):
-            protocol = chance.choice(("dueline",) * 6 + ("send", "dueline" if has_tiny_buffer else "watch"))
-            claims = protocol == "dueline" and stage.chance(0.5)
-            plan = Plan(name, protocol, claims, stage.chance(0.3), storm.last_due_time, has_tiny_buffer)
-            plan.is_plain = storm.has_outage and protocol != "watch" and stage.chance(0.4)
-            self.plans.append(plan)
-            stage.after(0, self._edit, plan)
-        for _ in range(chance.randint(1, 6)):
-            action = getattr(self, f"_{chance.choice(_COMMANDS)}")
-            stage.after(storm.moment(), action, chance.choice(self.plans))
 
-    def _send(self, plan: Plan, kind: str, on_result=lambda result: None, **fields) -> None:
-        self._stage.note(f"command {kind}", plan.name, fields)
-        body = {"type": kind, "schedule": plan.name, "request_id": next(self._request_ids), **fields}
-        self._requests.send(topology.COMMANDS, body, lambda reply: reply["ok"] and on_result(reply["result"]))
+    def begin(self, count: int) -> None:
+        """Draws the schedules, and what will be done to them."""
+        stage = self._stage
+        for name in stage.random.sample("abcdefgh", count):
+            stage.after(0, self._edit, self._add_plan(name))
+        self._plan_commands(stage.random.randint(1, 6))
+
+    def _add_plan(self, name: str, namespace: str = "default") -> Plan:
+        stage, storm, has_tiny_buffer = self._stage, self._storm, not self._may_backfill
+        protocol = stage.random.choice(("dueline",) * 6 + ("send", "dueline" if has_tiny_buffer else "watch"))
+        claims = protocol == "dueline" and stage.chance(0.5)
+        plan = Plan(name, protocol, claims, stage.chance(0.3), storm.last_due_time, has_tiny_buffer)
+        plan.is_plain = storm.has_outage and protocol != "watch" and stage.chance(0.4)
+        plan.namespace = namespace
+        self.plans.append(plan)
+        self._ledger.sent[plan.key] = plan.definitions
+        return plan
+
+    def _plan_commands(self, count: int, kinds: tuple[str, ...] = _COMMANDS) -> None:
+        chance = self._stage.random
+        for _ in range(count):
+            action = getattr(self, f"_{chance.choice(kinds)}")
+            self._stage.after(self._storm.moment(), action, chance.choice(self.plans))
+
+    def _send(
+        self, plan: Plan, kind: str, on_result=lambda result: None, *, may_be_refused: bool = False, **fields
+    ) -> None:
+        """With `may_be_refused`, the command depends on a state that may have passed when it arrives."""
+        self._stage.note(f"command {kind}", plan.key, fields)
+        address = {} if kind == "rerun" and "run_id" in fields else plan.address
+        body = {"type": kind, **address, "request_id": next(self._request_ids), **fields}
+
+        def on_reply(reply: dict) -> None:
+            if reply["ok"]:
+                on_result(reply["result"])
+            elif may_be_refused:
+                self._stage.note(f"command {kind} refused", reply["error"]["message"])
+
+        self._requests.send(topology.COMMANDS, body, on_reply, may_be_refused=may_be_refused)
 
     def _edit(self, plan: Plan) -> None:
-        definition = _definition(self._stage.random, plan)
+        definition = self._definition(plan)
         plan.definitions.append(definition)
-        for feature in definition.keys() & {"jitter", "retry", "sla", "max_running", "remaining_actions"}:
+        for feature in definition.keys() & _COUNTED_KEYS:
             self._stage.reached[f"schedule with {feature}"] += 1
         for key in ("overlap", "backend", "protocol"):
             self._stage.reached[f"schedule with {key} {definition[key]}"] += 1
         self._send(plan, "put_schedule", definition=definition)
 
+    def _definition(self, plan: Plan) -> dict:
+        return _draw_definition(self._stage.random, plan)
+
     def _pause(self, plan: Plan) -> None:
-        self._send(plan, "pause")
+        plan.pauses_sent += 1
+        self._send(plan, "pause", may_be_refused=bool(plan.pause_ends))
         self._stage.after(self._stage.random.uniform(0, 12), self._resume, plan)
 
     def _resume(self, plan: Plan) -> None:
+        plan.resumes_sent += 1
         self._send(plan, "resume", catch_up=plan.catches_up)
 
     def _delete(self, plan: Plan) -> None:
@@ -120,7 +180,7 @@ class Producers:
             self._send(plan, "cancel_run", run_id=its[-1], terminate=self._stage.chance(0.5))
 
 
-def _definition(chance: random.Random, plan: Plan) -> dict:
+def _draw_definition(chance: random.Random, plan: Plan) -> dict:
     every = chance.randint(3, 11)
     definition = {"every": every, "offset": chance.randrange(every)}
     if plan.definitions and (plan.catches_up or plan.protocol == "watch" or chance.random() < 0.5):

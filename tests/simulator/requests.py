@@ -11,6 +11,7 @@ from tests.simulator.stage import BrokenPromise, Stage
 
 REPLY_QUEUE = "outsider.replies"
 _REPEAT_SECONDS = 5.0
+_REFUSALS = ("invalid", "conflict")
 
 
 class Requests:
@@ -19,10 +20,15 @@ class Requests:
         self._replies = stage.broker.queues[REPLY_QUEUE]
         self._ids = map(str, itertools.count())
         self.unanswered: dict[str, Callable[[dict], None]] = {}
+        self._refusable: set[str] = set()
         self.wake_time = self._replies.ready_time
 
-    def send(self, exchange: str, body: dict, on_reply: Callable[[dict], None]) -> None:
+    def send(
+        self, exchange: str, body: dict, on_reply: Callable[[dict], None], *, may_be_refused: bool = False
+    ) -> None:
         name = next(self._ids)
+        if may_be_refused:
+            self._refusable.add(name)
         self.unanswered[name] = on_reply
         packed = msgspec.msgpack.encode(body)
         self._publish(
@@ -35,7 +41,8 @@ class Requests:
         for entry in self._replies.take():
             reply = msgspec.msgpack.decode(entry.message.body)
             code = None if reply["ok"] else reply["error"]["code"]
-            if code not in (None, "unavailable", "not_found"):
+            may_be_refused = entry.message.correlation_id in self._refusable
+            if code not in (None, "unavailable", "not_found") and not (may_be_refused and code in _REFUSALS):
                 raise BrokenPromise("valid requests are accepted", str(reply))
             if code != "unavailable" and (
                 on_reply := self.unanswered.pop(entry.message.correlation_id, None)

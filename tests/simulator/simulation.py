@@ -4,13 +4,14 @@ import contextlib
 from pathlib import Path
 
 from dueline.broker import topology
-from dueline.messages.definition import Definition
+from dueline.messages.names import shard_of
 from dueline.node.settings import Settings
-from dueline.rules.runs.model import Run
 from tests.simulator.auditor import Auditor
 from tests.simulator.closing import audit, unsettled
 from tests.simulator.faults import Faults
 from tests.simulator.node import SimulatedNode
+from tests.simulator.pipeline_checks import PipelineChecks
+from tests.simulator.pipelines import Pipelines
 from tests.simulator.probes import watching
 from tests.simulator.producers import Producers
 from tests.simulator.requests import Requests
@@ -28,17 +29,18 @@ _MAX_ROUNDS_AN_INSTANT = 2_000
 class Simulation:
     def __init__(self, seed: int, folder: Path) -> None:
         self.stage = stage = Stage(seed)
+        self.has_pipelines = stage.has_pipelines = seed % 2 == 1
         chance = stage.random
         self.storm = Storm(chance)
         self._is_bulk = stage.chance(0.6 if self.storm.has_outage else 0.06)
-        self._tuning = Tuning(chance, is_bulk=self._is_bulk)
+        self._tuning = Tuning(chance, is_bulk=self._is_bulk, has_pipelines=self.has_pipelines)
         # No storm is long enough to fill a real buffer.
         self._has_tiny_buffer = stage.chance(0.4 if self.storm.has_outage else 0.08)
         if self._has_tiny_buffer:
             self._tuning.constants[BUFFER_SIZE] = chance.choice((1, 4)) if self.storm.has_outage else 1
         self._settings = Settings(name="", lease_seconds=chance.choice((4.0, 4.0, 6.0, 10.0)))
         stage.note("settings", f"lease {self._settings.lease_seconds:g} s", self._tuning.constants)
-        self.auditor = Auditor(stage, self._settings.lease_seconds, self._definition_of)
+        self.auditor = Auditor(stage, self._settings.lease_seconds)
         self.database = MemoryDatabase(folder)
         self.store = AuditedStore(
             self.database, 1 if self._is_bulk else chance.choice((1, 2, 2, 3)), self.auditor
@@ -54,6 +56,8 @@ class Simulation:
             while trouble := unsettled(self):
                 if stage.steady_time > storm.last_due_time + storm.gap_seconds + _MAX_CALM_SECONDS:
                     raise BrokenPromise("everything settles", trouble)
+                if checks := self.auditor.pipeline_checks:
+                    self.producers.end_long_waits(checks.upstreams.long_waits())
                 self._run_until(stage.steady_time + _LOOK_SECONDS)
             if dead := stage.broker.queues[topology.DEAD_QUEUE].history:
                 raise BrokenPromise("valid requests are accepted", str(dead[0].headers))
@@ -65,19 +69,36 @@ class Simulation:
         self.store.leases.clock = lambda: stage.clock.now + faults.store_error_seconds
         for place in range(stage.random.choice((1, 2, 2, 2, 2, 3, 3))):
             self.nodes.append(SimulatedNode(stage, self.store, place, self._settings, self._tuning))
+        stage.owner_of = self._owner_of
         self.requests = Requests(stage)
-        self.producers = Producers(
-            stage,
-            self.requests,
-            self.storm,
-            4 if self._is_bulk else stage.random.choice((2, 2, 3)),
-            has_tiny_buffer=self._has_tiny_buffer,
+        count = 4 if self._is_bulk else stage.random.choice((2, 2, 3))
+        self.producers = (Pipelines if self.has_pipelines else Producers)(
+            stage, self.requests, self.storm, self.auditor.ledger, has_tiny_buffer=self._has_tiny_buffer
         )
+        self.producers.begin(count)
         self.workers = Workers(stage, self.requests, self.producers, self.auditor)
+        if self.has_pipelines:
+            self.auditor.pipeline_checks = PipelineChecks(self)
 
-    def _definition_of(self, run: Run) -> Definition:
-        revision = run.run_id.partition("@")[0], run.definition_revision
-        return self.store.schedules.definitions([revision])[revision]
+    def is_whole(self) -> bool:
+        """Says whether no fault is still at work, and every shard is served."""
+        stage = self.stage
+        queues = [queue for name, queue in stage.broker.queues.items() if name != topology.NOTICES]
+        return (
+            all(
+                node.is_running and not (node.frozen or node.trap or node.lag_seconds > 2)
+                for node in self.nodes
+            )
+            and sum(len(node.fences) for node in self.nodes) == self.store.shard_count
+            and stage.clock.now >= stage.latest_reading
+            and not any(
+                q.is_held or q.is_refusing or q.is_missing or q.confirm_seconds or len(q) for q in queues
+            )
+        )
+
+    def _owner_of(self, key: str) -> SimulatedNode | None:
+        shard = shard_of(key, self.store.shard_count)
+        return next((node for node in self.nodes if shard in node.fences), None)
 
     def _run_until(self, steady_time: float) -> None:
         stage, clock = self.stage, self.stage.clock

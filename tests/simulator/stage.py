@@ -7,10 +7,14 @@ import random
 from collections import Counter
 from collections.abc import Callable
 
+import msgspec
+
 from dueline.broker import topology
+from dueline.broker.transport import Outgoing, Receipt
 from tests.support.world_broker import VirtualBroker
 from tests.support.world_clock import ORIGIN, Clock
 
+CELERY_QUEUE = "celery"
 # Planned actions fall on a grid, so that many share an instant and race.
 _GRID_SECONDS = 0.25
 _STORM_SECONDS = 30
@@ -25,6 +29,26 @@ class BrokenPromise(AssertionError):
     def __init__(self, promise: str, detail: str) -> None:
         super().__init__(f"{promise}: {detail}")
         self.promise = promise
+
+
+class WatchedBroker(VirtualBroker):
+    # It is told the run and the try of each start or Celery task that a work queue accepts.
+    on_start: Callable[[str, int], None] | None = None
+
+    def publish(self, message: Outgoing) -> Receipt:
+        receipt = super().publish(message)
+        if self.on_start and receipt.outcome == "confirmed":
+            if message.routing_key == CELERY_QUEUE:
+                self.on_start(*try_of_task(message.headers["id"]))
+            elif message.exchange == topology.STARTS:
+                start = msgspec.msgpack.decode(message.body)
+                self.on_start(start["run_id"], start["try_number"])
+        return receipt
+
+
+def try_of_task(task_id: str) -> tuple[str, int]:
+    _, try_number, run_id = task_id.split(":", 2)
+    return run_id, int(try_number)
 
 
 class Storm:
@@ -59,10 +83,13 @@ class Stage:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.clock = Clock(ORIGIN)
-        self.broker = VirtualBroker(self.clock)
+        self.broker = WatchedBroker(self.clock)
         self.trace: list[tuple[float, tuple[object, ...]]] = []
         self.reached: Counter[str] = Counter()
+        self.has_pipelines = False
         self.is_calm = False
+        # When a fault last struck, by the steady clock.
+        self.fault_time = 0.0
         self.no_boot_before = 0.0
         # When each shard was first taken after the clock's latest jump.
         self.retaken_times: dict[int, float] = {}
@@ -79,6 +106,10 @@ class Stage:
         self.clock_offset = self._greatest_offset = ORIGIN
         # The same, when the node whose turn it is last checked its own clock.
         self.checked_offset = ORIGIN
+        # The time by which that node acts.
+        self.turn_time = ORIGIN
+        # Gives the node that has the shard of a key.
+        self.owner_of: Callable[[str], object] = lambda key: None
         self._latest_reading = ORIGIN
         self._last_without_company = -math.inf
         self._pending_work: list[tuple[float, int, Callable[..., None], tuple[object, ...]]] = []
@@ -110,7 +141,7 @@ class Stage:
 
     def note_turn(self, now: float, checked_offset: float) -> None:
         """Takes note of the time by which a node is about to act."""
-        self.checked_offset = checked_offset
+        self.turn_time, self.checked_offset = now, checked_offset
         self._latest_reading = max(self._latest_reading, now)
         if now < self.latest_reading:
             self.lagging_times.append(now)
@@ -141,6 +172,8 @@ class Stage:
     def note(self, what: str, *details: object) -> None:
         """`what` is counted, so it comes from a small vocabulary."""
         self.reached[what] += 1
+        if what.startswith("fault"):
+            self.fault_time = self.steady_time
         self.trace.append((self.clock.now, (what, *details)))
 
     def trace_lines(self) -> list[str]:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dueline.rules.sla import judging
-from tests.simulator.oracle import Oracle
+from tests.simulator.deadline_oracle import DeadlineOracle
 from tests.simulator.producers import Plan
 from tests.simulator.stage import BrokenPromise
 from tests.support.world_clock import at
@@ -35,7 +35,7 @@ def check_deadlines_after(world, command, time):
     store, stage = world.store, SimpleNamespace(lagging_times=[], harmed_reports=set(), reached=Counter())
     revisions = store.schedules.revisions_after([(plan.key, 0)])[plan.key]
     runs = list(store.inspection.runs_back_from(plan.key, 2**32))
-    oracle = Oracle(plan, [(revision, DEFINITION, revision.time) for revision in revisions], runs)
+    oracle = DeadlineOracle(plan, [(revision, DEFINITION, revision.time) for revision in revisions], runs, {})
     oracle.check_deadlines(store.inspection.violations_back_from(plan.key, 2**32, 10), [], stage)
     return stage.reached
 

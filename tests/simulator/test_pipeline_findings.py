@@ -4,7 +4,7 @@ from tests.rules.pools.helpers import put_pool
 from tests.rules.sla.helpers import sla, standing_violations, violations
 from tests.rules.steps.helpers import begin, finish, start_of
 from tests.rules.windows.helpers import put_window
-from tests.support.world_clock import at
+from tests.support.world_clock import HOUR, at
 
 
 def test_a_pool_sends_no_start_early_after_the_clock_jumps_back(world):
@@ -53,3 +53,14 @@ def test_a_terminated_run_is_no_failure_once_its_timed_out_step_proves_to_have_s
     assert world.run(3600).state == "failed"
     finish(world, "a", time=3601)
     assert (world.run(3600).state, world.run(3600).error) == ("terminated", None)
+
+
+def test_a_wait_for_an_upstream_times_out_in_time_after_the_clock_jumps_back(world):
+    world.put(at=at(10), after=["absent"], upstream_timeout=60)
+    world.restart(down_for=HOUR)
+    world.advance(1)
+    world.step_clock(100 - HOUR)
+    world.advance(55)
+    assert world.run(10).state == "deferred"
+    world.advance(40)
+    assert world.run(10).reason == "upstream_timeout"

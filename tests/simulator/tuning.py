@@ -41,6 +41,16 @@ SMALL_VALUES = {
     "actors.invoker.bulk_work.MAX_LIGHT_ROWS": (-1, 0),
     "rules.runs.dispatch._MAX_SENDING_BYTES": (1, 2),
 }
+PIPELINE_VALUES = {
+    "actors.invoker.pool_hints._MAX_RUNS_A_HINT": (1,),
+    "actors.invoker.window_watch.MAX_WAKES_A_TURN": (1, 2),
+    "rules.pools.pool.BACKFILL_PATIENCE_GRANTS": (1,),
+    "rules.pools.pool.BACKFILL_PATIENCE_SECONDS": (2.0,),
+    "rules.pools.pool.MAX_GRANTS_A_TURN": (1, 2),
+    "rules.runs.steps.MAX_RELEASED_BYTES": (1,),
+    "actors.invoker.upstream_watch._MAX_CHANGED_TIMES": (0,),
+    "rules.upstreams.readiness._TIMES_A_READ": (1, 2),
+}
 # Only together do these make a few schedules queue up as bulk work.
 _BULK_VALUES = {
     "actors.invoker.bulk_work._ROWS_A_TURN": 0,
@@ -53,13 +63,17 @@ _SMALL_PREFETCHES = (1, 2, 5)
 
 
 class Tuning:
-    def __init__(self, chance: random.Random, *, is_bulk: bool) -> None:
+    def __init__(self, chance: random.Random, *, is_bulk: bool, has_pipelines: bool) -> None:
         self._chance = chance
         # Some seeds keep every real value, and some keep few.
         self._share = chance.choice((0, 0.25, 0.25, 0.7))
+        choices = SMALL_VALUES | (PIPELINE_VALUES if has_pipelines else {})
         self.constants: dict[str, float] = {
-            name: chance.choice(values) for name, values in SMALL_VALUES.items() if self._is_small()
+            name: chance.choice(values) for name, values in choices.items() if self._is_small()
         }
+        if has_pipelines:
+            # At its real value, most waits would time out before a sweep could repair a lost message.
+            self.constants["actors.invoker.upstream_watch.SWEEP_SECONDS"] = chance.choice((5.0, 8.0))
         if is_bulk:
             self.constants |= _BULK_VALUES
 

@@ -3,10 +3,8 @@
 Only a report that an injected fault lost or put out of order inside a queue may be overlooked.
 """
 
-from collections.abc import Callable
-
-from dueline.messages.definition import Definition
 from dueline.rules.runs.model import Run
+from tests.simulator.ledger import SENT_STATES, Ledger
 from tests.simulator.stage import BrokenPromise, Stage
 from tests.simulator.workers import Job, Report
 
@@ -16,10 +14,10 @@ _LATE_GRANT_SECONDS = 0.26
 
 
 class Verdicts:
-    def __init__(self, stage: Stage, jobs: list[Job], definition_of: Callable[[Run], Definition]) -> None:
+    def __init__(self, stage: Stage, jobs: list[Job], ledger: Ledger) -> None:
         self._stage = stage
         self._jobs = jobs
-        self._definition_of = definition_of
+        self._ledger = ledger
         # When each run's worker was last heard, by the steady clock.
         self._heard: dict[str, float] = {}
         # Each try that timed out, with its limit and the steady time.
@@ -27,7 +25,7 @@ class Verdicts:
 
     def check_try(self, before: Run, run: Run) -> None:
         """Checks a time-out, a loss or a miss, if the change from `before` to `run` is one."""
-        if before.state in ("dispatching", "queued", "running"):
+        if before.state in SENT_STATES:
             state, start_time = run.state, run.current_try.start_time
             if run.current_try.number > before.current_try.number:
                 state, start_time = run.earlier_tries[-1].state, run.earlier_tries[-1].start_time
@@ -43,9 +41,33 @@ class Verdicts:
     def check_skip(self, run: Run, holder: Run) -> None:
         """Checks a skip for overlap. A failure frees the slot only if no retry follows it."""
         due_time = run.buffered_time if run.manual else max(run.actual_time, run.last_nominal_time or 0)
-        outcomes = {r.what for job in self._jobs_of(holder) for r in job.reports if r.what in _OUTCOMES}
-        if outcomes == {"succeeded"} or holder.current_try.number >= self._definition_of(holder).retry.tries:
-            self._refute("skip", run, self._reports(holder, *_OUTCOMES), due_time)
+        if not self._ledger.has_steps(holder):
+            self._refute("skip", run, self._last_words(holder), due_time)
+        elif steps := [step for step in self._ledger.steps[holder.run_id].values() if step.is_open]:
+            # The run had ended only if each of its open steps had.
+            ends = [min(self._last_words(step), key=_latest_time, default=None) for step in steps]
+            self._refute("skip", run, [max(ends, key=_latest_time)] if all(ends) else [], due_time)
+
+    def check_upstream_time_out(self, run: Run, gaps: list[list[Run]], limit: float) -> None:
+        """Checks a wait's end, given the runs of each due time that it lacked."""
+        successes = [
+            self._success_of(runs[0]) if len(runs) == 1 and runs[0].is_open else None for runs in gaps
+        ]
+        self._refute("wait", run, [max(successes, key=_latest_time)] if all(successes) else [], limit)
+
+    def _success_of(self, run: Run) -> Report | None:
+        """Returns the report that makes an open run a success, once it and those before it are applied."""
+        rows = self._ledger.steps[run.run_id].values() if self._ledger.has_steps(run) else [run]
+        words = [self._last_words(row) for row in rows if row.state != "succeeded"]
+        is_sure = all([report.what for report in each] == ["succeeded"] for each in words)
+        return max((each[0] for each in words), key=_latest_time) if is_sure else None
+
+    def _last_words(self, run: Run) -> list[Report]:
+        """Returns the reports that end a run or a step, with no retry to follow."""
+        outcomes = {r.what for job in self._jobs_of(run) for r in job.reports if r.what in _OUTCOMES}
+        tries = self._ledger.job_of(run).get("retry", {"tries": 1})["tries"]
+        is_last = outcomes == {"succeeded"} or run.current_try.number >= tries
+        return self._reports(run, *_OUTCOMES) if is_last else []
 
     def check_time_limits(self) -> None:
         """Checks, at the end, that each job whose claim was granted had its whole limit by its own watch."""
@@ -57,7 +79,7 @@ class Verdicts:
                     raise BrokenPromise("a try gets its whole time limit", detail)
 
     def _check_time_out(self, run: Run, start_time: float | None) -> None:
-        limit = self._definition_of(run).timeout_seconds
+        limit = self._ledger.job_of(run).get("timeout")
         began = (
             run.current_try.grant_time
             or run.current_try.start_time
@@ -76,7 +98,7 @@ class Verdicts:
     def _check_loss(self, run: Run) -> None:
         heard = self._heard.get(run.run_id, self._stage.steady_time)
         heartbeats = [report for report in self._reports(run, "heartbeat") if report.steady_time > heard]
-        limit = run.current_try.heard_time + self._definition_of(run).heartbeat_timeout_seconds
+        limit = run.current_try.heard_time + self._ledger.job_of(run)["heartbeat_timeout"]
         self._refute("loss", run, heartbeats + self._reports(run, *_OUTCOMES), limit)
 
     def _check_miss(self, run: Run) -> None:
@@ -101,3 +123,7 @@ class Verdicts:
     def _reports(self, run: Run, *kinds: str) -> list[Report]:
         reports = (report for job in self._jobs_of(run) for report in job.reports)
         return [r for r in reports if r.what in kinds and r.name not in self._stage.harmed_reports]
+
+
+def _latest_time(report: Report) -> float:
+    return report.latest_time
