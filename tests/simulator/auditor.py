@@ -117,8 +117,9 @@ class Auditor:
         if run.state == "dispatching" and not (run.manual or run.step) and change.begins:
             self._check_not_early(run)
 
+        promise = "no step is doubled" if run.step else "each due time has one outcome"
         if before is not None and before.buffered_time != run.buffered_time:
-            raise BrokenPromise("each due time has one outcome", f"{run.run_id} was made twice")
+            raise BrokenPromise(promise, f"{run.run_id} was made twice")
         if before is None or before.is_open:
             if not (run.is_open or run.step):
                 counts["runs", run.state, run.reason or ""] += run.count
@@ -126,7 +127,7 @@ class Auditor:
             # The outcome of a run with steps follows theirs, which is checked with them.
             if run.is_open or not self._may_correct(before, run) or run.current_try.completion_time is None:
                 detail = f"{run.run_id} was {before.state} and became {run.state}"
-                raise BrokenPromise("each due time has one outcome", detail)
+                raise BrokenPromise(promise, detail)
             self._stage.note("outcome corrected", run.run_id, before.state)
 
     def _check_not_early(self, run: Run) -> None:

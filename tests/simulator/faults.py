@@ -2,6 +2,13 @@
 
 from dueline.broker import topology
 from dueline.broker.transport import Outgoing
+from dueline.messages.internal import (
+    PoolChanged,
+    UpstreamChanged,
+    WatchUpstream,
+    WindowsChanged,
+    decode_batch,
+)
 from tests.simulator.node import SimulatedNode
 from tests.simulator.stage import Stage, Storm
 from tests.simulator.workers import REPORT_NAME
@@ -22,6 +29,8 @@ _FAULTS = (
 # Within the tolerance, and within the closer agreement that a node needs after it has stood by.
 _STANDING_SKEWS = (-1.375, -0.5, 0, 0.5, 1.375)
 _LEAP_SECONDS = 3_600
+# These only say that there is something new to read in the store.
+_WAKE_UPS = (PoolChanged, UpstreamChanged, WatchUpstream, WindowsChanged)
 
 
 class Faults:
@@ -39,6 +48,7 @@ class Faults:
             stage.note("the queues lose and reorder nothing")
             self._loss, self._delay, faults = 0, 0, _FAULTS
             stage.has_sound_queues = True
+        self._wake_up_loss = chance.choice((0, 0, 0, 0.3, 0.8)) if stage.has_pipelines else 0
         stage.broker.fate_of_new_queues = self._fate
         if stage.chance(0.3):
             stage.after(0, self._skew_clocks)
@@ -61,6 +71,10 @@ class Faults:
         stage = self._stage
         if stage.is_calm:
             return [0]
+        if self._wake_up_loss and _is_wake_up(message) and stage.chance(self._wake_up_loss):
+            # It is not noted as a fault, since the sweeps must keep their time however many are lost.
+            stage.note("a wake-up is lost", message.routing_key)
+            return []
         draw, where = stage.random.random(), message.routing_key or message.exchange
         if draw < self._loss:
             stage.note("fault: message lost", where, *self._harm(message))
@@ -245,3 +259,9 @@ class Faults:
         self._stage.is_calm, self._stage.wanted_holds = True, 0
         for node in self._nodes:
             node.trap = None
+
+
+def _is_wake_up(message: Outgoing) -> bool:
+    return message.routing_key.startswith("dueline.invoker.") and all(
+        isinstance(item, _WAKE_UPS) for item in decode_batch(message.body).items
+    )

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from tests.simulator.simulation import Simulation
 
 _NAMED = "a wait names what it waits for"
-_LOOK_SECONDS = 2
-# Without a fault for this long, the sweeps of both sides have repaired any lost message.
-_REPAIR_SECONDS = 14
+_LOOK_SECONDS = 1
+# Without a fault for this long, a sweep has made up for any lost message. Each comes within 5 s.
+_REPAIR_SECONDS = 7
 
 
 class PipelineChecks:

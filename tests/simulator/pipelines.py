@@ -24,10 +24,10 @@ _SHAPES = {
 class Features(NamedTuple):
     """What a seed uses. Each has some of them, so that one does not always hide another."""
 
-    steps: bool
-    upstreams: bool
-    pools: bool
-    windows: bool
+    steps: bool = False
+    upstreams: bool = False
+    pools: bool = False
+    windows: bool = False
 
     @classmethod
     def draw(cls, chance: random.Random) -> "Features":
@@ -37,9 +37,11 @@ class Features(NamedTuple):
 
 
 class Pipelines(Producers):
-    def __init__(self, stage: Stage, requests: Requests, storm: Storm, ledger: Ledger, **options) -> None:
+    def __init__(
+        self, stage: Stage, requests: Requests, storm: Storm, ledger: Ledger, features: Features, **options
+    ) -> None:
         super().__init__(stage, requests, storm, ledger, **options)
-        self.features = Features.draw(stage.random)
+        self.features = features
         self._with_celery = stage.chance(0.4)
         self.pools = Pools(stage, requests, storm)
         self.windows = Windows(stage, requests, storm)

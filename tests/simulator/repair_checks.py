@@ -40,9 +40,9 @@ class RepairChecks:
         for change in changes:
             self._check_skip(change)
             run = change.run
-            if run.run_id in self._unreached and has_passed_gate(run):
-                if left := [each for each in self._unreached.pop(run.run_id) if self._is_sure(each)]:
-                    raise BrokenPromise(_CASCADE, f"{run.run_id} began without {short(left)}")
+            unreached = self._unreached.pop(run.run_id, ()) if has_passed_gate(run) else ()
+            if left := list(filter(self._is_sure, unreached)):
+                raise BrokenPromise(_CASCADE, f"{run.run_id} began without {short(left)}")
 
     def check_answers(self) -> None:
         """Checks, at the end, that the ledger holds what each accepted command was told."""
@@ -83,11 +83,9 @@ class RepairChecks:
             for run in [run for run in self._ledger.runs.values() if key_of(run) == key]:
                 has_used = run.attempt >= 1 or run.reason == "upstream_timeout"
                 is_known = run.run_id not in changed and run.nominal_time <= self._stage.turn_time
-                if has_used and is_known and not (run.manual or run.step):
-                    if self._is_sure(due := (key, run.nominal_time)) and reached & {
-                        *self._periods.needs_of(run)
-                    }:
-                        reached.add(due)
+                is_sure = is_known and not run.step and self._is_sure(due := (key, run.nominal_time))
+                if has_used and is_sure and not run.manual and reached & {*self._periods.needs_of(run)}:
+                    reached.add(due)
         return reached - {root}
 
     def _is_stable(self, key: str) -> bool:

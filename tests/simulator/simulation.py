@@ -11,7 +11,7 @@ from tests.simulator.closing import audit, unsettled
 from tests.simulator.faults import Faults
 from tests.simulator.node import SimulatedNode
 from tests.simulator.pipeline_checks import PipelineChecks
-from tests.simulator.pipelines import Pipelines
+from tests.simulator.pipelines import Features, Pipelines
 from tests.simulator.probes import watching
 from tests.simulator.producers import Producers
 from tests.simulator.requests import Requests
@@ -27,9 +27,11 @@ _MAX_ROUNDS_AN_INSTANT = 2_000
 
 
 class Simulation:
-    def __init__(self, seed: int, folder: Path) -> None:
+    def __init__(self, seed: int, folder: Path, features: Features | None = None) -> None:
+        """An odd seed has pipelines, and draws their `features` unless those are given."""
         self.stage = stage = Stage(seed)
         self.has_pipelines = stage.has_pipelines = seed % 2 == 1
+        self._features = features
         chance = stage.random
         self.storm = Storm(chance)
         self._is_bulk = stage.chance(0.6 if self.storm.has_outage else 0.06)
@@ -72,9 +74,15 @@ class Simulation:
         stage.owner_of = self._owner_of
         self.requests = Requests(stage)
         count = 4 if self._is_bulk else stage.random.choice((2, 2, 3))
-        self.producers = (Pipelines if self.has_pipelines else Producers)(
-            stage, self.requests, self.storm, self.auditor.ledger, has_tiny_buffer=self._has_tiny_buffer
+        given, has_tiny_buffer = (
+            (stage, self.requests, self.storm, self.auditor.ledger),
+            self._has_tiny_buffer,
         )
+        if self.has_pipelines:
+            features = self._features or Features.draw(stage.random)
+            self.producers = Pipelines(*given, features, has_tiny_buffer=has_tiny_buffer)
+        else:
+            self.producers = Producers(*given, has_tiny_buffer=has_tiny_buffer)
         self.producers.begin(count)
         self.workers = Workers(stage, self.requests, self.producers, self.auditor)
         if self.has_pipelines:

@@ -172,7 +172,7 @@ class Stage:
     def note(self, what: str, *details: object) -> None:
         """`what` is counted, so it comes from a small vocabulary."""
         self.reached[what] += 1
-        if what.startswith("fault"):
+        if what.startswith("fault") and "duplicated" not in what:
             self.fault_time = self.steady_time
         self.trace.append((self.clock.now, (what, *details)))
 

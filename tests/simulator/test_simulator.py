@@ -23,6 +23,7 @@ from tests.simulator.stage import BrokenPromise, Storm
 from tests.simulator.store import MemoryDatabase
 
 QUICK_SEEDS = range(100)
+PLAIN_SEEDS = range(0, 1000, 2)
 MUST_BE_REACHED = {
     "a crash loses metrics",
     "a line's tail stays in the store",
@@ -224,15 +225,15 @@ def test_a_barrier_that_trusts_any_one_node_is_caught_in_every_kind_of_verdict(m
 
 def test_a_cursor_that_stays_in_the_future_is_caught(monkeypatch, tmp_path):
     never_bring_a_cursor_back(monkeypatch)
-    leaps = (seed for seed in range(500) if Storm(random.Random(seed)).has_leap)
+    leaps = (seed for seed in PLAIN_SEEDS if Storm(random.Random(seed)).has_leap)
     assert "no cursor is stranded" in broken_promises(tmp_path, leaps)
 
 
-def broken_promises(folder, seeds=range(500)):
+def broken_promises(folder, seeds=PLAIN_SEEDS, features=None):
     """Plays seeds only for as long as it is asked for more."""
     for seed in seeds:
         try:
-            Simulation(seed, folder).run()
+            Simulation(seed, folder, features).run()
         except BrokenPromise as broken:
             yield broken.promise
         except (sqlite3.IntegrityError, KeyError):

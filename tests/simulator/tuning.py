@@ -73,7 +73,7 @@ class Tuning:
         }
         if has_pipelines:
             # At its real value, most waits would time out before a sweep could repair a lost message.
-            self.constants["actors.invoker.upstream_watch.SWEEP_SECONDS"] = chance.choice((5.0, 8.0))
+            self.constants["actors.invoker.upstream_watch.SWEEP_SECONDS"] = 5.0
         if is_bulk:
             self.constants |= _BULK_VALUES
 
