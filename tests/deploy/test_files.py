@@ -58,3 +58,8 @@ def test_a_unit_and_its_pod_differ_only_in_their_address_and_their_log(role):
 def test_a_worker_is_not_killed_while_it_drains():
     worker = pod_service("worker")
     assert worker.stop_seconds >= int(worker.variables["DUELINE_DRAIN"].removesuffix("s")) + 15
+
+
+def test_reloading_the_worker_signals_it_alone():
+    lines = (DEPLOY / "systemd/dueline-worker.service").read_text().splitlines()
+    assert "ExecReload=/bin/kill -HUP $MAINPID" in lines
