@@ -3,25 +3,35 @@
 from itertools import takewhile
 from typing import get_args
 
+from msgspec.structs import replace
+
 from ..messages.commands import HistoryKind, ListHistory
 from ..messages.errors import Refusal, quoted
 from ..messages.history import HistoryEntry
+from ..messages.identities import NODE_TOKEN, IdentityKind
 from ..messages.instants import to_datetime
-from ..messages.names import split_key
+from ..messages.names import ALL_NAMESPACES, split_key
 from ..messages.replies import Page
 from ..rules.history import DUELINE, differences
 from ..rules.runs.model import ScheduleRecord
-from ..store.queries.history import StoredChange
+from ..store.queries.history import ACCESS_NAMESPACE, StoredChange
 from ..store.store import Store
 from .paging import in_parts, page_of
 
 _SEARCHED_REVISIONS = 100
+_SENDER_PREFIXES = tuple(f"{kind}:" for kind in get_args(IdentityKind))
 
 
 def list_history(store: Store, query: ListHistory, *, with_access: bool = False) -> Page[HistoryEntry]:
     page = query.page
     if page is not None and not (page.isascii() and page.isdigit() and len(page) < 19):
         raise Refusal(f"page: expected the next_page of an earlier reply, got {quoted(page)}")
+    if query.by not in (None, NODE_TOKEN, DUELINE) and not str(query.by).startswith(_SENDER_PREFIXES):
+        expected = f"token:NAME, user:NAME, sso:NAME, {NODE_TOKEN} or {DUELINE}"
+        raise Refusal(f"by: expected {expected}, got {quoted(query.by)}")
+    if query.kind == "access":
+        # Tokens and roles belong to no namespace, so the query's own does not count.
+        query = replace(query, namespace=ACCESS_NAMESPACE if query.schedule else ALL_NAMESPACES)
     kinds = [query.kind] if query.kind else [k for k in get_args(HistoryKind) if with_access or k != "access"]
 
     def read(last: StoredChange | None, count: int) -> list[StoredChange]:

@@ -69,5 +69,5 @@ def _lines(entry: HistoryEntry, target: Target) -> Iterator[str]:
         old, new = ("(not set)" if value is None else as_written(value) for value in (each.old, each.new))
         yield f"    {each.key}: {new}" if each.old is None else f"    {each.key}: {old} -> {new}"
     for key, value in entry.details.items():
-        if key != "conflict_token":
+        if key != "conflict_token" and value is not None:
             yield f"    {key}: {as_written(value)}"

@@ -13,7 +13,7 @@ from ...messages.names import ALL_NAMESPACES, schedule_key
 from ...messages.scalars import printable
 from ...sdk import PoolEntry, PoolRecord
 from ..connection import Target, online
-from ..options import JsonOption, option
+from ..options import JsonOption, NoteOption, option
 from ..output import print_json, print_table
 
 app = typer.Typer(no_args_is_help=True, help="Limit how many jobs run at once, or how often they start.")
@@ -39,6 +39,7 @@ def put(
         str | None, option("--rate", "RATE", 'How often one may start, as in 5/s, or "none".')
     ] = None,
     description: Annotated[str | None, option("--description", "TEXT", "Text for people.")] = None,
+    note: NoteOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Create a pool, or change it while it is in use. What no flag names stays as it is."""
@@ -55,7 +56,7 @@ def put(
         raise Refusal("--slots or --rate: is required")
     with target.client() as client:
         earlier = next((each.definition for each in client.list_pools(pool=name)), None)
-        client.put_pool(name, (earlier or {}) | changes)
+        client.put_pool(name, (earlier or {}) | changes, note=note)
         pools = client.list_pools(pool=name)
     for pool in pools:
         if as_json:
@@ -100,10 +101,10 @@ def show(target: Target, name: PoolArgument, as_json: JsonOption = False) -> Non
 
 @app.command()
 @online
-def delete(target: Target, name: PoolArgument, as_json: JsonOption = False) -> None:
+def delete(target: Target, name: PoolArgument, note: NoteOption = None, as_json: JsonOption = False) -> None:
     """Remove a pool's limits. All that waits for it starts, and later starts that name it do not wait."""
     with target.client() as client:
-        client.delete_pool(name)
+        client.delete_pool(name, note=note)
     if as_json:
         print_json({"pool": name, "ok": True})
     else:

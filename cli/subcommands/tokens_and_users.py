@@ -71,6 +71,7 @@ def list_tokens(target: Target, as_json: JsonOption = False) -> None:
 @online
 def revoke_token(target: Target, name: TokenArgument, note: NoteOption = None) -> None:
     """End a token and its sessions, on every node at once."""
+    name = name.removeprefix("token:")
     with target.client() as client:
         client.revoke_token(name, note=note)
     print(f"Revoked token:{name}.")
@@ -89,6 +90,7 @@ def grant(
 ) -> None:
     """Give a user a role, or change where it holds. The user's other roles stay."""
     chosen, end = _role_of(role), _end_of(expires)
+    name, sso = _user_of(name, sso)
     with target.client() as client:
         client.grant_user(name, chosen, namespaces=namespace or None, expires=end, sso=sso, note=note)
         is_idle = not (sso or client.list_grants().enforced)
@@ -122,6 +124,7 @@ def revoke_user(
 ) -> None:
     """Take a role from a user."""
     chosen = None if role is None else _role_of(role)
+    name, sso = _user_of(name, sso)
     with target.client() as client:
         client.revoke_user(name, chosen, sso=sso, note=note)
     print(printable(f"Took {f'the role {chosen}' if chosen else 'every role'} from {name}."))
@@ -143,6 +146,13 @@ def enforce(
     print(_enforcement(setting == "on"))
     if setting == "on" and not any(each.role == "reporter" for each in users):
         print("warning: no user is a reporter, so only an admin's workers can run jobs", file=sys.stderr)
+
+
+def _user_of(written: str, sso: bool) -> tuple[str, bool]:
+    """Returns a user's name, and whether it is a proxy's. It may be written as `user list` shows it."""
+    if written.startswith("sso:"):
+        return written.removeprefix("sso:"), True
+    return written if sso else written.removeprefix("user:"), sso
 
 
 def _role_of(written: str) -> Role:

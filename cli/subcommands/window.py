@@ -14,7 +14,7 @@ from ...messages.zones import load_zone
 from ...sdk import WindowStatus
 from ..connection import Target, online
 from ..future_times import FUTURE_FORMS, future_time
-from ..options import JsonOption, LabelOption, labels_of, option, switch
+from ..options import JsonOption, LabelOption, NoteOption, labels_of, option, switch
 from ..output import local_time, print_json, print_table
 
 app = typer.Typer(no_args_is_help=True, help="Keep starts from going out during maintenance.")
@@ -42,9 +42,8 @@ def put(
     label: LabelOption = None,
     skip: Annotated[bool, switch("--skip", "Skip its times, rather than run them afterwards.")] = False,
     waive_deadlines: Annotated[bool, switch("--waive-deadlines", "Raise no alarm for its times.")] = False,
-    description: Annotated[
-        str | None, option("--description", "TEXT", "Why, for whoever looks next.")
-    ] = None,
+    description: Annotated[str | None, option("--description", "TEXT", "Text for people.")] = None,
+    note: NoteOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Create a window, or replace its definition. Once this returns, no start that it forbids goes out."""
@@ -65,7 +64,7 @@ def put(
     if not (duration or end):
         raise Refusal("--duration or --end: is required")
     with target.client() as client:
-        client.put_window(name, {key: value for key, value in definition.items() if value})
+        client.put_window(name, {key: value for key, value in definition.items() if value}, note=note)
         found = client.list_windows(window=name)
         covers_any = bool(client.list_schedules(labels=labels, limit=1).items)
     for window in found:
@@ -100,10 +99,12 @@ def list_windows(
 
 @app.command()
 @online
-def delete(target: Target, name: WindowArgument, as_json: JsonOption = False) -> None:
+def delete(
+    target: Target, name: WindowArgument, note: NoteOption = None, as_json: JsonOption = False
+) -> None:
     """Remove a window. If it is in force it ends now, and what it has deferred goes on."""
     with target.client() as client:
-        client.delete_window(name)
+        client.delete_window(name, note=note)
     if as_json:
         print_json({"window": name, "ok": True})
     else:

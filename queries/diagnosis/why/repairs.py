@@ -40,4 +40,4 @@ def repair_advice(facts: Facts, run: Run) -> list[str]:
 
 
 def _by(sender: str | None) -> str:
-    return f" by {excerpt(sender)}" if sender else ""
+    return f" by {sender}" if sender else ""
