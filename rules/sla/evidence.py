@@ -21,7 +21,10 @@ def _ran_ahead(run: Run) -> bool:
 
 
 def _times(run: Run, step: str, is_start: bool) -> Iterator[float | None]:
-    if step:
+    if is_start and step in run.step_runs:
+        # Its row can fail without a worker, so only a worker's word proves that it began.
+        yield from _times(run.step_runs[step], "", is_start)
+    elif step:
         if times := run.steps.get(step):
             yield times.success_time
             if is_start:

@@ -2,7 +2,7 @@
 
 from tests.rules.pools.helpers import put_pool
 from tests.rules.sla.helpers import sla, standing_violations, violations
-from tests.rules.steps.helpers import begin, finish, start_of
+from tests.rules.steps.helpers import begin, finish, start_of, states
 from tests.rules.windows.helpers import put_window
 from tests.support.world_clock import HOUR, at
 
@@ -64,3 +64,17 @@ def test_a_wait_for_an_upstream_times_out_in_time_after_the_clock_jumps_back(wor
     assert world.run(10).state == "deferred"
     world.advance(40)
     assert world.run(10).reason == "upstream_timeout"
+
+
+def test_a_step_that_times_out_before_any_worker_has_it_has_not_started(world):
+    begin(world, {"a": {"sla": {"expected_start_time": "+10s"}}}, timeout=5)
+    world.advance(20)
+    assert states(world) == {"a": "timed_out"}
+    assert [time for time, *_ in standing_violations(world)] == [3600]
+
+
+def test_a_step_whose_worker_says_only_that_it_failed_has_started(world):
+    begin(world, {"a": {"sla": {"expected_start_time": "+10s"}}})
+    finish(world, "a", status="failed")
+    world.advance(20)
+    assert violations(world) == []
