@@ -72,9 +72,8 @@ def _dullness(step: StepRecord) -> tuple[bool, bool]:
 
 
 def _detail(step: StepRecord, blocker: str | None) -> str:
-    waits = ", ".join(f"{each.kind} {each.name}" for each in step.waiting_for)
-    if step.state == "deferred" and not waits:
-        waits = "earlier steps"
+    awaited = [each.name if each.kind == "step" else f"{each.kind} {each.name}" for each in step.waiting_for]
+    waits = ", ".join(awaited[:_MAX_STEPS_NAMED]) + " and others" * (len(awaited) > _MAX_STEPS_NAMED)
     parts = (
         waits and f"waits for {waits}",
         blocker and f"because of {blocker}",

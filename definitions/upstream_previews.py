@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple
 
 from ..messages.amounts import format_duration, written_duration
 from ..messages.definition import Definition, TimeSpec, Upstream
@@ -17,16 +16,6 @@ from .schedule_file import ScheduleFile
 _DUE_TIMES_CHECKED = 10
 # An upstream is "just after" if its next time is this many times nearer than the one that is matched.
 _JUST_AFTER_FACTOR = 4
-# A job that is due no more often than this seldom meets its previous run.
-_RARE_SECONDS = 20 * 3_600
-
-
-class _Pattern(NamedTuple):
-    """How the coming due times of a dependant fall among those of an upstream."""
-
-    needs_several: bool
-    is_frequent: bool
-    just_after_seconds: int | None
 
 
 def upstream_lines(file: ScheduleFile, definition: Definition, time: int) -> Iterator[str]:
@@ -72,51 +61,52 @@ def upstream_warnings(file: ScheduleFile, definition: Definition, now: int) -> I
         elif not upstream.times.has_times:
             yield f"{opening} has no due times and a trigger never counts, so no run will get past it"
         else:
-            pattern = _pattern(definition.times, link, upstream.times, now)
-            yield from (f"{opening} {each}" for each in _holes(definition, link, upstream, pattern))
-            if pattern.just_after_seconds is not None:
-                offset = written_duration(abs(total := link.offset_seconds + pattern.just_after_seconds))
-                sign = "-" * (total < 0)
+            yield from (f"{opening} {each}" for each in _holes(definition, link, upstream))
+            if (lead := _just_after_seconds(definition.times, link, upstream.times, now)) is not None:
+                total = link.offset_seconds + lead
+                offset = "-" * (total < 0) + written_duration(abs(total))
                 yield (
-                    f"{opening} is due {format_duration(pattern.just_after_seconds)} after the period ends, "
+                    f"{opening} is due {format_duration(lead)} after the period ends, "
                     f"so a run does not wait for that time; if it should, make the run later, "
-                    f'or give this upstream offset = "{sign}{offset}"'
+                    f'or give this upstream offset = "{offset}"'
                 )
 
 
-def _holes(dependant: Definition, link: Upstream, upstream: Definition, pattern: _Pattern) -> Iterator[str]:
-    """Yields the ways in which the upstream may drop a due time that a run needs."""
-    if not upstream.capabilities.is_sent:
+def _holes(dependant: Definition, link: Upstream, upstream: Definition) -> Iterator[str]:
+    """Yields the ways in which the upstream may drop a due time that a run cannot do without."""
+    if not upstream.capabilities.is_sent or dependant.on_upstream_timeout == "run":
         return
-    drops_overlaps = upstream.overlap not in ("buffer_all", "allow_all")
-    if drops_overlaps and link.match == "all" and (pattern.needs_several or pattern.is_frequent):
+    if upstream.overlap not in ("buffer_all", "allow_all"):
         yield (
-            f'has overlap = "{upstream.overlap}", and a due time that it drops holds the run up; '
-            'give it overlap = "buffer_all", or use match = "latest"'
+            f'has overlap = "{upstream.overlap}", so a slow run or an outage can drop a due time '
+            'that a run needs; give it overlap = "buffer_all"'
         )
-    if upstream.catchup == "latest" and (pattern.needs_several or dependant.catchup != "latest"):
+    # Two schedules that are due together and both keep only the latest time drop the same ones.
+    drops_the_same = (
+        dependant.catchup == "latest" and dependant.times == upstream.times and not link.offset_seconds
+    )
+    if upstream.catchup == "latest" and not drops_the_same:
+        yield 'has catchup = "latest", so an outage can drop a due time that a run needs; give it catchup = "each"'
+    if upstream.catchup_window_seconds < dependant.catchup_window_seconds:
         yield (
-            'has catchup = "latest", and a due time that it drops after an outage holds the run up; '
-            'give it catchup = "each"'
+            f"has a catchup_window of only {format_duration(upstream.catchup_window_seconds)}, so an outage can "
+            "drop a due time that a run still needs; give both the same"
         )
 
 
 @functools.lru_cache(maxsize=256)
-def _pattern(times: TimeSpec, link: Upstream, upstream_times: TimeSpec, now: int) -> _Pattern:
+def _just_after_seconds(times: TimeSpec, link: Upstream, upstream_times: TimeSpec, now: int) -> int | None:
+    """Returns by how much most of a dependant's periods end too soon for the upstream's time, if they do."""
     table, upstream = timetable(times), History.of(Definition(times=upstream_times))
     coming = table.times_after(now, _DUE_TIMES_CHECKED)
-    needs_several = is_frequent = False
     leads = []
     for time in coming:
-        needed = needed_times(upstream, link, time, table.previous_before(time))
-        until = time + link.offset_seconds
-        needs_several |= needed.first != needed.last
-        if needed.last is not None and (following := upstream.next_after(until)) is not None:
-            is_frequent |= following - needed.last < _RARE_SECONDS
-            if _JUST_AFTER_FACTOR * (following - until) <= until - needed.last:
-                leads.append(following - until)
+        last, until = needed_times(upstream, link, time, table.previous_before(time)).last, time + link.offset_seconds
+        following = upstream.next_after(until)
+        if last is not None and following is not None and _JUST_AFTER_FACTOR * (following - until) <= until - last:
+            leads.append(following - until)
     # Of a frequent dependant's times, one always comes just before a rare upstream's.
-    return _Pattern(needs_several, is_frequent, max(leads) if 2 * len(leads) > len(coming) else None)
+    return max(leads) if 2 * len(leads) > len(coming) else None
 
 
 def _upstream(file: ScheduleFile, link: Upstream) -> Definition | None:

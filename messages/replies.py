@@ -31,7 +31,7 @@ class EarlierTry(Struct, frozen=True):
 
 
 class WaitingFor(Struct, frozen=True):
-    """What holds a start: the name of a window, an upstream or a pool, or for the slot its own schedule's."""
+    """What holds a start: a step, window, upstream or pool by its name, or the slot by its schedule's."""
 
     kind: ObstacleKind
     name: str

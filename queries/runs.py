@@ -5,9 +5,9 @@ from ..messages.names import parse_run_id
 from ..messages.replies import Page, RunRecord
 from ..messages.states import STATES
 from ..rules.runs.model import Run
-from ..rules.runs.run_records import run_record
 from ..store.store import Store
 from .paging import bad_page, chosen_states, in_parts, page_of
+from .steps import record_with_steps
 
 
 def list_runs(store: Store, query: ListRuns) -> Page[RunRecord]:
@@ -20,5 +20,5 @@ def list_runs(store: Store, query: ListRuns) -> Page[RunRecord]:
         return store.listings.runs(query, states, parse_run_id(last[1].run_id) if last else before, count)
 
     rows = in_parts(read, query.limit + 1)
-    records = (run_record(key, store.ledger.with_steps(run)) for key, run in rows)
+    records = (record_with_steps(store, key, run) for key, run in rows)
     return page_of(records, query.limit, lambda run: run.run_id)

@@ -1,20 +1,28 @@
-"""Finds the steps of a run that a reader means: one by name, or all in order."""
+"""Reads the steps of a run: their records, one by name, or all in order."""
 
 from ..messages.definition import Definition
 from ..messages.errors import Refusal, quoted, unknown
 from ..messages.names import format_step_id, parse_run_id
+from ..messages.replies import RunRecord
 from ..rules.runs.model import Run
+from ..rules.runs.run_records import run_record, with_awaited_steps
 from ..store.store import Store
 
 _MAX_NAMES_SHOWN = 12
+
+
+def record_with_steps(store: Store, key: str, run: Run) -> RunRecord:
+    """Returns a run's record with those of its steps. One without steps costs no read."""
+    run = store.ledger.with_steps(run)
+    record = run_record(key, run)
+    return with_awaited_steps(record, _definition(store, key, run), run.step_runs) if run.open_steps else record
 
 
 def step_ids(store: Store, run: Run) -> dict[str, str]:
     """Returns the ids of a run's steps by name, each after its predecessors."""
     parts = parse_run_id(run.run_id)
     assert parts is not None
-    revision = parts.key, run.definition_revision or 0
-    graph = store.schedules.definitions([revision]).get(revision, Definition()).graph
+    graph = _definition(store, parts.key, run).graph
     return {name: format_step_id(*parts, graph.positions[name]) for name in graph.order}
 
 
@@ -27,3 +35,8 @@ def named_step_id(store: Store, run: Run, name: str) -> str:
         raise Refusal(f"step: {problem}", code="not_found")
     step = store.ledger.load([ids[name]]).get(ids[name])
     return (step and step.graph and step.graph.reuses) or ids[name]
+
+
+def _definition(store: Store, key: str, run: Run) -> Definition:
+    revision = key, run.definition_revision or 0
+    return store.schedules.definitions([revision]).get(revision, Definition())

@@ -12,6 +12,7 @@ from rich.text import Text
 from ...definitions.deadline_previews import deadline_lines, deadline_records
 from ...definitions.file_sets import load_file_set
 from ...definitions.schedule_file import ScheduleFile
+from ...definitions.step_previews import step_lines
 from ...definitions.upstream_previews import upstream_lines, upstream_records
 from ...definitions.window_previews import window_lines, window_record
 from ...definitions.written_times import parse_written_time
@@ -47,7 +48,7 @@ def preview(
         bool, switch("--deadlines", "With --json, give each time's deadlines and upstreams too.")
     ] = False,
 ) -> None:
-    """Show when the files' schedules are next due, with their deadlines and upstreams."""
+    """Show when the files' schedules are next due, with their steps, deadlines and upstreams."""
     now = time.time()
     with reported_failures():
         if after is not None:
@@ -105,4 +106,6 @@ def _times_table(schedules: dict[str, tuple[ScheduleFile, Definition]], times: d
             utc += [format_instant(instant), *[""] * len(beneath)]
         # `Text` keeps brackets in a name from being read as markup.
         output.add_row(Text(name), Text("\n".join(local) or "no due times"), "\n".join(utc))
+        if definition.steps:
+            output.add_row("", Text("\n".join(step_lines(definition))), "")
     return output

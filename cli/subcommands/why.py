@@ -1,6 +1,5 @@
 """`dueline why`: explains what became of one due time."""
 
-import shlex
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated
@@ -13,6 +12,7 @@ from ...messages.diagnoses import ChainLink, Explanation, Span
 from ...messages.names import parse_run_id
 from ...messages.plain_words import state_words
 from ...queries.diagnosis.wording import local
+from ...rules.shell_commands import about_run
 from ..completion import schedule_names
 from ..connection import Target, online
 from ..options import JsonOption
@@ -75,7 +75,7 @@ def _print(found: Explanation) -> None:
             (
                 _name(link, found.namespace),
                 when(link.nominal_time),
-                state_words(link.state, link.reason) if link.state else "no run",
+                _state(link),
                 None if link.usual_seconds is None else format_duration(link.usual_seconds),
                 when(link.latest_start_time),
             )
@@ -105,12 +105,18 @@ def _print(found: Explanation) -> None:
         print()
         screen.print(text(f"Run {found.run_id}", "dim"), soft_wrap=True)
         if found.has_log:
-            screen.print(text(f"Its output: dueline logs {shlex.quote(found.run_id)}"), soft_wrap=True)
+            screen.print(text(f"Its output: {about_run('logs', found.run_id)}"), soft_wrap=True)
 
 
 def _name(link: ChainLink, namespace: str) -> str:
     schedule = link.schedule if link.namespace == namespace else f"{link.namespace}/{link.schedule}"
     return f"{schedule}, step {link.step}" if link.step else schedule
+
+
+def _state(link: ChainLink) -> str:
+    if link.state:
+        return state_words(link.state, link.reason)
+    return "not begun" if link.step else "no run"
 
 
 def _took(span: Span) -> str:

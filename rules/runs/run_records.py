@@ -1,7 +1,11 @@
 """Turns a run into the record that outsiders see."""
 
+from collections.abc import Mapping
+from itertools import islice
+
 from msgspec.structs import astuple, replace
 
+from ...messages.definition import Definition
 from ...messages.instants import optional_datetime, to_datetime
 from ...messages.names import format_backfill_id, split_key
 from ...messages.replies import EarlierTry, RunRecord, StepRecord, WaitingFor
@@ -11,6 +15,7 @@ from .model import Run, StepTimes
 
 # A run may have a thousand steps. `why` shows a step's whole error.
 _MAX_STEP_ERROR_CHARACTERS = 1_000
+MAX_AWAITED_STEPS = 20
 
 
 def run_record(key: str, run: Run) -> RunRecord:
@@ -53,6 +58,25 @@ def run_record(key: str, run: Run) -> RunRecord:
         skip_time=optional_datetime(run.skip_time),
         skip_note=run.repair.skip_note if run.repair else None,
     )
+
+
+def with_awaited_steps(record: RunRecord, definition: Definition, steps: Mapping[str, Run]) -> RunRecord:
+    """Names the steps that each step of a run still waits for. Their rows only count them.
+
+    `record` is of the run or of one of its `steps`, and `definition` is the one that the run began with.
+    """
+    # One that was stopped early holds its followers until its own predecessors have closed.
+    unsettled = {name for name, step in steps.items() if step.graph and step.graph.settled_as is None}
+    records = dict(record.steps)
+    for name, step in steps.items():
+        if step.is_open and step.open_predecessors and name in definition.steps:
+            awaited = (WaitingFor("step", each) for each in definition.steps[name].after if each in unsettled)
+            waits = list(islice(awaited, MAX_AWAITED_STEPS))
+            if step.run_id == record.run_id:
+                return replace(record, waiting_for=waits)
+            if name in records:
+                records[name] = replace(records[name], waiting_for=waits)
+    return replace(record, steps=records)
 
 
 def _step_record(key: str, times: StepTimes, step: Run | None) -> StepRecord:

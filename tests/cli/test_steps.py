@@ -1,6 +1,7 @@
 """The command line on a schedule with steps."""
 
 import json
+import re
 
 import pytest
 
@@ -69,8 +70,42 @@ def test_runs_describe_why_and_logs_show_the_steps(world, deliver, monkeypatch):
     for line in ("runs --steps", "describe job", "why job"):
         rows = {row[0]: row for row in rows_of(run_command(world, f"dueline {line}").stdout)}
         assert (rows["orders"][1], rows["orders"][-1]) == ("failed", "no such table")
-        assert rows["transform"][-1] == "waits for earlier steps"
+        assert rows["transform"][-1] == "waits for customers"
     printed = run_command(world, "dueline logs job")
     assert printed.stdout == "from orders\nfrom customers\n"
     assert [line.partition(":")[0] for line in printed.stderr.splitlines()] == ["orders", "customers"]
     assert run_command(world, "dueline logs job --step customers").stdout == "from customers\n"
+
+
+def test_preview_shows_the_order_of_the_steps(file):
+    assert ["1. apple, other, add", "2. zebra"] == re.findall(r"\d\. .*\w", dueline("preview", file).stdout)
+    chain = "".join(f"steps.s{number + 1}.after = 's{number}'\n" for number in range(99))
+    file.write_text(f"[schedules.job]\nsteps.s0 = {{}}\n{chain}")
+    shown = dueline("preview", file).stdout
+    assert "12. s11" in shown and "and 88 more" in shown
+
+
+def test_a_step_names_the_steps_that_it_waits_for(world):
+    def awaited(record):
+        assert {each.kind for each in record.waiting_for} <= {"step"}
+        return [each.name for each in record.waiting_for]
+
+    begin(world, NIGHTLY)
+    world.put(every=3600, steps={"transform": {}})
+    assert awaited(world.run(3600).steps.transform) == ["orders", "customers"]
+    finish(world, "orders")
+    ids = {name: step.run_id for name, step in world.run(3600).steps.items()}
+    for run in (world.run(3600), world.describe().running[0], world.command("why")):
+        assert [awaited(step) for step in run.steps.values()] == [[], [], ["customers"], *[["transform"]] * 2]
+    assert awaited(world.command("why", None, run_id=ids["transform"])) == ["customers"]
+    world.command("cancel_run", None, run_id=ids["transform"])
+    steps = world.run(3600).steps
+    assert (awaited(steps.transform), awaited(steps.report)) == ([], ["transform"])
+
+
+def test_the_command_that_why_gives_for_the_output_runs_in_a_namespace_with_a_hyphen(world, deliver):  # noqa: F811
+    world.put(namespace="-x", steps={"a": {}})
+    run_id = world.trigger(namespace="-x")
+    deliver(chunk(start_of(world, "a").run_id, 0, "hello"))
+    hint = run_command(world, f"dueline why -- {run_id}").stdout.partition("Its output: ")[2]
+    assert run_command(world, hint).stdout == "hello\n"

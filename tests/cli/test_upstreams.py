@@ -47,7 +47,8 @@ def test_a_bad_graph_is_named_and_changes_nothing(world, added, problem):
     ("old", "new", "warning"),
     [
         ("", "", None),
-        ('"0 * * * *"\noverlap = "buffer_all"', '"0 0 * * *"\ntimezone = "Europe/Berlin"', None),
+        ('"0 * * * *"\noverlap = "buffer_all"', '"0 0 * * *"\ntimezone = "Europe/Berlin"', 'has overlap = "skip"'),
+        ('"buffer_all"', '"buffer_all"\ncatchup_window = "10m"', "has a catchup_window of only 10 min"),
         ('overlap = "buffer_all"', "", 'has overlap = "skip"'),
         ('"buffer_all"', '"buffer_all"\ncatchup = "latest"', 'has catchup = "latest"'),
         ('"0 * * * *"', '"30 1 * * *"\ntimezone = "Europe/Berlin"', 'offset = "30m"'),
@@ -58,6 +59,23 @@ def test_a_bad_graph_is_named_and_changes_nothing(world, added, problem):
 def test_check_warns_of_an_upstream_that_may_not_do_what_was_meant(old, new, warning):
     warnings = json.loads(dueline("check", write(FILE.replace(old, new)), "--json").stdout)["warnings"]
     assert [warning in each for each in warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(
+    ("up", "down", "is_warned"),
+    [
+        ('overlap = "skip"', "", True),
+        ('overlap = "skip"', 'on_upstream_timeout = "run"', False),
+        ('overlap = "buffer_all"\ncatchup = "latest"', "", True),
+        ('overlap = "buffer_all"\ncatchup = "latest"', 'catchup = "latest"', False),
+        ('overlap = "buffer_all"\ncatchup = "latest"', 'catchup = "latest"\ntimezone = "Etc/GMT+4"', True),
+    ],
+)
+def test_check_warns_of_holes_also_where_a_run_needs_only_the_latest_of_a_daily_upstream(up, down, is_warned):
+    daily, after = 'cron = "0 2 * * *"', 'after = [{ schedule = "up", match = "latest" }]'
+    text = f"[schedules.up]\n{daily}\n{up}\n[schedules.down]\n{daily}\n{after}\n{down}\n"
+    warnings = json.loads(dueline("check", write(text), "--json").stdout)["warnings"]
+    assert ["can drop a due time" in each for each in warnings] == [True] * is_warned
 
 
 def test_preview_gives_each_time_s_matches_across_a_clock_change():

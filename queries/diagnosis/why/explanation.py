@@ -13,7 +13,7 @@ from ....messages.states import FAILED_STATES
 from ....messages.values import unpack_value
 from ....rules.runs.model import Run
 from ....rules.runs.recovery import is_in_the_future
-from ....rules.runs.run_records import run_record
+from ....rules.runs.run_records import run_record, with_awaited_steps
 from ....rules.sla.alarms import violation_of
 from ....rules.times import timetable
 from ..wording import as_json, command, excerpt, local, run_command, shortened
@@ -42,7 +42,7 @@ def explain(facts: Facts, chain: Chain) -> Explanation:
         record, timeline = {"namespace": namespace, "schedule": name}, []
     else:
         outcome, account = "recorded", _recorded(facts, run)
-        record = asdict(run_record(facts.key, run))
+        record = asdict(with_awaited_steps(run_record(facts.key, run), facts.run_definition, facts.steps))
         is_watched = not facts.run_definition.capabilities.is_sent
         timeline = timeline_of(run, facts.blocker, facts.now, is_watched=is_watched)
     deadlines = [] if run and run.step else deadline_statuses(facts)
