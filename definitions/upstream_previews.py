@@ -86,11 +86,14 @@ def _holes(dependant: Definition, link: Upstream, upstream: Definition) -> Itera
         dependant.catchup == "latest" and dependant.times == upstream.times and not link.offset_seconds
     )
     if upstream.catchup == "latest" and not drops_the_same:
-        yield 'has catchup = "latest", so an outage can drop a due time that a run needs; give it catchup = "each"'
+        yield (
+            'has catchup = "latest", so an outage can drop a due time that a run needs; '
+            'give it catchup = "each"'
+        )
     if upstream.catchup_window_seconds < dependant.catchup_window_seconds:
         yield (
-            f"has a catchup_window of only {format_duration(upstream.catchup_window_seconds)}, so an outage can "
-            "drop a due time that a run still needs; give both the same"
+            f"has a catchup_window of only {format_duration(upstream.catchup_window_seconds)}, "
+            "so an outage can drop a due time that a run still needs; give both the same"
         )
 
 
@@ -101,9 +104,16 @@ def _just_after_seconds(times: TimeSpec, link: Upstream, upstream_times: TimeSpe
     coming = table.times_after(now, _DUE_TIMES_CHECKED)
     leads = []
     for time in coming:
-        last, until = needed_times(upstream, link, time, table.previous_before(time)).last, time + link.offset_seconds
+        last, until = (
+            needed_times(upstream, link, time, table.previous_before(time)).last,
+            time + link.offset_seconds,
+        )
         following = upstream.next_after(until)
-        if last is not None and following is not None and _JUST_AFTER_FACTOR * (following - until) <= until - last:
+        if (
+            last is not None
+            and following is not None
+            and _JUST_AFTER_FACTOR * (following - until) <= until - last
+        ):
             leads.append(following - until)
     # Of a frequent dependant's times, one always comes just before a rare upstream's.
     return max(leads) if 2 * len(leads) > len(coming) else None

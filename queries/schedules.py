@@ -19,6 +19,7 @@ from ..store.queries.filters import STATE_CONDITIONS
 from ..store.store import Store
 from .history import defined_by, paused_by
 from .paging import bad_page, chosen_states, in_parts, page_of
+from .steps import record_with_steps
 from .windows import coming_windows
 
 _MAX_RUNNING_SHOWN = 1_000
@@ -45,8 +46,8 @@ def description_of(store: Store, schedule: Schedule, now: float) -> Description:
         )
     running = [run for run in open_runs if run.attempt >= 1]
     totals = accumulate(run.step_count for run in running)
-    running = [
-        store.ledger.with_steps(run) if total <= _MAX_STEPS_SHOWN else run
+    records = [
+        record_with_steps(store, key, run) if total <= _MAX_STEPS_SHOWN else run_record(key, run)
         for run, total in zip(running, totals, strict=True)
     ]
     upstreams = upstream_keys(key, schedule.definition)
@@ -55,7 +56,7 @@ def description_of(store: Store, schedule: Schedule, now: float) -> Description:
     return Description(
         **_summary(schedule, now, time_count=10),
         buffer=[run_record(key, run) for run in open_runs if run.attempt < 1],
-        running=[run_record(key, run) for run in running],
+        running=records,
         paused_by=paused_by(store, schedule.record),
         defined_by=defined_by(store, schedule.record),
         backfills=[_progress(key, backfill) for backfill in schedule.record.backfills],

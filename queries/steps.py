@@ -15,7 +15,9 @@ def record_with_steps(store: Store, key: str, run: Run) -> RunRecord:
     """Returns a run's record with those of its steps. One without steps costs no read."""
     run = store.ledger.with_steps(run)
     record = run_record(key, run)
-    return with_awaited_steps(record, _definition(store, key, run), run.step_runs) if run.open_steps else record
+    return (
+        with_awaited_steps(record, _definition(store, key, run), run.step_runs) if run.open_steps else record
+    )
 
 
 def step_ids(store: Store, run: Run) -> dict[str, str]:

@@ -78,7 +78,7 @@ def test_runs_describe_why_and_logs_show_the_steps(world, deliver, monkeypatch):
 
 
 def test_preview_shows_the_order_of_the_steps(file):
-    assert ["1. apple, other, add", "2. zebra"] == re.findall(r"\d\. .*\w", dueline("preview", file).stdout)
+    assert re.findall(r"\d\. .*\w", dueline("preview", file).stdout) == ["1. apple, other, add", "2. zebra"]
     chain = "".join(f"steps.s{number + 1}.after = 's{number}'\n" for number in range(99))
     file.write_text(f"[schedules.job]\nsteps.s0 = {{}}\n{chain}")
     shown = dueline("preview", file).stdout

@@ -47,7 +47,11 @@ def test_a_bad_graph_is_named_and_changes_nothing(world, added, problem):
     ("old", "new", "warning"),
     [
         ("", "", None),
-        ('"0 * * * *"\noverlap = "buffer_all"', '"0 0 * * *"\ntimezone = "Europe/Berlin"', 'has overlap = "skip"'),
+        (
+            '"0 * * * *"\noverlap = "buffer_all"',
+            '"0 0 * * *"\ntimezone = "Europe/Berlin"',
+            'has overlap = "skip"',
+        ),
         ('"buffer_all"', '"buffer_all"\ncatchup_window = "10m"', "has a catchup_window of only 10 min"),
         ('overlap = "buffer_all"', "", 'has overlap = "skip"'),
         ('"buffer_all"', '"buffer_all"\ncatchup = "latest"', 'has catchup = "latest"'),
@@ -68,7 +72,7 @@ def test_check_warns_of_an_upstream_that_may_not_do_what_was_meant(old, new, war
         ('overlap = "skip"', 'on_upstream_timeout = "run"', False),
         ('overlap = "buffer_all"\ncatchup = "latest"', "", True),
         ('overlap = "buffer_all"\ncatchup = "latest"', 'catchup = "latest"', False),
-        ('overlap = "buffer_all"\ncatchup = "latest"', 'catchup = "latest"\ntimezone = "Etc/GMT+4"', True),
+        ('overlap = "buffer_all"\ncatchup = "latest"', 'catchup = "latest"\ntimezone = "America/Lima"', True),
     ],
 )
 def test_check_warns_of_holes_also_where_a_run_needs_only_the_latest_of_a_daily_upstream(up, down, is_warned):
