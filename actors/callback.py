@@ -47,6 +47,7 @@ class Callback(Ingress):
         super().__init__(topology.EVENTS, answers_queue, name, shard_count, metrics, senders)
         self._is_celery_in_use = False
         self._quiet_until = 0.0
+        self._next_denial_warning = 0.0
         self._stamped: dict[int, list[Item]] = {}
         # By request: when it came, and the claims in it.
         self._claims: dict[str, tuple[float, list[Requested]]] = {}
@@ -100,14 +101,22 @@ class Callback(Ingress):
                     authorize_report(pending.sender, event)
             except Refusal as refusal:
                 self._refuse(pending, position, refusal, keep=True)
-                if refusal.code == "denied" and pending.sender.identity is None and _is_claim(item):
-                    # A worker of the first release names no user, and drops its start at any other code.
-                    pending.replies[position] = failure("unavailable", str(refusal))
+                if refusal.code == "denied" and _is_claim(item):
+                    self._deny_claim(pending, position, refusal, now)
                 continue
             if loss is not None:
                 self._refuse(pending, position, loss)
             events.append((position, event))
         pending.phases.append(events)
+
+    def _deny_claim(self, pending: PendingRequest, position: int, refusal: Refusal, now: float) -> None:
+        """Warns, since the start now waits in its worker, where neither `why` nor `doctor` can see it."""
+        if now >= self._next_denial_warning:
+            self._next_denial_warning = now + _WARNING_GAP_SECONDS
+            log.warning("claim_denied", error=str(refusal))
+        if pending.sender.identity is None:
+            # A worker of the first release names no user, and drops its start at any other code.
+            pending.replies[position] = failure("unavailable", str(refusal))
 
     def _perform(self, pending: PendingRequest, position: int, planned: Event, now: float) -> None:
         if planned.run_id is None:

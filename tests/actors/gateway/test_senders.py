@@ -1,6 +1,7 @@
 """Who is named for a change, and that nothing gains a role on its way through the broker."""
 
 import pytest
+from structlog.testing import capture_logs
 
 from dueline.broker import topology
 from dueline.broker.dead_letters import read_letter, replay_of
@@ -75,6 +76,17 @@ def test_a_denied_completion_is_kept_until_its_worker_has_the_role(enforcing):
     grant(world, "worker", "reporter")
     replay_as_root(world)
     assert send(world, "root", "why", run_id=run_id).state == "succeeded"
+
+
+def test_the_node_warns_of_denied_claims_once_a_minute(enforcing):
+    world = enforcing
+    claim = {"type": "started", "run_id": send(world, "root", "trigger").run_id, "claim": "mine"}
+    with capture_logs() as logged:
+        for seconds in (0, 59, 1):
+            world.advance(seconds)
+            world.report(claim, user_id="worker")
+    warnings = [each["error"] for each in logged if each["event"] == "claim_denied"]
+    assert len(warnings) == 2 and "user:worker has no role" in warnings[0]
 
 
 def test_a_voucher_holds_only_if_a_node_wrote_it_for_that_body(enforcing):
