@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from .errors import Refusal
+from .names import split_key
 
 Role = Literal["viewer", "operator", "admin", "reporter"]
 Permission = Literal["read", "operate", "administer", "report"]
@@ -30,6 +31,11 @@ _ROLES: dict[Permission, tuple[Role, ...]] = {
 
 # The namespaces in which something is allowed. None stands for all.
 Scope = frozenset[str] | None
+
+
+def is_within(scope: Scope, key: str) -> bool:
+    """Says whether a schedule's key, or a run's id, is in one of the namespaces."""
+    return scope is None or split_key(key)[0] in scope
 
 
 class Holding(NamedTuple):

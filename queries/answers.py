@@ -16,6 +16,7 @@ from ..messages.commands import (
     SlaReport,
     Why,
 )
+from ..messages.identities import Scope
 from ..store.store import Store
 from .compliance import list_violations, sla_report
 from .diagnosis.doctor.reading import doctor
@@ -33,15 +34,18 @@ from .windows import list_windows
 _MAX_LOGS_LOOKED_FOR = 50
 
 
-def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
-    """Returns the query's result. Raises Refusal or StoreError, and for `doctor` BrokerError too."""
+def answer(store: Store, depth_of: DepthOf, query: Query, now: float, readable: Scope) -> object:
+    """Returns the query's result. Raises Refusal or StoreError, and for `doctor` BrokerError too.
+
+    Outside the `readable` namespaces, it names only the direct upstreams of schedules inside them.
+    """
     if isinstance(query, Doctor):
-        return doctor(store, query, now, depth_of)
+        return doctor(store, query, now, depth_of, readable)
     if isinstance(query, ReadLog):
         return read_log(store, query, now, depth_of)
     if isinstance(query, Why):
         with store.snapshot():
-            found = why(store, query, now, depth_of)
+            found = why(store, query, now, depth_of, readable)
         began = [step.run_id for step in found.steps.values() if step.run_id and step.sent_time]
         ids = began[-_MAX_LOGS_LOOKED_FOR:] or filter(None, [found.run_id])
         return replace(found, has_log=any(map(store.logs.has_log, ids)))
@@ -52,7 +56,7 @@ def answer(store: Store, depth_of: DepthOf, query: Query, now: float) -> object:
             case ListRuns():
                 return list_runs(store, query)
             case ListViolations():
-                return list_violations(store, query)
+                return list_violations(store, query, readable)
             case ListWindows():
                 return list_windows(store, query, now)
             case ListPools():

@@ -4,8 +4,11 @@ import json
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ..messages.commands import ListViolations, SlaReport
 from ..messages.errors import Refusal, unknown
+from ..messages.identities import Scope, is_within
 from ..messages.instants import to_datetime
 from ..messages.names import ALL_NAMESPACES, schedule_key, split_key
 from ..messages.replies import Page
@@ -18,6 +21,7 @@ from ..messages.violations import (
     ViolationType,
 )
 from ..rules.sla.alarms import violation_of
+from ..rules.sla.model import StoredViolation
 from ..store.shard.rows import ViolationKey
 from ..store.store import Store
 from .paging import bad_page, chosen_states, page_of
@@ -30,17 +34,27 @@ class ZonedViolation(NamedTuple):
     timezone: str  # the schedule's, as it was then
 
 
-def list_violations(store: Store, query: ListViolations) -> Page[Violation]:
-    page = list_zoned_violations(store, query)
+def list_violations(store: Store, query: ListViolations, readable: Scope) -> Page[Violation]:
+    page = list_zoned_violations(store, query, readable)
     return Page([each.violation for each in page.items], page.next_page)
 
 
-def list_zoned_violations(store: Store, query: ListViolations) -> Page[ZonedViolation]:
+def list_zoned_violations(store: Store, query: ListViolations, readable: Scope) -> Page[ZonedViolation]:
     states = chosen_states(query, ("standing", "retracted"))
     retracted = states == ["retracted"] if len(states) == 1 else None
     rows = store.listings.violations(query, retracted, _page_start(query), query.limit + 1)
-    found = (ZonedViolation(violation_of(key, stored), stored.timezone) for key, stored in rows)
+    found = (
+        ZonedViolation(violation_of(key, with_root_within(readable, stored)), stored.timezone)
+        for key, stored in rows
+    )
     return page_of(found, query.limit, lambda each: _page_token(each.violation))
+
+
+def with_root_within(readable: Scope, violation: StoredViolation) -> StoredViolation:
+    """Returns the violation, without its root if that is in a namespace that the reader may not read."""
+    if violation.blocked_by is None or is_within(readable, violation.blocked_by):
+        return violation
+    return replace(violation, blocked_by=None, root_cause=None)
 
 
 def grouping_of(written: str) -> tuple[str, str | None]:

@@ -13,6 +13,7 @@ from ..definitions.english import spec_in_english
 from ..messages.commands import ListSchedules, ReadLog, Selection, Why
 from ..messages.diagnoses import Explanation
 from ..messages.errors import Refusal
+from ..messages.identities import Scope
 from ..messages.instants import to_datetime
 from ..messages.logs import LogPage
 from ..messages.replies import Page, ScheduleSummary
@@ -100,13 +101,13 @@ def upcoming(store: Store, query: Selection, count: int, now: float) -> list[Upc
     ]
 
 
-def why_from_store(store: Store, query: Why, now: float) -> Explanation:
+def why_from_store(store: Store, query: Why, now: float, readable: Scope) -> Explanation:
     """Answers `why` without what the broker could add about a start that is still queued."""
 
     def depth_of(_: str) -> NoReturn:
         raise BrokerError("the broker is not asked")
 
-    return why(store, query, now, depth_of)
+    return why(store, query, now, depth_of, readable)
 
 
 def _rows(store: Store, keys: list[str], now: float) -> list[ScheduleRow]:

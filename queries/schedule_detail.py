@@ -8,6 +8,7 @@ from ..definitions.english import spec_in_english
 from ..messages.commands import ListRuns, ListViolations, Why
 from ..messages.definition import Definition
 from ..messages.diagnoses import Explanation
+from ..messages.identities import Scope
 from ..messages.names import key_of_id, parse_run_id, schedule_key
 from ..messages.replies import Description, Page, RunRecord
 from ..messages.states import STOPPED_STATES
@@ -41,7 +42,9 @@ class ScheduleDetail(NamedTuple):
     subject: RunRecord | None  # the run that a button has just been pressed for
 
 
-def schedule_detail(store: Store, query: ListRuns, subject_id: str, now: float) -> ScheduleDetail:
+def schedule_detail(
+    store: Store, query: ListRuns, subject_id: str, now: float, readable: Scope
+) -> ScheduleDetail:
     """`subject_id` may name a run or a backfill of this schedule, which is read even if it has ended."""
     namespace, name = query.namespace, query.schedule or ""
     key = schedule_key(namespace, name)
@@ -50,7 +53,7 @@ def schedule_detail(store: Store, query: ListRuns, subject_id: str, now: float) 
         raise no_such_schedule(key)
     runs = _never_begun(store, query) if query.state == NOT_RUN_STATES else list_runs(store, query)
     explained = [
-        why_from_store(store, Why(namespace=namespace, schedule=name, run_id=run.run_id), now)
+        why_from_store(store, Why(namespace=namespace, schedule=name, run_id=run.run_id), now, readable)
         for run in runs.items
     ]
     since, before = _time_of(runs.next_page), _time_of(query.page)
@@ -70,7 +73,7 @@ def schedule_detail(store: Store, query: ListRuns, subject_id: str, now: float) 
         next(iter(deletions), None),
         list_open_runs(store, query, 1),
         backfill_progress(store, schedule, [subject_id.rpartition("~")[2]] if is_own and not subject else []),
-        list_zoned_violations(store, standing),
+        list_zoned_violations(store, standing, readable),
         subject and run_record(key, subject),
     )
 

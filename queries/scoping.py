@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..messages.access_commands import ListGrants
 from ..messages.commands import ListHistory, Query
-from ..messages.diagnoses import Diagnosis, Explanation
+from ..messages.diagnoses import Diagnosis
 from ..messages.identities import Grants, Principal
 from ..messages.logs import LogPage
 from ..messages.names import split_key
@@ -34,7 +34,7 @@ def answer_as(
                 return Grants(store.identities.grants(), store.identities.is_enforced())
             return list_history(store, query, with_access=reader.may_do_everything)
     with suggesting_within(reader):
-        return as_seen_by(reader, answer(store, depth_of, query, now))
+        return as_seen_by(reader, answer(store, depth_of, query, now, reader.scope("read")))
 
 
 @contextmanager
@@ -52,8 +52,6 @@ def as_seen_by(reader: Principal, result: Result) -> Result:
     if isinstance(result, LogPage):
         # A query's `page` names a run too.
         reader.require("read", split_key(result.run_id)[0], "read_log")
-    if isinstance(result, Explanation) and result.chain:
-        return replace(result, chain=[link for link in result.chain if reader.may("read", link.namespace)])
     if isinstance(result, Description):
         return replace(result, dependants=[d for d in result.dependants if reader.may("read", d.namespace)])
     if isinstance(result, Diagnosis):

@@ -53,7 +53,7 @@ def all_routes(registry: CollectorRegistry, site: Site, relay: Relay, client: As
         search_route(site, selections),
         *schedule_routes(site),
         *DeadlinePages(site, selections).routes(),
-        *Pages(site, client).routes(),
+        *Pages(site, client, relay).routes(),
         *Actions(site, relay, notice_change).routes(),
         *sign_in_routes(site),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),

@@ -16,6 +16,7 @@ from ..definitions.named_days import days_named
 from ..messages.commands import ListViolations, SlaReport
 from ..messages.csv_text import REPORT_COLUMNS, csv_text, report_records
 from ..messages.errors import Refusal, problems_of, quoted
+from ..messages.identities import Scope
 from ..messages.limits import MAX_PAGE_ITEMS
 from ..messages.scalars import count_reader
 from ..messages.violations import Violation
@@ -24,7 +25,7 @@ from ..queries.deadline_totals import Period, compliance, worst_groups
 from ..queries.search import label_groupings, read_search
 from .charts import draw_compliance
 from .selections import Selections
-from .site import Site, allowed
+from .site import Site, allowed, caller_of
 
 _USUAL_DAYS = 30
 _MAX_DAYS = 3_660
@@ -79,7 +80,7 @@ class DeadlinePages:
             compliance=totals,
             chart=draw_compliance(totals.days) if totals.days else None,
             groups=groups,
-            violations=await site.read(list_zoned_violations, violations),
+            violations=await site.read(list_zoned_violations, violations, _readable(request)),
             command=shlex.join(_command(report, period)),
         )
 
@@ -92,8 +93,9 @@ class DeadlinePages:
     async def _violations(self, request: Request) -> Response:
         question = await self._question(request)
         query = replace(question.violations, page=None, limit=MAX_PAGE_ITEMS)
+        readable = _readable(request)
         # Read now, so that a store that fails gets a page of its own.
-        first_page = await self._site.read(list_violations, query)
+        first_page = await self._site.read(list_violations, query, readable)
 
         async def parts() -> AsyncIterator[str]:
             page = first_page
@@ -102,7 +104,7 @@ class DeadlinePages:
                 yield await asyncio.to_thread(csv_text, map(astuple, page.items))
                 if page.next_page is None:
                     return
-                page = await self._site.read(list_violations, replace(query, page=page.next_page))
+                page = await self._site.read(list_violations, replace(query, page=page.next_page), readable)
 
         return StreamingResponse(parts(), 200, _as_file("violations", question.period), "text/csv")
 
@@ -159,6 +161,10 @@ def _command(report: SlaReport, period: Period) -> Iterator[str]:
     options = {"until": period.last, "schedule": report.schedule, "by": report.by != "schedule" and report.by}
     yield from (f"--{name}={value}" for name, value in options.items() if value)
     yield from (f"--label={name}={value}" for name, value in report.labels.items())
+
+
+def _readable(request: Request) -> Scope:
+    return caller_of(request).principal.scope("read")
 
 
 def _as_file(name: str, period: Period) -> dict[str, str]:

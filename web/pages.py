@@ -19,6 +19,7 @@ from ..queries import dashboard
 from ..queries.scoping import as_seen_by
 from ..queries.shards import list_shards
 from ..sdk import AsyncClient, BrokerError, DuelineError
+from ..sdk.client.relay import Relay
 from .charts import draw_runs
 from .log_lines import TAIL_BYTES, lines_of, tail_of
 from .site import Site, allowed, caller_of
@@ -28,7 +29,8 @@ _LOG_PATIENCE_SECONDS = 5.0
 
 
 class Pages:
-    def __init__(self, site: Site, client: AsyncClient) -> None:
+    def __init__(self, site: Site, client: AsyncClient, relay: Relay) -> None:
+        self._relay = relay
         self._site = site
         self._client = client
 
@@ -41,13 +43,14 @@ class Pages:
         return [self._site.route(path, page, "read") for path, page in pages.items()]
 
     async def _why(self, request: Request) -> Response:
-        query = allowed(request, Why, request.query_params)
-        run = await self._site.read(dashboard.why_from_store, query, self._site.reader.clock())
+        query, viewer = allowed(request, Why, request.query_params), caller_of(request).principal
+        run = await self._site.read(
+            dashboard.why_from_store, query, self._site.reader.clock(), viewer.scope("read")
+        )
         if run.state == "queued" and not self._site.why_not_ready():
             with contextlib.suppress(TimeoutError, DuelineError, BrokerError):
                 async with asyncio.timeout(_BROKER_PATIENCE_SECONDS):
-                    run = await self._client.why(run_id=run.run_id)
-        run = as_seen_by(caller_of(request).principal, run)
+                    run = await self._site.client_of(viewer, self._relay).why(run_id=run.run_id)
         drawing = draw_runs([run], with_deadlines=False)
         log = await self._end_of_log(run.run_id) if run.run_id else None
         tail = tail_of(log) if isinstance(log, LogPage) else None

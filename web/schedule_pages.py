@@ -8,7 +8,6 @@ from starlette.routing import Route
 
 from ..messages.commands import Backfill, Describe, ListRuns
 from ..messages.errors import Refusal
-from ..messages.replies import Page
 from ..queries.backfills import preview_backfill
 from ..queries.inactive_spans import InactiveSpan
 from ..queries.schedule_detail import NOT_RUN_STATES, schedule_detail
@@ -33,10 +32,9 @@ def schedule_routes(site: Site) -> list[Route]:
         address = {"namespace": subject.namespace, "schedule": subject.schedule}
         listing = {"state": given.get("state", "").split() or None, "page": given.get("page")}
         query = allowed(request, ListRuns, {**address, **listing, "limit": _RUNS_A_PAGE})
-        detail = await site.read(schedule_detail, query, given.get("subject", ""), site.reader.clock())
-        viewer = caller_of(request).principal
-        runs = Page([as_seen_by(viewer, run) for run in detail.runs.items], detail.runs.next_page)
-        detail = detail._replace(description=as_seen_by(viewer, detail.description), runs=runs)
+        viewer, now = caller_of(request).principal, site.reader.clock()
+        detail = await site.read(schedule_detail, query, given.get("subject", ""), now, viewer.scope("read"))
+        detail = detail._replace(description=as_seen_by(viewer, detail.description))
         drawing = draw_runs(detail.runs.items)
         return await site.render(
             request,

@@ -33,6 +33,7 @@ class WorkQueue(NamedTuple):
 class UpstreamFaults(NamedTuple):
     unusable: tuple[tuple[str, str], ...] = ()  # each upstream that cannot succeed, with words on why
     cycle: tuple[str, ...] = ()
+    may_name_cycle: bool = True
 
 
 class Period(NamedTuple):

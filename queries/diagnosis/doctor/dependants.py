@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ....messages.definition import Definition
+from ....messages.identities import Scope, is_within
 from ....messages.instants import format_instant
 from ....messages.names import name_of, split_key
 from ....messages.states import Cause
@@ -11,7 +12,7 @@ from ....rules.runs.model import ScheduleRecord
 from ....rules.sla.causes import fault_of_root
 from ....rules.sla.latest_starts import Job
 from ....rules.sla.model import DeadlineRecord
-from ....rules.sla.roots import Roots
+from ....rules.sla.roots import Link, Roots
 from .cases import Case, Period, Symptom, fault_of
 
 _MAX_NAMES_TOLD = 5
@@ -38,7 +39,7 @@ class Holdup(NamedTuple):
 
 
 def holdups_of(
-    dependants: Sequence[Case], deadline_records: Iterable[DeadlineRecord], roots: Roots
+    dependants: Sequence[Case], deadline_records: Iterable[DeadlineRecord], roots: Roots, readable: Scope
 ) -> list[Holdup]:
     """Returns, for each of these schedules that another holds up, the root of its first such time."""
     pipeline, holdups = roots.outlooks.pipeline, []
@@ -48,16 +49,17 @@ def holdups_of(
         troubled = [time for time, _ in record.forecast.roots] if record and record.forecast else []
         troubled += [each.nominal_time for each in case.standing if each.cause == "upstream"]
         for time in dict.fromkeys([*troubled, *_waiting_times(case)]):
-            link = roots.chain(pipeline.end_of(key, time), now)[-1]
+            chain = roots.chain(pipeline.end_of(key, time), now)
+            link = chain[-1]
             root, faults = link.ancestor, case.upstream_faults
             has_own_finding = root.job.key in (*faults.cycle, *dict(faults.unusable))
             if root.job.key != key and root.status != "done" and not has_own_finding:
                 cause, words = fault_of_root(pipeline, link, key, now)
                 since = min(now, root.end_time or root.due_time)
                 is_trouble = time in troubled or root.status == "failed"
-                holdups.append(
-                    Holdup(key, root.job, root.run_id if root.run else None, cause, words, since, is_trouble)
-                )
+                run_id = root.run_id if root.run else None
+                holdup = Holdup(key, root.job, run_id, cause, words, since, is_trouble)
+                holdups.append(_as_far_as_readable(holdup, chain, readable))
                 break
     return holdups
 
@@ -97,6 +99,16 @@ def with_dependants(found: Sequence[Found], holdups: Sequence[Holdup]) -> Iterat
                 known={},
             )
             yield case, _listing(_blocking(first), its)
+
+
+def _as_far_as_readable(holdup: Holdup, chain: Sequence[Link], readable: Scope) -> Holdup:
+    """Replaces a root that the reader may not read by the upstream at which the chain leaves its view."""
+    if is_within(readable, holdup.root.key):
+        return holdup
+    job = next(link.ancestor.job for link in chain if not is_within(readable, link.ancestor.job.key))
+    return holdup._replace(
+        root=job._replace(step=""), run_id=None, cause="upstream", words="has not succeeded"
+    )
 
 
 def _waiting_times(case: Case) -> list[int]:

@@ -13,6 +13,7 @@ from ....messages.amounts import counted
 from ....messages.commands import Doctor, ListSchedules
 from ....messages.definition import Definition
 from ....messages.diagnoses import NEAREST_FIRST_CODES, Diagnosis
+from ....messages.identities import Scope
 from ....messages.instants import to_datetime
 from ....messages.limits import MAX_EXAMINED_SCHEDULES
 from ....messages.names import format_run_id, schedule_key, shard_of, split_key
@@ -51,7 +52,7 @@ _MAX_BLOCKERS = 20
 _MAX_STEPS = 20_000
 
 
-def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagnosis:
+def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf, readable: Scope) -> Diagnosis:
     usual_since = max(0.0, now - _DEFAULT_SPAN_SECONDS)
     since = usual_since if query.since is None else query.since
     # A short span must not hide the evidence of what is wrong now.
@@ -59,11 +60,11 @@ def doctor(store: Store, query: Doctor, now: float, depth_of: DepthOf) -> Diagno
     with store.snapshot():
         unowned, clock_faults = unowned_shards(store), store.leases.clock_faults()
         keys, sampled = _choose_schedules(store, query, read_since, now)
-        reader = _CaseReader(store, unowned, read_since, now)
+        reader = _CaseReader(store, unowned, read_since, now, readable)
         cases = reader.read(keys)
         dependants = [case for case in cases if case.definition.after and case.record.status != "deleted"]
         deadline_records = store.deadlines.records(case.record.key for case in dependants)
-        holdups = holdups_of(dependants, deadline_records, read_roots(store, now, now))
+        holdups = holdups_of(dependants, deadline_records, read_roots(store, now, now), readable)
         names = _queue_names(store, cases, now)
         unowned_since = store.leases.unowned_since(unowned)
     own_names = {case.record.key: queue_name(case.definition) for case in cases if may_have_left_starts(case)}
@@ -190,7 +191,7 @@ def _choose_schedules(store: Store, query: Doctor, since: float, now: float) -> 
 class _CaseReader:
     """Reads each schedule's case, within a budget of runs and bytes that they all share."""
 
-    def __init__(self, store: Store, unowned: list[int], since: float, now: float) -> None:
+    def __init__(self, store: Store, unowned: list[int], since: float, now: float, readable: Scope) -> None:
         self._store = store
         self._unowned = unowned
         self._since = since
@@ -198,7 +199,7 @@ class _CaseReader:
         self._bytes = 0
         self._cut_short = 0
         self._windows = store.windows.read()
-        self._upstreams = UpstreamReader(store.upstreams.definitions, store.upstreams.upstreams)
+        self._upstreams = UpstreamReader(store.upstreams.definitions, store.upstreams.upstreams, readable)
         self._pool = functools.cache(self._read_pool)
         self._step_count = 0
         self.notes: list[str] = []

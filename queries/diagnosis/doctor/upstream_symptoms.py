@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from ....messages.amounts import counted
 from ....messages.definition import Definition
 from ....messages.diagnoses import Severity
+from ....messages.identities import Scope, is_within
 from ....rules.runs.model import Schedule
 from ....rules.runs.upstream_gate import is_held
 from ....rules.upstreams.graph import NO_REPORTS, Graph, cycle_through, cycle_words, upstream_keys
@@ -20,7 +21,9 @@ class UpstreamReader:
         self,
         read_definitions: Callable[[list[str]], Mapping[str, Definition]],
         read_upstreams: Callable[[list[str]], Mapping[str, list[str]]],
+        readable: Scope,
     ) -> None:
+        self._readable = readable
         self._read_definitions = read_definitions
         self._read_upstreams = read_upstreams
         self._graph: dict[str, list[str]] = {}
@@ -35,7 +38,8 @@ class UpstreamReader:
         found = self._read_definitions(unread)
         self._faults |= {each: _fault_of(found.get(each)) for each in unread}
         unusable = tuple((each, fault) for each in upstreams if (fault := self._faults[each]))
-        return UpstreamFaults(unusable, tuple(cycle_through(key, self._upstreams_of) or ()))
+        cycle = tuple(cycle_through(key, self._upstreams_of) or ())
+        return UpstreamFaults(unusable, cycle, all(is_within(self._readable, each) for each in cycle))
 
     def _upstreams_of(self, keys: Iterable[str]) -> Graph:
         keys = list(keys)
@@ -46,13 +50,14 @@ class UpstreamReader:
 
 
 def upstream_symptoms(case: Case) -> Iterator[Symptom]:
-    unusable, cycle = case.upstream_faults
+    unusable, cycle, may_name_cycle = case.upstream_faults
     held = [run for run in case.open_runs if is_held(run)] if unusable or cycle else []
     waiting = f", with {counted(len(held), 'start')} waiting" * bool(held)
     period, run = Period(min((each.buffered_time for each in held), default=None)), next(iter(held), None)
     severity: Severity = "critical" if held else "warning"
     if cycle:
-        detail = f"is in the cycle {cycle_words(cycle)}{waiting}"
+        which = f"the cycle {cycle_words(cycle)}" if may_name_cycle else "a cycle through another namespace"
+        detail = f"is in {which}{waiting}"
         yield Symptom("upstream_cycle", severity, detail, period, run, len(held), cause="upstream")
     if unusable:
         faults = (f"{excerpt(name_beside(case.record.key, key))} {fault}" for key, fault in unusable[:3])

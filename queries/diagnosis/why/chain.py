@@ -5,6 +5,7 @@ from itertools import pairwise
 from msgspec import Struct, field
 
 from ....messages.diagnoses import ChainLink
+from ....messages.identities import Scope, is_within
 from ....messages.instants import optional_datetime, to_datetime
 from ....messages.names import split_key
 from ....rules.shell_commands import about_run
@@ -26,7 +27,7 @@ class Chain(Struct, frozen=True):
     account: Account = field(default_factory=lambda: Account([]))
 
 
-def chain_of(roots: Roots, facts: Facts) -> Chain:
+def chain_of(roots: Roots, facts: Facts, readable: Scope) -> Chain:
     """Returns the chain to the root, which is empty if nothing but the run itself is or was in the way."""
     run, key, time = facts.run, facts.key, facts.time
     if not is_pipeline(facts.definition) or (
@@ -53,7 +54,7 @@ def chain_of(roots: Roots, facts: Facts) -> Chain:
     account = Account([])
     words = fault_of_root(pipeline, links[-1], key, as_of)[1]
     is_at_fault = is_failed or as_of < facts.now
-    if root.job[:2] != (key, time) and is_at_fault:
+    if root.job[:2] != (key, time) and is_at_fault and is_within(readable, root.job.key):
         sentence = (
             f"The root is {name_of_job(root.job)}, due {facts.at(root.job.nominal_time)}, which {words}."
         )
@@ -65,6 +66,7 @@ def chain_of(roots: Roots, facts: Facts) -> Chain:
             rerun = about_run("rerun", root.run.parent_id, "--downstream")
             account.advice.append(f"Once the root is mended, run it and all that it held up again: `{rerun}`")
     starts = _latest_starts(facts, roots.outlooks, links)
+    links = [link for link in links if is_within(readable, link.ancestor.job.key)]
     shown = links if len(links) <= _MAX_LINKS else [*links[: _MAX_LINKS // 2], *links[-_MAX_LINKS // 2 :]]
     return Chain([_link(roots.outlooks, each, starts) for each in shown], account)
 

@@ -12,6 +12,7 @@ from ....messages.commands import Why
 from ....messages.definition import Definition
 from ....messages.diagnoses import Explanation
 from ....messages.errors import Refusal, quoted
+from ....messages.identities import Scope
 from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
 from ....messages.pools import PoolRecord
@@ -22,6 +23,7 @@ from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
 from ....store.pipeline_reader import read_roots
 from ....store.store import Store
+from ...compliance import with_root_within
 from ...near_names import unknown_schedule
 from ...pools import pool_record
 from ..live_state import DepthOf, queue_name, unowned_shards
@@ -38,7 +40,7 @@ _MAX_RUNS = 19
 _MAX_VIOLATIONS = 200
 
 
-def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
+def why(store: Store, query: Why, now: float, depth_of: DepthOf, readable: Scope) -> Explanation:
     key = schedule_key(query.namespace, query.schedule)
     schedule = store.schedules.load([key]).get(key)
     if schedule is None:
@@ -94,7 +96,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         blocker_step=held_by if held_by and held_by.step else None,
         stopper=_stopper(store, key, run) if run else None,
         manual_runs=sorted(others, key=lambda other: other.buffered_time),
-        violations=[] if run and (run.manual or run.step) else _violations(store, schedule, time),
+        violations=[] if run and (run.manual or run.step) else _violations(store, schedule, time, readable),
         windows=store.windows.read(),
         pool=pool,
         waiters_ahead=waiters_ahead,
@@ -104,7 +106,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf) -> Explanation:
         depth=_depth(job, depth_of) if is_queued else None,
         backlog=_backlog(sent, shard, depth_of),
     )
-    return explain(facts, chain_of(read_roots(store, now, now), facts))
+    return explain(facts, chain_of(read_roots(store, now, now), facts, readable))
 
 
 def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | int:
@@ -215,11 +217,12 @@ def _row_of(store: Store, key: str, time: int, definition: Definition) -> Run | 
     return next((run for run in before if (run.last_nominal_time or 0) >= time), None)
 
 
-def _violations(store: Store, schedule: Schedule, time: int) -> list[StoredViolation]:
+def _violations(store: Store, schedule: Schedule, time: int, readable: Scope) -> list[StoredViolation]:
     if schedule.record.deadlines_until is None:
         return []
     violations = store.inspection.violations_back_from(schedule.record.key, time, _MAX_VIOLATIONS)
-    return [each for each in violations if (each.last_nominal_time or each.nominal_time) >= time]
+    covering = (each for each in violations if (each.last_nominal_time or each.nominal_time) >= time)
+    return [with_root_within(readable, each) for each in covering]
 
 
 def _depth(definition: Definition, depth_of: DepthOf) -> QueueDepth | None:
