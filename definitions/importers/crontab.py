@@ -28,6 +28,9 @@ _FIELDS = ("minute", "hour", "day_of_month", "month", "day_of_week")
 _RANDOM = re.compile(r"([0-9]{0,2})~([0-9]{0,2})")
 # -n and -q are about mail and the log. -s asks for one run at a time.
 _FLAGS = re.compile(r"(?:-[nqs]+\s+)*")
+_PING = re.compile(
+    r"(?:\S*/)?dueline\s+ping\s+(?:--only-if-watched\s+)?(\w[\w.-]*)\s+(?:--only-if-watched\s+)?--\s+"
+)
 
 _DEFAULT_SHELL = "/bin/sh"
 _ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u2060\ufeff]")
@@ -98,6 +101,13 @@ def _import_job(job: Job, user: str | None, written: str, machine: Machine, impo
     flags = _FLAGS.match(written)
     assert flags is not None
     written = written[flags.end() :]
+    name = job.name
+    if ping := _PING.match(written):
+        # Under a worker, `ping --only-if-watched` would step aside, and the run succeed with nothing done.
+        name, written = ping[1], written[ping.end() :]
+        imported.note(place, "`dueline ping` is left out of the command, since a worker reports its runs")
+    elif "--only-if-watched" in written:
+        imported.note(place, "take `dueline ping` out of the task's command, or it will not run the job")
     command = Command(written, []) if machine.is_supercronic else _split_command(written)
     if not command.text:
         raise Refusal("has no command before its %")
@@ -118,7 +128,7 @@ def _import_job(job: Job, user: str | None, written: str, machine: Machine, impo
         "cwd": _folder_of(user, variables, machine, imported),
         "env": _environment_of(variables, imported) or None,
     }
-    imported.add(job.name or shell_commands.name_of(command.text), schedule, task)
+    imported.add(name or shell_commands.name_of(command.text), schedule, task)
     if user:
         imported.note(None, f"a worker keeps its own user, so run one as {user} with --queue {user}")
     _note_variables(variables, times["timezone"], imported)
@@ -140,6 +150,8 @@ def _times_of(job: Job, machine: Machine, imported: Imported) -> Table | None:
         when = "when a machine starts" if keyword == "@reboot" else "some time after its last run"
         imported.leave_out(place, f"{whole} runs {when}, not at set times; leave it in cron")
         return None
+    if keyword.startswith("@every "):
+        imported.note(None, "@every counts from 1970-01-01T00:00:00Z, and not from the scheduler's start")
     with problems_of("CRON_TZ"):
         zone = load_zone(job.variables.get("CRON_TZ") or machine.timezone).key
     if machine.is_supercronic and not keyword.startswith("@"):
@@ -268,7 +280,7 @@ def _note_background(place: str, command: str, shell: str, imported: Imported) -
     if shell_commands.runs_in_background(command):
         is_final = command.endswith("&")
         advice = "remove the final &" if is_final else "remove the & that runs a part in the background"
-        imported.note(place, f"{advice}, or end with `wait`, {why}")
+        imported.note(place, f"{advice}, unless the same shell has a `wait` for it, {why}")
     if shell.endswith(("/sh", "/dash")) and shell_commands.redirects_as_in_bash(command):
         imported.note(
             place, f"write >FILE 2>&1 for &>FILE, whose & Debian's sh takes to mean the background, {why}"

@@ -16,13 +16,18 @@ MAX_PROBLEMS = 100
 
 _VARIABLE = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=#*@"']+))\s*=\s*(.*)""")
 # cronie keeps a job that begins with a hyphen out of its log.
-_JOB = re.compile(r"-?(@\S+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
+_JOB = re.compile(r"-?(@every\s+\S+|@\S+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
 _JOB_START = re.compile(r"\n[ \t]*+[-\d*~@]")
 _JENKINS_JOB = re.compile(r"(?:[\d*,/-]+\s+){0,4}H(?:[/(,]\S*)?\s")
-_ONE_MORE_FIELD = re.compile(r"[\d*?][\d*,/-]*(?:\s|$)")
+_DAY_NAME = r"(?i:(?:sun|mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?)(?:day)?)"
+# One day's name in lower case may be a user or a program.
+_ONE_MORE_FIELD = re.compile(
+    rf"(?:[\d*?][\d*,/-]*|(?![a-z]+\b(?![,-])){_DAY_NAME}(?:[,-]{_DAY_NAME})*+)(?:\s|$)"
+)
 # What supercronic takes after five fields: a year, or a weekday and a year.
-_WEEKDAY = r"(?:[\d*?,/#L-]|(?i:sun|mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?)(?i:day)?)++"
+_WEEKDAY = rf"(?:[\d*?,/#L-]|{_DAY_NAME})++"
 _LATER_FIELDS = re.compile(rf"((?:{_WEEKDAY}\s+)?(?:\*(?:/\d+)?|\d{{4}}(?:[,/-]\d+)*+))\s+(\S.*)")
+_ZONE_BEFORE_JOB = re.compile(r"((?:CRON_)?TZ=\S+)\s+[\d*@]\S*\s")
 _MANAGED_NAME = re.compile(r"(?:Puppet Name|Chef Name|Ansible): *(.+)")
 _LEGEND = re.compile(r"\bm(in|inute)?\s+h(our)?\s+(dom|day|mday)\b|\* +\* +\*|[|│]\s+[|│]", re.IGNORECASE)
 _MAX_DESCRIPTION_LINES = 3
@@ -69,6 +74,8 @@ def read_crontab(text: str, problems: list[str]) -> Crontab:
         with collecting(problems, f"line {number}"):
             if "\0" in line:
                 raise Refusal("holds a NUL character, so this is not a text file")
+            if zone := _ZONE_BEFORE_JOB.match(line):
+                raise Refusal(f"cron would read the job as part of {quoted(zone[1])}; give each its own line")
             # Puppet and Chef write a job's variables between its name and its line.
             if variable := _VARIABLE.fullmatch(line):
                 if jobs and jobs[-1].variables is variables:

@@ -12,6 +12,8 @@ from .shell_commands import is_shell_word
 
 _USER = re.compile(r"([A-Za-z_][\w.-]*)\s+(\S.*)")
 _SURELY_USERS = ("root", "www-data")
+# The crontab may come from another machine, whose accounts cannot be looked up here.
+_USUAL_USERS = ("admin", "apache", "deploy", "ec2-user", "nginx", "postgres", "ubuntu")
 
 
 class UserColumn:
@@ -43,7 +45,7 @@ class UserColumn:
     def _judged(self, job: Job, column: re.Match[str] | None, place: str) -> tuple[str | None, str]:
         note = self._imported.note
         if column and self._names_users and self._may_be_user(column):
-            if self._all_may_be_users:
+            if self._all_may_be_users and self._is_account(column[1]):
                 note(None, "the sixth column is read as a user; if it is not, add --no-system")
             else:
                 note(place, f"{quoted(column[1])} is read as a user; if it is a program, add --no-system")
@@ -65,11 +67,15 @@ class UserColumn:
     def _looks_like_user(self, column: re.Match[str]) -> bool:
         word, following = column[1], column[2].split(maxsplit=1)[0]
         is_before_command = "/" in following or is_shell_word(following)
+        if word in _USUAL_USERS and not following.startswith("-"):
+            return True
         is_likely = self._is_account(word) or is_before_command
         return is_likely and self._may_be_user(column) and not self._is_program(word)
 
 
 def _is_account(name: str) -> bool:
+    if name in _SURELY_USERS or name in _USUAL_USERS:
+        return True
     try:
         pwd.getpwnam(name)
     except KeyError:

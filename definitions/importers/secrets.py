@@ -4,14 +4,21 @@ import re
 from functools import lru_cache
 
 _SECRET_NAME = re.compile(
-    r"PASS(WORD|WD|PHRASE)|SECRET|TOKEN|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE)KEY|SSHPASS"
-    r"|(?<![A-Z])(PASS|PW|KEY|AUTH|DSN)(?![A-Z])|_PWD$"
+    r"PASS(WORD|WD|PHRASE)|SECRET|TOKEN(?!IZ)|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE)KEY"
+    r"|(?<![A-Z])(PASS|PW|KEY|AUTH|DSN|PAT|JWT|SALT)(?![A-Z])"
+    r"|(?<!BY)(?<!COM)PASS$|(?<=.)(?<!OLD)PWD?$|KEY$"
 )
 # These name the place where a secret is kept.
 _REFERENCE_NAME = re.compile(r"(FILE|PATH|DIR|SOCK|COMMAND)$")
 _SECRET_VALUE = re.compile(
     r"://[^\s/:@]{0,200}+:[^\s@]{1,500}+@|://hooks\.slack\.com/|/api/webhooks/"
-    r"|(?i:(password|secret|token|api_?key)=[^\s$`\"'])|-----BEGIN"
+    r"|(?i:(password|secret|token|api_?key)=[^\s$`\"'])|-----BEGIN|\bBearer [\w.-]"
+    # The prefixes of well-known services' tokens, and of a JWT.
+    r"|\b(gh[opsu]_|github_pat_|glpat-|xox[abp]-|sk-|sk_live_|AKIA|eyJ)[\w-]{16}"
+)
+_PASSWORD_OPTION = re.compile(
+    r"""\b(mysql|mariadb)[^|;&]{0,200}?\s-p["']?+[^\s$`]"""
+    r"""|\bcurl\b[^|;&]{0,200}?\s(-u|--user) ?[^\s:]{1,200}+:[^\s$`]"""
 )
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)=["']?+([^\s$`"']\S*+)""")
 
@@ -27,4 +34,4 @@ def is_secret(name: str, value: str) -> bool:
 def holds_secret(command: str) -> bool:
     """Returns whether a command spells a secret out, as in `PGPASSWORD=x pg_dump`."""
     assigned = (is_secret(name, value) for name, value in _ASSIGNMENT.findall(command))
-    return bool(_SECRET_VALUE.search(command)) or any(assigned)
+    return bool(_SECRET_VALUE.search(command) or _PASSWORD_OPTION.search(command)) or any(assigned)

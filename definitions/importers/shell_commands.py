@@ -21,9 +21,16 @@ _WRAPPERS = re.compile(
     r"|bundle|poetry|uv|run|(ba|z|da)?sh|python[\d.]*|php[\d.]*|perl|ruby|node|java"
     r"|manage\.py|django-admin|artisan|console|rake|\$\{?\w+\}?"
 )
+# What these take in quotes is no shell code.
+_INTERPRETERS = re.compile(r"python[\d.]*|php[\d.]*|perl|ruby|node")
 _NO_NAME = re.compile(r"[-{!].*|\d+[smhd]?|\w+=.*|.*\.(lock|lockfile|lck|pid)")
+_OPTIONS_WITH_VALUES = {
+    "sudo": ("-u", "--user"),
+    "runuser": ("-u", "--user"),
+    "timeout": ("-s", "--signal"),
+}
 _EXTENSION = re.compile(r"\.(sh|bash|py|php|pl|rb|js|jar)$")
-_SCRIPT_PATH = re.compile(rf"[\w.~$]*+/[\w./-]+{_EXTENSION.pattern}")
+_SCRIPT = re.compile(rf"[\w.~$/-]+{_EXTENSION.pattern}")
 _WORK, _CONDITION, _PRELUDE = range(3)
 _SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
 _COMMAND_OPTION = re.compile(r"-[a-z]*c|--command|eval")
@@ -61,7 +68,7 @@ def _shell_code(command: str, *, nested: bool = True) -> Iterator[str]:
             yield from (_QUOTED.sub("x", inner) for inner in _SUBSTITUTION.findall(text))
     words = _words(command) if nested else []
     for option, word in pairwise(words):
-        if _COMMAND_OPTION.fullmatch(option) and " " in word:
+        if _COMMAND_OPTION.fullmatch(option) and (" " in word or word.endswith("&")):
             yield from _shell_code(word)
 
 
@@ -70,15 +77,19 @@ def _main_program(command: str) -> str:
     ranked = sorted(_simple_commands(command), key=lambda each: each[0])
     programs = [(rank, program) for rank, words in ranked if (program := _program_of(words))]
     scripts = (program for rank, program in programs if rank < _PRELUDE and _is_script(program))
-    arguments = (
-        word
-        for rank, words in ranked
-        for word in words
-        if rank == _WORK
-        and _SCRIPT_PATH.fullmatch(word)
-        and not _WRAPPERS.fullmatch(PurePosixPath(word).name)
-    )
-    return next(chain(scripts, arguments, (program for _, program in programs)), "")
+    arguments = (script for rank, words in ranked if rank == _WORK for script in _scripts_among(words))
+    others = sorted(programs, key=lambda each: (each[0], _is_wrapper(each[1])))
+    return next(chain(scripts, arguments, (program for _, program in others)), "")
+
+
+def _scripts_among(words: list[str]) -> Iterator[str]:
+    for previous, word in pairwise(["", *words]):
+        if _SCRIPT.fullmatch(word) and not _is_wrapper(word) and ("/" in word or _is_wrapper(previous)):
+            yield word
+
+
+def _is_wrapper(program: str) -> bool:
+    return bool(_WRAPPERS.fullmatch(PurePosixPath(program).name))
 
 
 def _is_script(program: str) -> bool:
@@ -107,15 +118,15 @@ def _simple_commands(command: str) -> Iterator[tuple[int, list[str]]]:
 def _program_of(words: list[str]) -> str:
     program = previous = ""
     for word in words:
-        is_user = previous in ("-u", "--user") and PurePosixPath(program).name in ("sudo", "runuser")
-        is_user |= PurePosixPath(program).name == "su" and previous != "-c"
+        wrapper = PurePosixPath(program).name
+        is_value = previous in _OPTIONS_WITH_VALUES.get(wrapper, ()) or (wrapper == "su" and previous != "-c")
         previous = word
-        if is_user or _NO_NAME.fullmatch(word) or not re.search(r"\w", word):
+        if is_value or _NO_NAME.fullmatch(word) or not re.search(r"\w", word):
             continue
         if " " in word and program:  # as in sh -c "..."
-            return _main_program(word)
+            return program if _INTERPRETERS.fullmatch(wrapper) else _main_program(word)
         program = word
-        if not _WRAPPERS.fullmatch(PurePosixPath(word).name):
+        if not _is_wrapper(word):
             break
     return program
 

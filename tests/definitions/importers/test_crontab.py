@@ -113,6 +113,11 @@ def test_the_task_does_what_cron_would(imported, text, printed):
         ("find /tmp -name '*.sh' -delete", "find"),
         ("$PHP $APP/mailer.php", "mailer"),
         ("./größe", "größe"),
+        ("test -x /bin/renew && perl -e 'sleep int(rand(600))' && renew -q", "renew"),
+        ("python3 -c 'import shop; shop.tidy()'", "python3"),
+        ("timeout -s KILL 5m /opt/fetch", "fetch"),
+        ("docker exec -u 33 cloud php expire.php", "expire"),
+        ("curl -o feed.js localhost", "curl"),
         ("> /var/log/big", "job"),
     ],
 )
@@ -201,6 +206,13 @@ def test_extensions_of_other_crons(imported):
         ("@daily echo 100%", "the command ends at its first %"),
         ("@daily ./a &>/dev/null", "write >FILE 2>&1"),
         ("@daily PGPASSWORD=x pg_dump", "the command seems to hold a secret"),
+        ("@daily mysqldump -u shop -phunter2 shop", "the command seems to hold a secret"),
+        ("@daily curl -s -u shop:hunter2 localhost", "the command seems to hold a secret"),
+        ("@daily curl -H 'Authorization: Bearer abc' localhost", "the command seems to hold a secret"),
+        ("@daily cd /srv && dueline ping a --only-if-watched -- ./a", "or it will not run the job"),
+        ("@daily postgres pg_dump shop\n@daily ./b", '"postgres" is read as a program; if it is a user'),
+        ("@daily ubuntu docker ps\n@daily ./b", '"ubuntu" is read as a program; if it is a user'),
+        ("@daily root ./a\n@daily not-installed shop", 'line 2: "not-installed" is read as a user'),
         (r"@daily echo \\n", "two backslashes are read as one"),
     ],
 )
@@ -217,6 +229,7 @@ def test_remarks(imported, text, remark):
         ("{ ./a & } >/dev/null", True),
         ("nohup ./a >log 2>&1 & echo $! >pid", True),
         ("bash -lc './serve &'", True),
+        ("sh -c './serve&'", True),
         ('echo "$(./serve &)"', True),
         ("curl http://example.com/?a=1&b=2", True),
         ("curl 'http://example.com/?a=1&b=2' \"x & y\" \\& && ./b 2>&1 >&2 # this & that", False),
@@ -265,6 +278,21 @@ def test_a_file_of_supercronic(imported):
     assert "only supercronic" in refusal_of(*IN_NEW_YORK, "--no-supercronic", input=text)
 
 
+def test_an_interval(imported):
+    output = imported("@every 1h30m ./poll --all")
+    assert output.times("poll", "2030-01-01T00:00Z", 2) == instants("2030-01-01T01:30Z", "2030-01-01T03:00Z")
+    assert (output.tasks["poll"]["command"], "counts from 1970" in output.stderr) == ("./poll --all", True)
+
+
+@pytest.mark.parametrize("ping", ["dueline ping db", "/opt/bin/dueline ping db --only-if-watched"])
+def test_a_watched_job_keeps_its_name_and_loses_its_ping(imported, ping):
+    assert imported(f"@daily {ping} -- ./dump --all").tasks["db"]["command"] == "./dump --all"
+
+
+def test_a_day_in_lower_case_may_be_a_user(imported):
+    assert imported("0 3 * * * sun ./a", "--system").schedules["a"]["queue"] == "sun"
+
+
 def test_a_managed_job_keeps_its_name(imported):
     text = "# Puppet Name: log-rotate\nPATH=/bin\n@daily ./a\n#Ansible: check dirs\n@daily ./b\n"
     output = imported(text + "#Ansible: off\n#@daily ./off\n@daily ./c\n#Ansible: None\n@daily ./d")
@@ -273,12 +301,15 @@ def test_a_managed_job_keeps_its_name(imported):
 
 def test_secrets_are_named_and_left_out(imported):
     secrets = dict.fromkeys(("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "api_token", "MYSQL_PWD"), "hunter2")
+    secrets |= dict.fromkeys(("DBPASS", "DBPWD", "LICENSEKEY", "GITHUB_PAT"), "hunter2")
+    secrets["REPO"] = f"https://ghp_{'hunter2' * 3}@example.com/shop"
     secrets["DATABASE_URL"] = "postgres://shop:hunter2@db/shop"
     plain = {"PATH": "/bin", "TOKEN_FILE": "/etc/token", "KEYBOARD": "de", "SSH_KEY": "/home/a/.ssh/id"}
+    plain |= {"BYPASS": "1", "PWD": "/srv", "TOKENIZERS_PARALLELISM": "false"}
     lines = [f"{name}={value}" for name, value in (secrets | plain).items()]
     output = imported("\n".join([*lines, "@daily ./a", "@daily ./b"]))
     assert [task["env"] for task in output.tasks.values()] == [plain, plain]
-    assert [output.stderr.count(f"note: {name}: looks like a secret") for name in secrets] == [1] * 5
+    assert [output.stderr.count(f"note: {name}: looks like a secret") for name in secrets] == [1] * 10
     assert "hunter2" not in output.stderr
 
 
@@ -287,6 +318,10 @@ def test_secrets_are_named_and_left_out(imported):
     [
         ("H 2 * * * ./a", "Jenkins"),
         ("0 H/4 * * * ./a", "Jenkins"),
+        ("0 0 12 * * MON ./a", "more than five time fields"),
+        ("0 0 12 * * mon-fri ./a", "more than five time fields"),
+        ("CRON_TZ=Asia/Tokyo 0 3 * * * ./a", "give each its own line"),
+        ("TZ=UTC @daily ./a", "give each its own line"),
         ("0 9 * * * Europe/Berlin ./a", "write CRON_TZ=Europe/Berlin"),
         ("apiVersion: batch/v1\nkind: CronJob\n", "is a Kubernetes CronJob"),
         ("[Timer]\nOnCalendar=daily\n", "is a systemd timer"),
