@@ -12,10 +12,19 @@ _AT = re.compile(r"AT ?\( ?([0-9T:-]+) ?\)")
 _JENKINS_HASH = re.compile(r"(?:^|[ ,])H(?:$|[ ,/(])")
 _SYSTEMD = re.compile(r"ONCALENDAR|[0-9*]:[0-9*]|\*-\*-|[A-Z0-9]\.\.[A-Z0-9]")
 _ZONE = re.compile(
-    r"(?i:(Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US|Canada)/[\w/+-]+)|UTC|GMT"
+    r"(?i:(Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US|Canada"
+    r"|Brazil|Chile|Mexico)/[\w/+-]+)|UTC|GMT"
 )
-_ZONE_ABBREVIATION = re.compile(r"[A-Z]{1,2}[SD]T|[CEW]ET|(UTC|GMT)[+-][0-9:]+")
-_SYSTEMD_WORDS = ("HOURLY", "DAILY", "WEEKLY", "MONTHLY", "YEARLY", "ANNUALLY")
+_ZONE_ABBREVIATION = re.compile(
+    r"[A-Z]{1,2}[SD]T|[CEW]ET|MSK|HKT|SGT|BRT|(UTC|GMT)[+-][0-9:]+|[+-][0-9]{2}:?[0-9]{2}"
+)
+_SYSTEMD_WORDS = {
+    **{word: f'"@{word.lower()}"' for word in ("HOURLY", "DAILY", "MONTHLY", "YEARLY", "ANNUALLY")},
+    "MINUTELY": '"* * * * *"',
+    "WEEKLY": '"@weekly", which is on Sunday, or "0 0 * * Mon" as in systemd',
+    "QUARTERLY": '"0 0 1 */3 *"',
+    "SEMIANNUALLY": '"0 0 1 */6 *"',
+}
 
 JENKINS_ADVICE = (
     "H is Jenkins's hash; write a number in its place, such as 17 for H or */15 for H/15, "
@@ -39,9 +48,7 @@ def advice_for(text: str, dialect: Dialect) -> str | None:
             'is an iCalendar rule; write its fields as a table: calendar = { day_of_week = "Mon", hour = 9 }'
         )
     if text in _SYSTEMD_WORDS:
-        return f'is a word of systemd; write "@{text.lower()}"' + (
-            ', which is on Sunday, or "0 0 * * Mon" as in systemd' if text == "WEEKLY" else ""
-        )
+        return f"is a word of systemd; write {_SYSTEMD_WORDS[text]}"
     if _SYSTEMD.search(text) and not text.startswith("@") and len(fields) < 5:
         return 'looks like the OnCalendar of a systemd timer; for "Mon..Fri 02:30", write "30 2 * * Mon-Fri"'
     if text == "-":
@@ -51,6 +58,11 @@ def advice_for(text: str, dialect: Dialect) -> str | None:
             return f'{place} with the name of a zone; move that to timezone = "{zone}"'
         if _ZONE_ABBREVIATION.fullmatch(word):
             return f'{place} with a zone; name a place instead, as in timezone = "America/Chicago"'
+    # After five fields, any zone's name is one: "Japan", "TZ=Asia/Tokyo" or "America/New York".
+    for words in (fields[5:], fields[6:]):
+        with suppress(Refusal):
+            zone = load_zone(" ".join(words).rpartition("=")[2]).key
+            return f'ends with the name of a zone; move that to timezone = "{zone}"'
     return None
 
 
