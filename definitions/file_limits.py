@@ -16,6 +16,7 @@ TOO_DEEP = f"is nested too deeply; the limit is {MAX_FILE_NESTING} levels"
 _LINE_OF_MANY_LEVELS = re.compile(rf"\n(?:[^.\[{{\n]*+[.\[{{]){{{MAX_FILE_NESTING}}}[^\n]*+")
 _LISTS_IN_LISTS = re.compile(rf"\[(?:[ \t]*+\n\s*+\[){{{MAX_FILE_NESTING}}}")
 _ALL_BUT_BRACKETS = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'[^']*+'?|#.*|[^"'#\[\]{}]++""")
+_END_OF_LONG_STRING = re.compile(r"""(?:"{3,5}|'{3,5})(?=[ \t]*+[,\]}])""")
 _KEY_PART = r"""(?:[^\s.,=#"'\[\]{}]++|"(?:[^"\\]++|\\.)*+"?+|'[^']*+'?+)\s*+"""
 # Passes over all that is no such key, a whole key or string at a time.
 _LINE_WITH_DEEP_KEY = re.compile(
@@ -51,6 +52,11 @@ def check_toml_limits(text: str) -> None:
 
 
 def _is_too_deep(line: str) -> bool:
+    """Judges a line, and also its rest if it may begin inside a string of several lines."""
+    return any(map(_code_is_too_deep, {line, _END_OF_LONG_STRING.split(line, maxsplit=1)[-1]}))
+
+
+def _code_is_too_deep(line: str) -> bool:
     depths = accumulate(1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", line))
     return bool(_LINE_WITH_DEEP_KEY.match(line)) or any(depth > MAX_FILE_NESTING for depth in depths)
 

@@ -47,6 +47,8 @@ def _is_misspelling(text: str, choice: str) -> bool:
     edits = difflib.SequenceMatcher(None, typed, meant).get_opcodes()
     slips = sum(max(end - start, to - since) for kind, start, end, since, to in edits if kind != "equal")
     is_shortened = meant.startswith(typed) and len(typed) >= 0.7 * len(meant)
+    if len(typed) <= 4:  # two slips would make it any other short word
+        return slips <= 1 or sorted(typed) == sorted(meant) or is_shortened
     return slips <= max(2, len(typed) // 5) or is_shortened
 
 

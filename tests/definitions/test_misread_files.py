@@ -50,6 +50,9 @@ def test_warnings(check, table, warning):
         ("start_timeout", None),
         ("concurrency", None),
         ("window", None),
+        ("tags", None),
+        ("stop", None),
+        ("corn", "cron"),
         ("pause_on_falure", "pause_on_failure"),
         ("catchupWindow", "catchup_window"),
         ("timout", "timeout"),
@@ -91,13 +94,14 @@ def test_a_file_past_the_size_limit_is_not_read_whole(tmp_path):
         ("\n" + "a." * 30_000 + "a = 1", "line 2 is nested too deeply"),
         ("[" + '"a.b" . ' * 64 + "a]", "line 1 is nested too deeply"),
         ("x = { y = '.', " + "é." * 64 + "a = 1 }", "line 1 is nested too deeply"),
+        ("x = ['''\n''', {" + "a." * 64 + "a = 1}]", "line 2 is nested too deeply"),
         ("x = " + "[{a=" * 33, "line 1 is nested too deeply"),
         ("x = " + "[\n" * 65, "line 1 is nested too deeply"),
         ('{"x": ' + "[" * 50_000, "is nested too deeply"),
         ("\n\n#" + "x" * MAX_TOML_LINE_CHARACTERS, "line 3 is over the limit of 2,097,152 characters"),
         ('é = "' + '\\"' * 100_000, "is not valid TOML"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_the_other_limits(check, text, problem):
     result = check(text)
