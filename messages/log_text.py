@@ -15,6 +15,12 @@ def harmless(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], plain)
 
 
+def unfinished_end(text: str) -> str:
+    """Returns the end of a text if that may be half of a colour code, or of a line's end."""
+    unfinished = _UNFINISHED.search(text)
+    return unfinished[0] if unfinished else "\r" * text.endswith("\r")
+
+
 class HarmlessStream:
     """Does as `harmless` for text that comes in pieces, which may divide a colour code or a line's end."""
 

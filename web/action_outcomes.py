@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..messages.amounts import counted
+from ..messages.diagnoses import Explanation
 from ..messages.plain_words import ending_words, reason_words, words
 from ..messages.replies import RunRecord
 from ..messages.states import OPEN_STATES, STOPPED_STATES
@@ -30,11 +31,22 @@ def outcome_of(given: Mapping[str, str], detail: ScheduleDetail) -> Outcome | No
         return _cancel(run, was_already) if run else _cancel_backfill(backfill, was_already)
     if kind == "backfill":
         outcome = _backfill(backfill)
-    elif kind in ("trigger", "rerun") and run:
-        outcome = _new_run("The triggered run" if kind == "trigger" else "The rerun", run)
+    elif kind == "trigger" and run:
+        outcome = _new_run("The triggered run", run)
     else:
         return None
     return outcome._replace(tone="warn", text=f"{_REPEAT} {outcome.text}") if was_already else outcome
+
+
+def outcome_of_repair(given: Mapping[str, str], run: Explanation) -> Outcome | None:
+    """Does as `outcome_of`, for the page of the run that a rerun or a skip has led to."""
+    if given.get("done") == "rerun" and run.state and run.manual:
+        outcome = _new_run("The rerun", run)
+    elif given.get("done") == "skip" and run.skip_time:
+        outcome = Outcome("good", "Skipped. Nothing waits for this due time any more.")
+    else:
+        return None
+    return outcome._replace(tone="warn", text=f"{_REPEAT} {outcome.text}") if "already" in given else outcome
 
 
 def _pause_or_resume(asked_to_pause: bool, was_already: bool, is_paused: bool) -> Outcome:
@@ -45,7 +57,8 @@ def _pause_or_resume(asked_to_pause: bool, was_already: bool, is_paused: bool) -
     return Outcome("good", "Paused." if is_paused else "Resumed.")
 
 
-def _new_run(subject: str, run: RunRecord) -> Outcome:
+def _new_run(subject: str, run: RunRecord | Explanation) -> Outcome:
+    assert run.state is not None
     if run.reason == "overlap":
         return Outcome(
             "warn", f"Nothing ran. {subject} was skipped, since another was under way.", run.run_id

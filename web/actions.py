@@ -30,8 +30,10 @@ _FIELDS = {
     "trigger": ("input", "overlap"),
     "backfill": ("from", "to", "only", "overlap", "ignore_upstream"),
     "cancel_run": ("run_id",),
+    "rerun": ("time", "run_id", "steps", "downstream", "note"),
+    "skip": ("time", "note"),
 }
-_JSON_FIELDS = ("input", "catch_up", "ignore_upstream")
+_JSON_FIELDS = ("input", "catch_up", "ignore_upstream", "steps", "downstream")
 # A form spends up to three bytes on each of an input's.
 _MAX_FORM_BYTES = 4 * MAX_VALUE_BYTES
 _DECISION_SECONDS = 2.0
@@ -74,8 +76,10 @@ class Actions:
             return await not_done(STATUSES.get(code, 500), str(error), is_unknown=code == "unavailable")
         finally:
             self._on_change()
-        if run_id := result and result.get("run_id"):
+        if run_id := result and (result["run_ids"][0] if kind == "rerun" else result.get("run_id")):
             await self._await_decision(run_id)
+        if kind in ("rerun", "skip"):
+            return see_other(link("/why", run_id=run_id, done=kind, already=int(was_already)))
         ids = {"run_id": form.get("run_id")} | (result or {})
         subject, already = ids.get("backfill_id") or ids["run_id"], int(was_already or result is None)
         return see_other(link("/schedule", **address, done=kind, subject=subject, already=already))

@@ -16,13 +16,18 @@ from .deadline_pages import DeadlinePages
 from .diagnoses import Diagnoses
 from .findings_metrics import findings_route
 from .health import health_routes
+from .limit_pages import limit_routes
+from .log_pages import log_routes
 from .overview import Overview
-from .pages import Pages
 from .pings import Pings
+from .pipeline_pages import pipeline_routes
+from .repair_pages import repair_routes
+from .run_page import run_route
 from .schedule_pages import schedule_routes
 from .search_page import search_route
 from .security_headers import SecurityHeaders
 from .selections import Selections
+from .shards_page import shards_route
 from .sign_in import sign_in_routes
 from .site import Site
 
@@ -53,7 +58,12 @@ def all_routes(registry: CollectorRegistry, site: Site, relay: Relay, client: As
         search_route(site, selections),
         *schedule_routes(site),
         *DeadlinePages(site, selections).routes(),
-        *Pages(site, client, relay).routes(),
+        run_route(site, relay),
+        *pipeline_routes(site),
+        *repair_routes(site, relay),
+        *log_routes(site),
+        *limit_routes(site),
+        shards_route(site),
         *Actions(site, relay, notice_change).routes(),
         *sign_in_routes(site),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),

@@ -15,12 +15,12 @@ from starlette.routing import Route
 
 from ..messages.amounts import counted, format_duration
 from ..messages.commands import Query, ReadLog
-from ..messages.errors import Refusal
+from ..messages.errors import Refusal, located
 from ..messages.identities import Permission, Principal
 from ..messages.logs import LogPage
 from ..messages.plain_words import cause_words, reason_words, words
 from ..messages.requests import read_command
-from ..messages.scalars import printable
+from ..messages.scalars import count_reader, printable
 from ..queries.dashboard import Reader
 from ..queries.scoping import authorize, suggesting_within
 from ..sdk import AsyncClient, BrokerError, DuelineError
@@ -28,6 +28,7 @@ from ..sdk.client.relay import Relay, Voucher
 from . import formats
 from .access import Access, Denied, refuse_other_sites
 from .callers import NOBODY, Caller, Callers
+from .graphs import shortened
 from .statuses import STATUSES
 from .store_reads import ReadingThreads
 
@@ -79,6 +80,7 @@ class Site:
         self._templates.filters |= {each.__name__: each for each in _FILTERS} | {"duration": format_duration}
         self._templates.globals |= {
             "link": formats.link,
+            "shortened": shortened,
             "percent_met": formats.percent_met,
             "new_request_id": lambda: uuid.uuid4().hex,
         }
@@ -204,6 +206,15 @@ def checked(kind: type[Message], fields: Mapping[str, object]) -> Message:
     message = read_command(given | {"type": kind.__struct_config__.tag})
     assert isinstance(message, kind)
     return message
+
+
+def number_in(request: Request, name: str, highest: int) -> int | None:
+    """Returns a parameter that counts from 1, if it is given."""
+    written = request.query_params.get(name)
+    try:
+        return count_reader(1, highest)(written) if written else None
+    except Refusal as refusal:
+        raise Refusal(*located(name, refusal)) from None
 
 
 def see_other(address: str) -> Response:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ...messages.commands import Doctor
 from ...messages.names import RunKey, step_suffix
+from ...messages.states import State
 from ...rules.runs.model import Revision, Run
 from ...rules.sla.model import StoredViolation
 from ..database import Database, Row
@@ -50,6 +51,11 @@ class Inspection:
     def manual_runs_at(self, key: str, nominal_time: int, limit: int) -> list[Run]:
         rows = self._database.rows("manual_runs_at", (nominal_time, key, limit))
         return [unpack_run(record) for (record,) in rows]
+
+    def step_states(self, key: str, run: Run) -> dict[int, State]:
+        """Returns the states of a run's steps, by position."""
+        rows = self._database.rows("step_states", (run.nominal_time, key, run.suffix))
+        return {row[0]: row[1] for row in rows}
 
     def violations_back_from(self, key: str, nominal_time: int, limit: int) -> list[StoredViolation]:
         rows = self._database.rows("violations_back_from", (key, key, nominal_time, limit))

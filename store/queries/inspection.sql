@@ -12,6 +12,9 @@ ORDER BY key DESC, nominal_time DESC, suffix DESC LIMIT {}
 -- name: manual_runs_at
 SELECT record FROM runs WHERE nominal_time = {} AND key = {} AND suffix > '' LIMIT {}
 
+-- name: step_states
+SELECT position, state FROM step_runs WHERE nominal_time = {} AND key = {} AND suffix = {}
+
 -- name: violations_back_from
 SELECT record FROM violations WHERE key >= {} AND (key, nominal_time) <= ({}, {})
 ORDER BY key DESC, nominal_time DESC LIMIT {}

@@ -43,7 +43,7 @@ def test_a_follower_prints_harmless_text_as_it_comes_and_exits_with_the_run(node
     assert f"dueline logs '{run_id}'" in dueline("why", run_id, *online).stdout
     assert dueline("logs", run_id, "--try", 2, *online).exit_code == 2
     page = fetch(node, "/why?" + urlencode({"run_id": run_id})).text
-    assert "\\x1b]0;owned\\x07&lt;script&gt;alert(1)&lt;/script&gt;\nbye\n</pre>" in page
+    assert "\\x1b]0;owned\\x07&lt;script&gt;alert(1)&lt;/script&gt;\n</span><span>bye</span></pre>" in page
 
 
 def test_a_long_log_is_paged_and_its_run_s_page_shows_whole_last_lines(node, run_id):
@@ -56,7 +56,7 @@ def test_a_long_log_is_paged_and_its_run_s_page_shows_whole_last_lines(node, run
     assert first.text + second.text == "".join(lines)
 
     end = fetch(node, "/why?" + urlencode({"run_id": run_id})).text
-    assert f'"log">\n{"".join(lines[-163:])}</pre>' in end and "Whole log" in end
+    assert f'"log"><span>{"</span><span>".join(lines[-163:])}</span></pre>' in end and "Whole log" in end
     assert "Later lines" in fetch(node, "/log?" + urlencode({"run_id": run_id, "try_number": 1})).text
     assert lines[-1] in fetch(node, "/log?" + urlencode({"run_id": run_id, "page": first.next_page})).text
     assert fetch(node, "/log?" + urlencode({"run_id": run_id, "try_number": "x"})).status == 400

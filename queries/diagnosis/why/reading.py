@@ -169,12 +169,13 @@ def _gaps(store: Store, run: Run | None) -> list[Gap]:
     gaps = first_gaps(run)
     known = store.upstreams.known({key for key, _ in gaps})
     return [
-        Gap(key, time, known.get(key), None if time is None else _deciding_row(store, key, time))
+        Gap(key, time, known.get(key), None if time is None else deciding_row(store, key, time))
         for key, time in gaps
     ]
 
 
-def _deciding_row(store: Store, key: str, time: int) -> Run | None:
+def deciding_row(store: Store, key: str, time: int) -> Run | None:
+    """Returns the run that decides a due time, or the row of a range that includes it."""
     if run := deciding_run(store.ledger.at(key, time)):
         return run
     before = store.ledger.last_automatic_by(key, time)

@@ -93,13 +93,22 @@ PAGES = {
     "/backfill": PLACE | JOB | {"from": PAST, "to": PAST},
     "/why": {"run_id": RUN},
     "/log": {"run_id": RUN},
+    "/log/download": {"run_id": RUN},
+    "/grid": PLACE | JOB,
+    "/dependencies": PLACE | JOB,
+    "/pools": PLACE,
+    "/windows": PLACE,
+    "/history": PLACE,
     "/deadlines": PLACE,
     "/deadlines.csv": PLACE,
     "/violations.csv": PLACE,
     "/runs": PLACE,
 }
+PREVIEWS = {"/rerun": PLACE | JOB | {"time": PAST, "downstream": "true"}, "/skip": PLACE | JOB}
 PAGES_OF_ALL = ["/shards"]
-BUTTONS = [f"/actions/{kind}" for kind in ("pause", "resume", "trigger", "backfill", "cancel_run")]
+BUTTONS = [
+    f"/actions/{kind}" for kind in ("pause", "resume", "trigger", "backfill", "cancel_run", "rerun", "skip")
+]
 # The tests below try each of these by itself.
 OTHER_ROUTES = [
     "/",
@@ -189,7 +198,7 @@ def test_every_message_has_a_rule():
 def test_every_route_has_a_rule():
     site = Site(mock.Mock(), mock.Mock(), lambda: None)
     served = {route.path for route in all_routes(CollectorRegistry(), site, None, None)}
-    assert served == {*PAGES, *PAGES_OF_ALL, *BUTTONS, *OTHER_ROUTES, *OPEN_ROUTES}
+    assert served == {*PAGES, *PREVIEWS, *PAGES_OF_ALL, *BUTTONS, *OTHER_ROUTES, *OPEN_ROUTES}
 
 
 def test_every_message_over_amqp(world):
@@ -294,9 +303,12 @@ def test_every_route(site, role, scope, namespace):
     for path, fields in PAGES.items():
         address = f"{path}?{urlencode(filled(fields, namespace, runs))}"
         expect(fetch(node, address, headers=browser), is_inside and role in READ, address)
+    for path, fields in PREVIEWS.items():
+        address = f"{path}?{urlencode(filled(fields, namespace, runs))}"
+        expect(fetch(node, address, headers=browser), is_inside and role in OPERATE, address)
     for path in PAGES_OF_ALL:
         expect(fetch(node, path, headers=browser), scope is None and role in READ, path)
-    for path in ("/", "/schedules", "/deadlines", "/runs"):
+    for path in ("/", "/schedules", "/deadlines", "/runs", "/pools", "/windows", "/history?kind=pool"):
         page = fetch(node, path, headers=browser)
         expect(page, role in READ, path)
         assert (OTHER in page.text) == (scope is None and role in READ), path
@@ -304,7 +316,7 @@ def test_every_route(site, role, scope, namespace):
         expect(fetch(node, path, headers=browser), role in READ, path)
     for path in BUTTONS:
         fields = SAMPLES[path.rpartition("/")[2]][1]
-        form = urlencode(filled(PLACE | JOB | fields, namespace, runs))
+        form = urlencode(filled(PLACE | JOB | fields, namespace, runs)).replace("=True", "=true")
         expect(fetch(node, path, form, browser), is_inside and role in OPERATE, path)
     assert (newest_change(node) != before) == (is_inside and role in OPERATE)
 
@@ -312,7 +324,7 @@ def test_every_route(site, role, scope, namespace):
 def test_from_elsewhere_only_the_open_routes_need_no_token(site):
     node, _, tokens = site
     elsewhere = {"host": "dueline.example"}
-    for path in {*PAGES, *PAGES_OF_ALL, *BUTTONS, *OTHER_ROUTES}:
+    for path in {*PAGES, *PREVIEWS, *PAGES_OF_ALL, *BUTTONS, *OTHER_ROUTES}:
         is_post = path.startswith(("/actions", "/api")) and "openapi" not in path
         address = path.replace("{rest:path}", "no-such-token-at-all/late")
         assert (
@@ -334,6 +346,7 @@ def test_no_side_door_shows_another_namespace(site):
     paged = {"type": "read_log", "run_id": runs[OWN], "page": page.replace(runs[OWN], runs[OTHER])}
     assert send(node, paged, admin).status in (400, 403)
     assert fetch(node, f"/log?{urlencode(paged)}", headers=admin).status in (400, 403)
+    assert OTHER not in fetch(node, f"/log/download?{urlencode(paged)}", headers=admin).text
 
     misplaced = {"type": "why", "namespace": OWN, "schedule": f"only-{len(OTHER)}"}
     assert OTHER in send(node, misplaced).text
