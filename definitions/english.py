@@ -119,7 +119,7 @@ def _clock(clock: ClockPattern) -> str:
         times = {hour: _clock_time(hour, minutes[0], 0) for hour in hours}
         if gap := _steady_gap(hours):
             return f"{_every(gap, 'hour')} from {times[hours[0]]} to {times[hours[-1]]}"
-        return "at " + _joined(ranges(hours, times, through=" and hourly to "))
+        return "at " + _joined([each + " hourly" * (" to " in each) for each in ranges(hours, times)])
     text = _within("second", seconds)
     if seconds == [0]:
         text = _within("minute", minutes)

@@ -25,6 +25,20 @@ BERLIN = {"timezone": "Europe/Berlin"}
         ),
         ({"cron": "0 0 8 ? * 6#3", "dialect": "quartz"}, "At 08:00 on the third Friday of the month (UTC)"),
         ({"cron": "0 0 8 L * ?", "dialect": "quartz"}, "At 08:00 on the last day of the month (UTC)"),
+        ({"cron": "0 9 * 12 *"}, "At 09:00 every day in December (UTC)"),
+        ({"cron": "0 1-23/2 * * *"}, "Every 2 hours from 01:00 to 23:00 (UTC)"),
+        ({"cron": "*/10 1-23/2 * * *"}, "Every 10 minutes in every 2nd hour from 01:00 to 23:59 (UTC)"),
+        (
+            {"cron": "0 1-4,8-12,20 * * *"},
+            "At 01:00 to 04:00 hourly, 08:00 to 12:00 hourly and 20:00 every day (UTC)",
+        ),
+        ({"cron": "1-59/2 * * * *"}, "On every 2nd minute from 1 to 59 of every hour (UTC)"),
+        ({"every": "1h", "skip": [{"hour": 3}]}, "Every hour; except from 03:00 to 03:59 (UTC)"),
+        (
+            {"every": "1m", "skip": [{"minute": "0-14"}]},
+            "Every minute; except in minutes 0 to 14 of every hour (UTC)",
+        ),
+        ({"every": "1h", "jitter": "5m"}, "Every hour, each start delayed by up to 5 minutes"),
         ({"cron": "0 0 29 2 *"}, "At 00:00 on 29 February (UTC)"),
         ({"at": "2030-01-31T08:00", **BERLIN}, "Once at 08:00 on 31 January 2030 (Europe/Berlin)"),
         (
@@ -38,7 +52,8 @@ BERLIN = {"timezone": "Europe/Berlin"}
     ],
 )
 def test_a_spec_in_english(definition, english):
-    assert spec_in_english(read_definition(definition).times) == english
+    read = read_definition(definition)
+    assert spec_in_english(read.times, read.jitter_seconds) == english
 
 
 @pytest.mark.parametrize(

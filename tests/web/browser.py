@@ -74,3 +74,9 @@ def check_looks(page, name):
         page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
     assert fits_its_width(page), name
     assert page.evaluate(LEAST_CONTRAST) >= 4.5, name
+
+
+def refresh(page):
+    """Brings on the next refresh of a page whose clock is installed."""
+    page.wait_for_load_state()
+    page.clock.fast_forward(5_000)

@@ -5,10 +5,13 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
-from dueline.messages.commands import ListSchedules
+from dueline.messages.commands import ListRuns, ListSchedules
 from dueline.queries import dashboard
 from dueline.queries.deadline_totals import compliance, worst_groups
+from dueline.queries.schedule_detail import schedule_detail
+from dueline.queries.search import read_search
 from dueline.web.deadline_pages import last_days
 from dueline.web.store_reads import ReadCache
 from tests.support.world import World
@@ -17,44 +20,98 @@ from tests.support.world_clock import HOUR, since_origin
 EVERYTHING = ListSchedules(namespace="*")
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
-def test_searches_and_totals(database, request, tmp_path):
-    url = request.getfixturevalue("postgres_url") if database == "postgres" else None
+@pytest.fixture(params=["sqlite", "postgres"])
+def world(request, tmp_path):
+    url = request.getfixturevalue("postgres_url") if request.param == "postgres" else None
     with World(tmp_path, store_url=url) as world:
-        world.put("Über_100%!", every="3h")
-        world.put("uberx100x", every="5h", paused=True)
-        world.put("gone", every="1h")
-        world.command("delete_schedule", "gone")
-        world.put("idle", namespace="uber")
-        world.put("load", every="1h", sla={"expected_end_time": "+10m"})
-        world.advance_to(HOUR)
+        yield world
+
+
+def detail_of(world, **listing):
+    query = ListRuns(schedule="job", **listing)
+    return dashboard.Reader(world.store).read(schedule_detail, query, "", world.clock.now)
+
+
+def test_searches_and_totals(world):
+    world.put("Über_100%!", every="3h")
+    world.put("uberx100x", every="5h", paused=True)
+    world.put("gone", every="1h")
+    world.command("delete_schedule", "gone")
+    world.put("idle", namespace="uber")
+    world.put("load", every="1h", sla={"expected_end_time": "+10m"})
+    world.advance_to(HOUR)
+    world.complete(world.last_start())
+    world.advance_to(2.5 * HOUR, stride=300)
+    read, now = dashboard.Reader(world.store).read, world.clock.now
+
+    def found(*words):
+        return [row.summary.schedule for row in read(dashboard.search, EVERYTHING, list(words), now).items]
+
+    assert found("UBER") == ["uberx100x"]
+    assert found("ÜBER") == found("_100") == found("100%") == found("!", "ber") == ["Über_100%!"]
+    assert found("gone") == found("' OR 1=1 --") == []
+    assert read(dashboard.count_schedules, EVERYTHING, []) == {"active": 2, "paused": 1, "idle": 1}
+
+    world.put("sooner", every="10m", namespace="uber")
+    coming = read(dashboard.upcoming, EVERYTHING, 3, now)
+    assert [since_origin(each.time) for each in coming] == [9_600, 3 * HOUR, 3 * HOUR]
+    assert {each.row.summary.schedule: each.row.latest_states for each in coming}["load"] == [
+        "succeeded",
+        "queued",
+    ]
+    today = datetime.fromtimestamp(now, UTC).date()
+    totals = read(compliance, EVERYTHING, last_days(7, today), today)
+    assert [day[1:] for day in totals.days] == [(0, 0)] * 6 + [(1, 1)]
+    assert totals.causes == [("no_worker", 1)]
+    worst = read(worst_groups, EVERYTHING, last_days(7, today), "schedule")
+    assert worst.items == [("default/load", 1, 1)]
+
+
+def test_a_search_takes_any_case_a_namespace_and_labels_with_spaces(world):
+    world.put("Übersicht", labels={"owner": "Anna Müller", "cost centre": "7"})
+    world.put("payroll", "billing", labels={"owner": "Anna"})
+    read = dashboard.Reader(world.store).read
+
+    def found(typed, selection=EVERYTHING):
+        words, labels = read(read_search, selection, typed)
+        rows = read(dashboard.search, replace(selection, labels=labels), words, world.clock.now)
+        return [row.summary.schedule for row in rows.items]
+
+    for typed in (
+        *("übersicht", "ÜBERSICHT", "u\u0308bersicht", "cost centre=7", "sicht owner=Anna Müller"),
+        *("owner=Anna Müller", "OWNER=anna müller über", 'owner="Anna Müller"'),
+    ):
+        assert found(typed) == ["Übersicht"], typed
+    for typed in ("billing/payroll", "Billing/", "owner=Anna", "owner=Anna pay"):
+        assert found(typed) == ["payroll"], typed
+    assert found("owner=Nobody") == found("owner=Anna Müller", ListSchedules(namespace="billing")) == []
+
+
+def test_a_long_backfill_counts_the_runs_that_it_has_yet_to_make(world):
+    world.put(every="1h", paused=True)
+    world.backfill(-70 * HOUR, -HOUR)
+    for closed in range(70):
+        if closed in (0, 1, 25, 69):
+            [progress] = detail_of(world).backfills
+            assert (progress.closed, progress.sent, progress.total) == (closed, 1, 70)
         world.complete(world.last_start())
-        world.advance_to(2.5 * HOUR, stride=300)
-        read, now = dashboard.Reader(world.store).read, world.clock.now
+    assert detail_of(world).backfills == []
 
-        def found(*words):
-            return [
-                row.summary.schedule for row in read(dashboard.search, EVERYTHING, list(words), now).items
-            ]
 
-        assert found("UBER") == ["uberx100x"]
-        assert found("ÜBER") == found("_100") == found("100%") == found("!", "ber") == ["Über_100%!"]
-        assert found("gone") == found("' OR 1=1 --") == []
-        assert read(dashboard.count_schedules, EVERYTHING, []) == {"active": 2, "paused": 1, "idle": 1}
-
-        world.put("sooner", every="10m", namespace="uber")
-        coming = read(dashboard.upcoming, EVERYTHING, 3, now)
-        assert [since_origin(each.time) for each in coming] == [9_600, 3 * HOUR, 3 * HOUR]
-        assert {each.row.summary.schedule: each.row.latest_states for each in coming}["load"] == [
-            "succeeded",
-            "queued",
-        ]
-        today = datetime.fromtimestamp(now, UTC).date()
-        totals = read(compliance, EVERYTHING, last_days(7, today), today)
-        assert [day[1:] for day in totals.days] == [(0, 0)] * 6 + [(1, 1)]
-        assert totals.causes == [("no_worker", 1)]
-        worst = read(worst_groups, EVERYTHING, last_days(7, today), "schedule")
-        assert worst.items == [("default/load", 1, 1)]
+def test_each_pause_is_on_one_page_of_the_runs_with_its_due_times(world):
+    world.put(every="1h", overlap="allow_all")
+    for hour in (2, 8):
+        world.advance_to((hour + 0.5) * HOUR, stride=HOUR / 2)
+        world.command("pause", note=f"after {hour}")
+        world.advance_to((hour + 3.5) * HOUR, stride=HOUR / 2)
+        world.command("resume")
+    world.advance_to(12.5 * HOUR, stride=HOUR / 2)
+    for limit in (1, 2, 3, 20):
+        pages = [detail_of(world, limit=limit)]
+        while pages[-1].runs.next_page:
+            pages.append(detail_of(world, limit=limit, page=pages[-1].runs.next_page))
+        spans = [(span.start.note, span.due_times) for page in pages for span in page.spans]
+        assert spans == [("after 8", 3), ("after 2", 3)], limit
 
 
 def test_a_slow_answer_is_shared_and_reused_and_a_failure_is_not(monkeypatch):
