@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from cronsim import CronSim
 
-from tests.definitions.importers.helpers import SAMPLES, Output, refusal_of
+from tests.definitions.importers.helpers import SAMPLES, Output, instants, refusal_of
 
 SAMPLE = (SAMPLES / "user.crontab").read_text(encoding="utf-8")
 IN_NEW_YORK = ("crontab", "-", "--timezone", "America/New_York")
