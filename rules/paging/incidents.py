@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...messages.notices import IncidentSubject
+from ...messages.notices import IncidentSubject, incident_key
 from .groups import Group, TargetGroups
 from .pages import Action, Page
 from .reading import ReceivedNotice, root_of
@@ -24,6 +24,7 @@ _MEMORY_SECONDS = 7 * 86_400.0
 # An open one is closed after a silence that outlasts a yearly schedule's. Its all-clear may never come: an
 # older node sends none, and a store that is restored from a backup has forgotten the incident.
 _SILENCE_SECONDS = 400 * 86_400.0
+_MAX_RUNS_REMEMBERED = 30
 
 
 class Incident(Struct, omit_defaults=True):
@@ -46,6 +47,8 @@ class Incident(Struct, omit_defaults=True):
     repeats: int = 0
     # One that waits while the incident is flapping, or that came before the notice of its problem.
     all_clear: ReceivedNotice | None = None
+    # The latest runs that failed or were missed. Their dependants may time out long after the all-clear.
+    run_ids: tuple[str, ...] = ()
 
 
 class TargetState(Struct):
@@ -76,7 +79,7 @@ class TargetIncidents:
 
     def take(self, notice: ReceivedNotice, now: float) -> list[Page]:
         incident = self._state.incidents.setdefault(notice.incident, Incident(notice.subject))
-        state = notice.state
+        state, notice = notice.state, self._with_aftermath(incident, notice)
         if state is not None and state.sequence <= incident.sequence:
             pages = self._take_overtaken(incident, notice, now) if notice.role == "problem" else []
         else:
@@ -111,6 +114,17 @@ class TargetIncidents:
         yield from (
             each.all_clear.id for each in self._state.incidents.values() if each.all_clear and each.shown
         )
+
+    def _with_aftermath(self, incident: Incident, notice: ReceivedNotice) -> ReceivedNotice:
+        """Marks a miss that comes of a failure which has woken somebody already, and remembers the others."""
+        if notice.kind not in ("run.failed", "run.missed"):
+            return notice
+        root_key = root_of(notice.fields)
+        root = self._state.incidents.get(incident_key(root_key, "runs")) if root_key else None
+        if root is not None and root.shown is None and notice.text("blocked_by") in root.run_ids:
+            return replace(notice, is_aftermath=True)
+        incident.run_ids = (*incident.run_ids, notice.text("run_id"))[-_MAX_RUNS_REMEMBERED:]
+        return notice
 
     def _take_problem(self, incident: Incident, notice: ReceivedNotice, now: float) -> list[Page]:
         if (state := notice.state) and state.first_sequence > incident.first_sequence:

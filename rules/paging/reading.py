@@ -36,6 +36,8 @@ class ReceivedNotice(Struct, frozen=True):
     labels: dict[str, str]
     state: IncidentState | None  # None from an older node, which follows no incidents
     fields: dict[str, Any]
+    # It is of a run that was missed for a failure whose own incident has been paged, and is over.
+    is_aftermath: bool = False
 
     @property
     def incident(self) -> str:
@@ -48,14 +50,14 @@ class ReceivedNotice(Struct, frozen=True):
 
     @property
     def is_warning(self) -> bool:
-        return self.kind == "sla.at_risk"
+        return self.kind == "sla.at_risk" or self.is_aftermath
 
     @property
     def problem(self) -> str:
         """Returns what is wrong. Within an incident, notices with the same problem are repeats."""
         if self.kind == "sla.alarm":
             return f"{self.kind} {self.text('violation_type')} {self.text('step')}"
-        return "run.failed" if self.kind == "run.missed" else self.kind
+        return "run.failed" if self.kind == "run.missed" and not self.is_aftermath else self.kind
 
     def text(self, name: str) -> str:
         return _text(self.fields, name)

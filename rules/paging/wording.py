@@ -71,7 +71,9 @@ def heading(notice: ReceivedNotice) -> tuple[Severity, str]:
     severity, title = _TITLES.get(variant) or _TITLES.get(notice.kind, ("info", "Notice from Dueline"))
     subject = f'step "{step}" of {notice.name}' if (step := notice.text("step")) else notice.name
     verb = _VERBS.get(notice.text("violation_type"), "meet a deadline")
-    return severity, title.format(subject=subject, name=notice.name, verb=verb)
+    return "warning" if notice.is_warning else severity, title.format(
+        subject=subject, name=notice.name, verb=verb
+    )
 
 
 def _failure_lines(notice: ReceivedNotice) -> list[str]:

@@ -162,7 +162,7 @@ def _review(draft: Draft, run: Run, wait: UpstreamWait) -> Run | None:
     end = wait_end(draft, run, wait)
     if is_held(run) and draft.now < end and not (_has_unread(wait.progress) or _has_news(draft, wait)):
         return None
-    findings = _ask(draft, run, wait)
+    findings = _ask(draft, run, wait, wants_root=end <= draft.now)
     if findings is None:
         # Whatever it knew may be out of date, and it has to come back for that.
         _hold(draft, run, replace(wait, progress=tuple(replace(p, is_blocked=False) for p in wait.progress)))
@@ -171,7 +171,8 @@ def _review(draft: Draft, run: Run, wait: UpstreamWait) -> Run | None:
     if all(progress.is_done for progress in wait.progress):
         return _let_pass(draft, run, wait)
     if end <= draft.now and not _has_unread(wait.progress):
-        _on_time_out(draft, run, _with_grace(draft, run, wait, findings))
+        root = next((each.root for each in findings if each.progress.gap is not None), None)
+        _on_time_out(draft, run, _with_grace(draft, run, wait, findings), root)
     else:
         _hold(draft, run, wait)
     return None
@@ -186,14 +187,15 @@ def _has_news(draft: Draft, wait: UpstreamWait) -> bool:
     return changed is None or any((each.key, each.gap) in changed for each in wait.progress)
 
 
-def _ask(draft: Draft, run: Run, wait: UpstreamWait) -> list[Finding] | None:
+def _ask(draft: Draft, run: Run, wait: UpstreamWait, *, wants_root: bool) -> list[Finding] | None:
     """Returns a finding for each upstream, or else leaves the questions."""
     is_backfill, answers = run.from_backfill, draft.prefetched.upstreams.findings
     # A backfill's times are all those of one definition.
     edited_key = draft.key if draft.record.definition_revision > 1 and not is_backfill else None
     room = max(1, MAX_MISSING - len(wait.missing)) if wait.has_timed_out else 0
+    period = run.nominal_time, run.previous_nominal_time
     questions = [
-        Question(link, run.nominal_time, run.previous_nominal_time, progress, is_backfill, edited_key, room)
+        Question(link, *period, progress, is_backfill, edited_key, room, wants_root)
         for link, progress in zip(draft.definition.after, wait.progress, strict=True)
     ]
     if all(question in answers for question in questions):
@@ -232,7 +234,7 @@ def _with_grace(draft: Draft, run: Run, wait: UpstreamWait, findings: list[Findi
     return replace(wait, grace_until=grace_until, extended_until=max(wait.extended_until, extended_until))
 
 
-def _on_time_out(draft: Draft, run: Run, wait: UpstreamWait) -> None:
+def _on_time_out(draft: Draft, run: Run, wait: UpstreamWait, root: str | None) -> None:
     """Ends the wait, once no success of an upstream can be on its way from before the time-out."""
     end, applied_until = wait_end(draft, run, wait), draft.prefetched.upstreams.applied_until
     unproven = [p.key for p in wait.progress if p.is_blocked and applied_until.get(p.key, 0.0) < end]
@@ -247,7 +249,9 @@ def _on_time_out(draft: Draft, run: Run, wait: UpstreamWait) -> None:
         _hold(draft, run, replace(wait, progress=progress, has_timed_out=True, cleared_time=end))
     else:
         draft.measure("upstream_timeouts", 1, "miss")
-        outcomes.miss(draft, _hold(draft, run, wait), "upstream_timeout", "upstream")
+        run = draft.edit(_hold(draft, run, wait))
+        run.blocked_by = root or run.blocked_by  # so that its alarm joins the root's incident
+        outcomes.miss(draft, run, "upstream_timeout", "upstream")
 
 
 def _hold(draft: Draft, run: Run, wait: UpstreamWait) -> Run:

@@ -53,6 +53,7 @@ class Question(Struct, frozen=True, cache_hash=True):
     edited_key: str | None = None
     # Above 0, it passes over what is missing, and lists this many of those times.
     most_missing: int = 0
+    wants_root: bool = False
 
 
 class Finding(Struct, frozen=True):
@@ -63,6 +64,8 @@ class Finding(Struct, frozen=True):
     missing: tuple[int | None, ...] = ()
     # When the run of the gap was first sent: infinite if it is still to be, and 0 if it will not be.
     gap_sent_time: float = 0.0
+    # If that run is held by upstreams too, or was missed for them, the id at the end of that chain.
+    root: str | None = None
 
 
 class UpstreamEvidence(Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from ...messages.names import parse_run_id
 from ..runs.due_time_status import deciding_run, status_of
 from ..runs.model import Run, ScheduleRecord
 from .history import BEGINNING, History
@@ -16,6 +17,7 @@ from .periods import Needed, needed_times
 _TIMES_A_READ = 2_000
 # What is left over is asked again in the next turn.
 TIMES_A_TURN = 10_000
+_MAX_LEVELS_TO_A_ROOT = 100
 
 
 class Known(NamedTuple):
@@ -35,6 +37,7 @@ class Outcome(NamedTuple):
     is_settled: bool
     # If it is settled, since when. If not, as in `Finding.gap_sent_time`.
     time: float
+    blocked_by: str | None = None  # the upstream's run that it waits for, or was missed for
 
 
 class Source(Protocol):
@@ -51,11 +54,12 @@ def outcome_of(rows: Sequence[Run]) -> Outcome:
     """Returns the outcome of one due time, given its rows other than triggers."""
     if (run := deciding_run(rows)) and status_of([run]) in ("succeeded", "skipped"):
         return Outcome(True, max(run.close_time or 0.0, run.skip_time or 0.0))
+    is_held = run is not None and any(each.kind == "upstream" for each in run.waiting_for)
+    blocked_by = run.blocked_by if run and is_held else None
     if any(run.is_open and run.attempt < 1 for run in rows):
-        return Outcome(False, math.inf)
-    return Outcome(
-        False, max((run.first_dispatch_time or run.dispatch_time or 0.0 for run in rows), default=0.0)
-    )
+        return Outcome(False, math.inf, blocked_by)
+    sent_time = max((run.first_dispatch_time or run.dispatch_time or 0.0 for run in rows), default=0.0)
+    return Outcome(False, sent_time, blocked_by)
 
 
 def needed_by(question: Question, known: Mapping[str, Known]) -> Needed:
@@ -84,7 +88,27 @@ def answer(
         outcomes = source.outcomes(spans)
         for reading, times in pages.items():
             reading.take(times, outcomes)
-    return {question: reading.finding() for question, reading in readings.items()}
+    blockers = {question: each.blocked_by for question, each in readings.items() if question.wants_root}
+    roots = _roots(set(filter(None, blockers.values())), source)
+    return {
+        question: reading.finding(roots.get(blockers.get(question) or ""))
+        for question, reading in readings.items()
+    }
+
+
+def _roots(run_ids: set[str], source: Source) -> dict[str, str]:
+    """Follows each run's `blocked_by` to a run that no upstream holds, with one read for each level."""
+    roots = {run_id: run_id for run_id in run_ids}
+    unfinished = run_ids
+    for _ in range(_MAX_LEVELS_TO_A_ROOT):
+        due = {each: parts[:2] for each in unfinished if (parts := parse_run_id(roots[each]))}
+        if not due:
+            break
+        outcomes = source.outcomes({Span(key, time, time) for key, time in due.values()})
+        further = {each: outcomes[time].blocked_by for each, time in due.items() if time in outcomes}
+        unfinished = {each for each, blocker in further.items() if blocker}
+        roots |= {each: blocker for each, blocker in further.items() if blocker}
+    return roots
 
 
 class _Reading:
@@ -98,6 +122,7 @@ class _Reading:
         self._room = question.most_missing
         self._missing: list[int | None] = []
         self._cleared_time = self._gap_sent_time = 0.0
+        self.blocked_by: str | None = None  # of the gap's run
         # A list of what is missing goes on regardless, or it would name some times twice.
         is_valid = before.version == version or self._room > 0
         # A gap is likely to be there still, so it is read by itself first.
@@ -134,8 +159,8 @@ class _Reading:
         self.progress = replace(self.progress, read_until=read_until, is_done=is_done)
         self._page_size = _TIMES_A_READ
 
-    def finding(self) -> Finding:
-        return Finding(self.progress, self._cleared_time, tuple(self._missing), self._gap_sent_time)
+    def finding(self, root: str | None) -> Finding:
+        return Finding(self.progress, self._cleared_time, tuple(self._missing), self._gap_sent_time, root)
 
     def _meet_gap(self, time: int | None, outcome: Outcome | None) -> None:
         if self._room:
@@ -146,7 +171,7 @@ class _Reading:
         if time is not None and self._is_to_come(time):
             self._gap_sent_time = math.inf
         elif outcome is not None:
-            self._gap_sent_time = outcome.time
+            self._gap_sent_time, self.blocked_by = outcome.time, outcome.blocked_by
 
     def _is_to_come(self, time: int) -> bool:
         """Says whether the upstream's generator, or one of its backfills, has yet to reach a due time."""

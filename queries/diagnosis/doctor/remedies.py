@@ -249,8 +249,16 @@ def _slots(case: Case, symptom: Symptom) -> dict[str, str]:
         slots["free_slot"] = run_command("cancel", blocker.run_id, "--terminate")
     is_due = timetable(case.definition.times).next_after(run.nominal_time - 1) == run.nominal_time
     if is_due and case.definition.capabilities.is_sent and not run.is_trigger:
-        slots["backfill"] = backfill_command(key, *_unsuccessful_span(case, run), "--only", "unsuccessful")
+        slots["backfill"] = _run_again_command(case, run, has_dependants=bool(symptom.dependants))
     return slots
+
+
+def _run_again_command(case: Case, run: Run, *, has_dependants: bool) -> str:
+    """Prefers a rerun for one time of a pipeline: a backfill repeats every step, and no missed dependant."""
+    first, last = _unsuccessful_span(case, run)
+    if first == last and not run.is_open and (has_dependants or run.step_count):
+        return run_command("rerun", run.run_id, *["--downstream"] * has_dependants)
+    return backfill_command(case.record.key, first, last, "--only", "unsuccessful")
 
 
 def _goes_on(case: Case, backfill_suffix: str) -> bool:

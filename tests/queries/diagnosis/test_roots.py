@@ -50,6 +50,7 @@ def test_doctor_lists_the_dependants_under_their_root(world):
         "extract",
         ["default/report", "default/stock", "default/transform"],
     )
+    assert f"`dueline rerun {world.run(100, 'extract').run_id} --downstream`" in diagnosis.findings[0].remedy
 
 
 def test_doctor_names_a_paused_root_but_no_ordinary_wait(world):

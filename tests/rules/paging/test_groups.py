@@ -149,3 +149,21 @@ def test_in_any_order_a_pager_has_an_incident_open_exactly_while_something_is_wr
     notify.advance(4_000)
     assert (notify.open, notify.paging.held_notices()) == (set(), set())
     assert notify.paging.state.targets["default"].groups == {}
+
+
+def test_runs_missed_after_the_root_s_all_clear_only_warn_unless_their_root_was_never_paged(node, notify):
+    def opened():
+        notify.advance(60)
+        return [(page.title, page.severity) for _, page in notify.told if page.action == "open"][1:]
+
+    notify.take(node.notice("RUN_FAILED", "extract", run_id=HELD["blocked_by"]))
+    notify.take(node.notice("RUN_RECOVERED", "extract"))
+    notify.restart()
+    notify.take(*each(node, "RUN_MISSED", **HELD))
+    assert opened() == [("Run missed: report-0", "warning")]
+    notify.take(node.notice("RUN_FAILED", "report-0"), node.notice("RUN_FAILED", "report-1"))
+    assert opened()[1:] == [("Run failed: report-0", "failure"), ("Run failed: report-1", "failure")]
+    notify.take(*each(node, "RUN_RECOVERED"))
+    dropped = HELD | {"blocked_by": "default/extract@2030-01-08T02:00:00Z"}
+    notify.take(node.notice("RUN_MISSED", "stock", **dropped))
+    assert opened()[3:] == [("Run missed: stock", "failure")]

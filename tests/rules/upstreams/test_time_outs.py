@@ -1,7 +1,10 @@
 """How a wait for an upstream ends when the success does not come."""
 
+from itertools import pairwise
+
 import pytest
 
+from tests.rules.paging.helpers import Notify, published
 from tests.rules.upstreams.helpers import started, succeed
 from tests.support.world_clock import at
 
@@ -97,3 +100,21 @@ def test_a_start_does_not_run_for_a_time_out_if_an_outage_outlasted_its_catchup_
     world.restart(down_for=300)
     world.advance(1)
     assert world.outcomes("down") == [(600, "missed: upstream_timeout")]
+
+
+@pytest.mark.parametrize("time_outs", [(10, 20, 30), (30, 20, 10), (10, 10, 10)])
+def test_each_miss_down_a_chain_names_the_root_so_that_all_are_one_incident(world, time_outs):
+    world.put("up", every=60)
+    for (before, name), seconds in zip(pairwise(["up", "b", "c", "d"]), time_outs, strict=True):
+        world.put(name, every=60, after=before, upstream_timeout=seconds)
+    world.advance_to(60)
+    root = world.run(60, "up").run_id
+    world.complete(root, "failed")
+    assert world.run(60, "d").blocked_by == world.run(60, "c").run_id
+    world.advance_to(100)
+    assert [notice.blocked_by for notice in world.notices("run.missed")] == [root] * 3
+    notify = Notify()
+    for notice in published(world):
+        notify.take(notice)
+        notify.advance(10)
+    assert notify.open == {("default", "default/up#runs")}
