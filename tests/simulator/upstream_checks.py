@@ -1,4 +1,4 @@
-"""Checks each run against the due times that it needs of its upstreams, which are worked out by arithmetic."""
+"""Checks each run against the due times that it needs of its upstreams, as worked out by arithmetic."""
 
 import math
 from collections.abc import Mapping
@@ -96,9 +96,16 @@ class UpstreamChecks:
         self._run_limits: dict[str, float] = {}
         # By the steady clock, since when a start has been held although nothing is missing.
         self.met_since: dict[str, float] = {}
+        # By the id of a due time, the upstreams' runs that its rows have named.
+        self._blockers: dict[str, set[str]] = {}
 
     def on_commit(self, changes: list[Change]) -> None:
         earlier = {change.run.run_id: change.before for change in changes}
+        for _, run in changes:
+            if run.blocked_by and (waits_for(run, "upstream") or run.reason == "upstream_timeout"):
+                self._blockers.setdefault(format_run_id(key_of(run), run.nominal_time), set()).add(
+                    run.blocked_by
+                )
         leaving = [
             change
             for change in changes
@@ -212,7 +219,10 @@ class UpstreamChecks:
             self._verdicts.check_upstream_time_out(
                 run, [self._ledger.runs_of(*gap) for gap in sorted(gaps)], limit
             )
-            if run.blocked_by not in [format_run_id(*gap) for gap in gaps]:
+            chain = [format_run_id(*gap) for gap in gaps]
+            for run_id in chain:
+                chain += self._blockers.get(run_id, set()).difference(chain)
+            if run.blocked_by not in chain:
                 raise BrokenPromise("a wait names what it waits for", f"{run.run_id}: {run.blocked_by}")
 
 

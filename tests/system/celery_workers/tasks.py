@@ -49,3 +49,8 @@ def wait(folder):
 def step(self):
     given = self.request.dueline
     return f"{given['step']} had {given['results']['python']}"
+
+
+@app.task(name="shop.missing", bind=True)
+def missing(self):
+    return [each["schedule"] for each in self.request.dueline["missing_upstream"]]

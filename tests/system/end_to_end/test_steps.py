@@ -1,5 +1,6 @@
 """One run whose steps go to every kind of worker, on a real broker and PostgreSQL."""
 
+import json
 import sys
 import tomllib
 
@@ -17,6 +18,21 @@ foreign = { queue = "foreign", encoding = "json" }
 python = { after = ["released", "foreign"], queue = "python" }
 celery = { after = "python", protocol = "celery", queue = "rpc", task = "shop.step", timeout = "1m" }
 command = { after = "celery", queue = "commands" }
+
+[schedules.impatient]
+cron = "0 0 * * *"
+end = "2020-02-01T00:00:00Z"
+after = "absent"
+upstream_timeout = 1
+on_upstream_timeout = "run"
+
+[schedules.impatient.steps]
+released = { queue = "released" }
+celery = { protocol = "celery", queue = "rpc", task = "shop.missing", timeout = "1m" }
+command = { queue = "commands", task = "missing" }
+
+[tasks.missing]
+command = "printenv DUELINE_RUN_MISSING_UPSTREAM"
 
 [tasks.command]
 command = 'echo "$DUELINE_RUN_STEP of $DUELINE_RUN_PARENT_RUN_ID got $DUELINE_RUN_RESULTS"'
@@ -74,4 +90,10 @@ def test_results_pass_from_a_released_and_a_foreign_worker_to_python_celery_and_
             return client.command("read_log", "nightly", step="command")["parts"]
 
         assert client.until(log)[0]["text"] == said
+
+        client.put("impatient", **tomllib.loads(FILE)["schedules"]["impatient"])
+        client.command("backfill", "impatient", **dict.fromkeys(("from", "to"), "2020-01-02T00:00:00Z"))
+        result = runs_in(client, "impatient", "succeeded")[0]["result"]
+        assert (result["released"], result["celery"]) == (3, ["absent"])
+        assert json.loads(result["command"]["output"])[0]["schedule"] == "absent"
         assert node.faults() == []
