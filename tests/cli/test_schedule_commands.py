@@ -77,7 +77,7 @@ def test_trigger_runs_and_cancel(client, three):
     assert ids("--state", "cancelled") == [waiting]
     assert ids("c") == ids("--until", "1h") == ids("-l", "team=y") == []
     assert rows_of(dueline("runs", "--limit", "1").stdout)[1:] == [
-        [skipped, "skipped: overlap", "-", "-", "cause: an earlier run"]
+        [skipped, "skipped: overlap", "-", "-", "asked for by user:guest; cause: an earlier run"]
     ]
 
 
