@@ -8,6 +8,7 @@ from ..messages.errors import quoted
 from ..rules.times import covered_years, timetable
 from .deadline_previews import deadline_warnings
 from .schedule_file import ScheduleFile
+from .step_previews import step_warnings
 from .tables import key_label
 from .time_warnings import time_warnings
 from .upstream_previews import upstream_warnings
@@ -30,6 +31,7 @@ def file_warnings(loaded: ScheduleFile, now: int) -> list[str]:
         if definition.sla:
             coming = timetable(spec).times_after(now, _DUE_TIMES_CHECKED)
             warnings += (f"{name}: {warning}" for warning in deadline_warnings(definition, coming))
+        warnings += (f"{name}: {warning}" for warning in step_warnings(definition))
         warnings += (f"{name}: {warning}" for warning in _task_warnings(loaded, name))
         warnings += (f"{name}: {warning}" for warning in upstream_warnings(loaded, definition, now))
     return warnings

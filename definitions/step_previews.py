@@ -1,9 +1,10 @@
-"""Words the order of a schedule's steps, for `preview`."""
+"""Words the order of a schedule's steps for `preview`, and their doubtful deadlines for `check`."""
 
 import textwrap
 from collections.abc import Iterator
 
 from ..messages.definition import Definition
+from ..messages.errors import probably_meant, quoted
 
 _MAX_STAGES = 12
 _MAX_STEPS_A_STAGE = 8
@@ -28,3 +29,13 @@ def step_lines(definition: Definition) -> Iterator[str]:
         yield from textwrap.wrap(line, _WIDTH, subsequent_indent="     ", break_on_hyphens=False)
     if (rest := len(stages) - _MAX_STAGES) > 0:
         yield f"  and {rest:,} more; see `dueline graph`"
+
+
+def step_warnings(definition: Definition) -> Iterator[str]:
+    """Yields a warning for each deadline of a misspelt step. It would raise an alarm for every run."""
+    for name in definition.sla.steps if definition.sla else ():
+        if name not in definition.steps and (meant := probably_meant(name, definition.steps)):
+            yield (
+                f"sla: steps: {quoted(name)} is not among the steps, so a job must report it itself; "
+                f"did you mean {quoted(meant)}?"
+            )

@@ -57,7 +57,8 @@ def upstream_warnings(file: ScheduleFile, definition: Definition, now: int) -> I
         opening, upstream = f"after: {quoted(link.schedule)}", _upstream(file, link)
         if upstream is None:
             if link.namespace in (None, file.namespace):
-                yield f"{opening} is not in this file, so runs wait unless it is put from elsewhere"
+                hint = _namespace_hint(link)
+                yield f"{opening} is not in this file, so runs wait unless it is put from elsewhere{hint}"
         elif not upstream.times.has_times:
             yield f"{opening} has no due times and a trigger never counts, so no run will get past it"
         else:
@@ -70,6 +71,13 @@ def upstream_warnings(file: ScheduleFile, definition: Definition, now: int) -> I
                     f"so a run does not wait for that time; if it should, make the run later, "
                     f'or give this upstream offset = "{offset}"'
                 )
+
+
+def _namespace_hint(link: Upstream) -> str:
+    """Corrects a name such as "finance/fx-rates", which is how `graph` prints another namespace's."""
+    namespace, _, name = link.schedule.partition("/")
+    table = f"{{ schedule = {quoted(name)}, namespace = {quoted(namespace)} }}"
+    return f"; for another namespace's, write {table}" if namespace and name else ""
 
 
 def _holes(dependant: Definition, link: Upstream, upstream: Definition) -> Iterator[str]:

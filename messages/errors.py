@@ -35,10 +35,17 @@ def quoted(value: object) -> str:
 def unknown(value: object, choices: Iterable[str]) -> str:
     """Says that `value` is not among `choices`, and suggests one that is spelt nearly alike."""
     known = list(choices)
-    text = value[:_MAX_QUOTED_CHARACTERS].lower() if isinstance(value, str) else ""
-    if nearest := [each for each in difflib.get_close_matches(text, known) if _is_misspelling(text, each)]:
-        return f'{quoted(value)} is unknown; did you mean "{nearest[0]}"?'
+    if meant := probably_meant(value, known):
+        return f'{quoted(value)} is unknown; did you mean "{meant}"?'
     return f"{quoted(value)} is unknown; expected one of {', '.join(known)}"
+
+
+def probably_meant(value: object, choices: Iterable[str]) -> str | None:
+    """Returns the choice of which `value` is a misspelling, if there is one."""
+    text = value[:_MAX_QUOTED_CHARACTERS].lower() if isinstance(value, str) else ""
+    return next(
+        (each for each in difflib.get_close_matches(text, choices) if _is_misspelling(text, each)), None
+    )
 
 
 def _is_misspelling(text: str, choice: str) -> bool:

@@ -109,3 +109,11 @@ def test_the_command_that_why_gives_for_the_output_runs_in_a_namespace_with_a_hy
     deliver(chunk(start_of(world, "a").run_id, 0, "hello"))
     hint = run_command(world, f"dueline why -- {run_id}").stdout.partition("Its output: ")[2]
     assert run_command(world, hint).stdout == "hello\n"
+
+
+@pytest.mark.parametrize(("name", "is_warned"), [("ordres", True), ("orders", False), ("upload", False)])
+def test_check_warns_of_a_deadline_on_a_misspelt_step(file, name, is_warned):
+    file.write_text(
+        f"[schedules.job]\nevery = '1d'\nsteps.orders = {{}}\nsla.steps.{name}.expected_end_time = '+1h'"
+    )
+    assert ('did you mean "orders"?' in dueline("check", file).stderr) == is_warned

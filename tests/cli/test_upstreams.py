@@ -58,6 +58,7 @@ def test_a_bad_graph_is_named_and_changes_nothing(world, added, problem):
         ('"0 * * * *"', '"30 1 * * *"\ntimezone = "Europe/Berlin"', 'offset = "30m"'),
         ('cron = "0 * * * *"', "", "has no due times"),
         ('["ingest"]', '["ingets"]', '"ingets" is not in this file'),
+        ('["ingest"]', '["finance/fx"]', 'write { schedule = "fx", namespace = "finance" }'),
     ],
 )
 def test_check_warns_of_an_upstream_that_may_not_do_what_was_meant(old, new, warning):

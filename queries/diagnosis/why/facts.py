@@ -76,6 +76,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     pool: PoolRecord | None = None
     waiters_ahead: int | None = None
     gaps: list[Gap] = []
+    has_dependants: bool = False
 
     @property
     def key(self) -> str:

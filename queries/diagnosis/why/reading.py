@@ -101,6 +101,7 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf, readable: Scope
         pool=pool,
         waiters_ahead=waiters_ahead,
         gaps=_gaps(store, run),
+        has_dependants=bool(store.upstreams.dependants([key])),
         shard=shard,
         shard_is_owned=shard not in unowned_shards(store),
         depth=_depth(job, depth_of) if is_queued else None,

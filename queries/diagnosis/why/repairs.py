@@ -32,10 +32,15 @@ def repair_advice(facts: Facts, run: Run) -> list[str]:
     if any(each.repair for each in runs) and status_of(runs) != "unsuccessful":
         return []
     backfill = backfill_advice(facts)
-    if not (backfill and (run.step_count or run.from_rerun)):
+    # A backfill would not bring back the dependants that have been missed meanwhile.
+    is_needed = facts.has_dependants and run.count == 1
+    if not (backfill and (run.step_count or run.from_rerun or is_needed)):
         return backfill
     latest = max((each for each in runs if not each.is_trigger), key=lambda each: each.buffered_time)
     what = "the steps that did not succeed" if latest.step_count else "it"
+    if is_needed:
+        rerun = run_command("rerun", latest.run_id, "--downstream")
+        return [f"To run {what} again, and then the schedules that need it: {rerun}"]
     return [f"To run {what} again: {run_command('rerun', latest.run_id)}"]
 
 

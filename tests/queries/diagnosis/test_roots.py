@@ -69,3 +69,10 @@ def test_doctor_names_a_paused_root_but_no_ordinary_wait(world):
     [finding] = doctor(world).findings
     assert (finding.code, finding.schedules[0].schedule) == ("blocked_dependants", "extract")
     assert "is paused" in finding.schedules[0].detail
+
+
+def test_why_advises_to_rerun_a_failed_upstream_with_its_dependants(world):
+    put_chain(world)
+    world.advance_to(100)
+    extract = run(world, "extract", status="failed")
+    assert why(world, 100, "extract").advice[-1].endswith(f"`dueline rerun {extract.run_id} --downstream`")
