@@ -11,7 +11,7 @@ from pathlib import Path
 from .load import wait_until
 
 LOOPBACK = "127.0.0.1"
-_START_SECONDS = 60
+_START_SECONDS = 120
 
 
 def free_port() -> int:

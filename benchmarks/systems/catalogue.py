@@ -101,6 +101,26 @@ GRAPH_SYSTEMS = {
     "dueline-sdk-postgres": GraphSystem(
         _start("node_steps", postgres=True), SYSTEMS["dueline-sdk-postgres"].set_up
     ),
+    "celery": GraphSystem(
+        _start("celery_canvas"),
+        "`chain` and `chord` on the worker of redbeat-worker, with results in Redis. Neither Redis nor the "
+        "classic queue syncs a write before it answers",
+    ),
+    "dbos": GraphSystem(
+        _start("dbos_queues"),
+        "One process on a PostgreSQL with its default settings. A workflow enqueues each step, and both the "
+        "queue and the results are polled every 10 ms in place of every second",
+    ),
+    "prefect": GraphSystem(
+        _start("prefect_server"),
+        "`prefect server start` on SQLite, logging only warnings. The flow is called directly, without a "
+        "deployment. Its tasks run in its own process, the fan-out's on the default thread pool, and their "
+        "states reach the server afterwards",
+    ),
+    "temporal-activities": GraphSystem(
+        _start("temporal_activities"),
+        "The server and worker of temporal, with an async activity for each step, and eager execution on",
+    ),
 }
 
 SET_UPS = {

@@ -26,6 +26,7 @@ _V2_SCHEDULER = [
     "history.enableCHASMSchedulerCreation",
     "history.enableCHASMSchedulerRouting",
 ]
+_NO_TELEMETRY = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
 _RATE_LIMITS = [
     "frontend.rps",
     "frontend.namespaceRPS",
@@ -37,10 +38,14 @@ _RATE_LIMITS = [
 
 
 @contextlib.contextmanager
-def start(lab: Lab) -> Iterator[Running]:
+def development_server(lab: Lab) -> Iterator[tuple[str, int]]:
+    """Yields its address and its process id."""
     lab.versions["Temporal"] = output_of("temporal", "--version")
     port = free_port()
     settings = [*(f"{name}=true" for name in _V2_SCHEDULER), *(f"{name}=1000000" for name in _RATE_LIMITS)]
+    # An activity then reaches the worker with the reply to its workflow's task.
+    settings.append("system.enableActivityEagerExecution=true")
+    settings.append("frontend.enableServerVersionCheck=false")
     command = [
         *("temporal", "server", "start-dev", "--headless", "--ip", LOOPBACK, "--port", str(port)),
         # As for APScheduler: one fsync a commit, rather than the default journal's several.
@@ -49,11 +54,14 @@ def start(lab: Lab) -> Iterator[Running]:
     ]
     with lab.directory() as directory:
         log = directory / "temporal.log"
-        with (
-            running(command, log, lambda: f":{port}" in log.read_text()) as pid,
-            Receiver(functools.partial(_Worker, f"{LOOPBACK}:{port}")) as receiver,
-        ):
-            yield Running(lambda plan: receiver.call(_Worker.put, plan), receiver, pid)
+        with running(command, log, lambda: f":{port}" in log.read_text(), _NO_TELEMETRY) as pid:
+            yield f"{LOOPBACK}:{port}", pid
+
+
+@contextlib.contextmanager
+def start(lab: Lab) -> Iterator[Running]:
+    with development_server(lab) as (address, pid), Receiver(functools.partial(_Worker, address)) as receiver:
+        yield Running(lambda plan: receiver.call(_Worker.put, plan), receiver, pid)
 
 
 @workflow.defn

@@ -54,7 +54,14 @@ WORKLOADS = {
         graphs,
         "A chain of 40 functions, and a fan-out of 1,000 of which the last is the join: seconds from the "
         "request for a run until its last function begins. Each system has run a small one of each before.",
-        {"dueline-sdk": 15, "dueline-sdk-postgres": 20},
+        {
+            "dueline-sdk": 15,
+            "celery": 15,
+            "dbos": 30,
+            "temporal-activities": 40,
+            "prefect": 45,
+            "dueline-sdk-postgres": 20,
+        },
         ("dueline-sdk-postgres",),
     ),
     "commands": Workload(
