@@ -21,6 +21,7 @@ from suite import results
 from suite.budget import Allowance, OutOfTime, allowance, time_limit
 from suite.environment import ROOT, describe_environment
 from suite.lab import Lab
+from suite.page import page
 from suite.table import markdown, number
 from systems.catalogue import SET_UPS, SYSTEMS
 from workloads.catalogue import WORKLOADS
@@ -132,8 +133,9 @@ def report(folder: Path) -> None:
     descriptions = {name: workload.description for name, workload in WORKLOADS.items()}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.md").write_text(markdown(saved, descriptions, SET_UPS), encoding="utf-8")
+    (folder / "page.md").write_text(page(saved), encoding="utf-8")
     draw(saved, folder / "results.png")
-    print(f"results.md, results.png and {_RAW} are in {folder}")
+    print(f"results.md, page.md, results.png and {_RAW} are in {folder}")
 
 
 def main() -> int:

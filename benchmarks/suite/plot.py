@@ -14,26 +14,49 @@ from .table import number
 _PANELS = [
     ("burst", "seconds", "{size} due at once: seconds to the last (less is better)"),
     ("every-second", "schedules", "Schedules firing every second (more is better)"),
-    ("burst", "puts_per_second", "Schedules put a second (more is better)"),
     ("idle", "p50_ms", "Ten schedules: p50 lateness, ms (less is better)"),
-    ("idle", "p99_ms", "Ten schedules: p99 lateness, ms (less is better)"),
+    ("commands", "seconds", "1,000 commands: seconds (less is better)"),
+    ("graphs", "chain_seconds", "A chain of 40 steps: seconds (less is better)"),
+    ("graphs", "fan_out_seconds", "A fan-out of 1,000 with a join: seconds (less is better)"),
 ]
+_LABELS = {
+    "dueline-sdk": "Dueline, SDK worker",
+    "dueline-sdk-postgres": "Dueline, SDK worker, PostgreSQL",
+    "dueline-sdk-async": "Dueline, SDK worker, 500 async slots",
+    "dueline-worker": "dueline worker",
+    "dueline": "Dueline, bare consumer",
+    "dueline-singly": "Dueline, bare consumer, no lists",
+    "dueline-postgres": "Dueline, bare consumer, PostgreSQL",
+    "baseline": "Bare loop, bare consumer",
+    "apscheduler": "APScheduler",
+    "redbeat-worker": "RedBeat, Celery worker",
+    "redbeat": "RedBeat, bare consumer",
+    "temporal": "Temporal, development server",
+    "temporal-activities": "Temporal, development server",
+    "celery": "Celery",
+    "dbos": "DBOS's queues",
+    "prefect": "Prefect",
+    "xargs": "xargs -P",
+}
 _OWN_COLOUR, _PEER_COLOUR = "#1f6fb2", "#a5abb3"
 
 
 def draw(results: Results, path: Path) -> None:
-    figure = Figure(figsize=(12, 9), layout="constrained")
+    has_soak = "soak" in results.workloads
+    figure = Figure(figsize=(14, 12 if has_soak else 9), layout="constrained")
     figure.get_layout_engine().set(h_pad=0.15, w_pad=0.15)
-    *bar_axes, soak_axes = figure.subplots(3, 2).flat
-    for axes, (workload, name, title) in zip(bar_axes, _PANELS, strict=True):
+    grid = figure.add_gridspec(4 if has_soak else 3, 2)
+    for place, (workload, name, title) in enumerate(_PANELS):
         values = {
             s: v for s in results.workloads.get(workload, {}) if (v := results.values(workload, s, name))
         }
         size = results.median(workload, next(iter(values), ""), "schedules")
+        axes = figure.add_subplot(grid[place])
         _frame(axes, title.format(size=number(size) if size else "All"), is_empty=not values)
         _bars(axes, values)
-    _soak(soak_axes, results)
-    figure.savefig(path, dpi=110)
+    if has_soak:
+        _soak(figure.add_subplot(grid[3, :]), results)
+    figure.savefig(path, dpi=100)
 
 
 def _frame(axes: Any, title: str, is_empty: bool) -> None:
@@ -50,9 +73,10 @@ def _bars(axes: Any, values: dict[str, list[float]]) -> None:
         median = statistics.median(runs)
         finite = [run for run in runs if math.isfinite(run)] or [0.0]
         colour = _OWN_COLOUR if system.startswith("dueline") else _PEER_COLOUR
-        axes.barh(system, median if math.isfinite(median) else 0, color=colour)
-        axes.hlines(system, min(finite), max(finite), color="black", linewidth=1)
-        axes.text(max(finite), system, f" {number(median)}", va="center")
+        label = _LABELS.get(system, system)
+        axes.barh(label, median if math.isfinite(median) else 0, color=colour)
+        axes.hlines(label, min(finite), max(finite), color="black", linewidth=1)
+        axes.text(max(finite), label, f" {number(median)}", va="center")
     axes.margins(x=0.12)
 
 

@@ -19,8 +19,7 @@ def number(value: float) -> str:
 
 def markdown(results: Results, workloads: Mapping[str, str], systems: Mapping[str, str]) -> str:
     """The two mappings hold descriptions, in the order of the page."""
-    lines = ["# Benchmarks", "", "Medians, with the range of the runs in brackets.", "", "## Targets", ""]
-    lines += _table(["Target", "Level", "Bound", "Measured", "Verdict"], (_row(t, results) for t in TARGETS))
+    lines = ["# Benchmarks", "", "Medians, with the range of the runs in brackets.", "", *verdicts(results)]
     for workload, description in workloads.items():
         if measured := results.workloads.get(workload):
             lines += [f"## {workload}", "", description, ""]
@@ -28,22 +27,31 @@ def markdown(results: Results, workloads: Mapping[str, str], systems: Mapping[st
 
     used = {system for measured in results.workloads.values() for system in measured}
     lines += ["## Systems", ""]
-    lines += _table(["System", "Set-up"], ([name, text] for name, text in systems.items() if name in used))
+    lines += table(["System", "Set-up"], ([name, text] for name, text in systems.items() if name in used))
+    return "\n".join([*lines, *machine(results)])
+
+
+def verdicts(results: Results) -> list[str]:
+    rows = (_row(target, results) for target in TARGETS)
+    return ["## Targets", "", *table(["Target", "Level", "Bound", "Measured", "Verdict"], rows)]
+
+
+def machine(results: Results) -> list[str]:
     facts: dict[str, dict[str, None]] = {}
     for measured in results.workloads.values():
         for measurement in measured.values():
             for name, value in measurement.environment.items():
-                if name not in _OWN_FACTS:
+                if name not in _OWN_FACTS or name == "commit":
                     facts.setdefault(name, {})[value] = None
-    lines += ["## Machine and versions", ""]
-    lines += _table(["", "Value"], ([name, "; ".join(values)] for name, values in facts.items()))
-    return "\n".join(lines)
+    rows = ([name, "; ".join(values)] for name, values in facts.items())
+    return ["## Machine and versions", "", *table(["", "Value"], rows)]
 
 
 def _row(target: Target, results: Results) -> list[str]:
     value, is_met, runs = judge(target, results)
     verdict = {None: "not measured", True: "met", False: "**not met**"}[is_met]
-    if is_met is not None and runs < MIN_RUNS:
+    # A search's result is one trial, with the count that failed beside it.
+    if is_met is not None and runs < MIN_RUNS and target.figure.workload != "every-second":
         verdict += f" (only {runs} of {MIN_RUNS} runs)"
     bound = f"{target.comparison} {number(target.bound)}"
     return [target.text, target.level, bound, "" if value is None else number(value), verdict]
@@ -55,12 +63,12 @@ def _figures(measured: Mapping[str, Measurement]) -> list[str]:
         [
             f"{system} (experiment)" if measurement.is_experiment else system,
             *(_spread(measurement.values(name)) for name in names),
-            str(min(filter(None, (len(measurement.values(name)) for name in names)), default=0)),
+            " and ".join(dict.fromkeys(str(n) for name in names if (n := len(measurement.values(name))))),
             *(measurement.environment.get(fact, "") for fact in _OWN_FACTS),
         ]
         for system, measurement in measured.items()
     )
-    lines = _table(["system", *(name.replace("_", " ") for name in names), "runs", *_OWN_FACTS], rows)
+    lines = table(["system", *(name.replace("_", " ") for name in names), "runs", *_OWN_FACTS], rows)
     for system, measurement in measured.items():
         if measurement.error:
             lines += [f"**{system} failed:** {measurement.error.splitlines()[0]}", ""]
@@ -74,5 +82,5 @@ def _spread(values: Sequence[float]) -> str:
     return median if low == high else f"{median} ({low} to {high})"
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     return [*(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows)), ""]

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from .results import Results
 
+Level = Literal["must", "aim"]
+
 MIN_RUNS = 3
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 
@@ -19,7 +21,7 @@ class Figure(NamedTuple):
 class Target(NamedTuple):
     """A bound on a figure, or on its ratio to another."""
 
-    level: Literal["must", "aim"]
+    level: Level
     text: str
     figure: Figure
     over: Figure | None
@@ -53,7 +55,44 @@ _FAN_OUT = Figure("fan-out", "large_seconds"), Figure("fan-out", "small_seconds"
 _GRANT = Figure("pool-backlog", "first_fifth_ms_a_grant"), Figure("pool-backlog", "last_fifth_ms_a_grant")
 _RATE_ERROR = Figure("pool-rate", "error_percent", "dueline-postgres"), None
 
+_SDK_BURST, _SDK_COUNT, _SDK_P50 = (
+    Figure(*where, "dueline-sdk") for where in (("burst", "seconds"), _COUNT, ("idle", "p50_ms"))
+)
+_COMMANDS = Figure("commands", "seconds", "dueline-worker"), Figure("commands", "seconds", "xargs")
+_GRAPHS = {
+    "Chain of 40": Figure("graphs", "chain_seconds", "dueline-sdk"),
+    "Fan-out of 1,000": Figure("graphs", "fan_out_seconds", "dueline-sdk"),
+}
+_ENGINES = {"DBOS": "dbos", "Prefect": "prefect", "Temporal": "temporal-activities"}
+_GRAPH_BOUNDS: tuple[tuple[Level, str, float], ...] = (("must", "<", 1), ("aim", "<=", 0.5))
+
+
+def _over(figure: Figure, system: str) -> tuple[Figure, Figure]:
+    return figure, figure._replace(system=system)
+
+
+_SDK_ON_POSTGRES = _SDK_BURST._replace(system="dueline-sdk-postgres"), _SDK_BURST
+
 TARGETS = [
+    Target("must", "SDK burst: time over the baseline's", *_over(_SDK_BURST, "baseline"), "<=", 2.5),
+    Target("aim", "SDK burst: time over the baseline's", *_over(_SDK_BURST, "baseline"), "<=", 1.5),
+    Target("must", "SDK burst: time over APScheduler's", *_over(_SDK_BURST, "apscheduler"), "<", 1),
+    Target("must", "SDK burst: time over RedBeat's", *_over(_SDK_BURST, "redbeat-worker"), "<", 1),
+    Target("must", "SDK burst: time on PostgreSQL over SQLite's", *_SDK_ON_POSTGRES, "<=", 1.5),
+    Target(
+        "must", "SDK every second: count over APScheduler's", *_over(_SDK_COUNT, "apscheduler"), ">=", 1.5
+    ),
+    Target("aim", "SDK every second: count", _SDK_COUNT, None, ">=", 3_000),
+    Target("must", "SDK ten schedules: p50 over RedBeat's", *_over(_SDK_P50, "redbeat-worker"), "<=", 1),
+    Target("aim", "SDK ten schedules: p50, ms", _SDK_P50, None, "<=", 8),
+    *(
+        Target(level, f"{graph}: time over {engine}'s", *_over(figure, system), comparison, bound)
+        for graph, figure in _GRAPHS.items()
+        for level, comparison, bound in _GRAPH_BOUNDS
+        for engine, system in _ENGINES.items()
+    ),
+    Target("must", "Commands: time over xargs's", *_COMMANDS, "<=", 2),
+    Target("aim", "Commands: time over xargs's", *_COMMANDS, "<=", 1.3),
     Target("must", "Burst: speed over APScheduler's", *_speed("apscheduler"), ">=", 2),
     Target("must", "Burst: speed over RedBeat's", *_speed("redbeat"), ">=", 4),
     Target("must", "Burst: speed over the baseline's", *_speed("baseline"), ">=", 2 / 3),

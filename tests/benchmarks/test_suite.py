@@ -1,14 +1,21 @@
 """The parts of scripts/benchmark that decide and report. Nothing is measured here."""
 
+import contextlib
 import math
+import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 
+import run
 from harness.arrivals import UNKNOWN_TIME, Arrival
+from suite.budget import Allowance, allowance
+from suite.lab import Lab
+from suite.page import TABLES, page
 from suite.plan import Plan, is_hopeless, lateness
 from suite.results import Measurement, load, save
 from suite.search import confirm, largest_passing
@@ -88,9 +95,73 @@ def test_measurements_are_merged_and_judged_by_their_medians(tmp_path):
     assert "| cores | 2 |" in lines
 
 
-def test_every_target_is_measured_by_default():
-    for target in TARGETS:
-        for figure in filter(None, (target.figure, target.over)):
-            workload = WORKLOADS[figure.workload]
-            assert figure.system in workload.seconds.keys() - set(workload.on_request)
+def test_the_default_set_measures_every_target_but_those_of_size():
+    figures = [figure for target in TARGETS for figure in (target.figure, target.over) if figure]
+    for figure in figures:
+        workload = WORKLOADS[figure.workload]
+        assert figure.system in workload.seconds.keys() - set(workload.on_request)
+    left_out = {figure.workload for figure in figures if not WORKLOADS[figure.workload].is_default}
+    assert left_out == {"big-burst", "million", "ledger"}
     assert {system for workload in WORKLOADS.values() for system in workload.seconds} == set(SET_UPS)
+
+
+def default_plan():
+    parser = run.make_parser()
+    return [WORKLOADS[name].seconds[system] for name, system in run.choose(parser, parser.parse_args([]))]
+
+
+def test_the_default_set_is_planned_for_under_20_minutes_and_ends_in_25_even_if_everything_hangs():
+    planned, elapsed = default_plan(), 0
+    for index in range(len(planned)):
+        elapsed += allowance(planned, index, elapsed).limit_seconds
+    assert sum(planned) < 20 * 60 < elapsed < 24 * 60
+
+
+def test_time_that_is_gained_or_lost_is_shared_among_the_rest():
+    assert [allowance([20, 10, 30], 1, elapsed).seconds for elapsed in (20, 0, 40, 70)] == [10, 15, 5, 0]
+
+
+def test_no_run_but_the_first_begins_without_the_time_for_it(monkeypatch):
+    def runs(seconds_each, share=1):
+        clock = [0]
+        monkeypatch.setattr("suite.lab.time", SimpleNamespace(monotonic=lambda: clock[0]))
+        for _ in Lab(allowed_seconds=30).rounds(share):
+            clock[0] += seconds_each
+        return clock[0] // seconds_each
+
+    assert [runs(1), runs(11), runs(11, share=0.5), runs(99)] == [3, 2, 1, 1]
+
+
+@pytest.mark.parametrize(("hint", "found"), [(1_000, 1_000), (1_300, 1_083)])
+def test_a_search_that_is_out_of_time_ends_between_a_pass_and_a_failure(hint, found):
+    assert largest_passing(lambda count: count <= 1_100, hint, has_time=lambda: False) == found
+
+
+def test_a_peer_that_fails_or_hangs_is_recorded_and_the_rest_go_on(tmp_path, monkeypatch):
+    def graphs(_lab, system):
+        yield {"chain_seconds": 2}
+        if system == "dbos":
+            raise ConnectionError("refused")
+        while system == "prefect":
+            with contextlib.suppress(Exception):
+                signal.pause()
+        yield {"fan_out_seconds": 1}
+
+    monkeypatch.setitem(WORKLOADS, "graphs", WORKLOADS["graphs"]._replace(measure=graphs))
+    monkeypatch.setattr(run, "describe_environment", dict)
+    path = tmp_path / "results.json"
+    limits = {"dbos": None, "prefect": Allowance(0, 0.01), "celery": Allowance(0, 0), "dueline-sdk": None}
+    succeeded = [run.measure(Lab(), "graphs", system, path, allowed) for system, allowed in limits.items()]
+
+    assert succeeded == [False, False, False, True]
+    errors = {system: measured.error for system, measured in load(path).workloads["graphs"].items()}
+    assert "refused" in errors["dbos"] and "time limit" in errors["prefect"] and "no time" in errors["celery"]
+    assert "| A fan-out of 1,000 with a join | 1 s (one run) | failed | failed |  | failed |" in page(
+        load(path)
+    )
+
+
+def test_the_page_names_only_what_can_be_measured():
+    for table in TABLES:
+        for system in table.columns.values():
+            assert any(system in WORKLOADS[row.workload].seconds for row in table.rows)
