@@ -49,10 +49,15 @@ class Faults:
             self._loss, self._delay, faults = 0, 0, _FAULTS
             stage.has_sound_queues = True
         self._wake_up_loss = chance.choice((0, 0, 0, 0.3, 0.8)) if stage.has_pipelines else 0
+        # Other faults wake every dependant anyway, so only a seed without them depends on the sweeps.
+        is_quiet = stage.has_pipelines and stage.has_sound_queues and stage.chance(0.25)
+        if is_quiet:
+            stage.note("most wake-ups are lost, and little else")
+            self._wake_up_loss = 0.9
         stage.broker.fate_of_new_queues = self._fate
         if stage.chance(0.3):
             stage.after(0, self._skew_clocks)
-        for _ in range(chance.randint(2, 6)):
+        for _ in range(0 if is_quiet else chance.randint(2, 6)):
             stage.after(storm.moment(), getattr(self, f"_{chance.choice(faults)}"))
         if stage.has_pipelines and stage.chance(0.25):
             stage.after(storm.moment(), self._send_workers_away)

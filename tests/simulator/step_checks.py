@@ -74,9 +74,13 @@ class StepChecks:
             raise BrokenPromise("a rerun repeats each step that it must", f"{step.run_id} is {step.state}")
         self._stage.note("step: is reused", step.run_id)
 
+    def _must_wait(self, step: Run) -> bool:
+        """Says whether any ancestor is open. One that was cancelled early closes before its own do."""
+        return any(each.is_open or self._must_wait(each) for each in self._predecessors(step))
+
     def _may_run(self, step: Run) -> bool:
         before, when = self._predecessors(step), self._when(step)
-        if any(each.is_open for each in before):
+        if self._must_wait(step):
             return False
         if when == "succeeded":
             return all(each.state == "succeeded" and self._results_of(each) for each in before)
@@ -96,7 +100,7 @@ class StepChecks:
                 and (root.state != "succeeded" or root.run_id in self._failed)
                 and any(step.blocked_by in (each.run_id, each.blocked_by) for each in before)
             )
-        if not is_right or any(each.is_open for each in before):
+        if not is_right or self._must_wait(step):
             detail = f"{step.run_id}, when {when}, is {step.reason} after {self._states_before(step)}"
             raise BrokenPromise(_OUTCOME, detail)
 
@@ -111,7 +115,7 @@ class StepChecks:
             raise BrokenPromise("no step is stranded", f"{run.run_id} is open, and all its steps have closed")
         for step in open_steps:
             is_held = step.waiting_for or step.current_try.resend_time
-            if step.attempt < 1 and not is_held and not any(e.is_open for e in self._predecessors(step)):
+            if step.attempt < 1 and not is_held and not self._must_wait(step):
                 raise BrokenPromise("no step is stranded", f"{step.run_id}: {self._states_before(step)}")
         if not run.is_open and not self._is_outcome_right(run, list(steps.values())):
             states = {name: step.reason or step.state for name, step in steps.items()}
