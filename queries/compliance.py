@@ -4,11 +4,9 @@ import json
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from ..messages.commands import ListViolations, SlaReport
 from ..messages.errors import Refusal, unknown
-from ..messages.identities import Scope, is_within
+from ..messages.identities import Scope
 from ..messages.instants import to_datetime
 from ..messages.names import ALL_NAMESPACES, schedule_key, split_key
 from ..messages.replies import Page
@@ -20,8 +18,8 @@ from ..messages.violations import (
     Violation,
     ViolationType,
 )
+from ..rules.access import with_root_within
 from ..rules.sla.alarms import violation_of
-from ..rules.sla.model import StoredViolation
 from ..store.shard.rows import ViolationKey
 from ..store.store import Store
 from .paging import bad_page, chosen_states, page_of
@@ -48,13 +46,6 @@ def list_zoned_violations(store: Store, query: ListViolations, readable: Scope) 
         for key, stored in rows
     )
     return page_of(found, query.limit, lambda each: _page_token(each.violation))
-
-
-def with_root_within(readable: Scope, violation: StoredViolation) -> StoredViolation:
-    """Returns the violation, without its root if that is in a namespace that the reader may not read."""
-    if violation.blocked_by is None or is_within(readable, violation.blocked_by):
-        return violation
-    return replace(violation, blocked_by=None, root_cause=None)
 
 
 def grouping_of(written: str) -> tuple[str, str | None]:

@@ -8,9 +8,10 @@ from ..messages.access_commands import AccessRequest
 from ..messages.commands import Change, ListHistory, ListPools, Query, Rerun, Selection
 from ..messages.definition import Definition
 from ..messages.events import Event
-from ..messages.identities import Permission, Principal, Scope
+from ..messages.identities import Permission, Principal, Scope, is_within
 from ..messages.logs import LogChunk
 from ..messages.names import ALL_NAMESPACES, key_of_id, split_key
+from .sla.model import StoredViolation
 
 Request = TypeVar("Request", bound=Change | Query | AccessRequest)
 
@@ -99,3 +100,10 @@ def authorize_report(sender: Principal, report: Event | LogChunk) -> None:
         sender.require(NEEDS[kind], split_key(key)[0], kind)
     else:
         sender.require_somewhere(NEEDS[kind], kind)
+
+
+def with_root_within(readable: Scope, violation: StoredViolation) -> StoredViolation:
+    """Returns the violation, without its root if that is in a namespace that the reader may not read."""
+    if violation.blocked_by is None or is_within(readable, violation.blocked_by):
+        return violation
+    return replace(violation, blocked_by=None, root_cause=None)

@@ -16,6 +16,7 @@ from ....messages.identities import Scope
 from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
 from ....messages.pools import PoolRecord
+from ....rules.access import with_root_within
 from ....rules.runs.due_time_status import deciding_run
 from ....rules.runs.model import Run, Schedule
 from ....rules.runs.upstream_gate import is_held
@@ -23,7 +24,6 @@ from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
 from ....store.pipeline_reader import read_roots
 from ....store.store import Store
-from ...compliance import with_root_within
 from ...near_names import unknown_schedule
 from ...pools import pool_record
 from ..live_state import DepthOf, queue_name, unowned_shards
