@@ -1,11 +1,25 @@
-"""Reads the definitions that a page needs for their time zones or their steps."""
+"""Reads the definitions that a page needs in their normal form."""
 
 from collections.abc import Iterable
 
+from ..messages.commands import ListWindows
 from ..messages.definition import Definition
+from ..messages.replies import Page
+from ..messages.windows import WindowDefinition, WindowStatus
 from ..store.store import Store
+from .windows import list_windows
 
 
 def present_definitions(store: Store, keys: Iterable[str]) -> dict[str, Definition]:
     """Returns them by key. Those of schedules that do not exist are left out."""
     return store.upstreams.definitions(list(keys))
+
+
+def defined_windows(
+    store: Store, query: ListWindows, now: float
+) -> Page[tuple[WindowStatus, WindowDefinition]]:
+    found, windows = list_windows(store, query, now), store.windows.read()
+    terms = windows.current if windows else {}
+    return Page(
+        [(each, terms[each.namespace, each.window].definition) for each in found.items], found.next_page
+    )

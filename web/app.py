@@ -16,6 +16,7 @@ from .deadline_pages import DeadlinePages
 from .diagnoses import Diagnoses
 from .findings_metrics import findings_route
 from .health import health_routes
+from .limit_actions import limit_action_routes
 from .limit_pages import limit_routes
 from .log_pages import log_routes
 from .overview import Overview
@@ -63,6 +64,7 @@ def all_routes(registry: CollectorRegistry, site: Site, relay: Relay, client: As
         *repair_routes(site, relay),
         *log_routes(site),
         *limit_routes(site),
+        *limit_action_routes(site, relay),
         shards_route(site),
         *Actions(site, relay, notice_change).routes(),
         *sign_in_routes(site),

@@ -4,13 +4,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ..definitions.pool_reader import read_pool
 from ..messages.commands import ListHistory, ListPools, ListWindows
 from ..messages.names import ALL_NAMESPACES, schedule_key
 from ..messages.windows import WindowStatus
 from ..queries.history import list_history
 from ..queries.pools import list_pools
-from ..queries.present_definitions import present_definitions
-from ..queries.windows import list_windows
+from ..queries.present_definitions import defined_windows, present_definitions
 from .site import Site, allowed, caller_of
 
 _POOLS_A_PAGE = 20
@@ -22,23 +22,15 @@ _WINDOW_STATES = ("in_force", "upcoming", "over")
 def limit_routes(site: Site) -> list[Route]:
     async def pools(request: Request) -> Response:
         query = allowed(request, ListPools, _listing(request, _POOLS_A_PAGE, "pool"))
-        return await site.render(request, "pools.html", pools=await site.read(list_pools, query))
+        found = await site.read(list_pools, query)
+        slots = [each.definition and read_pool(each.definition).slots for each in found.items]
+        return await site.render(request, "pools.html", pools=found, slots_of_pools=slots)
 
     async def windows(request: Request) -> Response:
         query = allowed(request, ListWindows, _listing(request, _WINDOWS_A_PAGE, "window"))
-        found = await site.read(list_windows, query, site.reader.clock())
-
-        def place(window: WindowStatus) -> tuple[int, float]:
-            time = window.start_time.timestamp() if window.start_time else 0.0
-            return _WINDOW_STATES.index(window.state), -time if window.state == "over" else time
-
-        return await site.render(
-            request,
-            "windows.html",
-            windows=sorted(found.items, key=place),
-            zone_of=_zone_of,
-            next_page=found.next_page,
-        )
+        found = await site.read(defined_windows, query, site.reader.clock())
+        in_order = sorted(found.items, key=lambda each: _place(each[0]))
+        return await site.render(request, "windows.html", windows=in_order, next_page=found.next_page)
 
     async def history(request: Request) -> Response:
         viewer = caller_of(request).principal
@@ -60,8 +52,9 @@ def limit_routes(site: Site) -> list[Route]:
     return [site.route(path, page, "read") for path, page in pages.items()]
 
 
-def _zone_of(window: WindowStatus) -> str:
-    return str(window.definition.get("timezone") or "UTC")
+def _place(window: WindowStatus) -> tuple[int, float]:
+    time = window.start_time.timestamp() if window.start_time else 0.0
+    return _WINDOW_STATES.index(window.state), -time if window.state == "over" else time
 
 
 def _listing(request: Request, limit: int, *names: str) -> dict[str, object]:

@@ -109,6 +109,10 @@ PAGES_OF_ALL = ["/shards"]
 BUTTONS = [
     f"/actions/{kind}" for kind in ("pause", "resume", "trigger", "backfill", "cancel_run", "rerun", "skip")
 ]
+ADMINS_BUTTONS = {
+    "/actions/put_pool": {"pool": "spare", "slots": 1},
+    "/actions/delete_window": {"window": "spare"},
+}
 # The tests below try each of these by itself.
 OTHER_ROUTES = [
     "/",
@@ -198,7 +202,15 @@ def test_every_message_has_a_rule():
 def test_every_route_has_a_rule():
     site = Site(mock.Mock(), mock.Mock(), lambda: None)
     served = {route.path for route in all_routes(CollectorRegistry(), site, None, None)}
-    assert served == {*PAGES, *PREVIEWS, *PAGES_OF_ALL, *BUTTONS, *OTHER_ROUTES, *OPEN_ROUTES}
+    assert served == {
+        *PAGES,
+        *PREVIEWS,
+        *PAGES_OF_ALL,
+        *BUTTONS,
+        *ADMINS_BUTTONS,
+        *OTHER_ROUTES,
+        *OPEN_ROUTES,
+    }
 
 
 def test_every_message_over_amqp(world):
@@ -318,13 +330,16 @@ def test_every_route(site, role, scope, namespace):
         fields = SAMPLES[path.rpartition("/")[2]][1]
         form = urlencode(filled(PLACE | JOB | fields, namespace, runs)).replace("=True", "=true")
         expect(fetch(node, path, form, browser), is_inside and role in OPERATE, path)
+    for path, fields in ADMINS_BUTTONS.items():
+        form = urlencode({"namespace": namespace, **fields})
+        expect(fetch(node, path, form, browser), is_inside and role in ADMIN, path)
     assert (newest_change(node) != before) == (is_inside and role in OPERATE)
 
 
 def test_from_elsewhere_only_the_open_routes_need_no_token(site):
     node, _, tokens = site
     elsewhere = {"host": "dueline.example"}
-    for path in {*PAGES, *PREVIEWS, *PAGES_OF_ALL, *BUTTONS, *OTHER_ROUTES}:
+    for path in {*PAGES, *PREVIEWS, *PAGES_OF_ALL, *BUTTONS, *ADMINS_BUTTONS, *OTHER_ROUTES}:
         is_post = path.startswith(("/actions", "/api")) and "openapi" not in path
         address = path.replace("{rest:path}", "no-such-token-at-all/late")
         assert (
