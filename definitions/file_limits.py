@@ -16,7 +16,11 @@ TOO_DEEP = f"is nested too deeply; the limit is {MAX_FILE_NESTING} levels"
 _LINE_OF_MANY_LEVELS = re.compile(rf"\n(?:[^.\[{{\n]*+[.\[{{]){{{MAX_FILE_NESTING}}}[^\n]*+")
 _LISTS_IN_LISTS = re.compile(rf"\[(?:[ \t]*+\n\s*+\[){{{MAX_FILE_NESTING}}}")
 _ALL_BUT_BRACKETS = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'[^']*+'?|#.*|[^"'#\[\]{}]++""")
-_END_OF_LONG_STRING = re.compile(r"""(?:"{3,5}|'{3,5})(?=[ \t]*+[,\]}])""")
+_UP_TO_LONG_STRING = re.compile(
+    r"""(?P<code>(?:[^"'#]++|#[^\n]*+|"(?!"")(?:[^"\\\n]++|\\.)*+"?|'(?!'{2})[^'\n]*+'?)*+)"""
+    r"""(?P<string>"{3}(?:[^"\\]++|\\.|"(?!""))*+"{0,5}|'{3}(?:[^']++|'(?!'{2}))*+'{0,5}|)""",
+    re.DOTALL,
+)
 _KEY_PART = r"""(?:[^\s.,=#"'\[\]{}]++|"(?:[^"\\]++|\\.)*+"?+|'[^']*+'?+)\s*+"""
 # Passes over all that is no such key, a whole key or string at a time.
 _LINE_WITH_DEEP_KEY = re.compile(
@@ -46,17 +50,19 @@ def check_line_lengths(text: str, max_characters: int) -> None:
 def check_toml_limits(text: str) -> None:
     """Refuses long lines and deep nesting. A key costs the parser the square of its dotted parts."""
     check_line_lengths(text, MAX_TOML_LINE_CHARACTERS)
+    if '"""' in text or "'''" in text:
+        text = _without_long_strings(text)
     deep_lines = (line for line in _LINE_OF_MANY_LEVELS.finditer("\n" + text) if _is_too_deep(line[0]))
     if found := next(deep_lines, None) or _LISTS_IN_LISTS.search(text):
         raise Refusal(f"line {_line_at(text, found.start())} {TOO_DEEP}", code="too_large")
 
 
+def _without_long_strings(text: str) -> str:
+    """Empties the strings of several lines, whose text is no code, and keeps the lines' numbers."""
+    return _UP_TO_LONG_STRING.sub(lambda match: match["code"] + "\n" * match["string"].count("\n"), text)
+
+
 def _is_too_deep(line: str) -> bool:
-    """Judges a line, and also its rest if it may begin inside a string of several lines."""
-    return any(map(_code_is_too_deep, {line, _END_OF_LONG_STRING.split(line, maxsplit=1)[-1]}))
-
-
-def _code_is_too_deep(line: str) -> bool:
     depths = accumulate(1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", line))
     return bool(_LINE_WITH_DEEP_KEY.match(line)) or any(depth > MAX_FILE_NESTING for depth in depths)
 

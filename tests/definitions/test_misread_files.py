@@ -114,6 +114,13 @@ def test_dots_outside_keys_are_not_nesting(tmp_path):
     assert read_document(path) == {"x": dotted, "y": [1.5] * 100}
 
 
+@pytest.mark.parametrize("quotes", ['"""', "'''"])
+def test_text_of_several_lines_is_not_nesting(tmp_path, quotes):
+    text = "Go. " * 100 + "\n" + "[\n" * 100 + "{" * 100
+    (path := tmp_path / "s.toml").write_text(f"# {quotes}\nx = {quotes}\n{text}{quotes}")
+    assert read_document(path) == {"x": text}
+
+
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
