@@ -193,6 +193,10 @@ def populate(ask):
     return runs
 
 
+def is_post(path):
+    return path.startswith(("/actions", "/api", "/sign-out")) and "openapi" not in path
+
+
 def test_every_message_has_a_rule():
     assert tags(Change | Query | AccessRequest) == {*SAMPLES, *OF_ALL}
     assert tags(Event) == set(EVENTS)
@@ -201,7 +205,8 @@ def test_every_message_has_a_rule():
 
 def test_every_route_has_a_rule():
     site = Site(mock.Mock(), mock.Mock(), lambda: None)
-    served = {route.path for route in all_routes(CollectorRegistry(), site, None, None)}
+    routes = all_routes(CollectorRegistry(), site, None, None)
+    served = {route.path for route in routes}
     assert served == {
         *PAGES,
         *PREVIEWS,
@@ -210,6 +215,15 @@ def test_every_route_has_a_rule():
         *ADMINS_BUTTONS,
         *OTHER_ROUTES,
         *OPEN_ROUTES,
+    }
+
+    # A further method on a known path is a new route too.
+    methods = {(route.path, method) for route in routes for method in getattr(route, "methods", ())}
+    posts = {path for path in served if is_post(path)}
+    assert {each for each in methods if each[1] != "HEAD"} == {
+        *((path, "GET") for path in served - posts - {"/static"}),
+        *((path, "POST") for path in (*posts, "/sign-in", "/ping/{rest:path}")),
+        ("/ping/{rest:path}", "PUT"),
     }
 
 
@@ -344,7 +358,10 @@ def test_from_elsewhere_only_the_open_routes_need_no_token(site):
         address = path.replace("{rest:path}", "no-such-token-at-all/late")
         assert (
             fetch(
-                node, address, "{}" if is_post else None, elsewhere | {"content-type": "application/json"}
+                node,
+                address,
+                "{}" if is_post(path) else None,
+                elsewhere | {"content-type": "application/json"},
             ).status
             == 401
         ), path
