@@ -82,6 +82,9 @@ class Metrics:
         self._counters["reruns"] = counter(
             "reruns", "Runs made by rerun, those of dependants included", *common
         )
+        self._counters["handed_back"] = counter(
+            "starts_handed_back", "Starts that a worker claimed ahead and then had no room for", *common
+        )
         self._counters["steps"] = counter("steps", "Steps closed", *common, "state", "reason")
         self._counters["sla_warnings"] = counter("sla_warnings", "Deadlines found at risk", *common, "cause")
         self._counters["sla_blocked_violations"] = counter(

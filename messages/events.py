@@ -26,6 +26,10 @@ class Started(RunEvent, frozen=True, kw_only=True, tag="started"):
     """The worker has the start. With `claim`, it asks to be the only one that runs this try."""
 
     claim: Id | None = None
+    # The job will begin only when the worker has room, so this is not its start time.
+    ahead: bool = False
+    # Gives the claim up. Its job has not begun, and never will on this claim.
+    hand_back: bool = False
 
 
 class Heartbeat(RunEvent, frozen=True, kw_only=True, tag="heartbeat"):

@@ -35,6 +35,8 @@ class PlainStart(Struct, frozen=True, kw_only=True, tag_field="type", tag="start
     heartbeat_timeout: float = 60.0
     last_result: Any = None
     last_failure: str | None = None
+    # A worker may claim it before it has room, since the node takes it back.
+    claim_ahead: bool = False
 
 
 class Start(PlainStart, frozen=True, kw_only=True, tag="start"):

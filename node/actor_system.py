@@ -27,6 +27,7 @@ from ..actors.runtime.handler import Handler, ShardLost
 from ..actors.runtime.membership import Membership
 from ..actors.runtime.publisher import Publisher
 from ..actors.runtime.senders import Senders
+from ..actors.runtime.shortcuts import Shortcut
 from ..actors.runtime.supervisor import Supervisor
 from ..actors.runtime.work_queues import BrokerWorkQueues
 from ..broker import topology
@@ -49,6 +50,9 @@ _INTAKE = (
     ("executor", topology.EXECUTOR_QUEUE, 32),
 )
 _ANSWERS_PREFETCH = 256
+# Past this many batches on their way, orders go through the broker, where any node's executor may take them.
+_OWN_ORDERS = 2
+_OWN_EVENTS = 64
 # The actors that are told which shards the node has. The janitor has no queue.
 SHARD_HOLDERS = (*topology.SHARDED_ROLES, "janitor")
 
@@ -164,9 +168,12 @@ class ActorSystem:
             queue = topology.answers_queue(role, self._session_id)
             await session.declare_exclusive_queue(queue)
             await session.subscribe(queue, self._supervisors[role].receive, _ANSWERS_PREFETCH)
+            self._open_shortcut(role, queue, _ANSWERS_PREFETCH)
         for role, queue, prefetch in _INTAKE:
             if role == "gateway" or not commands_only:
                 self._intake.append(await session.subscribe(queue, self._supervisors[role].receive, prefetch))
+        if not commands_only:
+            self._open_shortcut("executor", topology.EXECUTOR_QUEUE, _OWN_ORDERS)
 
     def trouble(self) -> str | None:
         failures = (
@@ -208,6 +215,7 @@ class ActorSystem:
 
     async def stop_taking_work(self, seconds: float) -> None:
         """Pauses the shared queues, lets what has arrived be committed, and hands over every shard."""
+        self._close_shortcut(topology.EXECUTOR_QUEUE)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*(subscription.pause() for subscription in self._intake))
@@ -239,6 +247,14 @@ class ActorSystem:
         for role in topology.SHARDED_ROLES:
             queue, receive = topology.shard_queue(role, fence.shard), self._supervisors[role].receive
             subscriptions.append(await self._session.subscribe(queue, receive, SHARD_PREFETCH))
+        self._open_shortcut("invoker", topology.shard_queue("invoker", fence.shard), _OWN_EVENTS)
+
+    def _open_shortcut(self, role: str, queue: str, max_unacknowledged: int) -> None:
+        self._publisher.shortcuts[queue] = Shortcut(self._supervisors[role].receive, max_unacknowledged)
+
+    def _close_shortcut(self, queue: str) -> None:
+        if shortcut := self._publisher.shortcuts.pop(queue, None):
+            shortcut.give_up()
 
     def _stop_serving(self, fences: Sequence[Fence], *, handing_over: bool) -> list[int]:
         shards = [fence.shard for fence in fences if self.fences.get(fence.shard) == fence]
@@ -246,6 +262,7 @@ class ActorSystem:
             if not handing_over:
                 log.warning("shard_lost", shard=shard, range_id=self.fences[shard].range_id)
             del self.fences[shard]
+            self._close_shortcut(topology.shard_queue("invoker", shard))
             for role in SHARD_HOLDERS:
                 self._supervisors[role].lose(ShardLost(shard, handing_over))
         self._metrics.shards_owned.set(len(self.fences))

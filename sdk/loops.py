@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -24,6 +25,27 @@ def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *argu
     """Calls back on `loop` from any thread. A task can outlive its worker's loop, so that may be closed."""
     with suppress(RuntimeError):
         loop.call_soon_threadsafe(callback, *arguments)
+
+
+class Mailbox:
+    """Does as `post`, but wakes the loop once for all the callbacks that pile up meanwhile."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._callbacks: deque[Callable[[], object]] = deque()
+        self._is_woken = False
+
+    def post(self, callback: Callable[[], object]) -> None:
+        self._callbacks.append(callback)
+        if not self._is_woken:
+            self._is_woken = True
+            post(self._loop, self._call_back)
+
+    def _call_back(self) -> None:
+        self._is_woken = False
+        # Only those that are here now, or busy threads could keep the loop from all else.
+        for _ in range(len(self._callbacks)):
+            self._loop.call_soon(self._callbacks.popleft())
 
 
 def fulfil(outcome: Future[T], call: Callable[[], T]) -> None:

@@ -40,6 +40,8 @@ class Send(Struct, frozen=True):
     token: object = None
     # Not before the earlier messages to its queue are confirmed, since a refused one is published again.
     keeps_order: bool = False
+    # Its batches may be repeated and overtake others, and the invoker is expected to apply them at once.
+    is_urgent: bool = False
 
 
 class Deposed(Struct, frozen=True):

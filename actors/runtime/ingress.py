@@ -26,6 +26,8 @@ from .handler import Arrival, Effect, Send
 from .senders import Senders
 
 REPLY_SECONDS = 15.0
+# While workers wait for answers, the invoker puts off no events. Commands keep their order, so never hurry.
+_URGENT_SECONDS = 0.1
 # Under the broker's cap of 16 MiB on a message.
 MAX_REPLY_BYTES = 15 * 1024 * 1024
 TOO_LARGE = failure("too_large", "the reply would be over 15 MiB; ask for less at a time")
@@ -80,6 +82,8 @@ class Ingress(ABC):
         self._forwards: dict[int, list[Item]] = {}
         self._messages: list[Outgoing] = []
         self._acks: list[Delivery] = []
+        self._is_urgent = False
+        self._urgent_until = -math.inf
 
     @abstractmethod
     def _plan(self, pending: PendingRequest, now: float) -> None:
@@ -106,6 +110,9 @@ class Ingress(ABC):
             if isinstance(arrival, Delivery):
                 (self._read_batch if arrival.type == BATCH_TYPE else self._receive)(arrival, now)
         self._after_arrivals(now)
+        if self._pending and self._exchange == topology.EVENTS:
+            self._urgent_until = now + _URGENT_SECONDS
+        self._is_urgent = now < self._urgent_until <= now + _URGENT_SECONDS
         return self._flush()
 
     def _flush(self) -> list[Effect]:
@@ -113,7 +120,7 @@ class Ingress(ABC):
         forwards = [
             out for shard, items in self._forwards.items() for out in envelopes.to_invoker(shard, items)
         ]
-        send = Send(forwards + self._messages, self._acks)
+        send = Send(forwards + self._messages, self._acks, is_urgent=self._is_urgent)
         self._forwards, self._messages, self._acks = {}, [], []
         return [send] if send.messages or send.acks else []
 

@@ -10,6 +10,7 @@ from ...broker import topology
 from ...broker.transport import Delivery, Outgoing, Session, acknowledge
 from ..invoker.timing import PUBLISH_TIMEOUT_SECONDS
 from .handler import Confirmed, Send
+from .shortcuts import Shortcut
 
 log = structlog.get_logger()
 
@@ -38,6 +39,8 @@ class Publisher:
         self._locks: dict[str, asyncio.Lock] = {}
         self._lock_users: Counter[str] = Counter()
         self.dead_letters_sent = 0
+        # By queue, for those that an actor of this node consumes.
+        self.shortcuts: dict[str, Shortcut] = {}
         # Set when the session must be given up, which returns all that is unacknowledged to its queue.
         self.failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
@@ -54,11 +57,22 @@ class Publisher:
                 optional.append(message)
         awaited = [self._spawn(self._offer(optional))] if optional else []
         for queue, messages in by_queue.items():
+            shortcut = self.shortcuts.get(queue)
+            if shortcut and not shortcut.has_room(len(messages)):
+                shortcut = None
             if topology.carries_only_hints(queue):
                 self._spawn(self._offer(messages))
+            elif shortcut and (queue == topology.EXECUTOR_QUEUE or topology.is_exclusive(queue)):
+                # Orders are made again if they are lost, and so are the requests for answers.
+                for message in messages:
+                    shortcut.deliver(message)
             else:
                 forwards = self._forwards.setdefault(queue, set())
-                task = self._spawn(self._forward(queue, messages, list(forwards) if send.keeps_order else []))
+                if shortcut and send.is_urgent:
+                    work = self._forward_if_late(queue, messages, shortcut.deliver_awaited(messages))
+                else:
+                    work = self._forward(queue, messages, list(forwards) if send.keeps_order else [])
+                task = self._spawn(work)
                 awaited.append(task)
                 if not send.keeps_order:
                     forwards.add(task)
@@ -107,6 +121,13 @@ class Publisher:
                 self.fail(f"a publish to {message.routing_key} was unroutable")
                 return False
         return True
+
+    async def _forward_if_late(
+        self, queue: str, messages: list[Outgoing], outcomes: list[asyncio.Future[bool]]
+    ) -> bool:
+        """Publishes those messages that a shortcut's actor has not acknowledged in time."""
+        late = [message for message, outcome in zip(messages, outcomes, strict=True) if not await outcome]
+        return not late or await self._forward(queue, late, [])
 
     async def _forward(
         self, queue: str, messages: list[Outgoing], earlier: list[asyncio.Task[object]]

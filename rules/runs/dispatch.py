@@ -110,8 +110,14 @@ def on_published(draft: Draft, report: Published) -> None:
         _on_publish_failed(draft, run, report)
     elif report.try_number < current.number:
         _on_earlier_try_confirmed(draft, run, report)
-    elif report.try_number == current.number and current.sent_time is None and run.state != "retrying":
-        _on_confirmed(draft, draft.edit(run), report.time)
+    elif report.try_number == current.number and run.state != "retrying":
+        if current.sent_time is None:
+            run = _note_sent(draft, run, report.time)
+        elif not current.handed_back:
+            return
+        # A start that was handed back has left the queue, so only the newest attempt's confirm will do.
+        if not current.handed_back or report.attempt == run.attempt:
+            _on_confirmed(draft, run, report.time)
 
 
 def count_action(draft: Draft, run: Run) -> None:
@@ -128,16 +134,20 @@ def measure_pickup(draft: Draft, run: Run) -> None:
         draft.measure("pickup_latency", max(0.0, current.start_time - current.sent_time))
 
 
-def _on_confirmed(draft: Draft, run: Run, time: float) -> None:
-    current = run.current_try
-    current.sent_time = time
-    measure_confirm(draft, run, current.number, time)
+def _note_sent(draft: Draft, run: Run, time: float) -> Run:
+    run = draft.edit(run)
+    run.current_try.sent_time = time
+    measure_confirm(draft, run, run.current_try.number, time)
     measure_pickup(draft, run)
+    return run
+
+
+def _on_confirmed(draft: Draft, run: Run, time: float) -> None:
     definition = draft.definition_of(run)
     if not definition.capabilities.reports_completion and run.is_open:
         outcomes.close(draft, run, "sent", time)
     elif run.state == "dispatching":
-        draft.move(run, "queued")
+        current = draft.move(run, "queued").current_try
         current.resend_time = draft.now + _queue_check_seconds(draft, 0.0) if definition.claims else None
         current.backing_off = False
         draft.to_send.pop(run.run_id, None)
@@ -262,4 +272,5 @@ def _start(draft: Draft, run: Run, definition: Definition, given: bytes | None) 
         heartbeat_timeout=definition.heartbeat_timeout_seconds,
         last_result=unpack_value(record.last_result),
         last_failure=record.last_failure if record.last_failure_time > record.last_result_time else None,
+        claim_ahead=definition.capabilities.reports_completion,
     )

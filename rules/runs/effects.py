@@ -42,6 +42,7 @@ Quantity = Literal[
     "action_success",
     "action_errors",
     "callback_ignored",
+    "handed_back",
     "runs",
     "sla_violations",
     "sla_blocked_violations",

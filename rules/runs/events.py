@@ -10,7 +10,7 @@ from ...messages.limits import MAX_STEPS
 from ...messages.replies import success
 from ...messages.states import State
 from . import outcomes
-from .dispatch import count_action, measure_pickup
+from .dispatch import attempt, count_action, measure_pickup
 from .draft import Draft
 from .effects import Reply
 from .model import Run, StepTimes
@@ -21,6 +21,7 @@ from .watched_jobs import is_started_by_dueline, run_of
 # A worker that goes on repeating its claim for longer gains no more time by it.
 _MAX_CLAIMING_SECONDS = 60.0
 _LATE_GRANT_SECONDS = 1.0
+_MAX_HANDED_BACK = 8
 
 
 def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
@@ -41,6 +42,8 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
         _on_earlier_try(draft, run, event, time)
     elif isinstance(event, Completed):
         _on_completed(draft, run, event, time)
+    elif isinstance(event, Started) and event.hand_back:
+        _on_hand_back(draft, run, event)
     elif isinstance(event, Started):
         proceed = _on_started(draft, run, event, time, awaited)
     else:
@@ -89,13 +92,11 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
     """Takes a `started`, with or without a claim, and says whether its worker may go on."""
     current = run.current_try
     if event.claim is not None and event.claim == current.claim:
-        if run.is_open:
-            own = draft.edit(run).current_try
-            own.heard_time = draft.now
-            # The first answer was late or lost, so the job has not begun yet.
-            if own.grant_time is not None and draft.now < (own.start_time or 0.0) + _MAX_CLAIMING_SECONDS:
-                own.grant_time = draft.now
+        _on_claim_again(draft, run, event, time)
         return _may_go_on(run)
+    if event.claim in current.handed_back:
+        draft.measure("callback_ignored", 1, "duplicate")
+        return False
     if current.announced if event.claim is None else current.claim is not None:
         draft.measure("callback_ignored", 1, "duplicate")
         if event.claim is None and time < (current.start_time or math.inf):
@@ -126,6 +127,38 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
     return _may_go_on(run)
 
 
+def _on_claim_again(draft: Draft, run: Run, event: Started, time: float) -> None:
+    """Takes a granted claim once more: its answer was late or lost, or a job claimed ahead has begun."""
+    if run.current_try.start_time is None and not event.ahead:
+        run = _note_start(draft, run, event, min(time, run.close_time or time))
+    if not run.is_open:
+        return
+    own = draft.edit(run).current_try
+    own.heard_time = draft.now
+    if own.start_time is None:
+        own.claim_time = own.claim_time or own.grant_time
+    asked_time = own.start_time or own.claim_time or 0.0
+    if own.grant_time is not None and draft.now < asked_time + _MAX_CLAIMING_SECONDS:
+        own.grant_time = draft.now
+
+
+def _on_hand_back(draft: Draft, run: Run, event: Started) -> None:
+    """Voids a claim whose job has not begun. If it holds the try, the start is sent again, for any worker."""
+    if not run.is_open or event.claim is None or event.claim in run.current_try.handed_back:
+        draft.measure("callback_ignored", 1, "duplicate")
+        return
+    run = draft.edit(run)
+    current = run.current_try
+    current.handed_back = (*current.handed_back, event.claim)[-_MAX_HANDED_BACK:]
+    if event.claim != current.claim:
+        return
+    current.claim, current.worker, current.announced = None, None, False
+    current.start_time = current.claim_time = current.grant_time = current.heard_time = None
+    draft.measure("handed_back")
+    if not _refuses_first_claim(draft, run, draft.now):
+        attempt(draft, run, run.attempt + 1)
+
+
 def _refuses_first_claim(draft: Draft, run: Run, time: float) -> bool:
     """Closes a run that is no longer wanted or has expired, and says whether it did."""
     if run.stop is not None:
@@ -143,9 +176,11 @@ def _note_start(draft: Draft, run: Run, event: Started, time: float) -> Run:
     run = draft.edit(run)
     current = run.current_try
     current.announced, draft.record.completes_silently = True, False
+    if current.start_time is None and current.claim is None:
+        current.grant_time = None
     current.claim, current.worker = current.claim or event.claim, current.worker or event.worker
-    if current.start_time is None:
-        current.start_time, current.grant_time = time, None
+    if current.start_time is None and not (event.ahead and event.claim):
+        current.start_time = time
         measure_pickup(draft, run)
     return run
 

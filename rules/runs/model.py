@@ -147,6 +147,7 @@ class Try(Struct, gc=False):
     completion_time: float | None = None  # when the completion was applied, not when the worker finished
     result: bytes | None = None
     error: str | None = None
+    handed_back: tuple[str, ...] = ()  # the latest claims that were given up, and are never granted again
 
     def has_expired(self, now: float) -> bool:
         return self.expires_at is not None and self.expires_at <= now

@@ -29,6 +29,8 @@ def run_environment(start: Start, task_variables: Mapping[str, str]) -> Iterator
             value = getattr(start, attribute)
             if not (value or start.step_name or field in PlainStart.__struct_fields__):
                 continue  # it applies only to pipelines
+            if field == "claim_ahead":
+                continue  # it is for the worker
             is_json = field in _JSON_FIELDS or isinstance(value, dict | list)
             text = msgspec.json.encode(value) if is_json else _plain_text(value).encode()
             if len(text) > _MAX_VARIABLE_BYTES:

@@ -79,7 +79,7 @@ class _CommandWorker(Worker):
 
     async def serve_until_signalled(self) -> None:
         requested = asyncio.Event()
-        with suppress(NotImplementedError, RuntimeError):  # only the main thread gets signals
+        with suppress(RuntimeError, ValueError):  # only the main thread gets signals
             if self._read_again:
                 asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, requested.set)
         reloading = asyncio.create_task(self._reload_when(requested))

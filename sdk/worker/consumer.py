@@ -2,7 +2,7 @@
 
 A start is acknowledged once it is claimed, and the broker then sends another, so prefetch alone would leave
 starts waiting behind long jobs while other workers idle. A worker that stays full therefore gives back what
-it holds and unsubscribes. When it has room again, it asks for as many starts as it has free slots.
+it holds and unsubscribes. When it has room again, it asks for as many starts as it can claim.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 
 from ...broker.topology import work_queue
 from ...broker.transport import Delivery, NotFound, Session, Subscription, acknowledge
+from ...messages.starts import Start
 from ..connection import POLL_SECONDS, log
 from ..loops import wait_to_wake
 
@@ -21,12 +22,20 @@ _MAX_PREFETCH = 1_000
 
 class Consumer:
     def __init__(
-        self, queues: Sequence[str], free_slots: Callable[[], int], admit: Callable[[Delivery], None]
+        self,
+        queues: Sequence[str],
+        read: Callable[[Delivery], Start | None],
+        room: Callable[[], int],
+        has_room_for: Callable[[Start], bool],
+        admit: Callable[[Start, Delivery], None],
     ) -> None:
         self._queues = deque(queues)
-        self._free_slots = free_slots
+        self._read = read
+        self._room = room
+        self._has_room_for = has_room_for
         self._admit = admit
-        self._waiting: deque[tuple[float, Delivery]] = deque()
+        self._waiting: deque[tuple[float, Start, Delivery]] = deque()
+        self._settled: list[Delivery] = []
         self._unsettled: Counter[Subscription] = Counter()
         self._subscriptions: dict[str, Subscription] = {}
         self._paused: list[Subscription] = []
@@ -49,6 +58,19 @@ class Consumer:
                 held.clear()
 
     def settle(self, deliveries: Sequence[Delivery]) -> None:
+        """Acknowledges the deliveries, together with all others that are settled in this pass of the loop."""
+        if not self._settled:
+            asyncio.get_running_loop().call_soon(self._acknowledge)
+        self._settled += deliveries
+
+    def put_back(self, starts: Sequence[tuple[Start, Delivery]]) -> None:
+        """Has admitted starts wait again."""
+        for start, delivery in starts:
+            if delivery.subscription in self._unsettled:
+                self._waiting.append((time.monotonic(), start, delivery))
+
+    def _acknowledge(self) -> None:
+        deliveries, self._settled = self._settled, []
         acknowledge(deliveries)
         for delivery in deliveries:
             if delivery.subscription in self._unsettled:
@@ -57,8 +79,9 @@ class Consumer:
             self._changed.set()
 
     def slot_freed(self) -> None:
+        if not self._subscriptions or self._room() >= 2 * self._prefetch:
+            self._changed.set()
         self._admit_waiting()
-        self._changed.set()
 
     def set_queues(self, queues: Sequence[str]) -> None:
         """Subscribes afresh if these are other queues, and gives back the starts that it only holds."""
@@ -73,21 +96,25 @@ class Consumer:
 
     def _receive(self, delivery: Delivery) -> None:
         self._unsettled[delivery.subscription] += 1
-        self._waiting.append((time.monotonic(), delivery))
-        self._admit_waiting()
+        if start := self._read(delivery):
+            self._waiting.append((time.monotonic(), start, delivery))
+            self._admit_waiting()
+        else:
+            self.settle([delivery])
 
     def _admit_waiting(self) -> None:
-        while self._waiting and self._free_slots() and not self._closed:
+        while self._waiting and not self._closed and self._has_room_for(self._waiting[0][1]):
             self._last_admit_time = time.monotonic()
-            self._admit(self._waiting.popleft()[1])
+            self._admit(*self._waiting.popleft()[1:])
 
     async def _adjust(self, session: Session) -> None:
-        room = min(self._free_slots(), _MAX_PREFETCH)
-        if self._closed or self._has_new_queues or (not room and self._is_stalled()):
+        self._admit_waiting()
+        room = min(self._room(), _MAX_PREFETCH)
+        if self._closed or self._has_new_queues or ((self._waiting or not room) and self._is_stalled()):
             self._has_new_queues = False
             await self._pause()
             while self._waiting:
-                self._unsettled[self._waiting.popleft()[1].subscription] -= 1
+                self._unsettled[self._waiting.popleft()[2].subscription] -= 1
         elif room:
             if room >= 2 * self._prefetch:
                 await self._pause()

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import threading
 import traceback
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from ...messages.values import pack_value
 from ..context import Cancelled, Context, TaskFailed, WorkerLink
 from ..logs.capture import capture_logging
 from ..loops import post
+from .threads import run_on_thread
 
 Task = Callable[[Context], object]
 
@@ -38,7 +38,7 @@ def launch(
     loop: asyncio.AbstractEventLoop,
     done: Callable[[Outcome], None],
 ) -> None:
-    """Runs an async task on `loop`, and a plain one on a thread of its own. Calls `done` from there."""
+    """Runs an async task on `loop`, and a plain one on a thread to itself. Calls `done` from there."""
     context = Context(**msgspec.structs.asdict(start), _link=link)
 
     async def await_task(begin: Callable[[], Awaitable[object]]) -> None:
@@ -69,8 +69,7 @@ def launch(
         asyncio.run_coroutine_threadsafe(await_task(lambda: task(context)), loop)
         return
     try:
-        # A daemon, because a task that ignores cancellation must not keep a stopped worker alive.
-        threading.Thread(target=call_task, name=f"dueline-task {start.run_id}", daemon=True).start()
+        run_on_thread(call_task, f"dueline-task {start.run_id}")
     except RuntimeError as error:
         done(Outcome("failed", error=f"the worker could not start a thread: {error}"))
 

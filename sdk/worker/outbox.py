@@ -32,7 +32,7 @@ class _Asked(NamedTuple):
 
 
 class Outbox:
-    """Keeps steps and completions until the broker confirms them. A run repeats the rest itself."""
+    """Keeps reports and completions until the broker confirms them. A run repeats the rest itself."""
 
     def __init__(self, worker_name: str, on_confirm: Callable[[], None]) -> None:
         self._worker_name = worker_name
@@ -40,7 +40,7 @@ class Outbox:
         self._questions: dict[TryKey, _Question] = {}
         self._asked: OrderedDict[str, _Asked] = OrderedDict()
         self.unconfirmed: dict[TryKey, bytes] = {}
-        self._unconfirmed_steps: list[bytes] = []
+        self._unconfirmed_reports: list[bytes] = []
         self._confirmed: OrderedDict[TryKey, bytes] = OrderedDict()
         self._confirmed_bytes = 0
         self._ready = asyncio.Event()
@@ -49,18 +49,18 @@ class Outbox:
 
     @property
     def has_unconfirmed(self) -> bool:
-        return bool(self.unconfirmed or self._unconfirmed_steps)
+        return bool(self.unconfirmed or self._unconfirmed_reports)
 
     def ask(self, key: TryKey, event: dict[str, object], on_answer: OnAnswer) -> None:
-        """Sends a claim or a heartbeat, in place of any of this try's that has not left yet."""
+        """Sends a claim, a hand-back or a heartbeat, in place of any of this try's that has not left yet."""
         self._questions[key] = _Question(event, on_answer)
         self._ready.set()
 
     def withdraw(self, key: TryKey) -> None:
         self._questions.pop(key, None)
 
-    def report_step(self, key: TryKey, event: dict[str, object]) -> None:
-        self._unconfirmed_steps.append(self._encoded(key, event))
+    def report(self, key: TryKey, event: dict[str, object]) -> None:
+        self._unconfirmed_reports.append(self._encoded(key, event))
         self._ready.set()
 
     def complete(self, key: TryKey, event: dict[str, object]) -> None:
@@ -102,8 +102,8 @@ class Outbox:
 
     async def _flush(self, connection: Connection) -> bool:
         """Publishes all that is waiting, and returns whether the broker confirmed all of it."""
-        steps, keys = list(self._unconfirmed_steps), list(self.unconfirmed)
-        events = [*steps, *self.unconfirmed.values()]
+        reports, keys = list(self._unconfirmed_reports), list(self.unconfirmed)
+        events = [*reports, *self.unconfirmed.values()]
         spans = list(batches(events))
         # With no reply_to: a confirmed event is safe in a quorum queue, whether or not a node is up.
         messages = [
@@ -118,9 +118,11 @@ class Outbox:
             if receipt.outcome == "confirmed"
             for position in span
         }
-        # More steps may have been added behind these meanwhile.
-        self._unconfirmed_steps[: len(steps)] = [step for at, step in enumerate(steps) if at not in arrived]
-        for position, key in enumerate(keys, start=len(steps)):
+        # More reports may have been added behind these meanwhile.
+        self._unconfirmed_reports[: len(reports)] = [
+            each for at, each in enumerate(reports) if at not in arrived
+        ]
+        for position, key in enumerate(keys, start=len(reports)):
             if position in arrived:
                 self._remember(key)
         if arrived:

@@ -1,9 +1,10 @@
 """Takes one try through its claim, its heartbeats and its completion."""
 
 import asyncio
-import functools
+import secrets
 import time
-import uuid
+from collections.abc import Callable
+from typing import Protocol
 
 import msgspec
 
@@ -15,32 +16,54 @@ from ...messages.states import Status, StopKind
 from ..connection import log
 from ..context import StepStatus, WorkerLink
 from ..logs.sender import LogSender, TryLog
-from ..loops import post, wait_to_wake
+from ..loops import Mailbox, post
 from .execution import Outcome, Task, error_text, launch, stopped_status
-from .outbox import Outbox
+from .outbox import OnAnswer, Outbox
 
 _SHORTEST_BEAT_SECONDS = 0.1
 _LONGEST_BEAT_SECONDS = 15.0
-_FIRST_CLAIM_REPEAT_SECONDS = 2.0
+_FIRST_REPEAT_SECONDS = 2.0
+_HAND_BACK_GAP_SECONDS = 0.5
+_MAX_HAND_BACKS = 60
 _PROGRESS_SECONDS = 1.0
+# A job that was claimed ahead and ends within this time says when it began only in its completion.
+_BEGINNING_SECONDS = 0.02
+
+
+class Owner(Protocol):
+    mailbox: Mailbox
+
+    def on_answered(self, run: "Run") -> None:
+        """Is told that the run's claim has been granted or refused."""
+
+    def on_ended(self, run: "Run") -> None:
+        """Is told, once, that the worker has no more to do with the run."""
 
 
 class Run:
-    def __init__(self, start: Start, outbox: Outbox, logs: LogSender | None) -> None:
+    def __init__(self, start: Start, owner: Owner, outbox: Outbox, logs: LogSender | None) -> None:
         self.start = start
         self.key = (start.run_id, start.try_number)
         self.deliveries: list[Delivery] = []
         self.granted: bool | None = None
+        self.is_ahead = False
+        self.task_seconds: float | None = None  # how long the task took, once it has ended
+        self._claim = secrets.token_hex(16)
+        self._owner = owner
         self._outbox = outbox
         self._logs = logs
         self._try_log: TryLog | None = None
         self._loop = asyncio.get_running_loop()
         self._link = WorkerLink(self._note_progress, self._note_step)
-        self._wake = asyncio.Event()
+        # What is sent next unless an answer or the task's end comes first, and when.
+        self._report: Callable[[], None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_performed = self._is_beginning_unreported = self._has_ended = False
+        self._hand_backs = 0
         # Two heartbeats in a row can go missing before the run is taken for lost.
         self._beat_seconds = min(_LONGEST_BEAT_SECONDS, start.heartbeat_timeout / 3)
         self._beat_seconds = max(_SHORTEST_BEAT_SECONDS, self._beat_seconds)
-        self._last_beat_time = self._next_beat_time = 0.0
+        self._last_beat_time = self._begin_time = 0.0
         self._progress: bytes | None = None
         self._progress_is_new = False
         self._reported_steps: set[tuple[str, StepStatus]] = set()
@@ -53,19 +76,17 @@ class Run:
         """Returns how the try ended here, if it has."""
         return self._outcome.status if self._outcome else None
 
-    async def claim(self) -> bool:
+    def claim(self, *, ahead: bool) -> None:
         """Asks until a node answers. The claim stays the same, so a grant whose reply was lost is kept."""
-        event: dict[str, object] = {"type": "started", "claim": uuid.uuid4().hex}
-        patience_seconds = _FIRST_CLAIM_REPEAT_SECONDS
-        while self.granted is None:
-            self._outbox.ask(self.key, event, self._on_claim_answer)
-            patience_seconds = min(patience_seconds, self._beat_seconds)
-            await wait_to_wake(self._wake, patience_seconds)
-            patience_seconds *= 2
-        self._outbox.withdraw(self.key)
-        return self.granted
+        self.is_ahead = ahead
+        self._ask_until_answered({"ahead": True} if ahead else {}, self._on_claim_answer)
 
-    async def perform(self, task: Task, task_loop: asyncio.AbstractEventLoop) -> None:
+    def hand_back(self) -> None:
+        """Gives up a granted claim, until a node has taken it. From now on the job must never begin here."""
+        self._ask_until_answered({"hand_back": True}, self._on_hand_back_answer)
+
+    def perform(self, task: Task, task_loop: asyncio.AbstractEventLoop) -> None:
+        self._is_performed = True
         if self._link.stop_request:
             self._complete(Outcome(stopped_status(self._link)))
             return
@@ -74,18 +95,18 @@ class Run:
             run_id, try_number = self.key
             self._try_log = self._logs.open(run_id=run_id, try_number=try_number, start_time=self._start_time)
             self._link.on_output = self._try_log.write
-        self._last_beat_time = time.monotonic()
-        self._next_beat_time = self._last_beat_time + self._beat_seconds
-        launch(task, self.start, self._link, task_loop, functools.partial(post, self._loop, self._complete))
-        while self._outcome is None:
-            if time.monotonic() >= self._next_beat_time:
-                self._beat()
-            await wait_to_wake(self._wake, self._next_beat_time - time.monotonic())
+        self._last_beat_time = self._begin_time = time.monotonic()
+        if self.is_ahead:
+            self._is_beginning_unreported = True
+            self._report_in(_BEGINNING_SECONDS, self._report_beginning)
+        else:
+            self._report_in(self._beat_seconds, self._beat)
+        launch(task, self.start, self._link, task_loop, self._on_outcome)
 
     def report_now(self) -> None:
-        """Sends the claim or a heartbeat now: for a probe, or because the last may have been lost."""
-        self._next_beat_time = 0.0
-        self._wake.set()
+        """Sends its question or a heartbeat now: for a probe, or because the last may have been lost."""
+        if self._report:
+            self._report()
 
     def stop(self, kind: StopKind) -> None:
         self._link.request_stop(kind)
@@ -95,15 +116,56 @@ class Run:
         self.stop(kind)
 
     def abandon(self) -> None:
-        """Reports a task that outlasts its worker as cancelled, unless its claim was never granted."""
-        self._outbox.withdraw(self.key)
-        if self.granted:
+        """Ends it as the worker exits. A task that is still running is reported as cancelled."""
+        if self._is_performed:
             self._complete(Outcome("cancelled", error="the task did not end when it was asked to"))
+        elif self.is_ahead:
+            # No answer will be heard, but a node that gets the claim will get this too.
+            self._outbox.report(self.key, {"type": "started", "claim": self._claim, "hand_back": True})
+        self._end()
+
+    def _report_in(self, seconds: float, report: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._report, self._timer = report, self._loop.call_later(seconds, report)
+
+    def _stop_reporting(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._report = self._timer = None
+        self._outbox.withdraw(self.key)
+
+    def _ask_until_answered(
+        self, fields: dict[str, bool], on_answer: OnAnswer, patience_seconds: float = _FIRST_REPEAT_SECONDS
+    ) -> None:
+        seconds = min(patience_seconds, self._beat_seconds)
+        self._outbox.ask(self.key, {"type": "started", "claim": self._claim, **fields}, on_answer)
+        self._report_in(seconds, lambda: self._ask_until_answered(fields, on_answer, 2 * seconds))
 
     def _on_claim_answer(self, proceed: bool) -> None:
-        if self.granted is None:
-            self.granted = proceed
-            self._wake.set()
+        if self.granted is not None or self._has_ended:
+            return
+        self.granted = proceed
+        self._stop_reporting()
+        self._owner.on_answered(self)
+        if not proceed:
+            log.info("%s (try %d) is not for this worker to run: the claim was refused", *self.key)
+            self._end()
+
+    def _on_hand_back_answer(self, is_still_held: bool) -> None:
+        # In an upgrade, a node of the first release may get it, and takes it for the claim again.
+        self._hand_backs += 1
+        if is_still_held and self._hand_backs < _MAX_HAND_BACKS and not self._has_ended:
+            self._report_in(min(_HAND_BACK_GAP_SECONDS, self._beat_seconds), self.hand_back)
+        else:
+            self._end()
+
+    def _report_beginning(self) -> None:
+        self._is_beginning_unreported = False
+        self._outbox.report(self.key, {"type": "started", "claim": self._claim, "time": self._start_time})
+        self._report_in(self._beat_seconds, self._beat)
+        if self._progress_is_new:
+            self._beat_soon()
 
     def _beat(self) -> None:
         self._progress_is_new = False
@@ -112,7 +174,7 @@ class Run:
             event["progress"] = msgspec.Raw(progress)
         self._outbox.ask(self.key, event, self._on_beat_answer)
         self._last_beat_time = time.monotonic()
-        self._next_beat_time = self._last_beat_time + self._beat_seconds
+        self._report_in(self._beat_seconds, self._beat)
 
     def _on_beat_answer(self, proceed: bool) -> None:
         if not proceed:
@@ -130,11 +192,17 @@ class Run:
         if (step, status) not in self._reported_steps:
             self._reported_steps.add((step, status))
             event = {"type": "step", "step": step, "status": status, "time": time.time()}
-            post(self._loop, self._outbox.report_step, self.key, event)
+            post(self._loop, self._outbox.report, self.key, event)
 
     def _beat_soon(self) -> None:
-        self._next_beat_time = min(self._next_beat_time, self._last_beat_time + _PROGRESS_SECONDS)
-        self._wake.set()
+        if not (self._has_ended or self._is_beginning_unreported):
+            beat_time = self._last_beat_time + min(_PROGRESS_SECONDS, self._beat_seconds)
+            self._report_in(beat_time - time.monotonic(), self._beat)
+
+    def _on_outcome(self, outcome: Outcome) -> None:
+        """Takes the task's outcome on the task's thread."""
+        self.task_seconds = time.monotonic() - self._begin_time
+        self._owner.mailbox.post(lambda: self._complete(outcome))
 
     def _complete(self, outcome: Outcome) -> None:
         if self._outcome is not None:
@@ -144,15 +212,20 @@ class Run:
             error = f"{WORKER_STOPPED}: {outcome.error}" if outcome.error else WORKER_STOPPED
             outcome = outcome._replace(status="failed", error=error_text(error))
         self._outcome = outcome
-        self._outbox.withdraw(self.key)
         self._outbox.complete(self.key, completion(outcome, self._start_time))
         if self._try_log:
             self._try_log.end()
-        self._wake.set()
         if outcome.status == "failed":
             log.warning("%s (try %d) failed: %s", *self.key, harmless(outcome.error or ""))
         else:
             log.info("%s (try %d) %s", *self.key, outcome.status)
+        self._end()
+
+    def _end(self) -> None:
+        if not self._has_ended:
+            self._has_ended = True
+            self._stop_reporting()
+            self._owner.on_ended(self)
 
 
 def completion(outcome: Outcome, start_time: float | None = None) -> dict[str, object]:

@@ -19,11 +19,12 @@ from ...messages.states import Status
 from ..connection import NO_NODE_YET, POLL_SECONDS, Connection, NotPermitted, Trouble, connect, log, read_body
 from ..context import Context, TaskFailed
 from ..logs.sender import LogSender
-from ..loops import wait_to_wake
+from ..loops import Mailbox, wait_to_wake
 from .consumer import Consumer
 from .execution import Outcome, Task, error_text
 from .outbox import Outbox, TryKey
 from .run import Run, completion
+from .slots import Slots
 
 _LONGEST_RECONNECT_SECONDS = 2.0
 # With the default drain times, the first two end inside the stop grace of Docker and of Kubernetes.
@@ -50,6 +51,7 @@ class Runtime:
         tasks: Mapping[str, Task],
         queues: Sequence[str],
         concurrency: int,
+        claim_ahead: int,
         name: str,
         task_loop: asyncio.AbstractEventLoop,
         logs: LogSender | None,
@@ -62,11 +64,13 @@ class Runtime:
         self._queues_changed = asyncio.Event()
         self._task_loop = task_loop
         self._logs = logs
+        self.mailbox = Mailbox(asyncio.get_running_loop())
         self._runs: dict[TryKey, Run] = {}
-        self._handling: set[asyncio.Task[None]] = set()
+        self._after_hand_back: dict[TryKey, list[tuple[Start, Delivery]]] = {}
+        self._slots = Slots(concurrency, claim_ahead, self._perform)
         self._changed = asyncio.Event()
         self._outbox = Outbox(name, self._changed.set)
-        self._consumer = Consumer(queues, lambda: concurrency - len(self._runs), self._admit)
+        self._consumer = Consumer(queues, self._read_start, self._slots.room, self._has_room, self._admit)
         self._trouble = Trouble()
         self._stopping = self._cancelling = self._is_connected = False
         self._tries: Counter[tuple[str, Status]] = Counter()
@@ -78,12 +82,13 @@ class Runtime:
             problem = self._trouble.text or "it is connecting to the broker"
         else:
             problem = "the broker is not confirming events" if self._outbox.is_stalled else None
-        return WorkerStatus(problem, len(self._runs), len(self._outbox.unconfirmed), dict(self._tries))
+        return WorkerStatus(problem, self._slots.in_use, len(self._outbox.unconfirmed), dict(self._tries))
 
     def stop(self, cancel: bool) -> None:
         self._stopping = True
         self._cancelling |= cancel
         self._consumer.close()
+        self._slots.close()
         self._changed.set()
 
     def set_queues(self, queues: Sequence[str]) -> None:
@@ -119,7 +124,7 @@ class Runtime:
             connected.result()
 
     async def _cancel_runs(self) -> None:
-        self._consumer.close()
+        self.stop(cancel=True)
         try:
             for run in self._runs.values():
                 run.stop_with_worker("cancel")
@@ -128,10 +133,8 @@ class Runtime:
             for run in self._runs.values():
                 run.stop_with_worker("terminate")
         await self._until(lambda: not self._runs, _TERMINATE_SECONDS)
-        for run in self._runs.values():
+        for run in list(self._runs.values()):
             run.abandon()
-        for handling in self._handling:
-            handling.cancel()
 
     async def _flush_logs(self) -> None:
         if self._logs and not await self._logs.flush(_LOG_FLUSH_SECONDS):
@@ -222,21 +225,21 @@ class Runtime:
         else:
             self._outbox.repeat_completion(key)
 
-    def _admit(self, delivery: Delivery) -> None:
-        start = self._read_start(delivery)
-        if start is None:
-            self._consumer.settle([delivery])
-            return
+    def _has_room(self, start: Start) -> bool:
+        return self._slots.has_room(start) or (start.run_id, start.try_number) in self._runs
+
+    def _admit(self, start: Start, delivery: Delivery) -> None:
         run = self._runs.get((start.run_id, start.try_number))
         if run is None:
-            run = Run(start, self._outbox, self._logs)
+            run = Run(start, self, self._outbox, self._logs)
             self._runs[run.key] = run
-            handling = asyncio.create_task(self._claim_and_perform(run))
-            self._handling.add(handling)
-            handling.add_done_callback(self._handling.discard)
+            self._slots.claim(run)
         if run.granted is None:
             # A copy waits for the answer too: if this worker dies first, it may be the only one left.
             run.deliveries.append(delivery)
+        elif self._slots.is_handing_back(run):
+            # This may be the start that the node has sent again, ahead of its answer.
+            self._after_hand_back.setdefault(run.key, []).append((start, delivery))
         else:
             self._consumer.settle([delivery])
 
@@ -254,21 +257,24 @@ class Runtime:
             self._outbox.complete(key, completion(Outcome("failed", error=problem)))
         return None
 
-    async def _claim_and_perform(self, run: Run) -> None:
-        try:
-            granted = await run.claim()
-            self._consumer.settle(run.deliveries)
-            run.deliveries.clear()
-            if granted:
-                await run.perform(self._tasks.get(run.start.task, self._unknown_task), self._task_loop)
-            else:
-                log.info("%s (try %d) is not for this worker to run: the claim was refused", *run.key)
-        finally:
-            if status := run.status:
-                self._tries[run.start.task if run.start.task in self._tasks else "", status] += 1
-            del self._runs[run.key]
-            self._consumer.slot_freed()
+    def on_answered(self, run: Run) -> None:
+        self._consumer.settle(run.deliveries)
+        run.deliveries.clear()
+        if run.granted:
+            self._slots.on_granted(run)
+
+    def on_ended(self, run: Run) -> None:
+        if status := run.status:
+            self._tries[run.start.task if run.start.task in self._tasks else "", status] += 1
+        del self._runs[run.key]
+        self._slots.on_ended(run)
+        self._consumer.put_back(self._after_hand_back.pop(run.key, ()))
+        self._consumer.slot_freed()
+        if self._stopping or not self._runs:
             self._changed.set()
+
+    def _perform(self, run: Run) -> None:
+        run.perform(self._tasks.get(run.start.task, self._unknown_task), self._task_loop)
 
     def _unknown_task(self, context: Context) -> None:
         # A retry is allowed: in the middle of a deployment, another worker may have the task.

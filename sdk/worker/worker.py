@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from typing import TypeVar, overload
 
+import uvloop
+
 from ...broker.transport import Transport
 from ...messages.limits import MAX_ID_BYTES
 from ...messages.names import check_name, check_queue
@@ -18,6 +20,7 @@ from ..logs.sender import LogSender
 from ..loops import LoopThread, post
 from .execution import Task
 from .runtime import Runtime, WorkerStatus
+from .slots import MAX_AHEAD
 
 AnyTask = TypeVar("AnyTask", bound=Task)
 
@@ -34,6 +37,7 @@ class Worker:
         drain_seconds: float = 25.0,
         name: str | None = None,
         send_logs: bool = True,
+        claim_ahead: int = MAX_AHEAD,
     ) -> None:
         self.broker = broker
         self.queues = [queues] if isinstance(queues, str) else list(queues)
@@ -41,6 +45,7 @@ class Worker:
         self.drain_seconds = drain_seconds
         self.name = name
         self.send_logs = send_logs
+        self.claim_ahead = claim_ahead
         self.tasks: dict[str, Task] = {}
         self._serving: tuple[asyncio.AbstractEventLoop, Runtime] | None = None
         self._stopping = self._cancelling = False
@@ -59,7 +64,7 @@ class Worker:
 
     def run(self) -> None:
         """Serves until a signal comes. SIGTERM drains; SIGINT, or a second signal, cancels."""
-        asyncio.run(self.serve_until_signalled())
+        uvloop.run(self.serve_until_signalled())
 
     async def serve(self, *, share_loop: bool = False) -> None:
         """Serves until `stop` is called. Cancelling it is like `stop(cancel=True)`.
@@ -77,7 +82,9 @@ class Worker:
         queues = list(dict.fromkeys(self.queues))
         task_loop = thread.loop if thread else loop
         logs = LogSender(transport, lambda text: log.warning("%s", text)) if self.send_logs else None
-        runtime = Runtime(transport, self.tasks, queues, self.concurrency, name, task_loop, logs)
+        runtime = Runtime(
+            transport, self.tasks, queues, self.concurrency, self.claim_ahead, name, task_loop, logs
+        )
         self._serving = (loop, runtime)
         try:
             if self._stopping:
@@ -110,7 +117,7 @@ class Worker:
         """Does as `run`, on a loop that is running already."""
         loop = asyncio.get_running_loop()
         # Only the main thread gets signals, and on Windows Ctrl-C cancels `serve` instead.
-        with suppress(NotImplementedError, RuntimeError):
+        with suppress(NotImplementedError, RuntimeError, ValueError):
             loop.add_signal_handler(signal.SIGINT, lambda: self.stop(cancel=True))
             loop.add_signal_handler(signal.SIGTERM, lambda: self.stop(cancel=self._stopping))
         await self.serve()
@@ -142,6 +149,8 @@ class Worker:
             raise ValueError("queues: expected at least one")
         if self.concurrency < 1:
             raise ValueError(f"concurrency: expected at least 1, got {self.concurrency}")
+        if self.claim_ahead < 0:
+            raise ValueError(f"claim_ahead: expected at least 0, got {self.claim_ahead}")
         if self.name and not (self.name.isprintable() and len(self.name.encode()) <= MAX_ID_BYTES):
             raise ValueError(f"name: expected up to {MAX_ID_BYTES} bytes of printable text")
         with checking_arguments():

@@ -1,0 +1,128 @@
+"""Decides which starts a worker claims, and when each begins or is handed back.
+
+A slot that waited for each claim's answer would be idle most of the time while tasks are short. So the worker
+also claims the starts that it expects to begin within a moment, and hands back those that then cannot.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from ...messages.starts import Start
+from .run import Run
+
+# A crash loses the tries that were claimed and had not begun, so they are few.
+MAX_AHEAD = 64
+# It claims as many ahead as its slots get through in this time.
+_AHEAD_SECONDS = 0.05
+# It does so only for tasks that took less than this last time, and only as long after such a try has ended.
+_SHORT_SECONDS = 0.1
+_HOLD_SECONDS = 0.25
+_WEIGHT_OF_NEWEST = 0.1
+
+
+class Slots:
+    def __init__(self, concurrency: int, max_ahead: int, perform: Callable[[Run], None]) -> None:
+        self._concurrency = concurrency
+        self._max_ahead = max_ahead
+        self._perform = perform
+        # Running, or claimed with a slot set aside.
+        self._occupants: set[Run] = set()
+        self._ahead: set[Run] = set()
+        # Those of them that are granted, oldest first, each with the time at which it is handed back.
+        self._held: dict[Run, float] = {}
+        self._handing_back: set[Run] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._short_tasks: set[str] = set()  # their latest try was short
+        self._mean_seconds = _AHEAD_SECONDS
+        self._allowed_ahead = 0
+        self._allowed_until = 0.0
+        self._is_closed = self._is_filling = False
+
+    @property
+    def in_use(self) -> int:
+        return len(self._occupants)
+
+    def room(self) -> int:
+        """Returns how many more starts it would claim, if all were of short tasks."""
+        return max(0, self._free() + (self._allowed_ahead if time.monotonic() < self._allowed_until else 0))
+
+    def has_room(self, start: Start) -> bool:
+        return self._free() > 0 or (start.claim_ahead and start.task in self._short_tasks and self.room() > 0)
+
+    def is_handing_back(self, run: Run) -> bool:
+        return run in self._handing_back
+
+    def claim(self, run: Run) -> None:
+        is_ahead = self._free() <= 0
+        (self._ahead if is_ahead else self._occupants).add(run)
+        run.claim(ahead=is_ahead)
+
+    def on_granted(self, run: Run) -> None:
+        if run in self._occupants:
+            self._perform(run)
+        elif self._is_closed:
+            self._hand_back(run)
+        else:
+            self._held[run] = time.monotonic() + _HOLD_SECONDS
+            self._fill()
+
+    def on_ended(self, run: Run) -> None:
+        for runs in (self._occupants, self._ahead, self._handing_back):
+            runs.discard(run)
+        self._held.pop(run, None)
+        if run.task_seconds is not None:
+            self._note_duration(run.start.task, run.task_seconds)
+        self._fill()
+
+    def close(self) -> None:
+        """Hands back what it holds, and from now on whatever is granted ahead."""
+        self._is_closed = True
+        for run in list(self._held):
+            self._hand_back(run)
+
+    def _free(self) -> int:
+        return self._concurrency - len(self._occupants) - len(self._ahead)
+
+    def _note_duration(self, task: str, seconds: float) -> None:
+        if seconds < _SHORT_SECONDS:
+            self._short_tasks.add(task)
+            self._allowed_until = time.monotonic() + _SHORT_SECONDS
+        else:
+            self._short_tasks.discard(task)
+        self._mean_seconds += _WEIGHT_OF_NEWEST * (min(seconds, _HOLD_SECONDS) - self._mean_seconds)
+        expected = self._concurrency * _AHEAD_SECONDS / max(self._mean_seconds, 1e-6)
+        self._allowed_ahead = min(self._max_ahead, int(expected))
+
+    def _fill(self) -> None:
+        """Begins held starts in the free slots, and hands back those that have waited too long."""
+        if self._is_filling:
+            return  # a run that was told to stop ends as it is performed
+        self._is_filling = True
+        try:
+            while self._held:
+                run, hand_back_time = next(iter(self._held.items()))
+                if (seconds := hand_back_time - time.monotonic()) <= 0:
+                    self._hand_back(run)
+                elif len(self._occupants) < self._concurrency:
+                    del self._held[run]
+                    self._ahead.remove(run)
+                    self._occupants.add(run)
+                    self._perform(run)
+                else:
+                    self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, self._wake)
+                    break
+        finally:
+            self._is_filling = False
+
+    def _wake(self) -> None:
+        self._timer = None
+        self._fill()
+
+    def _hand_back(self, run: Run) -> None:
+        # The slots are slower than they were, so it claims ahead again only once tries prove short.
+        self._allowed_ahead, self._mean_seconds = 0, _HOLD_SECONDS
+        self._held.pop(run, None)
+        self._ahead.remove(run)
+        self._handing_back.add(run)
+        run.hand_back()
