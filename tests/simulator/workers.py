@@ -16,6 +16,7 @@ from tests.simulator.stage import CELERY_QUEUE, BrokenPromise, Stage, try_of_tas
 from tests.support.world_clock import ORIGIN
 
 _HEARTBEAT_SECONDS = 3.0
+_HOLD_SECONDS = 0.25
 # The step that jobs report from inside, which is in no graph.
 REPORTED_STEP = "load"
 REPORT_NAME = re.compile(rb"<report\d+>")
@@ -23,7 +24,7 @@ REPORT_NAME = re.compile(rb"<report\d+>")
 
 @dataclass
 class Report:
-    """An event that a worker sent. `what` is started, heartbeat, step, or a completion's status."""
+    """An event that a worker sent. `what` is its type, a completion's status, ahead or hand_back."""
 
     what: str
     time: float
@@ -44,6 +45,7 @@ class Job:
     try_number: int
     address: dict
     claim: str | None = None
+    is_claimed_ahead: bool = False
     # Set if a Celery worker has it.
     task_id: str | None = None
     # What it returned, if it succeeded in a seed with pipelines.
@@ -120,6 +122,7 @@ class Workers:
             job.task_id = start["task_id"]
         elif queue == "claiming" or stage.chance(0.5):
             job.claim = f"claim{len(self.jobs)}"
+            job.is_claimed_ahead = start["claim_ahead"] and stage.chance(0.3)
         is_late = self._goes_wrong(0.12)
         stage.after(stage.random.uniform(2, 14) if is_late else 0, self._begin, job)
 
@@ -139,6 +142,9 @@ class Workers:
             self._watched_job(plan, time)
 
     def _begin(self, job: Job) -> None:
+        if job.is_claimed_ahead:
+            self._report(job, "started", lambda proceed: self._hold(job, proceed), claim=job.claim, ahead=True)
+            return
         if job.claim:
             self._report(
                 job, "started", lambda proceed: self._on_claim_answered(job, proceed), claim=job.claim
@@ -147,6 +153,26 @@ class Workers:
         if self._stage.chance(0.5):
             self._report(job, "started")
         self._work(job)
+
+    def _hold(self, job: Job, is_granted: bool) -> None:
+        """Keeps a start that was claimed ahead for a moment, and then begins it, hands it back or dies."""
+        stage, seconds = self._stage, self._stage.random.uniform(0, _HOLD_SECONDS)
+        if not is_granted:
+            self._on_claim_answered(job, False)
+        elif self._goes_wrong(0.05):
+            self._die(job)
+        elif stage.chance(0.35):
+            stage.after(seconds, self._hand_back, job)
+        else:
+            stage.after(seconds, self._begin_held, job)
+
+    def _hand_back(self, job: Job) -> None:
+        job.is_over = True
+        self._report(job, "started", claim=job.claim, hand_back=True)
+
+    def _begin_held(self, job: Job) -> None:
+        self._report(job, "started", claim=job.claim)
+        self._on_claim_answered(job, True)
 
     def _on_claim_answered(self, job: Job, proceed: bool) -> None:
         self._stage.note(
@@ -230,8 +256,9 @@ class Workers:
 
     def _report(self, job: Job, kind: str, on_answer=lambda proceed: None, **fields) -> None:
         stage = self._stage
+        flag = next((each for each in ("ahead", "hand_back") if each in fields), None)
         report = Report(
-            fields["status"] if kind == "completed" else kind,
+            fields["status"] if kind == "completed" else flag or kind,
             stage.clock.now,
             len(stage.lagging_times),
             next(self._report_names),
