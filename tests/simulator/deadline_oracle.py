@@ -230,6 +230,8 @@ class DeadlineOracle:
 
 
 def _proves(what: str, step: str, kind: str) -> bool:
+    if what in ("ahead", "hand_back"):
+        return False
     return what == "step" if step else kind == _START or what == "succeeded"
 
 

@@ -143,7 +143,9 @@ class Workers:
 
     def _begin(self, job: Job) -> None:
         if job.is_claimed_ahead:
-            self._report(job, "started", lambda proceed: self._hold(job, proceed), claim=job.claim, ahead=True)
+            self._report(
+                job, "started", lambda proceed: self._hold(job, proceed), claim=job.claim, ahead=True
+            )
             return
         if job.claim:
             self._report(

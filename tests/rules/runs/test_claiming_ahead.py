@@ -87,7 +87,7 @@ def test_the_first_confirm_does_not_pass_for_that_of_the_start_that_is_sent_agai
 
 
 def test_a_start_deadline_is_breached_if_no_job_begins(world):
-    start = claimed_ahead(world, sla={"expected_start_time": 5})
+    start = claimed_ahead(world, sla={"expected_start_time": "+5s"})
     world.advance(10)
     hand_back(world, start)
     assert [notice.violation_type for notice in world.notices("sla.alarm")] == ["START_TIME_BREACH"]

@@ -34,6 +34,7 @@ def test_a_start_carries_the_fields_of_the_contract(world):
             "heartbeat_timeout": 60,
             "last_result": None,
             "last_failure": None,
+            "claim_ahead": True,
         }
     ]
 

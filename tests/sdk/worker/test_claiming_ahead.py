@@ -77,7 +77,9 @@ def test_starts_behind_a_long_job_are_handed_back_and_run_only_under_a_new_claim
 @pytest.mark.parametrize("is_answered", [True, False])
 def test_a_worker_that_stops_hands_back_what_it_has_not_begun(scripted, monkeypatch, is_answered):
     monkeypatch.setattr("dueline.sdk.worker.runtime._CANCEL_SECONDS", 0.1)
-    scripted.answer = lambda event: proceed(not event.get("hand_back")) if is_answered or "ahead" not in event else None
+    scripted.answer = lambda event: (
+        proceed(not event.get("hand_back")) if is_answered or "ahead" not in event else None
+    )
     jobs = Jobs(scripted.url, concurrency=1)
     with serving(jobs.worker):
         run_ids = fill(scripted, jobs, 2)
