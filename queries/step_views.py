@@ -86,18 +86,21 @@ def critical_path(steps: Mapping[str, StepView]) -> list[str]:
         is_under_way = step.state == "retrying" or step.spans[-1].end_time is None
         return is_under_way, behind[step.name] if is_under_way else step.end or 0.0
 
-    # A step that took no time passes on the one that it had waited for.
-    last_before: dict[str, StepView | None] = {}
-    for step in steps.values():
-        before = (
-            steps[each] if steps[each].spans else last_before[each] for each in step.after if each in steps
-        )
-        last_before[step.name] = max(filter(None, before), key=lateness, default=None)
+    # A step that took no time is as late as the one that it had waited for.
+    latenesses: dict[str, tuple[bool, float]] = {}
+    last_before: dict[str, str | None] = {}
+    for name, step in steps.items():
+        before = (each for each in step.after if each in latenesses)
+        last = last_before[name] = max(before, key=latenesses.__getitem__, default=None)
+        if step.spans:
+            latenesses[name] = lateness(step)
+        elif last is not None:
+            latenesses[name] = latenesses[last]
     path: list[str] = []
-    last = max((step for step in steps.values() if step.spans), key=lateness, default=None)
+    last = max((name for name in steps if steps[name].spans), key=latenesses.__getitem__, default=None)
     while last is not None:
-        path.append(last.name)
-        last = last_before[last.name]
+        path.append(last)
+        last = last_before[last]
     return path[::-1]
 
 
