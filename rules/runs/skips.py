@@ -17,6 +17,7 @@ from .model import Repair, Run
 from .named_times import NamedTime
 from .notices import announce_skip
 from .skipped_times import forget_passed_skips
+from .watched_jobs import expect_until
 
 MAX_SKIPPED_AHEAD = 1_000
 
@@ -25,6 +26,8 @@ def skip(draft: Draft, command: Skip) -> dict[str, object]:
     """Skips the named time, or else the next, unless this is a dry run. Returns the command's result."""
     split_ranges(draft)  # an open one must not be split later, over the time's own row
     named = draft.named_time(_next_time(draft) if command.time is None else command.time)
+    if named.time <= draft.now and not draft.definition.capabilities.events_name_run:
+        expect_until(draft, named.time)  # a watched job may have run, and its events be on their way
     runs = [run for run in named.runs_with(draft.out.runs.values()) if not run.is_trigger]
     named.check_is_due(draft.definition.times, runs)
     deciding, status = deciding_run(runs), status_of(runs)

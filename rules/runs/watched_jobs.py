@@ -42,7 +42,7 @@ def run_of(draft: Draft, event: Event) -> Run | None:
     if time is None:
         return None
     if not draft.definition.capabilities.events_name_run:
-        _expect_until(draft, time)
+        expect_until(draft, time)
     # A due time stays with the protocol that it had, whatever the schedule has been given since.
     run = draft.find(format_run_id(draft.key, time))
     return None if run is None or draft.definition_of(run).capabilities.events_name_run else run
@@ -73,7 +73,8 @@ def _due_time_of(draft: Draft, event: Event) -> int | None:
     return time
 
 
-def _expect_until(draft: Draft, time: int) -> None:
+def expect_until(draft: Draft, time: int) -> None:
+    """Gives the due times up to `time` runs that await their events."""
     record = draft.record
     if time > record.cursor and record.status == "active":
         due = generate(draft.key, record.revision, draft.definition, record.cursor, time, ignore_jitter=True)

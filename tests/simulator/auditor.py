@@ -142,7 +142,14 @@ class Auditor:
         kept = [(past.try_number, past.state) for past in run.earlier_tries[-1:]]
         is_rerun = run.run_id not in self._started and kept == [(before.current_try.number, before.state)]
         was_sent_and_deleted = before.reason == "deleted" and before.attempt >= 1
-        return before.state in _CORRECTABLE or was_sent_and_deleted or (is_rerun and run.state == "succeeded")
+        # It may also have succeeded before it was skipped.
+        ran_first = (
+            before.reason == "by_request"
+            and run.run_id not in self._started
+            and run.close_time < before.skip_time
+        )
+        is_late_success = run.state == "succeeded" and (is_rerun or ran_first)
+        return before.state in _CORRECTABLE or was_sent_and_deleted or is_late_success
 
     def _count_confirms(self, run: Run, counts: Counter) -> None:
         if run.step:

@@ -4,6 +4,7 @@ from tests.rules.pools.helpers import put_pool
 from tests.rules.sla.helpers import sla, standing_violations, violations
 from tests.rules.steps.helpers import begin, finish, start_of, states
 from tests.rules.windows.helpers import put_window
+from tests.simulator.test_findings import ran_at
 from tests.support.world_clock import HOUR, at
 
 
@@ -78,3 +79,14 @@ def test_a_step_whose_worker_says_only_that_it_failed_has_started(world):
     finish(world, "a", status="failed")
     world.advance(20)
     assert violations(world) == []
+
+
+def test_a_watched_job_that_succeeded_before_a_late_skip_has_started_in_time(world):
+    world.put(protocol="watch", every=100, sla=sla("+10s"))
+    world.stop()
+    world.advance_to(150)
+    world.request({"type": "skip", "schedule": "job", "time": at(100)})
+    world.start()
+    assert world.run(100).reason == "by_request"
+    world.report(ran_at(100))
+    assert standing_violations(world) == []

@@ -90,7 +90,7 @@ class WindowChecks:
             before, run = change
             if change.sends_a_try:
                 self._labels[try_of(run)] = self._ledger.definition(key_of(run))["labels"]
-            is_newly_held = waits_for(run, "window") and not (before and waits_for(before, "window"))
+            is_newly_held = set(waits_for(run, "window")) - set(waits_for(before, "window") if before else ())
             if is_newly_held or (
                 change.closes and run.reason == "window" and not self._ledger.has_steps(run)
             ):
