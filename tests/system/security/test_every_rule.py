@@ -354,7 +354,6 @@ def test_from_elsewhere_only_the_open_routes_need_no_token(site):
     node, _, tokens = site
     elsewhere = {"host": "dueline.example"}
     for path in {*PAGES, *PREVIEWS, *PAGES_OF_ALL, *BUTTONS, *ADMINS_BUTTONS, *OTHER_ROUTES}:
-        is_post = path.startswith(("/actions", "/api")) and "openapi" not in path
         address = path.replace("{rest:path}", "no-such-token-at-all/late")
         assert (
             fetch(
