@@ -93,9 +93,12 @@ class NodeProcess:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
+    def get(self, path: str) -> str:
+        with _opener.open(self._http + path, timeout=30) as response:
+            return str(response.read().decode())
+
     def scrape(self) -> Scrape:
-        with _opener.open(f"{self._http}/metrics", timeout=30) as response:
-            text = response.read().decode()
+        text = self.get("/metrics")
         scrape = Scrape(time.time(), {}, [])
         for family in text_string_to_metric_families(text):
             scrape.samples.extend(family.samples)

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 
+from msgspec.structs import replace
+
 from ...messages.commands import Selection
+from ...messages.names import ALL_NAMESPACES
 from ...messages.states import State
 from ..database import Database, Row
 from .filters import STATE_CONDITIONS, Filter
@@ -12,6 +15,8 @@ from .letter_case import add_contains
 from .listings import GROUPS
 
 _MAX_LABELS_ALIKE = 1_000
+# Up to this many namespaces, comparing keys is quicker than cutting the namespace out of each.
+_MAX_KEY_RANGES = 20
 
 
 class Browsing:
@@ -63,21 +68,21 @@ class Browsing:
         return [name for (name,) in self._rows("label_names", _matching(selection, ()), limit)]
 
     def due_by_day(self, selection: Selection, first: date, last: date | None) -> dict[date, int]:
-        rows = self._rows("due_by_day", _in_days(selection, first, last))
+        rows = self._rows("due_by_day", self._in_days(selection, first, last))
         return {date.fromisoformat(day): count for day, count in rows}
 
     def breached_by_day(
         self, selection: Selection, first: date, last: date | None
     ) -> list[tuple[date, str, int]]:
         """Returns the count of each cause on each day."""
-        rows = self._rows("breached_by_day", _in_days(selection, first, last))
+        rows = self._rows("breached_by_day", self._in_days(selection, first, last))
         return [(date.fromisoformat(day), cause, count) for day, cause, count in rows]
 
     def worst_groups(
         self, selection: Selection, first: date, last: date | None, by: str, label: str | None, limit: int
     ) -> list[tuple[str | None, int, int]]:
         """Returns each group with its deadlines and its violations, the most violations first."""
-        where = _in_days(selection, first, last)
+        where = self._in_days(selection, first, last)
         if by == "schedule":
             # Choosing the keys first spares a sort of all the rows that were met.
             keys = self._rows("most_breached", where, limit)
@@ -85,8 +90,22 @@ class Browsing:
             if not keys:
                 return []
             where.add_one_of("key", [key for (key,) in keys])
-        rows = self._rows("worst_groups", where, limit, before=[label] if label else [], group=GROUPS[by])
+        parts = {"group": GROUPS[by], "unit": "day" if by == "day" else "key"}
+        rows = self._rows("worst_groups", where, limit, before=[label] if label else [], **parts)
         return [(name, due, breached) for name, due, breached in rows]
+
+    def _in_days(self, selection: Selection, first: date, last: date | None) -> Filter:
+        """Names each day, so that the index finds a few schedules' rows without reading those of all."""
+        days = self._database.rows("days_with_deadlines", (first.isoformat(), (last or date.max).isoformat()))
+        names = selection.namespaces if selection.namespace == ALL_NAMESPACES else None
+        if names and len(names) <= _MAX_KEY_RANGES:
+            where = _matching(replace(selection, namespaces=None), ())
+            ends = [end for name in names for end in (f"{name}/", f"{name}0")]  # "0" follows "/"
+            where.add(f"({' OR '.join(['key > {} AND key < {}'] * len(names))})", *ends)
+        else:
+            where = _matching(selection, ())
+        where.add_one_of("day", [day for (day,) in days] or [first.isoformat()])
+        return where
 
     def _rows(
         self, name: str, where: Filter, *after: object, before: Sequence[object] = (), **parts: str
@@ -101,11 +120,4 @@ def _matching(selection: Selection, words: Sequence[str]) -> Filter:
     for word in words:
         # A namespace holds no slash, so whatever follows one is in the name. A word with one may span both.
         add_contains(where, "key", word, "%{}%" if "/" in word else "%/%{}%")
-    return where
-
-
-def _in_days(selection: Selection, first: date, last: date | None) -> Filter:
-    where = _matching(selection, ())
-    where.add("day >= {}", first.isoformat())
-    where.add_if_given("day <= {}", last and last.isoformat())
     return where

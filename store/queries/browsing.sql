@@ -19,6 +19,14 @@ SELECT name, value FROM labels WHERE {conditions} GROUP BY name, value ORDER BY 
 -- name: label_names
 SELECT DISTINCT name FROM labels WHERE {conditions} ORDER BY name LIMIT {}
 
+-- name: days_with_deadlines
+WITH RECURSIVE days (day) AS (
+    SELECT min(day) FROM compliance WHERE day >= {}
+    UNION ALL
+    SELECT (SELECT min(day) FROM compliance WHERE day > days.day) FROM days WHERE day IS NOT NULL
+)
+SELECT day FROM days WHERE day <= {}
+
 -- name: due_by_day
 SELECT day, CAST(sum(count) AS BIGINT) FROM compliance WHERE {conditions} GROUP BY day
 
@@ -34,5 +42,7 @@ GROUP BY key HAVING sum(count) > 0 ORDER BY sum(count) DESC, key LIMIT {}
 SELECT DISTINCT key FROM compliance WHERE count > 0 AND {conditions} LIMIT {}
 
 -- name: worst_groups
-SELECT {group}, CAST(sum(count) AS BIGINT), CAST(sum(CASE WHEN outcome = 'met' THEN 0 ELSE count END) AS BIGINT)
-FROM compliance WHERE {conditions} GROUP BY 1 HAVING sum(count) > 0 ORDER BY 3 DESC, 1 LIMIT {}
+SELECT {group}, CAST(sum(due) AS BIGINT), CAST(sum(breached) AS BIGINT) FROM (
+    SELECT {unit}, sum(count) AS due, sum(CASE WHEN outcome = 'met' THEN 0 ELSE count END) AS breached
+    FROM compliance WHERE {conditions} GROUP BY 1
+) AS compliance GROUP BY 1 HAVING sum(due) > 0 ORDER BY 3 DESC, 1 LIMIT {}

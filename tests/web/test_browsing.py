@@ -1,21 +1,24 @@
 """The dashboard's own reads, on both stores."""
 
 import asyncio
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
-from dueline.messages.commands import ListRuns, ListSchedules
+from dueline.messages.commands import ListRuns, ListSchedules, SlaReport
 from dueline.queries import dashboard
-from dueline.queries.deadline_totals import compliance, worst_groups
+from dueline.queries.compliance import sla_report
+from dueline.queries.deadline_totals import Period, compliance, worst_groups
 from dueline.queries.schedule_detail import schedule_detail
 from dueline.queries.search import read_search
 from dueline.web.deadline_pages import last_days
+from dueline.web.site import checked
 from dueline.web.store_reads import ReadCache
 from tests.support.world import World
-from tests.support.world_clock import HOUR, since_origin
+from tests.support.world_clock import DAY, HOUR, since_origin
 
 EVERYTHING = ListSchedules(namespace="*")
 
@@ -65,6 +68,26 @@ def test_searches_and_totals(world):
     assert totals.causes == [("no_worker", 1)]
     worst = read(worst_groups, EVERYTHING, last_days(7, today), "schedule")
     assert worst.items == [("default/load", 1, 1)]
+
+
+def test_totals_agree_with_the_report_for_any_grouping_and_scope(world):
+    nightly = {"cron": "0 2 * * *", "overlap": "allow_all", "sla": {"expected_end_time": "03:00"}}
+    for namespace, labels in {"a": {"team": "x"}, "a-b": {"team": "x"}, "b": {}}.items():
+        world.put("job", namespace, labels=labels, **nightly)
+    for day in range(3):
+        world.advance_to(day * DAY + 2 * HOUR, stride=DAY)
+        for start in world.take_starts():
+            world.complete(start, "failed" if (start.namespace, day) in {("a", 1), ("b", 2)} else "succeeded")
+        world.advance(2 * HOUR, stride=HOUR)
+    read, period = dashboard.Reader(world.store).read, Period(date(2030, 1, 8), date(2030, 1, 9))
+    days = {"namespace": "*", "since": "2030-01-08T00:00:00", "until": "2030-01-09T23:59:59"}
+    scopes = [(None, 6), (["a", "b"], 4), (["a", *(f"n{n}" for n in range(30))], 2), ([], 0)]
+    for (namespaces, due), by in product(scopes, ("schedule", "namespace", "day", "label:team")):
+        query = replace(checked(SlaReport, days | {"by": by}), namespaces=namespaces)
+        report = {(each.group, each.met, each.breached) for each in read(sla_report, query).groups}
+        assert set(read(worst_groups, query, period, by).items) == report
+        totals = read(compliance, query, period, date(2030, 1, 9))
+        assert (totals.met + totals.breached, totals.breached) == (due, sum(row[2] for row in report))
 
 
 def test_a_search_takes_any_case_a_namespace_and_labels_with_spaces(world):
