@@ -157,7 +157,11 @@ def main() -> int:
     folder = options.output or ROOT / "build" / "benchmarks" / ("scratch" if lab.is_experiment else "")
     is_timed = not (lab.is_experiment or options.thorough or options.runs)
     saved = results.load(folder / _RAW)
-    lab.put_rates = {s: rate for s in SYSTEMS if (rate := saved.median("burst", s, "puts_per_second"))}
+    if not lab.is_experiment:
+        lab.put_rates = {s: rate for s in SYSTEMS if (rate := saved.median("burst", s, "puts_per_second"))}
+        lab.burst_rates = {
+            s: rate for s in SYSTEMS if (rate := saved.median("burst", s, "starts_per_second"))
+        }
     # The servers are stopped on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

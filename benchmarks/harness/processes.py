@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +11,8 @@ from .load import wait_until
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120
+# However the benchmark ends, its end of the pipe closes, and the program's whole process group is killed.
+_UNTIL_PIPE_CLOSES = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" </dev/null'
 
 
 def free_port() -> int:
@@ -35,9 +36,9 @@ def running(
     """Gives the process id once it is ready. It is an error if the program ends by itself."""
     with log.open("wb") as output:
         process = subprocess.Popen(
-            command,
+            ["sh", "-c", _UNTIL_PIPE_CLOSES, "sh", *command],
             cwd=log.parent,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             env={**os.environ, **(variables or {})},
@@ -53,7 +54,4 @@ def running(
         yield process.pid
         check(True)
     finally:
-        # Its children go with it.
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        process.communicate()  # closes the pipe

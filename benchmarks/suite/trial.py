@@ -50,9 +50,8 @@ def trial(lab: Lab, system: str, schedules: int, period: int) -> Iterator[Trial]
 
 def instant_after_puts(lab: Lab, schedules: int) -> int:
     """Returns a second that leaves Dueline the time to store so many schedules."""
-    return math.ceil(
-        time.time() + _MARGIN * schedules / SYSTEMS["dueline"].puts_per_second + lab.lead_seconds
-    )
+    rate = min(SYSTEMS["dueline"].puts_per_second, lab.put_rates.get("dueline", math.inf))
+    return math.ceil(time.time() + _MARGIN * schedules / rate + lab.lead_seconds)
 
 
 def sleep_until(moment: float) -> None:

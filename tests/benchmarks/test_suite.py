@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import signal
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 
 import run
 from harness.arrivals import UNKNOWN_TIME, Arrival
+from harness.processes import running
 from suite.budget import Allowance, allowance
 from suite.lab import Lab
 from suite.page import TABLES, page
@@ -165,3 +167,26 @@ def test_the_page_names_only_what_can_be_measured():
     for table in TABLES:
         for system in table.columns.values():
             assert any(system in WORKLOADS[row.workload].seconds for row in table.rows)
+
+
+def test_a_peer_and_its_children_end_with_the_measurement(tmp_path):
+    os.mkfifo(tmp_path / "held")
+    with running(["sh", "-c", "sleep 600 >held & wait"], tmp_path / "peer.log"):
+        held = (tmp_path / "held").open()
+    with held:
+        assert held.read() == ""
+
+
+@pytest.mark.parametrize(("burst_rate", "first_count"), [(None, 1_000), (2_000, 1_500)])
+def test_the_every_second_count_comes_with_the_next_that_failed(monkeypatch, burst_rate, first_count):
+    tried = []
+
+    def trial(_lab, _system, count, _seconds):
+        tried.append(count)
+        return {"schedules": count, "p99_ms": 999 if count <= 1_300 else math.inf}
+
+    monkeypatch.setattr("workloads.steady._measure", trial)
+    lab = Lab(burst_rates={"dueline-sdk": burst_rate} if burst_rate else {})
+    (figures,) = WORKLOADS["every-second"].measure(lab, "dueline-sdk")
+    assert tried[0] == first_count
+    assert figures["schedules"] <= 1_300 < figures["failed_at"] <= 1.06 * figures["schedules"]
