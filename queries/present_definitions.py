@@ -4,10 +4,19 @@ from collections.abc import Iterable
 
 from ..messages.commands import ListWindows
 from ..messages.definition import Definition
+from ..messages.names import schedule_key
 from ..messages.replies import Page
 from ..messages.windows import WindowDefinition, WindowStatus
+from ..rules.runs.commands import no_such_schedule
 from ..store.store import Store
 from .windows import list_windows
+
+
+def present_definition(store: Store, namespace: str, schedule: str) -> Definition:
+    key = schedule_key(namespace, schedule)
+    if found := present_definitions(store, [key]):
+        return found[key]
+    raise no_such_schedule(key)
 
 
 def present_definitions(store: Store, keys: Iterable[str]) -> dict[str, Definition]:

@@ -12,12 +12,11 @@ from starlette.routing import Route
 from ..messages.commands import Describe, Why
 from ..messages.definition import Definition
 from ..messages.instants import to_datetime
-from ..messages.names import RunKey, parse_run_id, schedule_key, split_key
+from ..messages.names import RunKey, parse_run_id, split_key
 from ..messages.repairs import PlannedRun
 from ..messages.states import OPEN_STATES
 from ..queries.dashboard import why_from_store
-from ..queries.present_definitions import present_definitions
-from ..rules.runs.commands import no_such_schedule
+from ..queries.present_definitions import present_definition, present_definitions
 from ..sdk import DuelineError
 from ..sdk.client.relay import Relay
 from .formats import clock
@@ -35,18 +34,12 @@ class Planned(NamedTuple):
 
 
 def repair_routes(site: Site, relay: Relay) -> list[Route]:
-    async def definition_of(namespace: str, schedule: str) -> Definition:
-        key = schedule_key(namespace, schedule)
-        if found := await site.read(present_definitions, [key]):
-            return found[key]
-        raise no_such_schedule(key)
-
     async def rerun(request: Request) -> Response:
         given, principal = request.query_params, caller_of(request).principal
         query = allowed(request, Why, given)
         principal.require("operate", query.namespace, "rerun")
         run = await site.read(why_from_store, query, site.reader.clock(), principal.scope("read"))
-        definition = await definition_of(run.namespace, run.schedule)
+        definition = await site.read(present_definition, run.namespace, run.schedule)
         steps, downstream = _named_steps(given.get("steps", ""), definition), "downstream" in given
         render = partial(
             site.render,
@@ -83,7 +76,7 @@ def repair_routes(site: Site, relay: Relay) -> list[Route]:
         given, principal = request.query_params, caller_of(request).principal
         query = allowed(request, Describe, given)
         principal.require("operate", query.namespace, "skip")
-        zone = (await definition_of(query.namespace, query.schedule)).times.timezone
+        zone = (await site.read(present_definition, query.namespace, query.schedule)).times.timezone
         address, written = {"namespace": query.namespace, "schedule": query.schedule}, given.get("time", "")
         render = partial(site.render, request, "skip.html", address=address, zone=zone)
         try:

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..messages.diagnoses import DeadlineStatus, Span
+from ..messages.states import OPEN_STATES
 from ..messages.zones import load_zone
 from ..queries.step_views import StepView
 from .charts import Tick
@@ -88,10 +89,10 @@ def draw_axis(
 
     def row(step: StepView) -> Row:
         bars = [each for span in step.spans if (each := bar(step, span)).width]
-        is_troubled = step.try_number > 1 or tone(step.state or "") in ("bad", "warn", "busy")
-        return Row(
-            step, bars, marks[step.name], is_troubled or step.name in critical or bool(marks[step.name])
-        )
+        is_under_way = step.state in OPEN_STATES and not step.open_before
+        is_troubled = step.try_number > 1 or tone(step.state or "") == "bad"
+        is_notable = is_under_way or is_troubled or step.name in critical or bool(marks[step.name])
+        return Row(step, bars, marks[step.name], is_notable)
 
     critical = set(critical_path)
     rows = [row(step) for step in steps.values()]

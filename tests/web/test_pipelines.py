@@ -126,6 +126,8 @@ def test_a_run_s_steps_are_drawn_in_order_and_to_scale_with_deadlines_and_the_cr
     critical = page.locator("#clock .critical bdi")
     expect(critical).to_have_text(["customers", "join", "revenue", "publish", "clean-up"])
     expect(page.locator(".graph .edge.critical")).to_have_count(4)
+    node_of(page, "join").hover()
+    expect(page.locator(".edge[data-picked]")).to_have_count(4)
 
     rows = page.locator("#clock tbody tr")
     expect(rows.filter(has_text="customers").locator(".ran.bad")).to_have_count(1)
@@ -293,6 +295,12 @@ def test_a_log_is_followed_through_a_retry_and_each_try_is_downloaded(page, site
     assert download.value.suggested_filename.endswith("_try1.log")
     assert download.value.path().read_text() == page.locator("#lines").text_content()
     assert page.locator("main img").count() == 0
+
+    say(None)
+    link(page, run_id).click()
+    link(page, "Run again").click()
+    button(page, "Run it again").click()
+    expect(page.get_by_role("region", name="Record").get_by_role("link", name=run_id)).to_be_visible()
 
 
 def test_a_line_or_a_colour_that_comes_in_halves_is_joined_and_trouble_is_told(page, site, client, namespace):

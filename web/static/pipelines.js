@@ -10,6 +10,16 @@ for (const frame of document.querySelectorAll(".graph")) {
 }
 for (const frame of document.querySelectorAll(".cells")) frame.scrollLeft = frame.scrollWidth;
 
+function pickArrows({ target }) {
+  const frame = target.closest?.(".graph");
+  for (const edge of document.querySelectorAll("[data-picked]")) delete edge.dataset.picked;
+  if (!frame) return;
+  const number = [...frame.querySelectorAll(".node")].indexOf(target.closest(".node"));
+  for (const edge of frame.querySelectorAll(`[data-boxes~="${number}"]`)) edge.dataset.picked = "";
+}
+document.addEventListener("pointerover", pickArrows);
+document.addEventListener("focusin", pickArrows);
+
 // A grid has thousands of links, so Tab passes over them and the arrow keys move among them.
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
