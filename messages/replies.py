@@ -8,7 +8,7 @@ from msgspec import Struct
 from .definition import Overlap
 from .errors import ErrorCode
 from .starts import MissingUpstream
-from .states import BackfillScope, Cause, ObstacleKind, Reason, State
+from .states import BackfillScope, Cause, Reason, State, WaitKind
 from .windows import WindowStatus
 
 Item = TypeVar("Item")
@@ -33,7 +33,7 @@ class EarlierTry(Struct, frozen=True):
 class WaitingFor(Struct, frozen=True):
     """What holds a start: a step, window, upstream or pool by its name, or the slot by its schedule's."""
 
-    kind: ObstacleKind
+    kind: WaitKind
     name: str
 
 

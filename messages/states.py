@@ -35,8 +35,10 @@ Cause = Literal[
     "upstream",
     "pool",
 ]
-# The gate's checks, in their order. A step comes to the gate only after the steps before it.
-ObstacleKind = Literal["step", "window", "upstream", "slot", "pool"]
+# The gate's checks, in their order.
+ObstacleKind = Literal["window", "upstream", "slot", "pool"]
+# A step comes to the gate only after the steps before it.
+WaitKind = Literal["step", ObstacleKind]
 
 BackfillScope = Literal["all", "unsuccessful"]
 StopKind = Literal["cancel", "terminate"]
