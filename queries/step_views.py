@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..messages.definition import Definition, When
-from ..messages.diagnoses import Span
+from ..messages.diagnoses import Phase, Span
 from ..messages.instants import optional_datetime, to_datetime
 from ..messages.replies import WaitingFor
 from ..messages.states import Reason, State
@@ -108,9 +108,12 @@ def _spans(step: Run, before: list[Run], now: float) -> tuple[Span, ...]:
     """Returns a step's phases, with its wait for a window or a pool in front."""
     spans = timeline_of(step, None, now)
     obstacle = step.waiting_for[0] if step.waiting_for else step.waited_for
-    if obstacle is None or obstacle.kind == "slot" or (step.is_open and step.open_predecessors):
+    if obstacle is None or (step.is_open and step.open_predecessors):
+        return tuple(spans)
+    if obstacle.kind not in ("window", "pool"):
         return tuple(spans)
     ready = max([step.buffered_time, *(each.close_time or 0.0 for each in before)])
     released = first_dispatch_time(step) if step.attempt >= 1 else step.close_time
     seconds = max(0.0, (released or now) - ready)
-    return (Span(obstacle.kind, to_datetime(ready), optional_datetime(released), seconds), *spans)
+    phase: Phase = "pool" if obstacle.kind == "pool" else "window"
+    return (Span(phase, to_datetime(ready), optional_datetime(released), seconds), *spans)

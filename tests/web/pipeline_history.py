@@ -1,4 +1,4 @@
-"""A store with ten nights of a pipeline, made by the real actors on a virtual clock. The last one failed."""
+"""A store with five nights of a pipeline, made by the real actors on a virtual clock. The last one failed."""
 
 import heapq
 import itertools
@@ -10,8 +10,9 @@ from zoneinfo import ZoneInfo
 from tests.support.world import World
 from tests.support.world_clock import DAY, HOUR, MINUTE, ORIGIN
 
-NIGHTS = 10
-_ZONES = ("Europe/Berlin", "America/New_York", "Asia/Tokyo")
+NIGHTS = 5
+# None of them changes its clocks.
+_ZONES = ("Africa/Johannesburg", "America/Phoenix", "Asia/Tokyo")
 _STEPS = {
     "orders": {},
     "customers": {"retry": {"tries": 3, "backoff": "5m"}},
@@ -24,7 +25,7 @@ _STEPS = {
 }
 _MINUTES = {"orders": 24, "customers": 15, "prices": 9, "join": 21, "revenue": 27, "churn": 16, "publish": 8}
 # By nights before the last, step and try.
-_FAILURES = {(0, "customers", 1), (0, "publish", 1), (6, "churn", 1)}
+_FAILURES = {(0, "customers", 1), (0, "publish", 1), (1, "churn", 1)}
 
 
 def write_pipeline_history(folder, store_url):

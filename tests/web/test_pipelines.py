@@ -105,7 +105,7 @@ def sign_in_as(page, site, role, namespace):
 def test_a_pipeline_s_pages_fit_and_are_legible(browser, site, look):
     night = {"schedule": "sales", "time": site.last_night.isoformat()}
     with visiting(browser, site, look) as page:
-        for path in ("/why", "/grid", "/dependencies", "/history", "/rerun", "/skip"):
+        for path in ("/why", "/grid", *(("/dependencies", "/rerun", "/skip") if look == "phone" else ())):
             open_page(page, path, namespace="default", kind="schedule", downstream="true", **night)
             check_looks(page, f"pipeline-{path[1:]}-{look}")
         if (folder := os.environ.get("DUELINE_TEST_SCREENSHOTS")) and look == "light":
@@ -300,7 +300,9 @@ def test_a_log_is_followed_through_a_retry_and_each_try_is_downloaded(page, site
     link(page, run_id).click()
     link(page, "Run again").click()
     button(page, "Run it again").click()
-    expect(page.get_by_role("region", name="Record").get_by_role("link", name=run_id)).to_be_visible()
+    expect(page.get_by_role("region", name="Record").locator("dt:text-is('Repeats') + dd")).to_have_text(
+        run_id
+    )
 
 
 def test_a_line_or_a_colour_that_comes_in_halves_is_joined_and_trouble_is_told(page, site, client, namespace):

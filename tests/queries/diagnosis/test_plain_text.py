@@ -5,6 +5,7 @@ import contextlib
 import html
 import re
 import subprocess
+from types import SimpleNamespace
 from typing import get_args
 
 import httpx
@@ -87,13 +88,23 @@ def test_notices_and_the_command_line(troubled):
 
 def test_the_dashboard(troubled):
     world, runs = troubled
-    paths = ["/", "/schedules", "/deadlines", "/shards", *(link("/why", run_id=run.run_id) for run in runs)]
-    paths += [link("/schedule", schedule=name) for name in SCHEDULES]
+    paths = [
+        "/",
+        "/schedules",
+        "/deadlines",
+        "/shards",
+        "/runs",
+        *(link("/why", run_id=run.run_id) for run in runs),
+    ]
+    paths += [
+        link(path, schedule=name) for name in SCHEDULES for path in ("/schedule", "/grid", "/dependencies")
+    ]
 
     async def read_pages():
         site = Site(Reader(world.store, lambda: world.clock.now), Access(None, "127.0.0.1"), lambda: None)
         async with contextlib.aclosing(site), AsyncClient(WorldEndpoint(world)) as client:
-            transport = httpx.ASGITransport(web_app(CollectorRegistry(), site, None, client))
+            relay = SimpleNamespace(endpoint_of=lambda voucher: WorldEndpoint(world))
+            transport = httpx.ASGITransport(web_app(CollectorRegistry(), site, relay, client))
             async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as browser:
                 return {path: (await browser.get(path)).raise_for_status().text for path in paths}
 
