@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from dueline.messages.commands import ListRuns, ListSchedules, SlaReport
+from dueline.messages.commands import ListRuns, ListSchedules, SlaReport, Why
 from dueline.queries import dashboard
 from dueline.queries.compliance import sla_report
 from dueline.queries.deadline_totals import Period, compliance, worst_groups
@@ -119,6 +119,19 @@ def test_a_long_backfill_counts_the_runs_that_it_has_yet_to_make(world):
             assert (progress.closed, progress.sent, progress.total) == (closed, 1, 70)
         world.complete(world.last_start())
     assert detail_of(world).backfills == []
+
+
+def test_a_deleted_schedule_s_violation_leads_to_its_due_time(world):
+    world.put(cron="0 2 * * *", sla={"expected_end_time": "03:00"})
+    world.advance_to(4 * HOUR, stride=HOUR)
+    world.complete(world.last_start())
+    world.command("delete_schedule", note="replaced")
+    world.advance(DAY, stride=DAY)
+    detail = detail_of(world)
+    assert (detail.description.state, detail.deletion.start.note) == ("deleted", "replaced")
+    [(violation, _)] = detail.violations.items
+    question = checked(Why, {"schedule": "job", "time": violation.nominal_time.isoformat()})
+    assert dashboard.why_from_store(world.store, question, world.clock.now).state == "succeeded"
 
 
 def test_each_pause_is_on_one_page_of_the_runs_with_its_due_times(world):

@@ -82,9 +82,11 @@ def test_compliance_agrees_with_the_report(page, node):
 
 def test_search_and_paging(page, client, namespace):
     client.put_schedules({f"Tenant-{n:02}": {"labels": {"tier": str(n % 2)}} for n in range(60)})
-    page.goto(f"/schedules?namespace={namespace}")
+    page.goto(f"/schedules?namespace={namespace.upper()}")
     names = page.locator("tbody bdi")
     expect(names).to_have_count(50)
+    expect(page.get_by_label("Namespace")).to_have_value(namespace)
+    expect(page.get_by_role("link", name="tier=1")).to_have_count(25)
     page.get_by_role("link", name="Next page").click()
     expect(names).to_have_text([f"Tenant-{n}" for n in range(50, 60)])
     page.wait_for_load_state()
