@@ -17,8 +17,9 @@ from dueline.queries.search import read_search
 from dueline.web.deadline_pages import last_days
 from dueline.web.site import checked
 from dueline.web.store_reads import ReadCache
+from tests.actors.janitor.helpers import prune_at
 from tests.support.world import World
-from tests.support.world_clock import DAY, HOUR, since_origin
+from tests.support.world_clock import DAY, HOUR, at, since_origin
 
 EVERYTHING = ListSchedules(namespace="*")
 
@@ -32,7 +33,7 @@ def world(request, tmp_path):
 
 def detail_of(world, **listing):
     query = ListRuns(schedule="job", **listing)
-    return dashboard.Reader(world.store).read(schedule_detail, query, "", world.clock.now)
+    return dashboard.Reader(world.store).read(schedule_detail, query, "", world.clock.now, None)
 
 
 def test_searches_and_totals(world):
@@ -131,7 +132,17 @@ def test_a_deleted_schedule_s_violation_leads_to_its_due_time(world):
     assert (detail.description.state, detail.deletion.start.note) == ("deleted", "replaced")
     [(violation, _)] = detail.violations.items
     question = checked(Why, {"schedule": "job", "time": violation.nominal_time.isoformat()})
-    assert dashboard.why_from_store(world.store, question, world.clock.now).state == "succeeded"
+    assert dashboard.why_from_store(world.store, question, world.clock.now, None).state == "succeeded"
+
+
+def test_a_finished_schedule_that_was_removed_keeps_its_runs(world):
+    world.put(at=at(HOUR))
+    world.advance_to(HOUR, stride=HOUR)
+    world.complete(world.last_start())
+    prune_at(world, 9 * DAY)
+    detail = detail_of(world)
+    assert detail.deletion.start.note == "finished, and idle for 7 days"
+    assert [run.state for run in detail.runs.items] == ["succeeded"]
 
 
 def test_each_pause_is_on_one_page_of_the_runs_with_its_due_times(world):
