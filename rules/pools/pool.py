@@ -184,6 +184,9 @@ class Pool:
         elif run is not None and run.waits_for_pool:
             out.announced.append(_announcement(grant))
         if ahead and grant in ahead.since:
+            if run is not None and not _was_taken_long_ago(run, grant, now):
+                # A new owner has counted it only from the takeover.
+                ahead.since[grant] = min(ahead.since[grant], grant.time)
             if run is not None and run.pool_request and is_in_queue(run, grant.try_number):
                 ahead.workers_own_queue = run.pool_request.workers_own_queue
                 ahead.note_queued(grant, now, is_closed=not is_open)
@@ -227,3 +230,8 @@ def _has_been_patient(backfill: Waiter, passed: int, now: float) -> bool:
 
 def _announcement(grant: Grant) -> PoolGranted:
     return PoolGranted(grant.key, grant.run_id, grant.pool, grant.number, grant.time, bool(grant.is_paced))
+
+
+def _was_taken_long_ago(run: Run, grant: Grant, now: float) -> bool:
+    taken_time = run.current_try.start_time or run.current_try.completion_time or 0.0
+    return was_taken_up(run, grant.try_number) and now - taken_time > pacing.LATE_PICKUP_SECONDS

@@ -319,6 +319,10 @@ def _correct(draft: Draft, run: Run, event: Completed, time: float) -> None:
     if run.state == "timed_out":
         began = event.start_time or run.current_try.start_time or run.current_try.sent_time or time
         corrects = time - began <= (time_limit(run, draft.definition_of(run)) or 0.0)
+    elif run.reason == "by_request":
+        # Nothing holds a watched job back, so it may have succeeded before the skip.
+        is_watched = not draft.definition_of(run).capabilities.events_name_run
+        corrects = is_watched and event.status == "succeeded" and time < (run.skip_time or 0.0)
     else:
         corrects = run.state in ("lost", "missed") or run.reason in ("deleted", "withdrawn")
     # A worker that stops after the verdict is only obeying the `terminate` that came with it.

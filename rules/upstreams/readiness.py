@@ -55,7 +55,8 @@ def outcome_of(rows: Sequence[Run]) -> Outcome:
     if (run := deciding_run(rows)) and status_of([run]) in ("succeeded", "skipped"):
         return Outcome(True, max(run.close_time or 0.0, run.skip_time or 0.0))
     is_held = run is not None and any(each.kind == "upstream" for each in run.waiting_for)
-    blocked_by = run.blocked_by if run and is_held else None
+    # One that a pause or a limit dropped while it waited is a root itself.
+    blocked_by = run.blocked_by if run and is_held and (run.is_open or run.state == "missed") else None
     if any(run.is_open and run.attempt < 1 for run in rows):
         return Outcome(False, math.inf, blocked_by)
     sent_time = max((run.first_dispatch_time or run.dispatch_time or 0.0 for run in rows), default=0.0)

@@ -11,6 +11,7 @@ from tests.simulator.shared_limits import LABELS, Pools, Windows
 from tests.simulator.stage import Stage, Storm
 from tests.support.world_clock import ORIGIN, at
 
+_MAX_CLOCK_LEAD_SECONDS = 60
 # Each gives the upstreams of each schedule, by their places.
 _SHAPES = {
     "a chain": ((), (0,), (1,)),
@@ -141,7 +142,9 @@ class Pipelines(Producers):
         """Sometimes a person ends the pause early and makes another, which must outlast the first's end."""
         stage = self._stage
         seconds, note = stage.random.randint(3, 12), f"pause {len(plan.pause_ends)}"
-        plan.pause_ends[note] = until = int(stage.clock.now) + seconds
+        # An end that was read off a clock in a leap would rightly be an hour away after its return.
+        now = min(stage.clock.now, ORIGIN + stage.steady_time + _MAX_CLOCK_LEAD_SECONDS)
+        plan.pause_ends[note] = until = int(now) + seconds
         plan.pauses_sent += 1
         self._send(plan, "pause", may_be_refused=True, until=at(until - ORIGIN), note=note)
         if stage.chance(0.4):

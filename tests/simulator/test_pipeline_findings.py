@@ -1,6 +1,6 @@
 """Faults of steps, upstreams, pools and windows that once broke a promise, each cut down to its bones."""
 
-from tests.rules.pools.helpers import put_pool
+from tests.rules.pools.helpers import put_pool, trigger_many
 from tests.rules.sla.helpers import sla, standing_violations, violations
 from tests.rules.steps.helpers import begin, finish, start_of, states
 from tests.rules.windows.helpers import put_window
@@ -81,12 +81,34 @@ def test_a_step_whose_worker_says_only_that_it_failed_has_started(world):
     assert violations(world) == []
 
 
-def test_a_watched_job_that_succeeded_before_a_late_skip_has_started_in_time(world):
-    world.put(protocol="watch", every=100, sla=sla("+10s"))
+def test_a_watched_job_that_succeeded_before_a_late_skip_has_met_its_deadlines(world):
+    world.put(protocol="watch", every=100, sla=sla("+10s", "+20s"))
     world.stop()
     world.advance_to(150)
     world.request({"type": "skip", "schedule": "job", "time": at(100)})
     world.start()
     assert world.run(100).reason == "by_request"
     world.report(ran_at(100))
-    assert standing_violations(world) == []
+    assert (world.outcomes(), standing_violations(world)) == ([(100, "succeeded")], [])
+
+
+def test_a_start_that_is_taken_just_after_a_takeover_counts_against_the_rate(world):
+    put_pool(world, rate="6/m")
+    trigger_many(world, 2)
+    world.restart(down_for=60)
+    assert world.claim(world.starts()[0])
+    world.advance(9)
+    assert len(world.starts()) == 1
+    world.advance(2)
+    assert len(world.starts()) == 2
+
+
+def test_a_run_that_a_pause_dropped_while_it_waited_is_the_root_of_what_misses_it(world):
+    world.put("first", at=at(10))
+    world.put("second", at=at(10), after=["first"], upstream_timeout=100)
+    world.put("third", at=at(10), after=["second"], upstream_timeout=20)
+    world.advance_to(15)
+    world.command("pause", "second")
+    world.advance_to(40)
+    (run,) = world.command("list_runs", "third")["items"]
+    assert (run["reason"], run["blocked_by"].partition("@")[0]) == ("upstream_timeout", "default/second")

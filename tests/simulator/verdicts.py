@@ -92,8 +92,19 @@ class Verdicts:
         self._time_outs.append((run, limit, self._stage.steady_time))
         if run.current_try.start_time is None and start_time is None:
             # A try whose worker says that it has begun gets its whole limit from then.
-            self._refute("time-out", run, self._reports(run, "started"), began + limit)
+            self._refute("time-out", run, self._rightful_starts(run), began + limit)
         self._refute("time-out", run, self._reports(run, *_OUTCOMES), began + limit)
+
+    def _rightful_starts(self, run: Run) -> list[Report]:
+        """Leaves out a claim that has been refused already, or that another worker's has beaten."""
+        holder = run.current_try.claim
+        beaten = [
+            report
+            for job in self._jobs_of(run)
+            if job.claim and not job.has_run and job.claim != holder and (job.is_over or holder)
+            for report in job.reports
+        ]
+        return [report for report in self._reports(run, "started") if report not in beaten]
 
     def _check_loss(self, run: Run) -> None:
         heard = self._heard.get(run.run_id, self._stage.steady_time)
