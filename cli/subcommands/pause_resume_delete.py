@@ -106,7 +106,23 @@ def delete(
             for namespace, name in chosen:
                 print(printable(f"- {_shown(target, namespace, name)}"), file=sys.stderr)
             confirm_deletion(counted(len(chosen), "schedule"))
+        if names:
+            _warn_of_dependants(client, chosen)
         _change(client, target, chosen, {"type": "delete_schedule", "note": note}, "Deleted", as_json)
+
+
+def _warn_of_dependants(client: Client, deleted: list[tuple[str, str]]) -> None:
+    for namespace, name in deleted:
+        try:
+            dependants = client.describe(name).dependants
+        except (NotFound, Invalid):
+            continue  # the deletion reports it
+        for each in dependants:
+            if (each.namespace, each.schedule) not in deleted:
+                key = schedule_key(each.namespace, each.schedule)
+                shown = each.schedule if each.namespace == namespace else key
+                warning = f"warning: {shown} runs after {name}, so it will wait and miss its times"
+                print(printable(warning), file=sys.stderr)
 
 
 def _chosen(

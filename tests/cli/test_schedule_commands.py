@@ -118,6 +118,15 @@ def test_delete_asks_only_for_schedules_that_were_not_named(client, three):
     assert (dueline("delete", "-l", "team=x", "--yes").exit_code, listed()) == (0, [])
 
 
+def test_delete_warns_of_the_dependants_that_it_leaves(client):
+    client.put_schedule("extract", {"cron": "0 1 1 1 *"})
+    for name in ("report", "export"):
+        client.put_schedule(name, {"cron": "0 2 1 1 *", "after": ["extract"]})
+    result = dueline("delete", "extract", "export")
+    assert result.stderr == "warning: report runs after extract, so it will wait and miss its times\n"
+    assert (result.exit_code, listed()) == (0, ["report"])
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
