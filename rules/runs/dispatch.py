@@ -59,10 +59,11 @@ def _answer_time(draft: Draft, attempt: int) -> float:
 
 def may_be_published_until(run: Run) -> float:
     """Returns until when the executor may still publish the order of a run that is `dispatching`."""
-    if run.current_try.backing_off:
-        return 0.0
     until = (run.dispatch_time or 0.0) + doubled(ANSWER_SECONDS, run.attempt - 1)
-    return until if run.waiting_for else max(until, run.current_try.resend_time or 0.0)
+    # An order that the broker has refused counts too, since it may be delivered to an executor again.
+    if run.waiting_for or run.current_try.backing_off:
+        return until
+    return max(until, run.current_try.resend_time or 0.0)
 
 
 def longest_wait_to_resend(draft: Draft, run: Run) -> float:

@@ -36,7 +36,7 @@ class DeadlineOracle:
         terms: Sequence[Term] = (),
         holds: Mapping[str, set[str]] = {},
     ) -> None:
-        """The revisions are as for `Oracle`. `steps` are by their run's id, and `holds` are the windows that held each row."""
+        """The revisions are as for `Oracle`. `steps` are by run, and `holds` name each row's windows."""
         self._plan = plan
         self._revisions = revisions
         self._ends = [revision.after for revision, *_ in revisions[1:]] + [math.inf]

@@ -1,4 +1,4 @@
-"""Checks each pool's limits, by counting the tries that the ledger has out and the starts that workers get."""
+"""Checks each pool's limits, against the tries that the ledger has out and the starts that workers get."""
 
 import math
 from collections import defaultdict

@@ -1,5 +1,6 @@
 """Faults of steps, upstreams, pools and windows that once broke a promise, each cut down to its bones."""
 
+from dueline.broker import topology
 from tests.rules.pools.helpers import put_pool, trigger_many
 from tests.rules.sla.helpers import sla, standing_violations, violations
 from tests.rules.steps.helpers import begin, finish, start_of, states
@@ -112,3 +113,16 @@ def test_a_run_that_a_pause_dropped_while_it_waited_is_the_root_of_what_misses_i
     world.advance_to(40)
     (run,) = world.command("list_runs", "third")["items"]
     assert (run["reason"], run["blocked_by"].partition("@")[0]) == ("upstream_timeout", "default/second")
+
+
+def test_a_window_s_put_is_not_answered_while_a_copy_of_a_refused_order_could_be_published(world):
+    world.put(at=at(10))
+    world.advance_to(9)
+    world.broker.queues[topology.work_queue("default")].is_refusing = True
+    world.advance_to(10.5)
+    definition = {"start": at(10), "duration": 100}
+    sent = world.send(topology.COMMANDS, {"type": "put_window", "window": "w", "definition": definition})
+    world.advance_to(19)
+    assert world.reply_to(sent) is None
+    world.advance_to(35)
+    assert world.reply_to(sent).ok
