@@ -108,7 +108,7 @@ def test_a_failure_shows_on_the_overview_and_in_the_metrics_until_a_success(node
     page = until(
         lambda: "none has succeeded since" in (text := fetch(node, "/").text) and "nightly" in text and text
     )
-    assert ("All is well" in page, "is still going on" in page) == (False, True)
+    assert ("All is well" in page, 'id="broken"' in page, "Since <time" in page) == (False, True, True)
     run("succeeded")
     until(lambda: is_listed("false"))
     assert "OVER Failing runs" in dueline("doctor", "-n", "shown").stdout
