@@ -69,7 +69,7 @@ def _span(
         due_times,
         _change(first),
         list(filter(None, notes)),
-        end and _change(end),
+        _change(end) if end else None,
         end is not None and end.catches_up,
     )
 

@@ -74,7 +74,7 @@ def schedule_detail(
         list_open_runs(store, query, 1),
         backfill_progress(store, schedule, [subject_id.rpartition("~")[2]] if is_own and not subject else []),
         list_zoned_violations(store, standing, readable),
-        subject and run_record(key, subject),
+        run_record(key, subject) if subject else None,
     )
 
 
