@@ -254,6 +254,8 @@ def _celery_task(
 def _start(draft: Draft, run: Run, definition: Definition, given: bytes | None) -> PlainStart:
     current, record = run.current_try, draft.record
     namespace, name = split_key(draft.key)
+    # A pool's rate takes a claim for the job's beginning, so starts that were claimed ahead would bunch up.
+    is_paced = run.pool_request is not None and run.pool_request.is_paced
     return PlainStart(
         run_id=run.run_id,
         try_number=current.number,
@@ -273,5 +275,5 @@ def _start(draft: Draft, run: Run, definition: Definition, given: bytes | None) 
         heartbeat_timeout=definition.heartbeat_timeout_seconds,
         last_result=unpack_value(record.last_result),
         last_failure=record.last_failure if record.last_failure_time > record.last_result_time else None,
-        claim_ahead=definition.capabilities.reports_completion,
+        claim_ahead=definition.capabilities.reports_completion and not is_paced,
     )

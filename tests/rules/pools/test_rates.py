@@ -87,3 +87,10 @@ def test_an_owner_that_wakes_late_keeps_a_high_rate(world):
         world.report([{"type": "started", "run_id": start.run_id} for start in world.take_starts()])
         world.advance(0.04, stride=0.04)
     assert len(world.starts()) == 101
+
+
+@pytest.mark.parametrize(("limit", "expected"), [({"rate": "5/s"}, False), ({"slots": 5}, True)])
+def test_a_start_that_a_rate_has_spaced_may_not_be_claimed_ahead(world, limit, expected):
+    put_pool(world, **limit)
+    trigger_many(world, 1)
+    assert world.last_start().claim_ahead is expected
