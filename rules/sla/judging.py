@@ -189,6 +189,13 @@ class _Verdicts:
         windows, run = self._evidence.windows, automatic_run(self._runs.get(nominal_time, []))
         return is_waived(windows, self._out.record.key, self._labels, nominal_time, run, limit)
 
+    def _is_lost_to_window(self, nominal_time: int, limit: float) -> bool:
+        """Says whether a window would have kept the run from its deadline even with the scheduler up."""
+        cover = self._cover
+        if cover is None or not (period := cover.period(nominal_time)).spans:
+            return False
+        return period.skipping is not None or cover.clear_time(nominal_time) >= limit
+
     def _raise_all(self, span: NominalSpan) -> None:
         for part in unwaived_parts(self._cover, span):
             self._raise_together(part)
@@ -213,13 +220,8 @@ class _Verdicts:
             run = None  # after an outage, the verdict does not depend on whether the catch-up came first
         found = blame(self._out.record, self._range, self._evidence, run, check, limit)
         cause, why = found.cause, found.why
-        if (
-            run is None
-            and cause == "scheduler_delay"
-            and self._cover
-            and self._cover.period(nominal_time).spans
-        ):
-            cause, why = "window", "it fell in a maintenance window"  # so no run would have been in time
+        if run is None and cause == "scheduler_delay" and self._is_lost_to_window(nominal_time, limit):
+            cause, why = "window", "it fell in a maintenance window"
         if (last or nominal_time) > (self._out.record.last_violation or (0, ""))[0]:
             self._out.record = replace(self._out.record, last_violation=(last or nominal_time, cause))
         violation = StoredViolation(

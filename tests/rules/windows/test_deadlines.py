@@ -7,7 +7,7 @@ from tests.rules.windows.helpers import delete_window, finish_all, put_window
 from tests.support.world_clock import at
 
 
-@pytest.mark.parametrize("during", ["skip"])
+@pytest.mark.parametrize("during", ["defer", "skip"])
 def test_deadlines_still_apply_with_the_window_as_their_cause(world, during):
     world.put(at=at(10), sla=sla(end="+5s"))
     put_window(world, duration=60, during=during)
@@ -60,3 +60,12 @@ def test_after_an_outage_the_window_s_times_are_told_from_the_others(world, waiv
         (700, 300, "scheduler_delay"),
     ]
     assert totals(world)["job"][0] == (599 if waives else 999)
+
+
+@pytest.mark.parametrize(("deadline", "cause"), [("+20s", "window"), ("+200s", "scheduler_delay")])
+def test_an_outage_is_not_blamed_on_a_window_that_ended_in_time(world, deadline, cause):
+    world.put(at=at(10), sla=sla(end=deadline))
+    put_window(world, duration=60)
+    world.restart(down_for=300)
+    world.advance(1)
+    assert standing_violations(world) == [(10, END, cause)]
