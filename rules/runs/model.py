@@ -202,7 +202,7 @@ class Run(Struct, gc=False):
     blocked_until: float | None = None
 
     waiting_for: tuple[Obstacle, ...] = ()  # a wait for the slot is not listed
-    waited_for: Obstacle | None = None  # the latest one, which stays once the wait is over
+    waited_for: Obstacle | None = None  # the latest window or upstream, or else a pool; it stays afterwards
 
     by: Requesters | None = None
     graph: GraphState | None = None

@@ -21,17 +21,21 @@ NOTABLE_WAIT_SECONDS = 0.5
 
 
 def make_request(draft: Draft, run: Run, pool: str, definition: Definition) -> Run:
-    """Makes the current try wait for a pool. One that was called back to the gate keeps its place."""
+    """Makes the current try wait for a pool.
+
+    One that was called back to the gate keeps its place, unless a window has held it since.
+    """
     run = draft.edit(run)
     if run.pool_request is not None:
         settle_request(draft, run)
     earlier, try_number = run.pool_request, run.current_try.number
     is_back = earlier is not None and (earlier.pool, earlier.try_number) == (pool, try_number)
+    since = max(earlier.since, run.desired_time) if earlier and is_back else draft.now
     request = run.pool_request = PoolRequest(
         pool=pool,
         number=earlier.number + 1 if earlier else 1,
         try_number=try_number,
-        since=min(earlier.since, draft.now) if earlier and is_back else draft.now,
+        since=min(since, draft.now),
         priority=definition.priority,
         workers_own_queue=definition.capabilities.workers_own_queue,
         revision=draft.record.revision if run.attempt < 1 and not run.step else None,
@@ -167,8 +171,8 @@ def _is_at_pool(run: Run) -> bool:
 
 def _stop_waiting(draft: Draft, run: Run, request: PoolRequest, time: float) -> None:
     if _is_at_pool(run):
-        # A moment's wait must not hide the window or the upstream that really held the run.
-        if time - request.since >= NOTABLE_WAIT_SECONDS:
+        # The request tells of this wait. Only `waited_for` tells of a window or an upstream before it.
+        if run.waited_for is None and time - request.since >= NOTABLE_WAIT_SECONDS:
             run.waited_for = run.waiting_for[0]
         run.waiting_for = ()
     _count(draft, request, -1)

@@ -310,7 +310,8 @@ def _waits_at_gate(run: Run, end: float) -> list[tuple[Cause, float]]:
         return [("previous_run", end)]
     request, kind = run.pool_request, run.waited_for.kind if run.waited_for else "slot"
     first: Cause = "window" if kind == "window" else "upstream" if kind == "upstream" else "previous_run"
-    if request is not None and request.try_number == 1:
+    was_called_back = run.attempt < 1 and bool(run.waiting_for) and not run.waits_for_pool
+    if request is not None and request.try_number == 1 and not was_called_back:
         return [(first, request.since), ("pool", end)]
     if run.attempt < 1 and not run.waiting_for:
         return [(first, run.desired_time), ("previous_run", end)]  # it now queues for the slot

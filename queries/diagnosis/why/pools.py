@@ -6,8 +6,11 @@ from ....messages.pools import PoolRecord
 from ....rules.runs.model import Run
 from ....rules.runs.pool_requests import NOTABLE_WAIT_SECONDS, pool_wait_seconds
 from ..pool_limits import slots_of
-from ..wording import command, excerpt
+from ..wording import command, excerpt, run_command
 from .facts import Account, Facts
+from .windows import window_ahead
+
+_UNTAKEN_SECONDS = 15.0
 
 
 def explain_pool_wait(facts: Facts, run: Run) -> Account:
@@ -23,7 +26,8 @@ def explain_pool_wait(facts: Facts, run: Run) -> Account:
         return Account([f"{opening}, which has `slots = 0`."], [f"To let starts go again: {put}"])
     ahead = facts.waiters_ahead
     place = f"It comes after {counted(ahead, 'other waiter')}." if ahead else "It is next."
-    return Account([f"{opening}, {_limit(pool)}.", place], [pool_advice(facts, run)])
+    sentences = [f"{opening}, {_limit(pool)}.", place, *window_ahead(facts, run)]
+    return Account(sentences, [*_untaken_advice(pool, facts.now), pool_advice(facts, run)])
 
 
 def pool_delay(run: Run) -> list[str]:
@@ -51,6 +55,15 @@ def pool_advice(facts: Facts, run: Run) -> str:
         return f"{advice} `dueline pool list` shows what waits."
     key = schedule_key(split_key(facts.key)[0], run.pool_request.pool)
     return f"{advice} To see what holds the pool: {command('pool show', key)}"
+
+
+def _untaken_advice(pool: PoolRecord, now: float) -> list[str]:
+    """Points to a holder that no worker has taken for a while, since higher limits would not help then."""
+    for holder in pool.holders:
+        if holder.state == "queued" and now - holder.since_time.timestamp() >= _UNTAKEN_SECONDS:
+            why = run_command("why", holder.run_id)
+            return [f"No worker has reported taking a start that the pool has let go. See why: {why}"]
+    return []
 
 
 def _limit(pool: PoolRecord) -> str:

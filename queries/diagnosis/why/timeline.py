@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ....messages.diagnoses import Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
 from ....rules.runs.model import Run
+from ....rules.runs.pool_requests import NOTABLE_WAIT_SECONDS
 from ..run_times import first_dispatch_time, generated_time, ready_time, slot_time, was_made_by_skip
 
 # A phase and when it ended: None if it has not, or if the run closed in it.
@@ -66,9 +67,14 @@ def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
         and (run.attempt < 1 or run.desired_time > ready_time(run))
     ):
         # The row has no time for the end of a window or an upstream, so the wait for the slot counts with it.
+        end, first = run.desired_time if run.attempt >= 1 else None, run.waited_for or obstacle
+        if first.kind in ("window", "upstream") and (run.waits_for_pool or _waited_for_pool(run)):
+            yield first.kind, slot_time(run)
+            yield "pool", end
+            return
         if obstacle.kind == "pool" and run.was_deferred:
             yield "overlap_wait", slot_time(run)
-        yield obstacle.kind, run.desired_time if run.attempt >= 1 else None
+        yield obstacle.kind, end
         return
     if not run.was_deferred:
         return
@@ -80,6 +86,14 @@ def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
         yield "callback", None
     else:
         yield "overlap_wait", None
+
+
+def _waited_for_pool(run: Run) -> bool:
+    """Says whether the first try was granted its pool's slot after a wait that is worth showing."""
+    request = run.pool_request
+    if request is None or request.try_number > 1 or request.granted_time is None:
+        return False
+    return request.granted_time - request.since >= NOTABLE_WAIT_SECONDS
 
 
 def _first_sign_of_life(run: Run) -> float | None:

@@ -8,7 +8,7 @@ from ....messages.plain_words import ending_words, reason_words
 from ....rules.runs.model import Run
 from ....rules.runs.upstream_gate import is_held, wait_end_under
 from ....rules.upstreams.periods import name_beside
-from ..run_times import ready_time
+from ..run_times import ready_time, slot_time
 from ..wording import command, why_command
 from .facts import Account, Facts, Gap
 
@@ -54,7 +54,8 @@ def upstream_delay(facts: Facts, run: Run) -> list[str]:
         return [f"Its wait for upstreams timed out, so it went without {first}{more}."]
     if is_held(run) or run.waited_for is None or run.waited_for.kind != "upstream":
         return []
-    upstream, waited = f"its upstream {run.waited_for.name}", run.desired_time - ready_time(run)
+    upstream = f"its upstream {run.waited_for.name}"
+    waited = (slot_time(run) or run.desired_time) - ready_time(run)
     if waited > 0 and not (run.was_deferred or run.manual):
         return [f"It first waited {format_duration(waited)} for {upstream}."]
     return [f"It was held until {upstream} had succeeded."]

@@ -5,10 +5,10 @@ from ....messages.instants import LATEST_INSTANT
 from ....messages.names import schedule_key, split_key
 from ....messages.states import FAILED_STATES
 from ....rules.runs.model import Run
-from ....rules.runs.windows import is_held
+from ....rules.runs.windows import is_covered, is_held
 from ....rules.sla.waivers import cover_of
 from ....rules.windows import Cover
-from ..run_times import ready_time
+from ..run_times import ready_time, slot_time
 from ..wording import command, excerpt
 from .facts import Account, Facts
 
@@ -38,9 +38,19 @@ def window_delay(facts: Facts, run: Run) -> list[str]:
         return []
     if _lost_its_retry(facts, run, run.waited_for.name):
         return [f'It was not tried again, because of {_named(run)}, which has `during = "skip"`.']
-    if run.desired_time > ready_time(run) and not run.was_deferred:
-        return [f"It first waited {format_duration(run.desired_time - ready_time(run))} for {_named(run)}."]
+    waited = (slot_time(run) or run.desired_time) - ready_time(run)
+    if waited > 0 and not run.was_deferred:
+        return [f"It first waited {format_duration(waited)} for {_named(run)}."]
     return [f"It was held by {_named(run)}."]
+
+
+def window_ahead(facts: Facts, run: Run) -> list[str]:
+    """Tells a pool's waiter of a window that has begun since it passed the gate."""
+    cover = _cover(facts)
+    if cover is None or not is_covered(run) or not (spans := cover.period(facts.now).spans):
+        return []
+    window, end = excerpt(spans[0].name), _end(facts, cover, facts.now)
+    return [f"Even if its turn comes, the maintenance window {window} lets nothing start before {end}."]
 
 
 def coming_window(facts: Facts) -> list[str]:

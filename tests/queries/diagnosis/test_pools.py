@@ -2,6 +2,7 @@
 
 from tests.rules.pools.helpers import put_pool, trigger_each
 from tests.rules.sla.helpers import sla
+from tests.rules.windows.helpers import put_window
 from tests.support.world_clock import at
 
 
@@ -77,3 +78,20 @@ def test_a_full_pool_is_a_warning_once_it_costs_a_due_time_and_is_over_when_the_
     put_pool(world, slots=1)
     [over] = world.command("doctor", None, all_codes=True).findings
     assert (over.code, over.ongoing) == ("pool_full", False)
+
+
+def test_why_points_to_the_workers_when_they_and_not_the_rate_hold_a_waiter(world):
+    put_pool(world, rate="1/s")
+    first, second = trigger_each(world, "a", "b")
+    world.advance(20)
+    advice = why(world, second).advice[0]
+    assert advice.startswith("No worker has reported") and first in advice
+
+
+def test_why_tells_a_waiter_of_a_window_that_has_begun_meanwhile(world):
+    put_pool(world, rate="1/h")
+    trigger_each(world, "a")
+    world.put(at=at(1), pool="db")
+    world.advance(5)
+    put_window(world, duration=600)
+    assert 'window "upgrade" lets nothing start before 00:10:05' in world.command("why").explanation

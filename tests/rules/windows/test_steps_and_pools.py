@@ -72,3 +72,48 @@ def test_after_a_recovery_the_window_still_holds_and_an_ended_pause_repeats_noth
     finish_all(world)
     assert [(each.schedule, each.nominal_time) for each in world.starts()] == [("paused", 50)]
     assert (waits(world.run(50)), standing_violations(world)) == ([("window", "upgrade")], [])
+
+
+def test_a_short_wait_for_a_pool_does_not_hide_the_window_before_it(world):
+    put_pool(world, slots=0)
+    world.put(at=at(10), pool="db", sla=sla(start="+120s"))
+    put_window(world, duration=110)
+    world.advance_to(115)
+    assert phases(world) == [("window", 100), ("pool", 5)]
+    world.advance_to(120)
+    put_pool(world, slots=1)
+    world.advance_to(135)
+    assert [each.cause for each in world.listing("list_violations")] == ["window"]
+    assert phases(world) == [("window", 100), ("pool", 10), ("pickup", 15)]
+    explanation = world.command("why", time=at(10)).explanation
+    assert 'waited 1 min 40 s for the maintenance window "upgrade"' in explanation
+    assert 'waited 10 s for the pool "db"' in explanation
+
+
+def phases(world):
+    return [(each.phase, each.seconds) for each in world.command("why", time=at(10)).timeline if each.seconds]
+
+
+def test_a_waiver_holds_for_a_step_that_then_waits_for_its_pool(world):
+    put_pool(world, slots=1)
+    begin(world, CHAIN, pool="db", sla=sla(end="+120s"))
+    world.advance(1)
+    put_window(world, duration=100, waive_deadlines=True)
+    finish(world, "a")
+    put_pool(world, slots=0)
+    world.advance(110)
+    put_pool(world, slots=1)
+    world.advance(30)
+    assert (started(world), world.listing("list_violations")) == (["a", "b"], [])
+
+
+@pytest.mark.parametrize("deadline", ["+50s", "+110s"])
+def test_a_waiter_that_a_window_calls_back_does_not_blame_the_pool_for_the_window(world, deadline):
+    put_pool(world, slots=0)
+    world.put(at=at(10), pool="db", sla=sla(start=deadline))
+    world.advance_to(15)
+    put_window(world, duration=100)
+    put_pool(world, slots=1)
+    world.advance_to(130)
+    assert [each.cause for each in world.listing("list_violations")] == ["window"]
+    assert "for the pool" not in world.command("why", time=at(10)).explanation
