@@ -20,10 +20,10 @@ MIGRATIONS = (
     Migration(4, "004_troubles.sql", oldest_reader=1),
     Migration(5, "005_steps.sql", oldest_reader=1),
     Migration(6, "006_dependencies.sql", oldest_reader=1),
-    Migration(8, "008_deadline_graph.sql", oldest_reader=1),
-    Migration(9, "009_pools.sql", oldest_reader=1),
-    Migration(10, "010_windows.sql", oldest_reader=1),
-    Migration(11, "011_identities.sql", oldest_reader=1),
+    Migration(7, "007_deadline_graph.sql", oldest_reader=1),
+    Migration(8, "008_pools.sql", oldest_reader=1),
+    Migration(9, "009_windows.sql", oldest_reader=1),
+    Migration(10, "010_identities.sql", oldest_reader=1),
 )
 SCHEMA_VERSION = MIGRATIONS[-1].version
 
