@@ -43,7 +43,9 @@ def machine(results: Results) -> list[str]:
             for name, value in measurement.environment.items():
                 if name not in _OWN_FACTS or name == "commit":
                     facts.setdefault(name, {})[value] = None
-    rows = ([name, "; ".join(values)] for name, values in facts.items())
+    rows = [[name, "; ".join(values)] for name, values in facts.items()]
+    environments = (each.environment for measured in results.workloads.values() for each in measured.values())
+    rows.append(["fsync, ms", _spread([float(e["fsync ms"]) for e in environments if "fsync ms" in e])])
     return ["## Machine and versions", "", *table(["", "Value"], rows)]
 
 
