@@ -16,6 +16,7 @@ from ...messages.names import check_queue
 from ...runners.command_tasks.worker import GRACE_SECONDS, command_worker
 from ...runners.python_app import import_worker
 from ...sdk import Worker
+from ...sdk.worker.slots import MAX_AHEAD
 from ..failures import reported_failures
 from ..logs import configure_logging
 from ..options import option, seconds_of, switch
@@ -38,6 +39,16 @@ def worker(
     ] = None,
     concurrency: Annotated[
         int | None, option("--concurrency", "N", "Most runs at once.", min=1, show_default="10")
+    ] = None,
+    claim_ahead: Annotated[
+        int | None,
+        option(
+            "--claim-ahead",
+            "N",
+            "Most starts of short tasks that it claims before it has room.",
+            min=0,
+            show_default=str(MAX_AHEAD),
+        ),
     ] = None,
     drain: Annotated[
         str | None,
@@ -79,6 +90,7 @@ def worker(
         chosen.broker = AmqpTransport(given) if isinstance(given, str) else given
         chosen.queues = [check_queue(name) for name in queue or chosen.queues]
         chosen.concurrency = concurrency or chosen.concurrency
+        chosen.claim_ahead = chosen.claim_ahead if claim_ahead is None else claim_ahead
         chosen.send_logs &= not no_logs
         if drain is not None:
             chosen.drain_seconds = seconds_of(drain, "--drain")

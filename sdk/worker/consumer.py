@@ -15,6 +15,7 @@ from ...broker.transport import Delivery, NotFound, Session, Subscription, ackno
 from ...messages.starts import Start
 from ..connection import POLL_SECONDS, log
 from ..loops import wait_to_wake
+from .slots import Slots
 
 _HOLD_SECONDS = 0.5
 _MAX_PREFETCH = 1_000
@@ -25,14 +26,12 @@ class Consumer:
         self,
         queues: Sequence[str],
         read: Callable[[Delivery], Start | None],
-        room: Callable[[], int],
-        has_room_for: Callable[[Start], bool],
-        admit: Callable[[Start, Delivery], None],
+        slots: Slots,
+        admit: Callable[[Start, Delivery], bool],
     ) -> None:
         self._queues = deque(queues)
         self._read = read
-        self._room = room
-        self._has_room_for = has_room_for
+        self._slots = slots
         self._admit = admit
         self._waiting: deque[tuple[float, Start, Delivery]] = deque()
         self._settled: list[Delivery] = []
@@ -79,7 +78,7 @@ class Consumer:
             self._changed.set()
 
     def slot_freed(self) -> None:
-        if not self._subscriptions or self._room() >= 2 * self._prefetch:
+        if not self._subscriptions or self._wanted() >= 2 * self._prefetch:
             self._changed.set()
         self._admit_waiting()
 
@@ -103,23 +102,26 @@ class Consumer:
             self.settle([delivery])
 
     def _admit_waiting(self) -> None:
-        while self._waiting and not self._closed and self._has_room_for(self._waiting[0][1]):
+        while self._waiting and not self._closed and self._admit(*self._waiting[0][1:]):
             self._last_admit_time = time.monotonic()
-            self._admit(*self._waiting.popleft()[1:])
+            self._waiting.popleft()
+
+    def _wanted(self) -> int:
+        return min(self._slots.prefetch(), _MAX_PREFETCH)
 
     async def _adjust(self, session: Session) -> None:
         self._admit_waiting()
-        room = min(self._room(), _MAX_PREFETCH)
+        room, wanted = self._slots.room(), self._wanted()
         if self._closed or self._has_new_queues or ((self._waiting or not room) and self._is_stalled()):
             self._has_new_queues = False
             await self._pause()
             while self._waiting:
                 self._unsettled[self._waiting.popleft()[2].subscription] -= 1
-        elif room:
-            if room >= 2 * self._prefetch:
+        elif room or (wanted and self._subscriptions):
+            if wanted >= 2 * self._prefetch:
                 await self._pause()
             if not self._subscriptions:
-                self._prefetch = room
+                self._prefetch = wanted
             await self._subscribe(session)
         for subscription in [paused for paused in self._paused if not self._unsettled[paused]]:
             self._paused.remove(subscription)

@@ -12,12 +12,14 @@ from ...broker.transport import Delivery, Outgoing
 from ...messages.codec import encode
 from ..batches import CONTENT_TYPE, batches, list_body
 from ..connection import POLL_SECONDS, Connection, Trouble, log, read_body
+from ..loops import wait_to_wake
 
 TryKey = tuple[str, int]  # a run's id and a try's number
 OnAnswer = Callable[[bool], None]
 
 _CONFIRM_SECONDS = 10.0
 _REPLY_SECONDS = 60.0
+_GATHER_SECONDS = 0.01
 _MAX_REMEMBERED_BYTES = 1024 * 1024
 
 
@@ -34,7 +36,14 @@ class _Asked(NamedTuple):
 class Outbox:
     """Keeps reports and completions until the broker confirms them. A run repeats the rest itself."""
 
-    def __init__(self, worker_name: str, on_confirm: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        worker_name: str,
+        on_confirm: Callable[[], None],
+        may_gather: Callable[[int], bool] = lambda _: False,
+    ) -> None:
+        """Makes an outbox. `may_gather` says whether so many questions can wait a moment for more."""
+        self._may_gather = may_gather
         self._worker_name = worker_name
         self._on_confirm = on_confirm
         self._questions: dict[TryKey, _Question] = {}
@@ -81,6 +90,7 @@ class Outbox:
                 self.is_stalled = False
                 self._ready.clear()
                 await self._ready.wait()
+            await self._gather()
             self.is_stalled = not await self._flush(connection)
             if self.is_stalled and not connection.ended.done():
                 trouble.note("the broker is not confirming events; trying again")
@@ -99,6 +109,12 @@ class Outbox:
         for question, answer in answered:
             if answer is not None:
                 question.on_answer(answer)
+
+    async def _gather(self) -> None:
+        """Lets a busy worker's lists grow, since each costs the node a commit."""
+        deadline = time.monotonic() + _GATHER_SECONDS
+        while self._may_gather(len(self._questions)) and (seconds := deadline - time.monotonic()) > 0:
+            await wait_to_wake(self._ready, seconds)
 
     async def _flush(self, connection: Connection) -> bool:
         """Publishes all that is waiting, and returns whether the broker confirmed all of it."""

@@ -69,8 +69,8 @@ class Runtime:
         self._after_hand_back: dict[TryKey, list[tuple[Start, Delivery]]] = {}
         self._slots = Slots(concurrency, claim_ahead, self._perform)
         self._changed = asyncio.Event()
-        self._outbox = Outbox(name, self._changed.set)
-        self._consumer = Consumer(queues, self._read_start, self._slots.room, self._has_room, self._admit)
+        self._outbox = Outbox(name, self._on_confirm, self._slots.may_gather)
+        self._consumer = Consumer(queues, self._read_start, self._slots, self._admit)
         self._trouble = Trouble()
         self._stopping = self._cancelling = self._is_connected = False
         self._tries: Counter[tuple[str, Status]] = Counter()
@@ -225,12 +225,12 @@ class Runtime:
         else:
             self._outbox.repeat_completion(key)
 
-    def _has_room(self, start: Start) -> bool:
-        return self._slots.has_room(start) or (start.run_id, start.try_number) in self._runs
-
-    def _admit(self, start: Start, delivery: Delivery) -> None:
+    def _admit(self, start: Start, delivery: Delivery) -> bool:
+        """Claims a start, or returns False if there is no room for it."""
         run = self._runs.get((start.run_id, start.try_number))
         if run is None:
+            if not self._slots.has_room(start):
+                return False
             run = Run(start, self, self._outbox, self._logs)
             self._runs[run.key] = run
             self._slots.claim(run)
@@ -242,6 +242,7 @@ class Runtime:
             self._after_hand_back.setdefault(run.key, []).append((start, delivery))
         else:
             self._consumer.settle([delivery])
+        return True
 
     def _read_start(self, delivery: Delivery) -> Start | None:
         """Returns the start, or None for one that can never be read. If that names a run, the run fails."""
@@ -270,7 +271,11 @@ class Runtime:
         self._slots.on_ended(run)
         self._consumer.put_back(self._after_hand_back.pop(run.key, ()))
         self._consumer.slot_freed()
-        if self._stopping or not self._runs:
+        if self._stopping:
+            self._changed.set()
+
+    def _on_confirm(self) -> None:
+        if self._stopping:
             self._changed.set()
 
     def _perform(self, run: Run) -> None:

@@ -19,6 +19,7 @@ _AHEAD_SECONDS = 0.05
 _SHORT_SECONDS = 0.1
 _HOLD_SECONDS = 0.25
 _WEIGHT_OF_NEWEST = 0.1
+_PREFETCH_FACTOR = 3
 
 
 class Slots:
@@ -45,7 +46,15 @@ class Slots:
 
     def room(self) -> int:
         """Returns how many more starts it would claim, if all were of short tasks."""
-        return max(0, self._free() + (self._allowed_ahead if time.monotonic() < self._allowed_until else 0))
+        return max(0, self._free() + self._most_ahead())
+
+    def prefetch(self) -> int:
+        """Returns how many starts to have at hand, so that none has to be waited for when there is room."""
+        return max(0, self._free()) + _PREFETCH_FACTOR * self._most_ahead()
+
+    def may_gather(self, claims: int) -> bool:
+        """Says whether so many claims can wait for more, since the slots have enough to go on with."""
+        return bool(self._held) and 2 * claims < self._allowed_ahead
 
     def has_room(self, start: Start) -> bool:
         return self._free() > 0 or (start.claim_ahead and start.task in self._short_tasks and self.room() > 0)
@@ -80,6 +89,9 @@ class Slots:
         self._is_closed = True
         for run in list(self._held):
             self._hand_back(run)
+
+    def _most_ahead(self) -> int:
+        return self._allowed_ahead if time.monotonic() < self._allowed_until else 0
 
     def _free(self) -> int:
         return self._concurrency - len(self._occupants) - len(self._ahead)
