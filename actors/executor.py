@@ -20,6 +20,8 @@ log = structlog.get_logger()
 
 # A delivery is held until its starts are confirmed, which paces the executor, but one bad queue must not.
 _MAX_HOLD_SECONDS = 0.5
+# More than these come of a burst, behind which the invoker puts them off.
+_FEW_REPORTS = 50
 
 _ERRORS = {
     "unroutable": "the broker has no queue {queue}",
@@ -71,9 +73,8 @@ class Executor:
         # No acknowledgement waits for these, or one shard's stuck queue would fill the prefetch and stop
         # every start. An order whose report is lost is made again.
         if reports:
-            effects.append(
-                Send([out for n, items in reports.items() for out in envelopes.to_invoker(n, items)])
-            )
+            batches = [out for n, items in reports.items() for out in envelopes.to_invoker(n, items)]
+            effects.append(Send(batches, is_urgent=sum(map(len, reports.values())) <= _FEW_REPORTS))
         acks = [delivery for delivery, until in self._held_until.items() if until <= now]
         for delivery in acks:
             del self._held_until[delivery]

@@ -35,7 +35,7 @@ class CommandProcess:
         self._tail = b""
         self._on_output = on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._is_finished = False
+        self._is_finished = self._is_at_end = False
         self._thread = _shared_thread()
         self.was_stopped = False
         os.set_blocking(self._descriptor, False)
@@ -65,17 +65,18 @@ class CommandProcess:
     def finish(self) -> str:
         """Returns the last lines that the command wrote to its standard output and error."""
         self._is_finished = True
-        return self._thread.submit(self._read_the_rest()).result()
+        if not self._is_at_end:
+            self._thread.submit(self._read_the_rest()).result()
+        if self._on_output:
+            self._on_output(self._decoder.decode(b"", final=True))
+        return last_lines(self._tail.decode(errors="replace"), TAIL_BYTES)
 
-    async def _read_the_rest(self) -> str:
+    async def _read_the_rest(self) -> None:
         # What the pipe holds, and no more: a daemon that left the session may write forever.
         left = _MAX_PIPE_BYTES
         while left > 0 and (count := self._read()):
             left -= count
         self._thread.loop.remove_reader(self._descriptor)
-        if self._on_output:
-            self._on_output(self._decoder.decode(b"", final=True))
-        return last_lines(self._tail.decode(errors="replace"), TAIL_BYTES)
 
     def _read(self) -> int:
         try:
@@ -84,6 +85,8 @@ class CommandProcess:
             return 0
         if not chunk:
             self._thread.loop.remove_reader(self._descriptor)
+            self._is_at_end = True
+            return 0
         self._tail = (self._tail + chunk)[-2 * TAIL_BYTES :]  # more, to see where the first line begins
         if self._on_output:
             self._on_output(self._decoder.decode(chunk))

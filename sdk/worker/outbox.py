@@ -19,7 +19,7 @@ OnAnswer = Callable[[bool], None]
 
 _CONFIRM_SECONDS = 10.0
 _REPLY_SECONDS = 60.0
-_GATHER_SECONDS = 0.01
+_GATHER_SECONDS = 0.025
 _MAX_REMEMBERED_BYTES = 1024 * 1024
 
 
@@ -126,11 +126,13 @@ class Outbox:
             Outgoing(topology.EVENTS, "", list_body(events[span.start : span.stop]), CONTENT_TYPE)
             for span in spans
         ]
-        messages += self._take_questions(connection.queue)
+        # Questions go first, since slots wait for their answers.
+        questions = self._take_questions(connection.queue)
+        messages = questions + messages
         receipts = await connection.session.publish(messages, _CONFIRM_SECONDS) if messages else []
         arrived = {
             position
-            for span, receipt in zip(spans, receipts, strict=False)
+            for span, receipt in zip(spans, receipts[len(questions) :], strict=True)
             if receipt.outcome == "confirmed"
             for position in span
         }
