@@ -113,12 +113,19 @@ def _running(facts: Facts, run: Run) -> Account:
     current = run.current_try
     began = current.start_time or run.alive_time or current.sent_time or facts.now
     sentences = [f"It has been running{_on_worker(run)} for {format_duration(facts.now - began)}."]
+    if _is_only_claimed(run):
+        sentences = [f"It has been claimed ahead{_on_worker(run)}, which has not said that it began."]
     if current.heard_time is not None:
         silence = format_duration(facts.now - current.heard_time)
         sentences.append(f"Its worker was last heard from {silence} ago.")
     if facts.backlog and facts.now - (current.heard_time or began) >= _NEEDS_ADVICE_SECONDS:
         sentences.append(_backed_up(facts))
     return Account(sentences)
+
+
+def _is_only_claimed(run: Run) -> bool:
+    current = run.current_try
+    return current.claim is not None and current.start_time is None and current.completion_time is None
 
 
 def _backed_up(facts: Facts) -> str:
@@ -143,6 +150,8 @@ def _ended(facts: Facts, run: Run) -> Account:
     sentences, advice = [f"{sentence}."], []
     if current.error:
         sentences.append(f"The error: {excerpt(current.error)}.")
+    if _is_only_claimed(run):
+        sentences.append("Its worker had claimed it ahead, and never said that it began.")
     if run.state in STOPPED_STATES and run.stop_time is not None:
         sentences.append(f"It did not fail: it was {run.state} {_stop_request(facts, run)}.")
         if facts.stopper and not facts.stopper.manual:
@@ -156,7 +165,7 @@ def _ended(facts: Facts, run: Run) -> Account:
         sentences.append("The job is not at fault: its worker was shut down under it.")
         advice.append("Stop workers with SIGTERM, and give them a `--drain` that is longer than the job.")
     elif run.state == "timed_out" and current.start_time is None and run.alive_time is None:
-        sentences.append("No worker ever reported on it.")
+        sentences += ["No worker ever reported on it."] * (current.claim is None)
         advice.append(worker_advice(facts))
     elif run.state == "timed_out":
         advice.append("Make the job faster, or raise `timeout`.")

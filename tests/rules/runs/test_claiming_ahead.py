@@ -104,6 +104,7 @@ def test_one_whose_worker_dies_is_lost_and_announced(world):
     claimed_ahead(world, heartbeat_timeout=10)
     world.advance(15)
     assert [notice.state for notice in world.notices("run.failed")] == ["lost"]
+    assert "claimed it ahead, and never said that it began" in world.command("why").explanation
 
 
 def test_a_start_whose_run_closes_when_it_is_sent_may_not_be_claimed_ahead(world):
