@@ -12,7 +12,7 @@ from ..rules.runs.model import Run, Schedule
 from ..rules.runs.run_records import waiting_for
 from ..store.store import Store
 from .diagnosis.run_times import first_dispatch_time
-from .diagnosis.why.timeline import timeline_of
+from .diagnosis.why.timeline import has_waited_for_pool, timeline_of
 
 
 class StepView(NamedTuple):
@@ -114,6 +114,14 @@ def _spans(step: Run, before: list[Run], now: float) -> tuple[Span, ...]:
         return tuple(spans)
     ready = max([step.buffered_time, *(each.close_time or 0.0 for each in before)])
     released = first_dispatch_time(step) if step.attempt >= 1 else step.close_time
-    seconds = max(0.0, (released or now) - ready)
-    phase: Phase = "pool" if obstacle.kind == "pool" else "window"
-    return (Span(phase, to_datetime(ready), optional_datetime(released), seconds), *spans)
+    request = step.pool_request
+    waits: list[tuple[Phase, float, float | None]]
+    if request and step.waited_for and step.waited_for.kind == "window" and has_waited_for_pool(step):
+        waits = [("window", ready, request.since), ("pool", request.since, released)]
+    else:
+        waits = [("pool" if obstacle.kind == "pool" else "window", ready, released)]
+    before_start = (
+        Span(phase, to_datetime(begin), optional_datetime(end), max(0.0, (end or now) - begin))
+        for phase, begin, end in waits
+    )
+    return (*before_start, *spans)

@@ -68,7 +68,7 @@ def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
     ):
         # The row has no time for the end of a window or an upstream, so the wait for the slot counts with it.
         end, first = run.desired_time if run.attempt >= 1 else None, run.waited_for or obstacle
-        if first.kind in ("window", "upstream") and (run.waits_for_pool or _waited_for_pool(run)):
+        if first.kind in ("window", "upstream") and has_waited_for_pool(run):
             yield first.kind, slot_time(run)
             yield "pool", end
             return
@@ -88,11 +88,13 @@ def _until_dispatch(run: Run, blocker: Run | None) -> Iterator[_Mark]:
         yield "overlap_wait", None
 
 
-def _waited_for_pool(run: Run) -> bool:
-    """Says whether the first try was granted its pool's slot after a wait that is worth showing."""
+def has_waited_for_pool(run: Run) -> bool:
+    """Says whether the first try waits for its pool, or did so for long enough to show."""
     request = run.pool_request
-    if request is None or request.try_number > 1 or request.granted_time is None:
+    if request is None or request.try_number > 1:
         return False
+    if request.granted_time is None:
+        return run.waits_for_pool
     return request.granted_time - request.since >= NOTABLE_WAIT_SECONDS
 
 

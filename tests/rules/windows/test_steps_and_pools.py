@@ -3,6 +3,7 @@
 import pytest
 
 from dueline.node.recovery import recover_store
+from dueline.queries.step_views import step_views
 from tests.rules.pools.helpers import assert_unused, put_pool
 from tests.rules.sla.helpers import sla, standing_violations
 from tests.rules.steps.helpers import CHAIN, begin, finish, started, states
@@ -105,6 +106,10 @@ def test_a_waiver_holds_for_a_step_that_then_waits_for_its_pool(world):
     put_pool(world, slots=1)
     world.advance(30)
     assert (started(world), world.listing("list_violations")) == (["a", "b"], [])
+    run = world.store.ledger.load([run_id := world.run(3600).run_id])[run_id]
+    schedule = world.store.schedules.load(["default/job"])["default/job"]
+    spans = step_views(world.store, schedule, run, world.clock.now)["b"].spans
+    assert [(each.phase, each.seconds) for each in spans[:2]] == [("window", 100), ("pool", 10)]
 
 
 @pytest.mark.parametrize("deadline", ["+50s", "+110s"])
