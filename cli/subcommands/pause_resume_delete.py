@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from ...messages.amounts import counted
-from ...messages.errors import Refusal
+from ...messages.errors import Refusal, quoted
 from ...messages.instants import to_datetime
 from ...messages.limits import MAX_PAGE_ITEMS
 from ...messages.names import ALL_NAMESPACES, DEFAULT_NAMESPACE, schedule_key
@@ -69,6 +69,9 @@ def resume(
     names: NamesArgument = None,
     label: LabelOption = None,
     note: NoteOption = None,
+    paused_with: Annotated[
+        str | None, option("--paused-with", "NOTE", "Only the pauses that have this note and no other.")
+    ] = None,
     catch_up: Annotated[bool, switch("--catch-up", "Run each time of the pause too, in order.")] = False,
     dry_run: DryRunOption = False,
     yes: Annotated[
@@ -78,12 +81,16 @@ def resume(
 ) -> None:
     """End the pause of schedules. For several, it prints each pause's note first."""
     with target.client() as client:
-        chosen = _chosen(client, target, names, None) if names and not label else []
+        chosen = _chosen(client, target, names, None) if names and not label and paused_with is None else []
         if dry_run or len(chosen) != 1:
             found, failures = _read(client, target, names, label)
             paused = [each for each in found if each.paused]
+            if paused_with is not None:
+                paused = _paused_only_with(target, paused, paused_with)
             if dry_run:
                 _show_dry_run(target, paused, failures, "resume", "", as_json)
+            if failures and not chosen:
+                raise typer.Exit(report_failures(failures))
             _review_notes(target, paused, may_ask=not yes)
             chosen = chosen or [(each.namespace, each.schedule) for each in paused]
         command: dict[str, object] = {"type": "resume", "note": note, "catch_up": catch_up}
@@ -159,6 +166,20 @@ def _read(
     return found, failures
 
 
+def _paused_only_with(target: Target, paused: list[ScheduleSummary], note: str) -> list[ScheduleSummary]:
+    """Returns those whose pause has no note but this one, and says which others stay paused."""
+    matching = []
+    for each in paused:
+        if {*each.earlier_notes, each.note} == {note}:
+            matching.append(each)
+        else:
+            name = _shown(target, each.namespace, each.schedule)
+            print(printable(f"{name} stays {_pause_words(each)}"), file=sys.stderr)
+    if paused and not matching:
+        raise Refusal(f"--paused-with: no pause has only the note {quoted(note)}", code="not_found")
+    return matching
+
+
 def _review_notes(target: Target, paused: list[ScheduleSummary], *, may_ask: bool) -> None:
     """Prints the pauses' notes, and at a terminal asks before pauses for different reasons are ended."""
     reasons = {note for each in paused for note in (*each.earlier_notes, each.note)}
@@ -167,7 +188,8 @@ def _review_notes(target: Target, paused: list[ScheduleSummary], *, may_ask: boo
             name = _shown(target, each.namespace, each.schedule)
             print(printable(f"{name} is {_pause_words(each)}"), file=sys.stderr)
     if len(reasons) > 1 and may_ask and sys.stdin.isatty():
-        confirm(f"The notes differ. Resume {counted(len(paused), 'schedule')}?")
+        print("The notes differ. `--paused-with NOTE` would resume only some.", file=sys.stderr)
+        confirm(f"Resume {counted(len(paused), 'schedule')}?")
 
 
 def _pause_words(schedule: ScheduleSummary) -> str:

@@ -85,6 +85,19 @@ def test_a_second_pause_says_so_and_a_bulk_resume_prints_every_note(world):
 
 
 @pytest.mark.usefixtures("team")
+@pytest.mark.parametrize("chosen", ["-l team=x", "a b c"])
+def test_a_resume_can_end_only_the_pauses_with_one_s_own_note(world, chosen):
+    run_command(world, f"dueline pause {chosen} --note upgrade")
+    mistyped = run_command(world, f"dueline resume {chosen} --paused-with upgarde")
+    assert (mistyped.exit_code, 'no pause has only the note "upgarde"' in mistyped.stderr) == (2, True)
+    assert "missing: " in run_command(world, "dueline resume b missing --paused-with upgrade").stderr
+    resumed = run_command(world, f"dueline resume {chosen} --paused-with upgrade")
+    assert resumed.stdout == "Resumed b\nResumed c\n"
+    assert 'a stays paused, with the note "do not resume"' in resumed.stderr
+    assert [each.paused for each in world.listing("list_schedules")] == [True, False, False]
+
+
+@pytest.mark.usefixtures("team")
 def test_a_bulk_pause_with_an_end_leaves_a_colleague_s_pause_alone(world):
     paused = run_command(world, "dueline pause -l team=x --until 2099-01-01T00:00Z")
     assert [line.split(" until ")[0] for line in paused.stdout.splitlines()] == ["Paused b", "Paused c"]
