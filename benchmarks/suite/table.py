@@ -50,10 +50,12 @@ def machine(results: Results) -> list[str]:
 
 
 def _row(target: Target, results: Results) -> list[str]:
-    value, is_met, runs = judge(target, results)
+    value, is_met, runs, flaw = judge(target, results)
     verdict = {None: "not measured", True: "met", False: "**not met**"}[is_met]
+    if flaw:
+        verdict += f" ({flaw})"
     # A search's result is one trial, with the count that failed beside it.
-    if is_met is not None and runs < MIN_RUNS and target.figure.workload != "every-second":
+    elif is_met is not None and runs < MIN_RUNS and target.figure.workload != "every-second":
         verdict += f" (only {runs} of {MIN_RUNS} runs)"
     bound = f"{target.comparison} {number(target.bound)}"
     return [target.text, target.level, bound, "" if value is None else number(value), verdict]

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import statistics
 from typing import Literal, NamedTuple
 
 from .results import Results
@@ -33,6 +34,8 @@ class Verdict(NamedTuple):
     value: float | None
     is_met: bool | None  # None until it is measured
     runs: int
+    # What the medians would hide.
+    flaw: str | None = None
 
 
 def _speed(system: str) -> tuple[Figure, Figure]:
@@ -140,6 +143,11 @@ TARGETS = [
 def judge(target: Target, results: Results) -> Verdict:
     figures = [figure for figure in (target.figure, target.over) if figure]
     runs = min(len(results.values(f.workload, f.system, f.name)) for f in figures)
+    if flawed := [(f, flaw) for f in figures if (flaw := _flaw(f, results))]:
+        # Dueline's own failure misses the target. A peer's leaves nothing to compare with.
+        own = [each for each in flawed if each[0].system.startswith("dueline")]
+        figure, flaw = (own or flawed)[0]
+        return Verdict(None, False if own else None, runs, f"{figure.system} {flaw}")
     value = _summary(target.figure, results)
     divisor = _summary(target.over, results) if target.over else 1.0
     measurements = (results.workloads[f.workload][f.system] for f in figures)
@@ -147,6 +155,20 @@ def judge(target: Target, results: Results) -> Verdict:
         return Verdict(None, None, runs)
     value = value / divisor if divisor else math.inf if value else math.nan
     return Verdict(value, _COMPARISONS[target.comparison](value, target.bound), runs)
+
+
+def _flaw(figure: Figure, results: Results) -> str | None:
+    """Says what went wrong in a measurement. A peer is compared by whatever runs it finished."""
+    measurement = results.workloads.get(figure.workload, {}).get(figure.system)
+    if measurement is None or measurement.is_experiment:
+        return None
+    values = measurement.values(figure.name)
+    is_own = figure.system.startswith("dueline")
+    if measurement.error and (is_own or not values):
+        return "failed"
+    return (
+        "lost runs" if values and math.isinf(max(values) if is_own else statistics.median(values)) else None
+    )
 
 
 def _summary(figure: Figure, results: Results) -> float | None:

@@ -67,7 +67,7 @@ WORKLOADS = {
     "commands": Workload(
         commands,
         "1,000 `true` commands, ten at a time. Dueline's time is from the instant at which 1,000 schedules "
-        "are due until the ledger has closed the last run.",
+        "are due until the last command has ended, by its `close_time` in the ledger.",
         {"dueline-worker": 30, "xargs": 3},
     ),
     "idle": Workload(

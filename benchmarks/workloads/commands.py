@@ -33,7 +33,7 @@ def _through_xargs(lab: Lab, count: int) -> Iterator[float]:
 
 
 def _through_worker(lab: Lab, count: int) -> Iterator[float]:
-    """Yields the time from the due instant until the ledger has closed the last run, in one installation."""
+    """Yields the time from the due instant until the last command has ended, in one installation."""
     with fresh_node(lab) as (node, client), lab.directory() as directory:
         (directory / "jobs.toml").write_text(f'[tasks.{TASK}]\ncommand = ["true"]\n')
         worker = [sys.executable, *DUELINE, "worker", "jobs.toml"]

@@ -83,7 +83,7 @@ def test_measurements_are_merged_and_judged_by_their_medians(tmp_path):
     measure("burst", "dueline", "seconds", 9, 9, 9)
     measure("burst", "apscheduler", "seconds", 4, 1, 5)
     measure("burst", "redbeat", "seconds", 7)
-    measure("burst", "dueline", "seconds", 2, 1, math.inf)
+    measure("burst", "dueline", "seconds", 2, 1, 8)
     measure("big-burst", "dueline", "lost", 0, 3, 0)
     save(path, "million", "dueline", Measurement({}, [{"restart_seconds": 1}], is_experiment=True))
     lines = markdown(load(path), {"burst": "At once."}, dict.fromkeys(SYSTEMS, "")).splitlines()
@@ -93,8 +93,24 @@ def test_measurements_are_merged_and_judged_by_their_medians(tmp_path):
     assert "| Burst: speed over the baseline's | aim | > 1 |  | not measured |" in lines
     assert "| Big burst: lost in the worst run | must | <= 0 | 3 | **not met** |" in lines
     assert "| Million: restart to firing, s | must | <= 10 |  | not measured |" in lines
-    assert "| dueline | 2 (1 to ∞) | 3 |  |  |  |  |  |  |" in lines
+    assert "| dueline | 2 (1 to 8) | 3 |  |  |  |  |  |  |" in lines
     assert "| cores | 2 |" in lines
+
+
+@pytest.mark.parametrize(
+    ("own", "error", "peer", "verdict"),
+    [
+        ([1, 1, 1], None, [4, 4, math.inf], "0.25 | met"),
+        ([1, 1, math.inf], None, [4, 4, 4], " | **not met** (dueline-sdk lost runs)"),
+        ([1, 1], "RuntimeError", [4, 4, 4], " | **not met** (dueline-sdk failed)"),
+        ([1, 1, 1], None, [4, math.inf, math.inf], " | not measured (apscheduler lost runs)"),
+    ],
+)
+def test_no_target_is_met_through_a_loss_or_a_failure(tmp_path, own, error, peer, verdict):
+    path = tmp_path / "results.json"
+    save(path, "burst", "dueline-sdk", Measurement({}, [{"seconds": each} for each in own], error))
+    save(path, "burst", "apscheduler", Measurement({}, [{"seconds": each} for each in peer]))
+    assert f"| SDK burst: time over APScheduler's | must | < 1 | {verdict} |" in page(load(path))
 
 
 def test_the_default_set_measures_every_target_but_those_of_size():
