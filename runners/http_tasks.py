@@ -19,7 +19,7 @@ from ..definitions.variables import fill_in, variables_of
 from ..messages.errors import Refusal
 from ..messages.starts import Start
 from ..sdk import Context, TaskFailed
-from ..sdk.client.http import network_cause
+from ..sdk.client.http import network_cause, tls_context
 from ..sdk.context import output_writer
 from .outside_http import Address, proxy_for, read_address, retry_after_seconds
 
@@ -103,6 +103,11 @@ class Endpoint:
         for secret in self._hidden:
             data = data.replace(secret, b"*" * len(secret))
         return data[:MAX_RESPONSE_BYTES].decode(errors="replace"), is_whole
+
+
+async def prepare_calls() -> None:
+    """Has httpx import now what it would at the first call, which would fall behind its pool's rate."""
+    await httpx.AsyncHTTPTransport(tls_context("http")).aclose()
 
 
 def webhook_id(run_id: str) -> str:

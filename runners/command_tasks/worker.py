@@ -19,7 +19,7 @@ from ...messages.errors import Refusal, collecting
 from ...sdk import Worker
 from ...sdk.connection import log
 from ...sdk.worker.execution import Task
-from ..http_tasks import Endpoint
+from ..http_tasks import Endpoint, prepare_calls
 from .process_tree import Guard
 from .task import run_command
 
@@ -61,6 +61,7 @@ class _CommandWorker(Worker):
         self._guard = Guard()
         self._variables, self._grace_seconds = variables, grace_seconds
         self._given_queues, self._read_again = list(queues), read_again
+        self._makes_calls = any(isinstance(task, HttpTask) for task in file.tasks.values())
         self.tasks.update(self._tasks_of(file))
 
     def _tasks_of(self, file: ScheduleFile) -> dict[str, Task]:
@@ -109,6 +110,8 @@ class _CommandWorker(Worker):
 
     async def serve(self, *, share_loop: bool = False) -> None:
         self.concurrency = _fit_concurrency(self.concurrency)
+        if self._makes_calls:
+            await prepare_calls()
         with self._guard:
             await super().serve(share_loop=share_loop)
 

@@ -7,6 +7,8 @@ import hmac
 import json
 import logging
 import socket
+import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -205,3 +207,28 @@ def test_check_needs_no_secrets_and_finds_what_it_can(tmp_path, url, status, tex
     (tmp_path / "jobs.toml").write_text(f'[tasks.job]\nurl = "{url}"')
     result = dueline("check", tmp_path / "jobs.toml")
     assert (result.exit_code, text in result.output) == (status, True)
+
+
+FIRST_CALL = """
+import asyncio, sys
+from pathlib import Path
+from unittest import mock
+from dueline.definitions.schedule_file import read_schedule_file
+from dueline.runners.command_tasks.worker import command_worker
+from dueline.sdk import Worker
+from dueline.sdk.testing import run_task_async
+
+async def call_once(worker, share_loop):
+    before = set(sys.modules)
+    outcome = await run_task_async(worker.tasks["job"])
+    print(outcome.status, [name for name in set(sys.modules) - before if name.startswith(("anyio", "http"))])
+
+file = read_schedule_file({"tasks": {"job": {"url": sys.argv[1]}}}, Path("jobs.toml"))
+with mock.patch.object(Worker, "serve", call_once):
+    asyncio.run(command_worker(file, None).serve())
+"""
+
+
+def test_a_worker_s_first_call_does_not_wait_for_imports(server):
+    shown = subprocess.check_output([sys.executable, "-c", FIRST_CALL, server.url], text=True)
+    assert shown == "succeeded []\n"
