@@ -42,6 +42,7 @@ class RelatedTimes(NamedTuple):
     times: list[DueTime]
     count_of_times: int
     has_more: bool = False
+    exists: bool = True
 
 
 class Related(NamedTuple):
@@ -81,7 +82,7 @@ def related_times(store: Store, key: str, time: int, run: Run | None, reader: Pr
 
     def related(other: str, times: Iterable[int], count: int, has_more: bool = False) -> RelatedTimes:
         due_times = [_due_time(store, other, each) for each in islice(times, most)]
-        return RelatedTimes(*split_key(other), due_times, count, has_more)
+        return RelatedTimes(*split_key(other), due_times, count, has_more, other in histories)
 
     before, after = [], []
     for link in links:

@@ -33,12 +33,15 @@ class Wait(NamedTuple):
     time: datetime | None = None
     run_id: str | None = None
     state: State | None = None
+    exists: bool = True
 
 
 class RunDetail(NamedTuple):
     # On a step's page, its name and its run.
     step: str | None
     parent_id: str | None
+    # The name of the step that it is behind, if that is a step.
+    blocking_step: str | None
     is_trigger: bool
     steps: dict[str, StepView]
     critical_path: list[str]
@@ -62,7 +65,8 @@ def run_detail(store: Store, explained: Explanation, reader: Principal, now: flo
     [schedule] = store.schedules.load([key]).values()
     own_id = explained.run_id or ""
     parent_id = parent_id_of(own_id)
-    rows = store.ledger.load([own_id, parent_id or own_id])
+    rows = store.ledger.load({own_id, parent_id or own_id, explained.blocked_by or own_id})
+    blocker = rows.get(explained.blocked_by or "")
     own, run = rows.get(own_id), rows.get(parent_id or own_id)
     is_trigger, is_coming = bool(run and run.is_trigger), explained.outcome in _COMING
     has_graph = bool(run.step_count or run.is_open) if run else is_coming
@@ -82,6 +86,7 @@ def run_detail(store: Store, explained: Explanation, reader: Principal, now: flo
     return RunDetail(
         step=own.step if own else None,
         parent_id=parent_id,
+        blocking_step=blocker.step if blocker and reader.may("read", split_key(blocker.run_id)[0]) else None,
         is_trigger=is_trigger,
         steps=steps,
         critical_path=critical_path(steps),
@@ -133,4 +138,5 @@ def _waits(
 def _upstream(store: Store, key: str, time: int | None) -> Wait:
     run = None if time is None else deciding_row(store, key, time)
     run_id = run.run_id if run and run.count == 1 else None
-    return Wait("upstream", *split_key(key), optional_datetime(time), run_id, run.state if run else None)
+    state, exists = run.state if run else None, bool(store.schedules.load([key]))
+    return Wait("upstream", *split_key(key), optional_datetime(time), run_id, state, exists)

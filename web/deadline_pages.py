@@ -21,7 +21,7 @@ from ..messages.limits import MAX_PAGE_ITEMS
 from ..messages.scalars import count_reader
 from ..messages.violations import Violation
 from ..queries.compliance import list_violations, list_zoned_violations, sla_report
-from ..queries.deadline_totals import Period, compliance, worst_groups
+from ..queries.deadline_totals import Compliance, Groups, Period, compliance, worst_groups
 from ..queries.search import label_groupings, read_search
 from .charts import draw_compliance
 from .selections import Selections
@@ -31,6 +31,9 @@ _USUAL_DAYS = 30
 _MAX_DAYS = 3_660
 _ROWS_A_PAGE = 50
 _FIRST_DAY = date(1970, 1, 1)
+_LONG_DAYS = 93
+_PATIENCE_SECONDS = 15.0
+_TOO_SLOW = "This period takes too long to count for a page. Choose fewer days, one namespace or one label."
 
 
 class _Question(NamedTuple):
@@ -54,18 +57,21 @@ class DeadlinePages:
         return [self._site.route(path, page, "read") for path, page in pages.items()]
 
     async def _page(self, request: Request) -> Response:
-        site, read_totals, today = self._site, self._selections.read_totals, today_of(self._site)
+        site, selections, today = self._site, self._selections, today_of(self._site)
         try:
             period, report, violations, namespaces = await self._question(request)
-            totals, groups, groupings = await asyncio.gather(
-                read_totals(compliance, report, period, today),
-                read_totals(worst_groups, report, period, report.by),
-                read_totals(label_groupings, replace(report, labels={}, since=None, until=None)),
+            everything = replace(report, labels={}, since=None, until=None)
+            groupings = await selections.read_totals(label_groupings, everything)
+            totals, groups = await self._totals(report, period, today)
+        except TimeoutError:
+            values = {"namespace": report.namespace, "namespaces": namespaces, "groupings": groupings}
+            return await site.render(
+                request, "deadlines.html", 503, problem=_TOO_SLOW, is_slow=True, **values
             )
         except Refusal as refusal:
             if refusal.code != "invalid":
                 raise
-            place, namespaces = await self._selections.place(request)
+            place, namespaces = await selections.place(request)
             values = {"namespace": place["namespace"], "namespaces": namespaces, "groupings": []}
             return await site.render(request, "deadlines.html", 400, problem=str(refusal), **values)
         return await site.render(
@@ -83,6 +89,15 @@ class DeadlinePages:
             violations=await site.read(list_zoned_violations, violations, _readable(request)),
             command=shlex.join(_command(report, period)),
         )
+
+    async def _totals(self, report: SlaReport, period: Period, today: date) -> tuple[Compliance, Groups]:
+        """Raises TimeoutError if a long period takes too long. It is then still counted, for a reload."""
+        selections, is_long = self._selections, ((period.last or today) - period.first).days >= _LONG_DAYS
+        read = selections.read_long_totals if is_long else selections.read_totals
+        async with asyncio.timeout(_PATIENCE_SECONDS if is_long else None):
+            return await asyncio.gather(
+                read(compliance, report, period, today), read(worst_groups, report, period, report.by)
+            )
 
     async def _report(self, request: Request) -> Response:
         question = await self._question(request)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import msgspec
@@ -41,6 +42,14 @@ class Selections:
         """Does as `read`, for totals that no button changes."""
         key = _key(query, arguments, options)
         answer: T = await self._slow_answers.get(key, lambda: self._site.read(query, *arguments, **options))
+        return answer
+
+    async def read_long_totals(
+        self, query: Callable[Concatenate[Any, P], T], *arguments: P.args, **options: P.kwargs
+    ) -> T:
+        """Does as `read_totals`, for those that may take minutes and must not hold up other pages."""
+        read = partial(self._site.read_slowly, query, *arguments, **options)
+        answer: T = await self._slow_answers.get(_key(query, arguments, options), read)
         return answer
 
     async def count(self, query: Selection, words: list[str]) -> Counter[str]:

@@ -17,6 +17,8 @@ _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class NodeProcess:
+    program = ("-m", "dueline.cli")
+
     def __init__(self, broker_url, directory, *flags, store=None, name="node", environment=None):
         self.url = broker_url
         self.store = store or f"sqlite:///{directory}/dueline.db"
@@ -29,7 +31,7 @@ class NodeProcess:
 
     def start(self, wait=True):
         self._earlier_starts = len(self.logged("listening"))
-        command = [sys.executable, "-m", "dueline.cli", "serve", "--broker", self.url, "--store", self.store]
+        command = [sys.executable, *self.program, "serve", "--broker", self.url, "--store", self.store]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [*command, "--http", "127.0.0.1:0", *self.flags],

@@ -2,12 +2,9 @@ import contextlib
 import uuid
 
 import pytest
-from playwright.sync_api import expect
 
 from dueline.sdk import Client
-from tests.support.chromium import chromium
 from tests.support.node import NodeProcess
-from tests.web.browser import PATIENCE_MILLISECONDS, visiting
 from tests.web.helpers import TOKEN
 from tests.web.history import write_history
 
@@ -44,16 +41,3 @@ def client(node, namespace):
     """Over AMQP, to check what HTTP has done."""
     with Client(node.url, namespace=namespace) as client:
         yield client
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_MILLISECONDS)
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser, node):
-    with visiting(browser, node) as page:
-        yield page

@@ -1,12 +1,14 @@
 """The dashboard's own reads, on both stores."""
 
 import asyncio
+import threading
 from datetime import UTC, date, datetime
 from itertools import product
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
+from starlette.requests import Request
 
 from dueline.messages.commands import ListRuns, ListSchedules, SlaReport, Why
 from dueline.queries import dashboard
@@ -14,12 +16,16 @@ from dueline.queries.compliance import sla_report
 from dueline.queries.deadline_totals import Period, compliance, worst_groups
 from dueline.queries.schedule_detail import schedule_detail
 from dueline.queries.search import read_search
+from dueline.web import deadline_pages
+from dueline.web.access import Access
 from dueline.web.deadline_pages import last_days
-from dueline.web.site import checked
+from dueline.web.selections import Selections
+from dueline.web.site import Site, checked
 from dueline.web.store_reads import ReadCache
 from tests.actors.janitor.helpers import prune_at
 from tests.support.world import World
 from tests.support.world_clock import DAY, HOUR, at, since_origin
+from tests.web.helpers import BEARER, TOKEN
 
 EVERYTHING = ListSchedules(namespace="*")
 
@@ -159,6 +165,35 @@ def test_each_pause_is_on_one_page_of_the_runs_with_its_due_times(world):
             pages.append(detail_of(world, limit=limit, page=pages[-1].runs.next_page))
         spans = [(span.start.note, span.due_times) for page in pages for span in page.spans]
         assert spans == [("after 8", 3), ("after 2", 3)], limit
+
+
+def test_a_period_that_takes_too_long_says_what_to_do_and_holds_up_no_other(tmp_path, monkeypatch):
+    may_end = threading.Event()
+
+    def slow_for_a_year(store, query, period, today):
+        if (today - period.first).days > 300:
+            may_end.wait()
+        return compliance(store, query, period, today)
+
+    async def ask(site):
+        route = deadline_pages.DeadlinePages(site, Selections(site)).routes()[0]
+        headers = [(name.encode(), value.encode()) for name, value in BEARER.items()]
+        scope = {"type": "http", "method": "GET", "path": route.path, "headers": headers}
+        try:
+            # More of them than there are threads for pages.
+            queries = [f"days={days}".encode() for days in (365, 366, 367, 368, 30)]
+            return [await route.endpoint(Request(scope | {"query_string": each})) for each in queries]
+        finally:
+            may_end.set()
+            await site.aclose()
+
+    monkeypatch.setattr(deadline_pages, "compliance", slow_for_a_year)
+    monkeypatch.setattr(deadline_pages, "_PATIENCE_SECONDS", 0.01)
+    with World(tmp_path) as world:
+        pages = asyncio.run(ask(Site(dashboard.Reader(world.store), Access(TOKEN, "0.0.0.0"), lambda: None)))
+    assert [page.status_code for page in pages] == [503, 503, 503, 503, 200]
+    assert b"Choose fewer days" in pages[0].body
+    assert b'href="/deadlines.csv?days=365"' in pages[0].body
 
 
 def test_a_slow_answer_is_shared_and_reused_and_a_failure_is_not(monkeypatch):

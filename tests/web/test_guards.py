@@ -152,6 +152,8 @@ def test_without_its_broker_a_node_still_shows_pages_and_refuses_changes(tmp_pat
             pause = {"type": "pause", "schedule": "job"}
             assert send(node, pause).status == 503
             assert fetch(node, "/actions/pause", urlencode(pause), session(node)).status == 503
+            repeated = fetch(node, "/actions/pause", urlencode(pause | {"again": 1}), session(node))
+            assert "The outcome is unknown" in repeated.text
             for path in PAGES:
                 page = fetch(node, path)
                 assert (page.status, "is not ready" in page.text, "s3cret" in page.text) == (200, True, False)

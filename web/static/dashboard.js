@@ -16,28 +16,35 @@ if (back && history.length > 1) {
   back.addEventListener("click", () => history.back());
 }
 
-// Until a request's outcome has been shown, the same request from any page of this tab gets the same id.
+// Until a request's outcome has been shown, the same request from any tab of this browser gets the same id.
 // A pause, a resume or a cancel needs no such care, since a second one changes nothing.
-const unanswered = () => JSON.parse(sessionStorage.getItem("unanswered") ?? "{}");
+// After an hour it is forgotten, or a tab that was closed too early would swallow tomorrow's trigger.
+const REMEMBERED_MILLISECONDS = 3_600_000;
+
+function unanswered() {
+  const all = Object.entries(JSON.parse(localStorage.getItem("unanswered") ?? "{}"));
+  return Object.fromEntries(all.filter(([, { time }]) => Date.now() - time < REMEMBERED_MILLISECONDS));
+}
 
 document.addEventListener("submit", ({ target: form }) => {
   const path = new URL(form.getAttribute("action"), location).pathname;
   if (!form.elements.request_id || /\/(pause|resume|cancel_run)$/.test(path)) return;
   const fields = [...new FormData(form)].filter(([name, value]) => value && !["request_id", "again"].includes(name));
   const request = JSON.stringify([path, fields.sort()]);
-  const earlierId = unanswered()[request];
+  const earlierId = unanswered()[request]?.id;
   if (earlierId) {
     form.elements.request_id.value = earlierId;
     form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "again", value: "1" }));
   }
-  sessionStorage.setItem("unanswered", JSON.stringify({ ...unanswered(), [request]: form.elements.request_id.value }));
+  const sent = { id: form.elements.request_id.value, time: Date.now() };
+  localStorage.setItem("unanswered", JSON.stringify({ ...unanswered(), [request]: sent }));
   sessionStorage.setItem("latest", request);
 });
 
 const address = new URL(location.href);
 if (address.searchParams.has("done") || document.querySelector("[data-refused]")) {
   const { [sessionStorage.getItem("latest")]: _, ...others } = unanswered();
-  sessionStorage.setItem("unanswered", JSON.stringify(others));
+  localStorage.setItem("unanswered", JSON.stringify(others));
 }
 sessionStorage.removeItem("latest");
 

@@ -3,6 +3,7 @@
 from ....messages.amounts import format_duration
 from ....messages.diagnoses import DeadlineStatus, Phase, Span
 from ....messages.instants import optional_datetime, to_datetime
+from ....messages.names import parent_id_of
 from ....messages.plain_words import cause_words, words
 from ....rules.sla.alarms import PUT_LATE_EXPLANATION, verb_for
 from ....rules.sla.causes import explain_cause
@@ -68,8 +69,17 @@ def _cause(facts: Facts, violation: StoredViolation) -> str:
     if violation.put_late:
         return PUT_LATE_EXPLANATION
     if violation.blocked_by and violation.root_cause:
-        return f"it was held up by {violation.blocked_by} ({cause_words(violation.root_cause)})"
+        return f"it was held up by {_root(facts, violation.blocked_by)} ({cause_words(violation.root_cause)})"
     return explain_cause(violation.cause, facts.run, violation.step, violation.expected_time)
+
+
+def _root(facts: Facts, run_id: str) -> str:
+    """Names the run or the step that a violation blames. A step's name goes when its run is pruned."""
+    parent_id = parent_id_of(run_id)
+    if parent_id is None:
+        return run_id
+    name = facts.root_steps.get(run_id)
+    return f"the step {excerpt(name)} of {parent_id}" if name else f"a step of {parent_id}"
 
 
 def _has_deadlines(facts: Facts) -> bool:

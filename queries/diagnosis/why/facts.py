@@ -66,6 +66,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     stopper: Run | None = None  # the newer start that had the run stopped
     manual_runs: list[Run] = []
     violations: list[StoredViolation] = []
+    root_steps: dict[str, str] = {}  # by id, the names of the steps that those blame
     shard: int = 0
     shard_is_owned: bool = True
     depth: QueueDepth | None = None  # of the run's queue, while the run or its blocker is queued

@@ -1,8 +1,8 @@
 """Explains a wait for a pool: what fills it, and how many tries come first."""
 
 from ....messages.amounts import counted, format_duration
-from ....messages.names import schedule_key, split_key
-from ....messages.pools import PoolRecord
+from ....messages.names import parent_id_of, schedule_key, split_key
+from ....messages.pools import PoolEntry, PoolRecord
 from ....rules.runs.model import Run
 from ....rules.runs.pool_requests import NOTABLE_WAIT_SECONDS, pool_wait_seconds
 from ..pool_limits import slots_of
@@ -66,10 +66,16 @@ def _untaken_advice(pool: PoolRecord, now: float) -> list[str]:
     return []
 
 
+def _holder(holder: PoolEntry) -> str:
+    if holder.step is None:
+        return holder.run_id
+    return f"the step {excerpt(holder.step)} of {parent_id_of(holder.run_id)}"
+
+
 def _limit(pool: PoolRecord) -> str:
     slots, rate = slots_of(pool), (pool.definition or {}).get("rate")
     if slots is not None and pool.in_use >= slots:
-        holders = ", ".join(each.run_id for each in pool.holders)
+        holders = ", ".join(map(_holder, pool.holders))
         more = f" and {pool.in_use - len(pool.holders):,} more" * (pool.in_use > len(pool.holders))
         return f"whose {counted(slots, 'slot')} {'is' if slots == 1 else 'are'} held by {holders}{more}"
     if rate is not None:

@@ -82,6 +82,8 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf, readable: Scope
     ]
     shard = shard_of(key, store.shard_count)
     pool, waiters_ahead = _place_in_pool(store, sent)
+    violations = [] if run and (run.manual or run.step) else _violations(store, schedule, time, readable)
+    roots = store.ledger.load({each.blocked_by for each in violations if each.blocked_by})
     facts = Facts(
         time=time,
         now=now,
@@ -96,7 +98,8 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf, readable: Scope
         blocker_step=held_by if held_by and held_by.step else None,
         stopper=_stopper(store, key, run) if run else None,
         manual_runs=sorted(others, key=lambda other: other.buffered_time),
-        violations=[] if run and (run.manual or run.step) else _violations(store, schedule, time, readable),
+        violations=violations,
+        root_steps={run_id: root.step for run_id, root in roots.items() if root.step},
         windows=store.windows.read(),
         pool=pool,
         waiters_ahead=waiters_ahead,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from ....messages.amounts import counted, format_duration
+from ....messages.names import parent_id_of
 from ....messages.plain_words import ending_words, words
 from ....rules.runs.model import Run
 from ....rules.runs.step_outcomes import has_failed
@@ -46,7 +47,8 @@ def explain_step(facts: Facts, step: Run, explain: Explainer) -> Account:
     own = facts.run_definition.steps.get(step.step or "")
     before = [facts.steps[name] for name in own.after if name in facts.steps] if own else []
     if step.graph is not None and step.graph.reuses:
-        return Account([f"It was not run again: the rerun keeps the outcome of {step.graph.reuses}."])
+        earlier = parent_id_of(step.graph.reuses)
+        return Account([f"It was not run again: the rerun keeps the outcome that it had in {earlier}."])
     if step.is_open and step.open_predecessors:
         unfinished = [each for each in before if each.is_open]
         advice = [f"See what holds that up: {run_command('why', each.run_id)}" for each in unfinished[:1]]

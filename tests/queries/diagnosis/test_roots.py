@@ -27,13 +27,17 @@ def test_why_gives_the_chain_to_the_failed_extract_with_latest_starts(world):
 
 def test_why_gives_the_chain_through_steps(world):
     world.put(every=PERIOD, offset=100, steps={"extract": {}, "load": {"after": ["extract"]}})
-    world.put("report", every=PERIOD, offset=100, after=["job"])
+    world.put("report", every=PERIOD, offset=100, after=["job"], sla=sla(end="+30s"))
     go_to(world, 110)
     assert links(why(world, 100, "report")) == [
         ("report", None, "deferred"),
         ("job", "load", "deferred"),
         ("job", "extract", "queued"),
     ]
+    go_to(world, 150)
+    told = why(world, 100, "report").explanation
+    assert f'it was held up by the step "extract" of {world.run(100).run_id} (' in told
+    assert "~s" not in told
 
 
 def test_doctor_lists_the_dependants_under_their_root(world):

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.command_line import dueline
-from tests.web.browser import button, check_looks, visiting
 from tests.web.helpers import fetch
+from tests.web.in_browser.browser import button, check_looks, visiting
 
 pytestmark = pytest.mark.xdist_group("web")
 

@@ -5,8 +5,8 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browser import button, check_looks, refresh, visiting
 from tests.web.helpers import TOKEN
+from tests.web.in_browser.browser import button, check_looks, refresh, visiting
 
 pytestmark = pytest.mark.xdist_group("web")
 

@@ -1,68 +1,27 @@
 """Pipelines, repairs, logs, pools and windows in Chromium, on PostgreSQL, behind TLS, with real workers."""
 
-import contextlib
-import logging
 import os
-import queue
 import re
-from collections import defaultdict
 from datetime import timedelta
 from pathlib import Path
-from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
 from dueline.messages.states import OPEN_STATES
-from dueline.sdk import Client, Worker
-from tests.sdk.helpers import run_in_state, serving
+from dueline.sdk import Client
+from tests.sdk.helpers import run_in_state
 from tests.support.waiting import until
-from tests.web.browser import HOSTILE, LOOKS, button, check_looks, tab_to, visiting
 from tests.web.helpers import TOKEN, send
-from tests.web.installation import installed
-from tests.web.pipeline_history import NIGHTS, write_pipeline_history
+from tests.web.in_browser.browser import HOSTILE, LOOKS, button, check_looks, tab_to, visiting
+from tests.web.in_browser.pipeline_history import NIGHTS
 
 pytestmark = pytest.mark.xdist_group("web")
 
 # It has past times to run, and none that could come during a test.
-NIGHTLY = {"cron": "0 2 * * *", "timezone": "Europe/Berlin", "end": "2025-01-01", "queue": "pipelines"}
+NIGHTLY = {"cron": "0 2 * * *", "timezone": "Europe/Berlin", "end": "2025-01-01"}
 NIGHT = "2024-03-05T02:00:00+01:00"
-
-
-@pytest.fixture(scope="module")
-def site(rabbitmq, postgres, tmp_path_factory):
-    """`work` fails if its step is in `broken`. `talk` logs what it is given, until None or an error."""
-    database, folder = postgres.create_database(), tmp_path_factory.mktemp("pipelines")
-    last_night = write_pipeline_history(folder, postgres.url(database))
-    broken, worked, lines = set(), defaultdict(list), defaultdict(queue.SimpleQueue)
-    with rabbitmq.virtual_host() as url, installed(url, postgres.url(database), folder) as installation:
-        worker = Worker(url, queues=["pipelines"], concurrency=20)
-
-        @worker.task
-        def work(ctx):
-            worked[ctx.namespace].append(ctx.step_name or ctx.schedule)
-            if (ctx.namespace, ctx.step_name) in broken:
-                raise RuntimeError(HOSTILE)
-
-        @worker.task
-        def talk(ctx):
-            while True:
-                ctx.sleep(0)
-                with contextlib.suppress(queue.Empty):
-                    line = lines[ctx.namespace].get(timeout=0.1)
-                    if line is None:
-                        return
-                    if isinstance(line, Exception):
-                        raise line
-                    logging.getLogger("job").warning(line)
-
-        with serving(worker):
-            yield SimpleNamespace(
-                **installation._asdict(), last_night=last_night, broken=broken, worked=worked, lines=lines
-            )
-        assert installation.node.faults() == []
-    postgres.execute(f"DROP DATABASE {database} WITH (FORCE)")
 
 
 @pytest.fixture
@@ -216,6 +175,9 @@ def test_a_failed_run_is_run_again_as_previewed_and_its_dependant_follows(page, 
     page.locator("#waits").get_by_role("link", name="job at 2024-03-05 02:00:00 CET").click()
     expect(page.locator(".graph .node.bad")).to_have_accessible_name(re.compile(re.escape(HOSTILE)))
     assert page.locator("main img").count() == 0
+    node_of(page, "c").click()
+    expect(page.locator("dt:text-is('Behind') + dd")).to_have_text(f"The step {HOSTILE}")
+    page.go_back()
     link(page, "Run again").click()
     expect(page.locator("h1")).to_have_text("Run 2024-03-05 02:00:00 CET again")
     expect(plan).to_contain_text([f"2 of 3 steps: {HOSTILE}, c"])
@@ -255,6 +217,14 @@ def test_skipping_a_failed_time_frees_its_dependant_and_a_coming_one_is_typed_in
     expect(page.get_by_role("region", name="Record").locator("q")).to_have_text(HOSTILE)
     run_in_state(client, report_id, "succeeded")
 
+    client.put_schedule("orphan", {**NIGHTLY, "task": "work", "after": ["never-put"]})
+    orphan_id = backfill(client, "orphan", "deferred")
+    until(lambda: client.why(run_id=orphan_id).waiting_for)
+    open_page(page, "/why", run_id=orphan_id)
+    expect(page.locator("#waits")).to_contain_text("never-put, which does not exist")
+    expect(page.get_by_role("link", name="never-put")).to_have_count(0)
+    client.delete_schedule("orphan")
+
     client.put_schedule("later", {"cron": "0 9 * * *", "timezone": "Asia/Tokyo", "start": "2090-01-01"})
     open_page(page, "/schedule", namespace=namespace, schedule="later")
     link(page, "Skip").click()
@@ -271,7 +241,7 @@ def test_skipping_a_failed_time_frees_its_dependant_and_a_coming_one_is_typed_in
 
 
 def test_a_log_is_followed_through_a_retry_and_each_try_is_downloaded(page, site, client, namespace):
-    client.put_schedule("job", {"queue": "pipelines", "task": "talk", "retry": {"tries": 2, "backoff": "1s"}})
+    client.put_schedule("job", {"task": "talk", "retry": {"tries": 2, "backoff": "1s"}})
     say, lines = site.lines[namespace].put, page.locator("#lines > *")
     say("\x1b[31mfirst\x1b[0m")
     run_id = client.trigger("job")
@@ -319,7 +289,7 @@ def test_a_line_or_a_colour_that_comes_in_halves_is_joined_and_trouble_is_told(p
 
 def test_a_wait_leads_to_its_pool_or_window_and_those_to_their_history(browser, site, client, namespace):
     client.put_pool(HOSTILE, {"slots": "1", "description": HOSTILE}, note=HOSTILE)
-    job = {"queue": "pipelines", "task": "talk", "pool": HOSTILE}
+    job = {"task": "talk", "pool": HOSTILE}
     client.put_schedules({"holder": job, "low": job, "high": {**job, "priority": 5}})
     run_in_state(client, client.trigger("holder"), "running")
     low_id, _ = client.trigger("low"), client.trigger("high")

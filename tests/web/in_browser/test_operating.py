@@ -8,26 +8,14 @@ from playwright.sync_api import expect
 from dueline.sdk import Client
 from tests.sdk.helpers import run_in_state
 from tests.support.waiting import until
-from tests.web.browser import button, check_looks, refresh, visiting
 from tests.web.helpers import TOKEN
-from tests.web.installation import installed
+from tests.web.in_browser.browser import button, check_looks, refresh, visiting
 
 pytestmark = pytest.mark.xdist_group("web")
 
 # These have past times to backfill, and none that could come during a test.
-HOURLY = {"cron": "0 * * * *", "end": "2025-01-01", "task": "held"}
-NIGHTLY = {"cron": "0 2 * * *", "timezone": "Europe/Berlin", "end": "2025-01-01", "task": "held"}
-
-
-@pytest.fixture(scope="module")
-def site(rabbitmq, postgres, tmp_path_factory):
-    database = postgres.create_database()
-    with (
-        rabbitmq.virtual_host() as url,
-        installed(url, postgres.url(database), tmp_path_factory.mktemp("site")) as site,
-    ):
-        yield site
-    postgres.execute(f"DROP DATABASE {database} WITH (FORCE)")
+HOURLY = {"cron": "0 * * * *", "end": "2025-01-01", "task": "talk"}
+NIGHTLY = {"cron": "0 2 * * *", "timezone": "Europe/Berlin", "end": "2025-01-01", "task": "talk"}
 
 
 @pytest.fixture
@@ -96,7 +84,7 @@ def test_a_backfill_shows_its_progress_and_can_be_cancelled_until_its_last_run(p
 def test_a_backfill_warns_that_regular_runs_will_skip_and_offers_to_run_beside_them(
     page, site, client, namespace
 ):
-    client.put_schedule("job", {"at": ["2024-01-01", "2024-01-02", "2099-01-01"], "task": "held"})
+    client.put_schedule("job", {"at": ["2024-01-01", "2024-01-02", "2099-01-01"], "task": "talk"})
     page.goto(f"/backfill?namespace={namespace}&schedule=job&from=2024-01-01&to=2024-12-31")
     expect(page.locator("form .banner")).to_contain_text("will be skipped")
     check_looks(page, "backfill-preview")
@@ -144,7 +132,7 @@ def test_a_wrong_input_is_marked_and_kept(page, client, namespace):
 
 
 def test_a_pause_has_a_row_and_a_deleted_schedule_its_history(page, site, client, namespace):
-    client.put_schedule("job", {"every": "1s", "task": "held"})
+    client.put_schedule("job", {"every": "1s", "task": "talk"})
     site.end_runs(namespace, 1_000)
     until(lambda: count_runs(client, "succeeded"))
     open_job(page, namespace)
@@ -228,7 +216,7 @@ def test_a_trigger_that_is_repeated_while_the_broker_is_frozen_makes_one_run(pag
     client.put_schedule("job", NIGHTLY | {"overlap": "allow_all"})
     site.end_runs(namespace, 2)
     open_job(page, namespace)
-    with site.way_to_broker.frozen():
+    with site.broker_frozen():
         press(page, "Trigger", "Trigger now")
         expect(page.locator("h1")).to_have_text("The outcome is unknown")
         check_looks(page, "unknown")
@@ -236,6 +224,10 @@ def test_a_trigger_that_is_repeated_while_the_broker_is_frozen_makes_one_run(pag
         page.reload()
         press(page, "Trigger", "Trigger now")
         expect(page.locator("h1")).to_have_text("The outcome is unknown")
+        with page.context.new_page() as other_tab:
+            open_job(other_tab, namespace)
+            press(other_tab, "Trigger", "Trigger now")
+            expect(other_tab.locator("h1")).to_have_text("The outcome is unknown")
         page.goto("/")
         expect(page.locator("h1")).to_have_text("Health is not known", use_inner_text=True)
     site.node.await_ready()

@@ -10,8 +10,16 @@ from playwright.sync_api import expect
 
 from tests.support.plain_client import PlainClient
 from tests.support.waiting import until
-from tests.web.browser import HOSTILE, LEAST_CONTRAST, LOOKS, button, fits_its_width, tab_to, visiting
 from tests.web.helpers import TOKEN, send
+from tests.web.in_browser.browser import (
+    HOSTILE,
+    LEAST_CONTRAST,
+    LOOKS,
+    button,
+    fits_its_width,
+    tab_to,
+    visiting,
+)
 
 pytestmark = pytest.mark.xdist_group("web")
 
