@@ -9,9 +9,13 @@ _UNFINISHED = re.compile(r"\x1b(?:\[[0-9;:]{0,64})?\Z")
 _CARRIAGE_RETURN = re.compile(r"\r\n?")
 
 
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
 def harmless(text: str) -> str:
     """Drops colours, makes a line's end of a carriage return, and shows any other control as an escape."""
-    plain = _CARRIAGE_RETURN.sub("\n", _COLOUR.sub("", text))
+    plain = _CARRIAGE_RETURN.sub("\n", without_colours(text))
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], plain)
 
 
@@ -32,7 +36,7 @@ class HarmlessStream:
         text = self._held + text
         unfinished = _UNFINISHED.search(text)
         self._held = unfinished[0] if unfinished else ""
-        plain = _COLOUR.sub("", text.removesuffix(self._held))
+        plain = without_colours(text.removesuffix(self._held))
         if not plain:
             return ""
         follows_return, self._follows_return = self._follows_return, plain.endswith("\r")

@@ -48,6 +48,8 @@ class RunDetail(NamedTuple):
     # Those of the due time, which a rerun or a backfill may still meet.
     deadlines: list[DeadlineStatus]
     waits: list[Wait]
+    # The namespace and the name of each schedule in its chain that has no page.
+    never_put: set[tuple[str, str]]
     related: Related
     # The run that now decides the due time, if that is another.
     superseded_by: Run | None
@@ -83,6 +85,7 @@ def run_detail(store: Store, explained: Explanation, reader: Principal, now: flo
     deciding, is_live = deciding_run(rivals), schedule.record.status != "deleted"
     is_due = run is not None or explained.outcome in _PASSED_WITHOUT_A_RUN
     is_with_worker = any(each.state == "running" or (each.is_open and each.step_count) for each in rivals)
+    chain_keys = {schedule_key(job.namespace, job.schedule) for job in explained.chain}
     return RunDetail(
         step=own.step if own else None,
         parent_id=parent_id,
@@ -92,6 +95,7 @@ def run_detail(store: Store, explained: Explanation, reader: Principal, now: flo
         critical_path=critical_path(steps),
         deadlines=deadlines,
         waits=_waits(store, schedule, own, steps, reader) if own and own.is_open else [],
+        never_put=set(map(split_key, chain_keys - store.schedules.load(chain_keys).keys())),
         related=Related([], [], 0)
         if is_trigger or parent_id
         else related_times(store, key, time, run, reader),

@@ -17,6 +17,7 @@ from ..messages.amounts import counted, format_duration
 from ..messages.commands import Query, ReadLog
 from ..messages.errors import Refusal, located
 from ..messages.identities import Permission, Principal
+from ..messages.log_text import harmless
 from ..messages.logs import LogPage
 from ..messages.plain_words import cause_words, reason_words, words
 from ..messages.requests import read_command
@@ -45,7 +46,7 @@ _OUTCOME_PARAMETERS = ("done", "subject", "already")
 
 _FILTERS = (
     *(formats.tone, formats.prose, formats.as_json, formats.number, counted),
-    *(formats.clock, formats.zone_name, formats.relative, printable),
+    *(formats.clock, formats.zone_name, formats.relative, printable, harmless),
     *(words, reason_words, cause_words),
 )
 

@@ -6,6 +6,7 @@ import threading
 from contextlib import ExitStack
 
 from ...definitions.task_reader import CommandTask
+from ...messages.log_text import without_colours
 from ...sdk import Cancelled, Context, TaskFailed
 from ...sdk.connection import log
 from ...sdk.context import call_on_stop, output_writer
@@ -43,7 +44,7 @@ def run_command(task: CommandTask, guard: Guard, grace_seconds: float, context: 
     if command.was_stopped:
         raise Cancelled(result=result)
     if status != 0:
-        last_output = last_lines(tail.strip(), _ERROR_TAIL_BYTES)
+        last_output = last_lines(without_colours(tail).strip(), _ERROR_TAIL_BYTES)
         raise TaskFailed(described_exit(status) + (f": {last_output}" if last_output else ""), result=result)
     return result
 

@@ -144,6 +144,7 @@ def test_a_line_is_cut_only_if_it_is_the_last_and_does_not_fit(text, kept):
     ("script", "exit_code", "error"),
     [
         ("echo disk full >&2; exit 3", 3, "exited with status 3: disk full"),
+        (r"printf '\033[31mdisk full\033[0m'; exit 3", 3, "exited with status 3: disk full"),
         ("exec >&- 2>&-; exit 1", 1, "exited with status 1"),
         ("kill -KILL $$", 137, "was killed by SIGKILL"),
     ],

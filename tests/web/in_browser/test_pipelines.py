@@ -220,9 +220,10 @@ def test_skipping_a_failed_time_frees_its_dependant_and_a_coming_one_is_typed_in
     client.put_schedule("orphan", {**NIGHTLY, "task": "work", "after": ["never-put"]})
     orphan_id = backfill(client, "orphan", "deferred")
     until(lambda: client.why(run_id=orphan_id).waiting_for)
-    open_page(page, "/why", run_id=orphan_id)
-    expect(page.locator("#waits")).to_contain_text("never-put, which does not exist")
-    expect(page.get_by_role("link", name="never-put")).to_have_count(0)
+    for path in ("/why", "/schedule"):
+        open_page(page, path, namespace=namespace, schedule="orphan", run_id=orphan_id)
+        expect(page.locator("main")).to_contain_text(re.compile(r"never-put\W+(which )?does not exist"))
+        expect(page.locator("a[href*='never-put']")).to_have_count(0)
     client.delete_schedule("orphan")
 
     client.put_schedule("later", {"cron": "0 9 * * *", "timezone": "Asia/Tokyo", "start": "2090-01-01"})
