@@ -101,6 +101,8 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
         draft.measure("callback_ignored", 1, "duplicate")
         if event.claim is None and time < (current.start_time or math.inf):
             _note_alive(draft, run, time)  # a second worker had the start too, and began first
+            if run.state == "running" and current.claim and current.start_time is None and not awaited:
+                _note_start(draft, run, event, time)  # the claim's own job has not begun
         return event.claim is None and current.claim is None and _may_go_on(run)
     if not run.is_open:
         if current.completion_time is None and event.claim is None and run.state != "sent":
@@ -130,7 +132,11 @@ def _on_started(draft: Draft, run: Run, event: Started, time: float, awaited: bo
 def _on_claim_again(draft: Draft, run: Run, event: Started, time: float) -> None:
     """Takes a granted claim once more: its answer was late or lost, or a job claimed ahead has begun."""
     if run.current_try.start_time is None and not event.ahead:
-        run = _note_start(draft, run, event, min(time, run.close_time or time))
+        close_time = run.close_time or time
+        if min(time, run.alive_time or time) <= close_time:
+            run = _note_start(draft, run, event, min(time, close_time))
+        else:
+            _note_alive(draft, run, time)  # a verdict closed the run before its job began
     if not run.is_open:
         return
     own = draft.edit(run).current_try
@@ -152,9 +158,14 @@ def _on_hand_back(draft: Draft, run: Run, event: Started) -> None:
     current.handed_back = (*current.handed_back, event.claim)[-_MAX_HANDED_BACK:]
     if event.claim != current.claim:
         return
-    current.claim, current.worker, current.announced = None, None, False
-    current.start_time = current.claim_time = current.grant_time = current.heard_time = None
+    current.claim = current.claim_time = current.grant_time = None
     draft.measure("handed_back")
+    if current.start_time is not None:
+        # A worker that does not claim has begun a copy of the start, and may send no heartbeats.
+        current.heard_time = current.heartbeat_time and current.heard_time
+        current.worker = None if current.worker == event.worker else current.worker
+        return
+    current.worker, current.heard_time, current.announced = None, None, False
     if not _refuses_first_claim(draft, run, draft.now):
         attempt(draft, run, run.attempt + 1)
 

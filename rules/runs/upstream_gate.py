@@ -128,11 +128,12 @@ def _must_begin_wait(draft: Draft, run: Run) -> bool:
 
 
 def _began_in_the_future(draft: Draft, run: Run) -> bool:
-    """Says whether the clock has jumped back since a wait began, which would put off its time-out."""
+    """Says whether the clock has jumped back since a wait began or was extended, putting off its end."""
     wait = run.upstream_wait
     if wait is None or not wait.progress or wait.has_timed_out:
         return False
-    return run.actual_time + wait.late_seconds > draft.now + _LATE_SECONDS
+    extended_from = wait.extended_until - max(wait.timeout_seconds, _ASK_AGAIN_SECONDS)
+    return max(run.actual_time + wait.late_seconds, extended_from) > draft.now + _LATE_SECONDS
 
 
 def _begin_wait(draft: Draft, run: Run, grace_until: float) -> UpstreamWait:
@@ -230,7 +231,7 @@ def _with_grace(draft: Draft, run: Run, wait: UpstreamWait, findings: list[Findi
     timeout_seconds = wait.timeout_seconds
     if sent_time == math.inf:
         sent_time, timeout_seconds = draft.now, max(timeout_seconds, _ASK_AGAIN_SECONDS)
-    extended_until = min(grace_until, sent_time + timeout_seconds)
+    extended_until = min(grace_until, min(sent_time, draft.now) + timeout_seconds)
     return replace(wait, grace_until=grace_until, extended_until=max(wait.extended_until, extended_until))
 
 

@@ -58,6 +58,10 @@ class Auditor:
             ]
             for row in write.changes.violations:
                 self._on_violation(row, counts)
+        # A `skip` splits a closed range around its time. The parts have been counted as the whole.
+        for before, run in changes:
+            if before is not None and not before.is_open and run.count < before.count:
+                counts["runs", before.state, before.reason or ""] -= before.count - run.count
         for change in changes:
             self._on_run(change, counts)
         if changes:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dueline.broker import topology
 from tests.node.clocks.conftest import CheckingWorld
 from tests.rules.sla.helpers import sla, standing_violations, totals
 from tests.support.world_clock import DAY, HOUR, at
@@ -186,3 +187,31 @@ def test_a_triggered_job_that_is_running_when_the_clock_comes_back_is_not_lost(t
         assert world.run(run_id).state == "running"
         world.live(40)
         assert world.run(run_id).state == "lost"
+
+
+def test_a_job_claimed_ahead_that_begins_after_its_time_out_has_not_started_in_time(world):
+    world.put(at=at(10), timeout=5, sla={"expected_start_time": "+6s"})
+    world.advance_to(10)
+    assert world.claim(world.last_start(), ahead=True)
+    world.advance_to(20)
+    world.claim(world.last_start())
+    world.advance(5)
+    assert world.run(10).state == "timed_out"
+    assert [time for time, *_ in standing_violations(world)] == [10]
+
+
+@pytest.mark.parametrize("is_claimed_first", [False, True])
+def test_a_hand_back_leaves_the_try_to_a_worker_that_has_begun_it_without_a_claim(world, is_claimed_first):
+    world.put(at=at(10), timeout=20, heartbeat_timeout=6)
+    world.advance_to(15)
+    start = world.last_start()
+    if is_claimed_first:
+        assert world.claim(start, ahead=True)
+    world.send(topology.EVENTS, {"type": "started", "run_id": start.run_id}, reply=False)
+    world.advance(1)
+    assert world.claim(start, ahead=True)
+    assert not world.claim(start, hand_back=True)
+    world.advance_to(34)
+    assert (world.run(10).state, world.run(10).start_time, len(world.starts())) == ("running", 15, 1)
+    world.advance_to(37)
+    assert world.run(10).state == "timed_out"

@@ -126,3 +126,16 @@ def test_a_window_s_put_is_not_answered_while_a_copy_of_a_refused_order_could_be
     assert world.reply_to(sent) is None
     world.advance_to(35)
     assert world.reply_to(sent).ok
+
+
+def test_a_wait_that_was_extended_in_a_leap_times_out_in_time_after_the_clock_jumps_back(world):
+    world.put("first", at=at(10), pool="absent", backend="v1")
+    world.put(at=at(10), after=["first"], upstream_timeout=60, backend="v1")
+    world.advance_to(20)
+    world.restart(down_for=HOUR)
+    world.advance(5)
+    world.step_clock(30 - world.now)
+    world.advance_to(65)
+    assert world.run(10).state == "deferred"
+    world.advance_to(400)
+    assert world.run(10).reason == "upstream_timeout"
