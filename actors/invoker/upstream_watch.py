@@ -127,8 +127,10 @@ class UpstreamWatch:
             # It may have changed since the other shard read it.
             self._send(watch.shard, UpstreamChanged(watch.key))
         if watch.proof_time is not None:
-            self._proofs_owed.setdefault((watch.key, watch.shard), watch.proof_time)
-            self.proof_time = min(self.proof_time, self._proofs_owed[watch.key, watch.shard])
+            # The earliest, not the first: one from before the clock jumped back must not hold up the rest.
+            owed = self._proofs_owed.get((watch.key, watch.shard), math.inf)
+            self._proofs_owed[watch.key, watch.shard] = min(owed, watch.proof_time)
+            self.proof_time = min(self.proof_time, watch.proof_time)
 
     def _send(self, shard: int, item: Item) -> None:
         self._to_send.setdefault(shard, []).append(item)

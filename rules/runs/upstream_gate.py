@@ -227,11 +227,13 @@ def _with_grace(draft: Draft, run: Run, wait: UpstreamWait, findings: list[Findi
     if end < listening_since:
         grace_until = max(grace_until, listening_since + _CATCH_UP_FACTOR * (listening_since - end))
     # The start cannot go without the upstream that has the least hope.
-    sent_time = min(finding.gap_sent_time for finding in findings if finding.progress.is_blocked)
+    sent_times = (finding.gap_sent_time for finding in findings if finding.progress.is_blocked)
+    # A time in the future is from before the clock jumped back, and so earns no more.
+    sent_time = min(0.0 if draft.now + _LATE_SECONDS < time < math.inf else time for time in sent_times)
     timeout_seconds = wait.timeout_seconds
     if sent_time == math.inf:
         sent_time, timeout_seconds = draft.now, max(timeout_seconds, _ASK_AGAIN_SECONDS)
-    extended_until = min(grace_until, min(sent_time, draft.now) + timeout_seconds)
+    extended_until = min(grace_until, sent_time + timeout_seconds)
     return replace(wait, grace_until=grace_until, extended_until=max(wait.extended_until, extended_until))
 
 

@@ -126,7 +126,10 @@ class Auditor:
             raise BrokenPromise(promise, f"{run.run_id} was made twice")
         if before is None or before.is_open:
             if not (run.is_open or run.step):
-                counts["runs", run.state, run.reason or ""] += run.count
+                # One commit may hold both the skip of a watched job and the success that overturns it.
+                was_skipped = run.state == "succeeded" and run.skip_time
+                outcome = ("skipped", "by_request") if was_skipped else (run.state, run.reason or "")
+                counts["runs", *outcome] += run.count
         elif run.state != before.state and (run.is_open or not self.ledger.has_steps(run)):
             # The outcome of a run with steps follows theirs, which is checked with them.
             if run.is_open or not self._may_correct(before, run) or run.current_try.completion_time is None:

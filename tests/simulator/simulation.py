@@ -22,6 +22,8 @@ from tests.simulator.workers import Workers
 
 # Room for a line of runs that each wait out a time-out or a back-off.
 _MAX_CALM_SECONDS = 300
+# The longest `upstream_timeout`, and the generator's sweep that then refills the buffer.
+_SECONDS_A_WAIT = 30
 _LOOK_SECONDS = 4
 _MAX_ROUNDS_AN_INSTANT = 2_000
 
@@ -56,7 +58,7 @@ class Simulation:
             self._populate()
             self._run_until(storm.last_due_time)
             while trouble := unsettled(self):
-                if stage.steady_time > storm.last_due_time + storm.gap_seconds + _MAX_CALM_SECONDS:
+                if stage.steady_time > storm.last_due_time + storm.gap_seconds + self._calm_seconds():
                     raise BrokenPromise("everything settles", trouble)
                 if checks := self.auditor.pipeline_checks:
                     self.producers.end_long_waits(checks.upstreams.long_waits())
@@ -64,6 +66,12 @@ class Simulation:
             if dead := stage.broker.queues[topology.DEAD_QUEUE].history:
                 raise BrokenPromise("valid requests are accepted", str(dead[0].headers))
             audit(self)
+
+    def _calm_seconds(self) -> float:
+        """In a tiny buffer, the late times of a catch-up wait out their upstreams one after another."""
+        reached = self.stage.reached
+        waits = reached["ledger missed: upstream_timeout"] + reached["upstreams: starts after a time-out"]
+        return _MAX_CALM_SECONDS + (waits * _SECONDS_A_WAIT if self._has_tiny_buffer else 0)
 
     def _populate(self) -> None:
         stage = self.stage

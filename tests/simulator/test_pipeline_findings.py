@@ -1,12 +1,14 @@
 """Faults of steps, upstreams, pools and windows that once broke a promise, each cut down to its bones."""
 
+from dueline.actors.runtime import envelopes
 from dueline.broker import topology
+from dueline.messages.internal import WatchUpstream
 from tests.rules.pools.helpers import put_pool, trigger_many
 from tests.rules.sla.helpers import sla, standing_violations, violations
 from tests.rules.steps.helpers import begin, finish, start_of, states
 from tests.rules.windows.helpers import put_window
 from tests.simulator.test_findings import ran_at
-from tests.support.world_clock import HOUR, at
+from tests.support.world_clock import HOUR, ORIGIN, at
 
 
 def test_a_pool_sends_no_start_early_after_the_clock_jumps_back(world):
@@ -138,4 +140,26 @@ def test_a_wait_that_was_extended_in_a_leap_times_out_in_time_after_the_clock_ju
     world.advance_to(65)
     assert world.run(10).state == "deferred"
     world.advance_to(400)
+    assert world.run(10).reason == "upstream_timeout"
+
+
+def test_an_upstream_that_was_sent_in_a_leap_does_not_prolong_a_wait_after_the_clock_jumps_back(world):
+    world.put("first", at=at(10))
+    world.put(at=at(10), after=["first"], upstream_timeout=60)
+    world.restart(down_for=HOUR)
+    world.advance(1)
+    world.step_clock(100 - world.now)
+    world.advance_to(155)
+    assert world.run(10).state == "deferred"
+    world.advance_to(200)
+    assert world.run(10).reason == "upstream_timeout"
+
+
+def test_a_request_for_a_proof_that_was_sent_in_a_leap_holds_up_no_time_out(world):
+    world.put("first", at=at(10))
+    world.put(at=at(10), after=["first"], upstream_timeout=20)
+    request = WatchUpstream("default/first", world.shard_of(), ORIGIN + HOUR)
+    for message in envelopes.to_invoker(world.shard_of("first"), [request]):
+        world.broker.publish(message)
+    world.advance_to(35)
     assert world.run(10).reason == "upstream_timeout"
