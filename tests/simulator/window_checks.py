@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 import msgspec
@@ -153,10 +154,13 @@ class WindowChecks:
 
     def check_pauses_have_ended(self) -> None:
         for plan in self._plans.values():
-            last = self._ledger.revisions[plan.key][-1]
+            revisions = self._ledger.revisions[plan.key]
+            last, pause = revisions[-1], takewhile(lambda each: each.paused, reversed(revisions))
             if (
                 last.status == "paused"
                 and last.note in plan.pause_ends
                 and len(plan.pause_ends) == plan.pauses_sent
+                # A failure's pause has no end, and a later pause gives it none.
+                and all(each.status == "paused" for each in pause)
             ):
                 raise BrokenPromise("a pause with an end ends", f"{plan.key}: {last.note}")
