@@ -10,6 +10,12 @@ def was_taken(run: Run) -> bool:
     return bool(has_reported) or any(past.start_time for past in run.earlier_tries)
 
 
+def is_only_claimed(run: Run) -> bool:
+    """Says whether a worker has claimed the current try ahead, and has not said that it began."""
+    current = run.current_try
+    return current.claim is not None and current.start_time is None and current.completion_time is None
+
+
 def began(run: Run) -> float | None:
     """Returns when the job began or, if no worker has said, when its start was sent."""
     return run.current_try.start_time or run.current_try.sent_time

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ...messages.violations import ViolationType
 from ..runs.due_time_status import deciding_run, status_of
 from ..runs.model import Run
+from ..runs.pickup import is_only_claimed
 
 
 def happened_time(runs: Sequence[Run], step: str, violation_type: ViolationType) -> float | None:
@@ -13,6 +14,14 @@ def happened_time(runs: Sequence[Run], step: str, violation_type: ViolationType)
     is_start = violation_type == "START_TIME_BREACH"
     times = (time for run in runs if not _ran_ahead(run) for time in _times(run, step, is_start))
     return min((time for time in times if time is not None), default=None)
+
+
+def may_have_begun_unheard(runs: Sequence[Run], step: str) -> bool:
+    """Says whether a worker has the run or its step claimed ahead. It reports such a beginning afterwards."""
+    rows: list[Run] = []
+    for run in runs:
+        rows += [run.step_runs[step]] if step in run.step_runs else [run, *run.step_runs.values()]
+    return any(row.state == "running" and is_only_claimed(row) for row in rows)
 
 
 def _ran_ahead(run: Run) -> bool:

@@ -15,7 +15,15 @@ from . import alarms, forecasts, incidents, risks
 from .causes import blame
 from .deadline_ranges import fallen_spans, last_fallen, last_unexcused, next_limit
 from .deadlines import Check, checks_of
-from .evidence import automatic_run, could_have_met, existed_by, happened_time, is_excused, is_not_needed
+from .evidence import (
+    automatic_run,
+    could_have_met,
+    existed_by,
+    happened_time,
+    is_excused,
+    is_not_needed,
+    may_have_begun_unheard,
+)
 from .model import (
     DeadlineRange,
     DeadlineRecord,
@@ -30,6 +38,8 @@ from .waivers import cover_of, is_waived, unwaived_parts
 
 # With more due times than this in one pass, those that never had a chance are one violation with a count.
 _MAX_SINGLE_VERDICTS = 100
+# How long a start deadline waits for the word that a job which was claimed ahead has begun.
+_BEGINNING_SECONDS = 0.25
 
 
 def spans_to_read(
@@ -75,10 +85,11 @@ def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: flo
         record = risks.sample_duration(record, run)
 
     kept, wake_times = [], []
-    for deadline_range in ranges:
+    for deadline_range, held_until in ranges:
         definition = evidence.definitions[deadline_range.definition_revision]
         if (limit := next_limit(deadline_range, definition)) is not None:
             kept.append(deadline_range)
+            limit = max(limit, held_until)
             wake_times.append(min(limit, risks.next_look_time(record, deadline_range, definition) or limit))
     record = replace(record, ranges=tuple(kept), wake_time=min(wake_times, default=None))
     out.record = replace(record, warned=risks.forget_old_warnings(record)) if record.warned else record
@@ -91,19 +102,33 @@ def judge(record: DeadlineRecord, evidence: Evidence, watermark: float, now: flo
 
 def _judge_range(
     out: Judgement, deadline_range: DeadlineRange, evidence: Evidence, watermark: float, now: float
-) -> DeadlineRange:
-    """Judges the range's deadlines that had passed by `watermark`, and returns it with its cursors moved."""
+) -> tuple[DeadlineRange, float]:
+    """Judges the range's deadlines that had passed by `watermark`.
+
+    Returns it with its cursors moved, and the time until which a verdict is held back, or 0.
+    """
     definition = evidence.definitions[deadline_range.definition_revision]
     table = timetable(definition.times)
-    cursors = []
+    cursors, held_until = [], 0.0
     for check, cursor in zip(checks_of(definition), deadline_range.cursors, strict=True):
         last = last_fallen(deadline_range, table, check, cursor, watermark)
         if evidence.complete_until is not None:
             last = max(cursor, min(last, evidence.complete_until))
+        if last > cursor and (held := _held_until(check, last, evidence.runs.get(last, []))) > watermark:
+            last, held_until = last - 1, max(held_until, held)
         if (until := last_unexcused(deadline_range, table, check, NominalSpan(cursor, last))) > cursor:
             _Verdicts(out, deadline_range, definition, check, evidence, now).judge(NominalSpan(cursor, until))
         cursors.append(last)
-    return replace(deadline_range, cursors=tuple(cursors))
+    return replace(deadline_range, cursors=tuple(cursors)), held_until
+
+
+def _held_until(check: Check, nominal_time: int, runs: Sequence[Run]) -> float:
+    """Returns until when a worker may yet say that the job began in time, or 0."""
+    if check.violation_type != "START_TIME_BREACH" or not may_have_begun_unheard(runs, check.step):
+        return 0.0
+    if happened_time(runs, check.step, check.violation_type) is not None:
+        return 0.0
+    return check.time_for(nominal_time).limit + _BEGINNING_SECONDS
 
 
 def review(out: Judgement, violation: StoredViolation, runs: Sequence[Run], now: float) -> None:

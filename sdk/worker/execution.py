@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -37,9 +37,14 @@ def launch(
     link: WorkerLink,
     loop: asyncio.AbstractEventLoop,
     done: Callable[[Outcome], None],
+    begun: Callable[[], None] = lambda: None,
 ) -> None:
-    """Runs an async task on `loop`, and a plain one on a thread to itself. Calls `done` from there."""
+    """Runs an async task on `loop`, and a plain one on a thread to itself. Both callbacks come from there."""
     context = Context(**msgspec.structs.asdict(start), _link=link)
+
+    def call() -> Any:
+        begun()
+        return task(context)
 
     async def await_task(begin: Callable[[], Awaitable[object]]) -> None:
         this = asyncio.current_task()
@@ -56,7 +61,7 @@ def launch(
     def call_task() -> None:
         try:
             with capture_logging(task, link.on_output):
-                result = task(context)
+                result = call()
             if inspect.isawaitable(result):  # an async function behind a plain decorator
                 asyncio.run_coroutine_threadsafe(await_task(lambda: result), loop)
                 return
@@ -66,7 +71,7 @@ def launch(
         done(outcome)
 
     if inspect.iscoroutinefunction(task):
-        asyncio.run_coroutine_threadsafe(await_task(lambda: task(context)), loop)
+        asyncio.run_coroutine_threadsafe(await_task(call), loop)
         return
     try:
         run_on_thread(call_task, f"dueline-task {start.run_id}")

@@ -58,7 +58,7 @@ class Run:
         # What is sent next unless an answer or the task's end comes first, and when.
         self._report: Callable[[], None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._is_performed = self._is_beginning_unreported = self._has_ended = False
+        self._is_performed = self._has_begun = self._is_beginning_unreported = self._has_ended = False
         self._hand_backs = 0
         # Two heartbeats in a row can go missing before the run is taken for lost.
         self._beat_seconds = min(_LONGEST_BEAT_SECONDS, start.heartbeat_timeout / 3)
@@ -101,7 +101,7 @@ class Run:
             self._report_in(_BEGINNING_SECONDS, self._report_beginning)
         else:
             self._report_in(self._beat_seconds, self._beat)
-        launch(task, self.start, self._link, task_loop, self._on_outcome)
+        launch(task, self.start, self._link, task_loop, self._on_outcome, self._on_begun)
 
     def report_now(self) -> None:
         """Sends its question or a heartbeat now: for a probe, or because the last may have been lost."""
@@ -161,6 +161,9 @@ class Run:
             self._end()
 
     def _report_beginning(self) -> None:
+        if not self._has_begun and time.monotonic() < self._begin_time + self._beat_seconds:
+            self._report_in(_BEGINNING_SECONDS, self._report_beginning)
+            return
         self._is_beginning_unreported = False
         self._outbox.report(self.key, {"type": "started", "claim": self._claim, "time": self._start_time})
         self._report_in(self._beat_seconds, self._beat)
@@ -198,6 +201,13 @@ class Run:
         if not (self._has_ended or self._is_beginning_unreported):
             beat_time = self._last_beat_time + min(_PROGRESS_SECONDS, self._beat_seconds)
             self._report_in(beat_time - time.monotonic(), self._beat)
+
+    def _on_begun(self) -> None:
+        """Takes the start time on the task's thread, since a busy process can keep the task waiting."""
+        self._start_time = time.time()
+        if self._try_log:
+            self._try_log.address["start_time"] = self._start_time
+        self._has_begun = True
 
     def _on_outcome(self, outcome: Outcome) -> None:
         """Takes the task's outcome on the task's thread."""

@@ -5,6 +5,7 @@ from ....messages.events import WORKER_STOPPED
 from ....messages.plain_words import ending_words
 from ....messages.states import FAILED_STATES, STOPPED_STATES
 from ....rules.runs.model import Run
+from ....rules.runs.pickup import is_only_claimed
 from ..run_times import first_dispatch_time, first_sent_time, generated_time, ready_time, slot_time
 from ..wording import LATE_CALLBACK_ADVICE, excerpt, run_command
 from .facts import Account, Facts
@@ -113,7 +114,7 @@ def _running(facts: Facts, run: Run) -> Account:
     current = run.current_try
     began = current.start_time or run.alive_time or current.sent_time or facts.now
     sentences = [f"It has been running{_on_worker(run)} for {format_duration(facts.now - began)}."]
-    if _is_only_claimed(run):
+    if is_only_claimed(run):
         sentences = [f"It has been claimed ahead{_on_worker(run)}, which has not said that it began."]
     if current.heard_time is not None:
         silence = format_duration(facts.now - current.heard_time)
@@ -121,11 +122,6 @@ def _running(facts: Facts, run: Run) -> Account:
     if facts.backlog and facts.now - (current.heard_time or began) >= _NEEDS_ADVICE_SECONDS:
         sentences.append(_backed_up(facts))
     return Account(sentences)
-
-
-def _is_only_claimed(run: Run) -> bool:
-    current = run.current_try
-    return current.claim is not None and current.start_time is None and current.completion_time is None
 
 
 def _backed_up(facts: Facts) -> str:
@@ -150,7 +146,7 @@ def _ended(facts: Facts, run: Run) -> Account:
     sentences, advice = [f"{sentence}."], []
     if current.error:
         sentences.append(f"The error: {excerpt(current.error)}.")
-    if _is_only_claimed(run):
+    if is_only_claimed(run):
         sentences.append("Its worker had claimed it ahead, and never said that it began.")
     if run.state in STOPPED_STATES and run.stop_time is not None:
         sentences.append(f"It did not fail: it was {run.state} {_stop_request(facts, run)}.")

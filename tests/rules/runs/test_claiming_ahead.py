@@ -93,6 +93,33 @@ def test_a_start_deadline_is_breached_if_no_job_begins(world):
     assert [notice.violation_type for notice in world.notices("sla.alarm")] == ["START_TIME_BREACH"]
 
 
+@pytest.mark.parametrize("deadline", ["run", "run with steps", "step"])
+@pytest.mark.parametrize(("began", "alarms"), [(64.98, 0), (65.02, 1), (None, 1)])
+def test_a_start_deadline_waits_a_moment_for_word_of_the_beginning(world, deadline, began, alarms):
+    sla = {"expected_start_time": "+5s"}
+    definitions = {
+        "run": {"sla": sla},
+        "run with steps": {"sla": sla, "steps": {"load": {}}},
+        "step": {"sla": {"steps": {"load": sla}}, "steps": {"load": {}}},
+    }
+    start = claimed_ahead(world, **definitions[deadline])
+    world.advance_to(65.05)
+    if began:
+        world.claim(start, time=began)
+    world.advance_to(65.3)
+    assert len(world.notices("sla.alarm")) == alarms
+
+
+def test_one_whose_hand_back_falls_in_a_window_is_sent_again_after_it(world):
+    start = claimed_ahead(world, labels={"db": "main"})
+    world.command("put_window", None, window="work", definition={"labels": {"db": "main"}, "duration": 100})
+    hand_back(world, start)
+    world.advance(90)
+    assert len(world.starts()) == 1
+    world.advance(20)
+    assert [each.try_number for each in world.starts()] == [1, 1]
+
+
 def test_one_that_was_cancelled_meanwhile_is_not_sent_again(world):
     start = claimed_ahead(world)
     world.command("cancel_run", run_id=start.run_id)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 
 import pytest
 
@@ -57,6 +58,24 @@ def test_a_start_in_either_encoding_is_claimed_run_and_completed(scripted, jobs)
         assert (claim["try_number"], claim["worker"]) == (2, "w1")
         assert (done["try_number"], done["status"], done["result"]) == (2, "succeeded", {"n": 1})
         assert claim["time"] <= done["start_time"] <= done["time"]
+
+
+def test_the_start_time_is_when_the_function_began_however_long_it_was_kept_waiting(scripted):
+    worker, is_blocking, release = Worker(scripted.url), threading.Event(), threading.Event()
+
+    @worker.task
+    async def blocking(_ctx):
+        is_blocking.set()
+        release.wait()
+        return time.time()
+
+    with serving(worker):
+        first = scripted.start("blocking")
+        until(is_blocking.is_set)
+        second = scripted.start("blocking", heartbeat_timeout=0.3)
+        scripted.wait_for("heartbeat", second)
+        release.set()
+        assert scripted.completion(second)["start_time"] >= scripted.completion(first)["result"]
 
 
 @pytest.mark.parametrize("no_answer", [None, failure("unavailable", "no owner")])
