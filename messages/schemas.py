@@ -60,6 +60,8 @@ class Verdict(Struct):
     """Of `started` and `heartbeat`."""
 
     proceed: bool
+    # Of a claim ahead that is granted: whether it can be handed back.
+    ahead: bool = False
 
 
 class WatchedResult(Struct):

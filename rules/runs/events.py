@@ -14,6 +14,7 @@ from .dispatch import attempt, count_action, measure_pickup
 from .draft import Draft
 from .effects import Reply
 from .model import Run, StepTimes
+from .pickup import is_only_claimed
 from .revisions import pause_after_failure
 from .timers import time_limit
 from .watched_jobs import is_started_by_dueline, run_of
@@ -49,6 +50,9 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
     else:
         proceed = _on_heartbeat(draft, run, event, time)
     result: dict[str, object] = {"proceed": proceed} if type(event) in (Started, Heartbeat) else {}
+    if proceed and run is not None and type(event) is Started and event.ahead:
+        # A node of the first release takes it for an ordinary claim, which cannot be handed back.
+        result["ahead"] = is_only_claimed(draft.find(run.run_id) or run)
     if event.run_id is None:
         result["run_id"] = run.run_id if run else None
         if run is None and type(event) is Started and is_started_by_dueline(draft, event):

@@ -15,12 +15,19 @@ from ..connection import POLL_SECONDS, Connection, Trouble, log, read_body
 from ..loops import wait_to_wake
 
 TryKey = tuple[str, int]  # a run's id and a try's number
-OnAnswer = Callable[[bool], None]
 
 _CONFIRM_SECONDS = 10.0
 _REPLY_SECONDS = 60.0
 _GATHER_SECONDS = 0.025
 _MAX_REMEMBERED_BYTES = 1024 * 1024
+
+
+class Answer(NamedTuple):
+    proceed: bool
+    is_ahead: bool = False  # the claim was granted as one that can be handed back
+
+
+OnAnswer = Callable[[Answer], None]
 
 
 class _Question(NamedTuple):
@@ -179,12 +186,12 @@ class Outbox:
             self._confirmed_bytes -= len(self._confirmed.popitem(last=False)[1])
 
 
-def _answer(reply: Any) -> bool | None:
-    """Returns whether to proceed, or None when the node could not tell."""
+def _answer(reply: Any) -> Answer | None:
+    """Returns the answer, or None when the node could not tell."""
     if reply["ok"]:
-        return bool(reply["result"]["proceed"])
+        return Answer(bool(reply["result"]["proceed"]), bool(reply["result"].get("ahead")))
     if reply["error"]["code"] == "unavailable":
         return None
     log.warning("Dueline refused an event: %s", reply["error"]["message"])
     # A role can still be granted, and until then the start is kept and a job goes on.
-    return None if reply["error"]["code"] == "denied" else False
+    return None if reply["error"]["code"] == "denied" else Answer(proceed=False)

@@ -18,7 +18,7 @@ from ..context import StepStatus, WorkerLink
 from ..logs.sender import LogSender, TryLog
 from ..loops import Mailbox, post
 from .execution import Outcome, Task, error_text, launch, stopped_status
-from .outbox import OnAnswer, Outbox
+from .outbox import Answer, OnAnswer, Outbox
 
 _SHORTEST_BEAT_SECONDS = 0.1
 _LONGEST_BEAT_SECONDS = 15.0
@@ -142,20 +142,24 @@ class Run:
         self._outbox.ask(self.key, {"type": "started", "claim": self._claim, **fields}, on_answer)
         self._report_in(seconds, lambda: self._ask_until_answered(fields, on_answer, 2 * seconds))
 
-    def _on_claim_answer(self, proceed: bool) -> None:
+    def _on_claim_answer(self, answer: Answer) -> None:
         if self.granted is not None or self._has_ended:
             return
-        self.granted = proceed
+        self.granted = answer.proceed
         self._stop_reporting()
+        if self.is_ahead and answer.proceed and not answer.is_ahead:
+            # It cannot be handed back, so it must not seem lost while it waits for a slot.
+            self.is_ahead = False
+            self._report_in(self._beat_seconds, self._beat)
         self._owner.on_answered(self)
-        if not proceed:
+        if not answer.proceed:
             log.info("%s (try %d) is not for this worker to run: the claim was refused", *self.key)
             self._end()
 
-    def _on_hand_back_answer(self, is_still_held: bool) -> None:
+    def _on_hand_back_answer(self, answer: Answer) -> None:
         # In an upgrade, a node of the first release may get it, and takes it for the claim again.
         self._hand_backs += 1
-        if is_still_held and self._hand_backs < _MAX_HAND_BACKS and not self._has_ended:
+        if answer.proceed and self._hand_backs < _MAX_HAND_BACKS and not self._has_ended:
             self._report_in(min(_HAND_BACK_GAP_SECONDS, self._beat_seconds), self.hand_back)
         else:
             self._end()
@@ -179,8 +183,8 @@ class Run:
         self._last_beat_time = time.monotonic()
         self._report_in(self._beat_seconds, self._beat)
 
-    def _on_beat_answer(self, proceed: bool) -> None:
-        if not proceed:
+    def _on_beat_answer(self, answer: Answer) -> None:
+        if not answer.proceed:
             self.stop("cancel")
 
     def _note_progress(self, progress: bytes | None) -> None:

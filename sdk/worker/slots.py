@@ -18,6 +18,8 @@ _AHEAD_SECONDS = 0.05
 # It does so only for tasks that took less than this last time, and only as long after such a try has ended.
 _SHORT_SECONDS = 0.1
 _HOLD_SECONDS = 0.25
+# After a node has granted a claim ahead as an ordinary one, it claims none ahead for this long.
+_OLD_NODE_SECONDS = 60.0
 _WEIGHT_OF_NEWEST = 0.1
 _PREFETCH_FACTOR = 3
 
@@ -32,12 +34,14 @@ class Slots:
         self._ahead: set[Run] = set()
         # Those of them that are granted, oldest first, each with the time at which it is handed back.
         self._held: dict[Run, float] = {}
+        # Those that were granted as ordinary claims, and so wait for a slot however long that takes.
+        self._kept: dict[Run, None] = {}
         self._handing_back: set[Run] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._short_tasks: set[str] = set()  # their latest try was short
         self._mean_seconds = _AHEAD_SECONDS
         self._allowed_ahead = 0
-        self._allowed_until = 0.0
+        self._allowed_until = self._suspended_until = 0.0
         self._is_closed = self._is_filling = False
 
     @property
@@ -70,6 +74,10 @@ class Slots:
     def on_granted(self, run: Run) -> None:
         if run in self._occupants:
             self._perform(run)
+        elif not run.is_ahead:
+            self._kept[run] = None
+            self._suspended_until = time.monotonic() + _OLD_NODE_SECONDS
+            self._fill()
         elif self._is_closed:
             self._hand_back(run)
         else:
@@ -80,6 +88,7 @@ class Slots:
         for runs in (self._occupants, self._ahead, self._handing_back):
             runs.discard(run)
         self._held.pop(run, None)
+        self._kept.pop(run, None)
         if run.task_seconds is not None:
             self._note_duration(run.start.task, run.task_seconds)
         self._fill()
@@ -91,7 +100,7 @@ class Slots:
             self._hand_back(run)
 
     def _most_ahead(self) -> int:
-        return self._allowed_ahead if time.monotonic() < self._allowed_until else 0
+        return self._allowed_ahead if self._suspended_until <= time.monotonic() < self._allowed_until else 0
 
     def _free(self) -> int:
         return self._concurrency - len(self._occupants) - len(self._ahead)
@@ -112,20 +121,26 @@ class Slots:
             return  # a run that was told to stop ends as it is performed
         self._is_filling = True
         try:
+            while self._kept and len(self._occupants) < self._concurrency:
+                self._begin(next(iter(self._kept)))
             while self._held:
                 run, hand_back_time = next(iter(self._held.items()))
                 if (seconds := hand_back_time - time.monotonic()) <= 0:
                     self._hand_back(run)
                 elif len(self._occupants) < self._concurrency:
-                    del self._held[run]
-                    self._ahead.remove(run)
-                    self._occupants.add(run)
-                    self._perform(run)
+                    self._begin(run)
                 else:
                     self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, self._wake)
                     break
         finally:
             self._is_filling = False
+
+    def _begin(self, run: Run) -> None:
+        self._held.pop(run, None)
+        self._kept.pop(run, None)
+        self._ahead.remove(run)
+        self._occupants.add(run)
+        self._perform(run)
 
     def _wake(self) -> None:
         self._timer = None

@@ -32,6 +32,13 @@ def test_it_has_no_start_time_until_its_job_begins(world):
     assert world.run(60).state == "timed_out"
 
 
+@pytest.mark.parametrize("was_ahead", [True, False])
+def test_a_grant_says_whether_it_can_be_handed_back(world, was_ahead):
+    start = first_start(world, **ONCE)
+    assert world.claim(start, ahead=was_ahead)
+    assert world.event("started", start, claim="first", ahead=True).result.ahead is was_ahead
+
+
 def test_a_completion_can_say_when_it_began(world):
     start = claimed_ahead(world)
     world.advance(5)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dueline.messages.replies import success
 from dueline.sdk.worker import slots
 from tests.sdk.helpers import serving
 from tests.sdk.scripted_node import new_start, proceed
@@ -13,7 +14,11 @@ from tests.support.waiting import until
 def every_task_is_short(monkeypatch, scripted):
     for name in ("_AHEAD_SECONDS", "_SHORT_SECONDS", "_HOLD_SECONDS"):
         monkeypatch.setattr(slots, name, 3_600)
-    scripted.answer = lambda event: proceed(not event.get("hand_back"))
+    scripted.answer = answer
+
+
+def answer(event):
+    return success({"proceed": not event.get("hand_back"), "ahead": event.get("ahead", False)})
 
 
 def fill(scripted, jobs, count, claim_ahead=True):
@@ -77,9 +82,7 @@ def test_starts_behind_a_long_job_are_handed_back_and_run_only_under_a_new_claim
 @pytest.mark.parametrize("is_answered", [True, False])
 def test_a_worker_that_stops_hands_back_what_it_has_not_begun(scripted, monkeypatch, is_answered):
     monkeypatch.setattr("dueline.sdk.worker.runtime._CANCEL_SECONDS", 0.1)
-    scripted.answer = lambda event: (
-        proceed(not event.get("hand_back")) if is_answered or "ahead" not in event else None
-    )
+    scripted.answer = lambda event: answer(event) if is_answered or "ahead" not in event else None
     jobs = Jobs(scripted.url, concurrency=1)
     with serving(jobs.worker):
         run_ids = fill(scripted, jobs, 2)
@@ -95,3 +98,24 @@ def test_a_start_of_a_node_that_takes_none_back_is_not_claimed_ahead(scripted):
         fill(scripted, jobs, 3, claim_ahead=False)
         until(lambda: scripted.depth().consumers == 0, what="the worker to let go")
     assert claims(scripted, "ahead") == []
+
+
+def test_a_claim_that_an_old_node_took_for_an_ordinary_one_is_kept_alive_and_run(scripted, monkeypatch):
+    jobs = Jobs(scripted.url, concurrency=1)
+    with serving(jobs.worker):
+        fill(scripted, jobs, 0)
+        monkeypatch.setattr(slots, "_HOLD_SECONDS", 0.01)
+        scripted.answer = lambda _: proceed()
+        kept = scripted.start("held", claim_ahead=True, heartbeat_timeout=0.3)
+        scripted.wait_for("heartbeat", kept)
+        later = scripted.start("held", claim_ahead=True)
+        until(lambda: scripted.depth() == (1, 0), what="the worker to let go")
+        assert len(jobs.began) == 31
+        jobs.release.set()
+        scripted.completion(later)
+
+    assert jobs.began[31:] == [kept, later]
+    assert ([each["run_id"] for each in claims(scripted, "ahead")[-1:]], claims(scripted, "hand_back")) == (
+        [kept],
+        [],
+    )
