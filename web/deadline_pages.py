@@ -64,10 +64,8 @@ class DeadlinePages:
             groupings = await selections.read_totals(label_groupings, everything)
             totals, groups = await self._totals(report, period, today)
         except TimeoutError:
-            values = {"namespace": report.namespace, "namespaces": namespaces, "groupings": groupings}
-            return await site.render(
-                request, "deadlines.html", 503, problem=_TOO_SLOW, is_slow=True, **values
-            )
+            form = {"namespace": report.namespace, "namespaces": namespaces, "groupings": groupings}
+            return await site.render(request, "deadlines.html", 503, problem=_TOO_SLOW, is_slow=True, **form)
         except Refusal as refusal:
             if refusal.code != "invalid":
                 raise
