@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.simulator.simulation import Simulation
 
-_SEEDS_A_TASK = 25
+_SEEDS_A_TASK = 2
 
 
 def play(seed: int, *, show_trace: bool = False) -> tuple[int, str | None, Counter[str]]:

@@ -71,8 +71,8 @@ class Plan:
     def times(self, definition: dict, after: float, until: float) -> list[int]:
         """By arithmetic alone: none of Dueline's search is used."""
         every, offset = definition["every"], definition["offset"]
-        last = int(min(until, ORIGIN + self.end))
-        return [time for time in range(int(after) + 1, last + 1) if (time - offset) % every == 0]
+        first, last = int(after) + 1, int(min(until, ORIGIN + self.end))
+        return list(range(first + (offset - first) % every, last + 1, every))
 
 
 class Producers:

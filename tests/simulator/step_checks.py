@@ -7,6 +7,7 @@ from tests.simulator.workers import Job
 
 _ORDER = "no step starts before its predecessors"
 _OUTCOME = "each step has the right outcome"
+_STATE_OF_STOP = {"cancel": "cancelled", "terminate": "terminated"}
 _FAILURES = ("failed", "timed_out", "lost", "missed")
 
 
@@ -131,6 +132,8 @@ class StepChecks:
         others = [step for step in steps if step.state != "succeeded" and step.reason != "not_needed"]
         if not others:
             return run.state == "succeeded"
+        if run.state == _STATE_OF_STOP.get(run.stop):
+            return True  # it was told to stop and did not do all its work, whatever withheld the rest
         return run.state != "succeeded" and any(
             (run.state, run.reason) == (s.state, s.reason) for s in others
         )

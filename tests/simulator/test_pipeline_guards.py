@@ -21,6 +21,7 @@ from dueline.rules.runs import (
 from dueline.rules.runs.draft import Draft
 from dueline.rules.upstreams import readiness
 from dueline.store.shard.pools import Pools
+from tests.simulator import faults
 from tests.simulator.pipelines import Features
 from tests.simulator.test_simulator import broken_promises
 
@@ -84,6 +85,8 @@ def never_sweep_the_dependants(monkeypatch):
 
 
 def time_out_without_a_proof(monkeypatch):
+    # Only a success that is held up across a time-out shows it, which the usual storm rarely brings.
+    monkeypatch.setattr(faults, "_FAULTS", ("hold_a_report",))
     real = UpstreamWatch.evidence
 
     class Proven(dict):
@@ -145,7 +148,7 @@ GUARDS = [
     (hide_a_failed_step, STEPS, "a run's outcome is that of its steps", 1),
     (need_only_the_latest_time, UPSTREAMS, "no run starts before its upstreams", 1),
     (never_sweep_the_dependants, UPSTREAMS, "no run is stranded behind its upstreams", 17),
-    (time_out_without_a_proof, UPSTREAMS, "no wait overlooks a report", 55),
+    (time_out_without_a_proof, UPSTREAMS, "no wait overlooks a report", 19),
     (begin_a_rerun_before_its_cascade, UPSTREAMS, "a cascade reaches each dependant, in order", 39),
     (follow_a_rerun_twice, UPSTREAMS, "a rerun runs each time once", 23),
     (only_answer_a_skip, STEPS, "a skipped time does not run", 1),

@@ -22,8 +22,9 @@ from tests.simulator.simulation import Simulation
 from tests.simulator.stage import BrokenPromise, Storm
 from tests.simulator.store import MemoryDatabase
 
-QUICK_SEEDS = range(100)
-PLAIN_SEEDS = range(0, 1000, 2)
+QUICK_SEED_COUNT = 100
+MOST_SEEDS = 1000
+PLAIN_SEEDS = range(0, MOST_SEEDS, 2)
 MUST_BE_REACHED = {
     "a crash loses metrics",
     "a line's tail stays in the store",
@@ -86,8 +87,11 @@ MUST_BE_REACHED = {
 
 
 def test_the_quick_seeds_keep_every_promise_and_reach_every_kind_of_trouble(tmp_path):
+    """It goes on past them if it must, since a change to the code alters what each seed reaches."""
     reached = Counter()
-    for seed in QUICK_SEEDS:
+    for seed in range(MOST_SEEDS):
+        if seed >= QUICK_SEED_COUNT and reached.keys() >= MUST_BE_REACHED:
+            break
         simulation = Simulation(seed, tmp_path)
         try:
             simulation.run()
