@@ -42,10 +42,6 @@ def launch(
     """Runs an async task on `loop`, and a plain one on a thread to itself. Both callbacks come from there."""
     context = Context(**msgspec.structs.asdict(start), _link=link)
 
-    def call() -> Any:
-        begun()
-        return task(context)
-
     async def await_task(begin: Callable[[], Awaitable[object]]) -> None:
         this = asyncio.current_task()
         assert this is not None
@@ -61,7 +57,8 @@ def launch(
     def call_task() -> None:
         try:
             with capture_logging(task, link.on_output):
-                result = call()
+                begun()
+                result = task(context)
             if inspect.isawaitable(result):  # an async function behind a plain decorator
                 asyncio.run_coroutine_threadsafe(await_task(lambda: result), loop)
                 return
@@ -70,8 +67,12 @@ def launch(
             outcome = _outcome_of(error, link)
         done(outcome)
 
+    def begin_async_task() -> Any:
+        begun()
+        return task(context)
+
     if inspect.iscoroutinefunction(task):
-        asyncio.run_coroutine_threadsafe(await_task(call), loop)
+        asyncio.run_coroutine_threadsafe(await_task(begin_async_task), loop)
         return
     try:
         run_on_thread(call_task, f"dueline-task {start.run_id}")
