@@ -37,6 +37,7 @@ class Periods:
         self._ledger = ledger
         self._plans = plans
         self._known: dict[tuple[str, int], dict[int, bool]] = {}
+        self._needs: dict[tuple[object, ...], list[Need]] = {}
 
     def links_of(self, key: str) -> list[tuple[str, dict]]:
         """Returns the key and the entry of each upstream that a schedule has now."""
@@ -46,6 +47,14 @@ class Periods:
         return [(f"{link.get('namespace', namespace)}/{link['schedule']}", link) for link in links]
 
     def needs_of(self, run: Run) -> list[Need]:
+        """Every commit asks this of every waiting run, so the answer is kept until any schedule changes."""
+        revision_count = sum(map(len, self._ledger.revisions.values()))
+        question = run.run_id, run.previous_nominal_time, revision_count
+        if question not in self._needs:
+            self._needs[question] = self._match(run)
+        return self._needs[question]
+
+    def _match(self, run: Run) -> list[Need]:
         key, time = key_of(run), run.nominal_time
         # Only the row says which definition a backfill's times are those of.
         previous = run.previous_nominal_time if run.from_backfill else self.previous_before(key, time)
