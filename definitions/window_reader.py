@@ -17,6 +17,8 @@ from .time_spec_reader import build_time_spec
 from .written_times import parse_written_time
 
 MAX_WINDOW_BYTES = 8 * 1024
+_YEAR_SECONDS = 366 * 86_400
+_MAX_SPANS_CHECKED = 10_000
 
 
 def read_window(table: object) -> WindowDefinition:
@@ -38,7 +40,7 @@ def read_window(table: object) -> WindowDefinition:
 
     duration_seconds = values.get("duration", 0)
     if "cron" in written:
-        _check_repeating(starts)
+        _check_repeating(starts, duration_seconds)
     elif starts.start is None:
         starts = TimeSpec(end=_end_of(written["end"], starts) if "end" in written else None)
     else:
@@ -68,11 +70,27 @@ def _end_of(written: object, starts: TimeSpec) -> int:
     return (starts.end or 0) + is_date
 
 
-def _check_repeating(starts: TimeSpec) -> None:
+def _check_repeating(starts: TimeSpec, duration_seconds: int) -> None:
     if not starts.cron:
         raise Refusal("cron: expected at least one expression")
     check_times(starts)
     check_new_expressions(starts)
+    if starts.end is None and _has_no_gap(starts, duration_seconds):
+        raise Refusal("duration: reaches the next time of cron each time, so the window would never end")
+
+
+def _has_no_gap(starts: TimeSpec, duration_seconds: int) -> bool:
+    """Says whether the window's first year is covered whole."""
+    times = timetable(starts)
+    first = latest = times.next_after(0)
+    for _ in range(_MAX_SPANS_CHECKED):
+        if first is None or latest is None:
+            break
+        if latest - first > _YEAR_SECONDS:
+            return True
+        following = times.previous_before(latest + duration_seconds + 1)
+        latest = None if following == latest else following
+    return False
 
 
 def _as_for_schedules(key: str, help: str) -> Key:

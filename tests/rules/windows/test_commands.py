@@ -31,6 +31,8 @@ def on_another_shard(world):
         ({"duration": 0}, "duration: expected at least 1 second"),
         ({"duration": 1, "during": "wait"}, 'during: "wait" is unknown'),
         ({"duration": 1, "cron": "0 0 30 2 *"}, "cron: "),
+        ({"duration": "2h", "cron": "2 * * * *"}, "so the window would never end"),
+        ({"duration": "1d", "cron": "@daily"}, "so the window would never end"),
         ({"duration": 1, "cron": []}, "cron: expected at least one"),
         ({"duration": 1, "label": {}}, 'label: the key "label" is unknown; did you mean "labels"?'),
         ({"duration": 1, "end": "2031-01-01"}, "end: cannot be given together with duration"),
@@ -160,3 +162,10 @@ def test_the_number_of_windows_is_limited_and_old_ones_are_forgotten(world, monk
         ("daily", 3),
         ("upgrade", 4),
     ]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"cron": "0 0 * * Mon-Fri"}, {"cron": "0 0 * 1-11 *"}, {"cron": "@daily", "end": "2040-01-01"}]
+)
+def test_spans_may_touch_if_the_window_ends_some_time(keys):
+    assert read_window({"duration": "1d", **keys}).duration_seconds == 86_400
