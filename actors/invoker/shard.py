@@ -173,7 +173,7 @@ class InvokerShard:
             elif isinstance(item, WatchUpstream | UpstreamChanged):
                 upstream_news.append(item)
         barrier.take_in(markers, now)
-        for wake in self.upstream_watch.take_in(upstream_news) if upstream_news else ():
+        for wake in self.upstream_watch.take_in(upstream_news, now) if upstream_news else ():
             inputs.setdefault(wake.key, []).append(wake)
         if barrier.watermark is not None:
             if not was_settled:

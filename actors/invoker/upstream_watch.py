@@ -12,6 +12,7 @@ from ...broker.transport import Outgoing
 from ...messages.internal import Item, UpstreamChanged, WatchUpstream
 from ...messages.names import shard_of
 from ...rules.runs.effects import Transition, Wake
+from ...rules.runs.recovery import FUTURE_SECONDS
 from ...rules.upstreams.model import Question, UpstreamEvidence
 from ...rules.upstreams.readiness import answer
 from ...store.store import Store
@@ -43,7 +44,7 @@ class UpstreamWatch:
         self._unswept: deque[str] = deque()
         self._to_send: dict[int, list[Item]] = {}
 
-    def take_in(self, items: Sequence[WatchUpstream | UpstreamChanged]) -> Iterator[Wake]:
+    def take_in(self, items: Sequence[WatchUpstream | UpstreamChanged], now: float) -> Iterator[Wake]:
         """Takes other shards' messages, and yields a wake for each dependant that they concern."""
         changes: dict[str, list[UpstreamChanged]] = {}
         for item in items:
@@ -51,7 +52,8 @@ class UpstreamWatch:
                 self._add_watcher(item)
             else:
                 changes.setdefault(item.key, []).append(item)
-                if item.applied_until > self._applied_until.get(item.key, 0.0):
+                # A proof from before the clock jumped back says nothing of the events since.
+                if self._applied_until.get(item.key, 0.0) < item.applied_until <= now + FUTURE_SECONDS:
                     self._applied_until[item.key] = item.applied_until
         for upstream, keys in self._store.upstreams.waiting_dependants_of(changes, self._shard).items():
             is_any = any(change.times is None for change in changes[upstream])

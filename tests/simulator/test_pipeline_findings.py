@@ -2,7 +2,7 @@
 
 from dueline.actors.runtime import envelopes
 from dueline.broker import topology
-from dueline.messages.internal import WatchUpstream
+from dueline.messages.internal import UpstreamChanged, WatchUpstream
 from tests.rules.pools.helpers import put_pool, trigger_many
 from tests.rules.sla.helpers import sla, standing_violations, violations
 from tests.rules.steps.helpers import begin, finish, start_of, states
@@ -163,3 +163,17 @@ def test_a_request_for_a_proof_that_was_sent_in_a_leap_holds_up_no_time_out(worl
         world.broker.publish(message)
     world.advance_to(35)
     assert world.run(10).reason == "upstream_timeout"
+
+
+def test_a_proof_that_was_given_in_a_leap_lets_no_wait_overlook_a_success(world):
+    world.put("up", at=at(10))
+    world.put("down", at=at(10), after="up", upstream_timeout=10)
+    world.advance_to(15)
+    proof = UpstreamChanged("default/up", (), ORIGIN + HOUR)
+    for message in envelopes.to_invoker(world.shard_of("down"), [proof]):
+        world.broker.publish(message)
+    world.queue("invoker", "up").hold()
+    world.complete(world.starts("up")[0])
+    world.advance_to(25)
+    world.heal()
+    assert len(world.starts("down")) == 1
