@@ -3,6 +3,7 @@
 The guard runs this file as a script, so it may import only the standard library.
 """
 
+import fcntl
 import math
 import os
 import signal
@@ -11,13 +12,18 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from typing import BinaryIO, Self
 
 _KILL_SECONDS = 0.5
 _PAUSE_SECONDS_PER_PROCESS = 0.000_02
 # Thousands of commands may end together, and each reading takes a descriptor.
 _READING = threading.Semaphore(4)
+# Starting a process takes several descriptors for a moment, so only a few start at once.
+_STARTS_AT_ONCE = 4
+# A shell's command that names the shell to the guard, whose pipe is its standard input.
+TELL_GUARD = "echo +$$ >&0"
 
 
 class _Sessions:
@@ -99,6 +105,24 @@ def kill_tree(*leaders: int) -> None:
         time.sleep(0.005)
 
 
+def is_session_over(leader: int, pipe: int) -> bool:
+    """Says whether a reaped leader surely left no process behind, without reading all of the machine's.
+
+    Linux keeps an id for as long as any session or group has it, and lets only such an id own a pipe.
+    """
+    # Other kernels, and sandboxes that imitate Linux, take only a group's id. A thread's tells them apart.
+    thread = threading.get_native_id()
+    if sys.platform != "linux" or thread == os.getpid():
+        return False
+    with suppress(OSError):
+        fcntl.fcntl(pipe, fcntl.F_SETOWN, -thread)
+        try:
+            fcntl.fcntl(pipe, fcntl.F_SETOWN, -leader)
+        except ProcessLookupError:
+            return True
+    return False
+
+
 class Guard:
     """A small process that kills the commands still running when its pipe from the worker closes.
 
@@ -110,53 +134,72 @@ class Guard:
         self._leaders: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
+        self._starting = threading.Semaphore(_STARTS_AT_ONCE)
 
     def __enter__(self) -> Self:
-        self._start()
+        # The reading end stays open here too, so that a guard's death breaks no command that is starting.
+        self._reading_end, writing_end = os.pipe()
+        self._pipe = open(writing_end, "wb", buffering=0)
+        self._start_guard()
         return self
 
     def __exit__(self, *_: object) -> None:
+        for _turn in range(_STARTS_AT_ONCE):
+            self._starting.acquire()
         with self._lock:
             process, self._process = self._process, None
+            self._pipe.close()
+            os.close(self._reading_end)
+        self._starting.release(_STARTS_AT_ONCE)
         if process:
-            process.communicate()
+            process.wait()
 
-    def watch(self, leader: int) -> None:
-        with self._lock:
-            self._leaders.add(leader)
-            self._tell(leader)
+    def watch(self, start: Callable[[BinaryIO], subprocess.Popen[bytes]]) -> subprocess.Popen[bytes]:
+        """Gives `start` the pipe, for a shell that runs `TELL_GUARD` and then closes it.
+
+        Until that shell has done so, the guard does not see the pipe close. So it misses no command,
+        whenever the worker dies.
+        """
+        with self._starting:
+            with self._lock:
+                self._replace_if_killed()
+                told = self._process
+            command = start(self._pipe)
+            with self._lock:
+                self._leaders.add(command.pid)
+                if self._process is not told:
+                    self._pipe.write(b"+%d\n" % command.pid)
+            return command
 
     def release(self, leader: int) -> None:
         with self._lock:
             self._leaders.discard(leader)
-            self._tell(-leader)
+            if self._process:
+                self._replace_if_killed()
+                self._pipe.write(b"-%d\n" % leader)
 
-    def _tell(self, number: int) -> None:
-        if self._process and self._process.stdin:
-            try:
-                self._process.stdin.write(b"%d\n" % number)
-            except BrokenPipeError:  # someone killed the guard
-                self._process.communicate()
-                self._start()
+    def _replace_if_killed(self) -> None:
+        if self._process and self._process.poll() is not None:
+            self._start_guard()
 
-    def _start(self) -> None:
+    def _start_guard(self) -> None:
         # In a session of its own, out of reach of a signal to the worker's group.
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
+            [sys.executable, "-I", "-S", __file__], stdin=self._reading_end, start_new_session=True
         )
         for leader in self._leaders:
-            self._tell(leader)
+            self._pipe.write(b"+%d\n" % leader)
 
 
 def _run_guard() -> None:
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(ignored, signal.SIG_IGN)
     leaders: set[int] = set()
-    for number in map(int, sys.stdin.buffer):
-        if number > 0:
-            leaders.add(number)
-        else:
-            leaders.discard(-number)
+    for line in sys.stdin.buffer:  # one with no sign is the rest of what a killed guard was reading
+        if line.startswith(b"+"):
+            leaders.add(int(line))
+        elif line.startswith(b"-"):
+            leaders.discard(-int(line))
     kill_tree(*leaders)
 
 

@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 
 import msgspec
 
@@ -13,34 +13,37 @@ _PREFIX = "DUELINE_RUN_"
 _JSON_FIELDS = ("input", "last_result")
 # Linux refuses to start a program with one variable over 128 KiB.
 _MAX_VARIABLE_BYTES = 64 * 1024
+_VARIABLES = [
+    (attribute, field, (_PREFIX + field.removeprefix("run_").upper()).encode())
+    for attribute, field in zip(Start.__struct_fields__, Start.__struct_encode_fields__, strict=True)
+    if field != "claim_ahead"  # it is for the worker
+]
 
 
-@contextmanager
-def run_environment(start: Start, task_variables: Mapping[str, str]) -> Iterator[dict[bytes, bytes]]:
-    """Yields the command's environment. A value that is too large is in a temporary file, NAME_FILE."""
+def task_environment(task_variables: Mapping[str, str]) -> dict[bytes, bytes]:
+    """Returns the variables that all runs of a task share."""
     # A worker can itself be some run's command, and that run's variables are not this one's.
-    environment = {
-        name: value for name, value in os.environb.items() if not name.startswith(_PREFIX.encode())
-    }
-    environment |= {name.encode(): value.encode() for name, value in task_variables.items()}
-    with ExitStack() as files:
-        for attribute, field in zip(Start.__struct_fields__, Start.__struct_encode_fields__, strict=True):
-            name = _PREFIX + field.removeprefix("run_").upper()
-            value = getattr(start, attribute)
-            if not (value or start.step_name or field in PlainStart.__struct_fields__):
-                continue  # it applies only to pipelines
-            if field == "claim_ahead":
-                continue  # it is for the worker
-            is_json = field in _JSON_FIELDS or isinstance(value, dict | list)
-            text = msgspec.json.encode(value) if is_json else _plain_text(value).encode()
-            if len(text) > _MAX_VARIABLE_BYTES:
-                folder = files.enter_context(tempfile.TemporaryDirectory(prefix="dueline-run-"))
-                path = os.path.join(folder, field)
-                with open(path, "wb") as file:
-                    file.write(text)
-                name, text = f"{name}_FILE", os.fsencode(path)
-            environment[name.encode()] = text
-        yield environment
+    inherited = {name: value for name, value in os.environb.items() if not name.startswith(_PREFIX.encode())}
+    return inherited | {name.encode(): value.encode() for name, value in task_variables.items()}
+
+
+def run_variables(start: Start, files: ExitStack) -> dict[bytes, bytes]:
+    """Returns one run's variables. A large value is in a file, NAME_FILE, until `files` closes."""
+    variables = {}
+    for attribute, field, name in _VARIABLES:
+        value = getattr(start, attribute)
+        if not (value or start.step_name or field in PlainStart.__struct_fields__):
+            continue  # it applies only to pipelines
+        is_json = field in _JSON_FIELDS or isinstance(value, dict | list)
+        text = msgspec.json.encode(value) if is_json else _plain_text(value).encode()
+        if len(text) > _MAX_VARIABLE_BYTES:
+            folder = files.enter_context(tempfile.TemporaryDirectory(prefix="dueline-run-"))
+            path = os.path.join(folder, field)
+            with open(path, "wb") as file:
+                file.write(text)
+            name, text = name + b"_FILE", os.fsencode(path)
+        variables[name] = text
+    return variables
 
 
 def _plain_text(value: object) -> str:

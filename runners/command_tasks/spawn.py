@@ -1,55 +1,70 @@
 """Starts a command in such a way that it never runs without its guard's knowledge."""
 
 import errno
+import functools
 import os
 import re
 import shutil
 import subprocess
-from contextlib import suppress
+from collections.abc import Mapping
 
 from ...definitions.task_reader import CommandTask
-from .process_tree import Guard
+from .process_tree import TELL_GUARD, Guard
+from .run_environment import task_environment
 
 _SHELL = "/bin/sh"
-# The shell becomes the command once it has read a line. If the worker dies first, it reads the end and exits.
-_WAIT_THEN_RUN = 'read _ && exec "$@" </dev/null'
+# The command follows on the same line, so that the shell's errors give its own line numbers.
+_PREAMBLE = f"{TELL_GUARD} || exit; exec </dev/null; "
 _SHELL_VARIABLE = re.compile(rb"[A-Za-z_]\w*")
+_CANNOT_RUN_STATUSES = (126, 127)
 
 
-def spawn_guarded(
-    task: CommandTask, environment: dict[bytes, bytes], guard: Guard
-) -> subprocess.Popen[bytes]:
-    """Starts the command in a session of its own, with its output in one pipe. Raises OSError."""
-    process = subprocess.Popen(
-        [_SHELL, "-c", _WAIT_THEN_RUN, _SHELL, *_arguments(task, environment)],
-        cwd=task.cwd,
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-        bufsize=0,
-    )
-    assert process.stdin is not None
-    with process.stdin:
-        guard.watch(process.pid)
-        with suppress(BrokenPipeError):  # it was killed, which its exit status will say
-            process.stdin.write(b"\n")
-    return process
+class Program:
+    """A task's arguments and environment, which are worked out once for all of its runs."""
 
+    def __init__(self, task: CommandTask) -> None:
+        self._task = task
 
-def _arguments(task: CommandTask, environment: dict[bytes, bytes]) -> list[str | bytes]:
-    if isinstance(task.command, str):
-        return [_SHELL, "-c", task.command]
-    program = task.command[0]
-    # The shell would report these only as an exit status, like one of the command's own.
-    folders = [""] if "/" in program else os.fsdecode(environment.get(b"PATH", os.defpath)).split(":")
-    paths = [os.path.join(task.cwd, folder, program) for folder in folders]
-    if not any(map(shutil.which, paths)):
+    def spawn(self, run_variables: Mapping[bytes, bytes], guard: Guard) -> subprocess.Popen[bytes]:
+        """Starts the command in a session of its own, with its output in one pipe. Raises OSError."""
+        return guard.watch(
+            lambda pipe: subprocess.Popen(
+                self._arguments,
+                cwd=self._task.cwd,
+                env={**self._environment, **run_variables},
+                stdin=pipe,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                bufsize=0,
+            )
+        )
+
+    def start_error(self, status: int) -> OSError | None:
+        """Returns why a list's program did not start, if the status is the shell's and not the program's."""
+        if isinstance(self._task.command, str) or status not in _CANNOT_RUN_STATUSES:
+            return None
+        program, search_path = self._task.command[0], self._environment.get(b"PATH", os.defpath)
+        folders = [""] if "/" in program else os.fsdecode(search_path).split(":")
+        paths = [os.path.join(self._task.cwd, folder, program) for folder in folders]
+        if any(map(shutil.which, paths)):
+            return None
         number = errno.EACCES if any(map(os.path.exists, paths)) else errno.ENOENT
-        raise OSError(number, os.strerror(number), program if os.path.isdir(task.cwd) else str(task.cwd))
-    # Some shells drop a variable with a name such as "app.mode", so `env` puts those back.
-    dropped = [b"=".join(item) for item in environment.items() if not _SHELL_VARIABLE.fullmatch(item[0])]
-    if dropped and "=" not in program:  # `env` would take such a program for a variable
-        return ["/usr/bin/env", "--", *dropped, *task.command]
-    return [*task.command]
+        return OSError(number, os.strerror(number), program)
+
+    @functools.cached_property
+    def _environment(self) -> dict[bytes, bytes]:
+        return task_environment(self._task.env)
+
+    @functools.cached_property
+    def _arguments(self) -> list[str | bytes]:
+        command = self._task.command
+        if isinstance(command, str):
+            return [_SHELL, "-c", _PREAMBLE + command]
+        arguments: list[str | bytes] = [_SHELL, "-c", _PREAMBLE + 'exec "$@"', _SHELL]
+        # Some shells drop a variable with a name such as "app.mode", so `env` puts those back.
+        variables = self._environment.items()
+        dropped = [name + b"=" + value for name, value in variables if not _SHELL_VARIABLE.fullmatch(name)]
+        if dropped and "=" not in command[0]:  # `env` would take such a program for a variable
+            arguments += ["/usr/bin/env", "--", *dropped]
+        return [*arguments, *command]

@@ -21,6 +21,7 @@ from ...sdk.connection import log
 from ...sdk.worker.execution import Task
 from ..http_tasks import Endpoint, prepare_calls
 from .process_tree import Guard
+from .spawn import Program
 from .task import run_command
 
 # With the cancelling that follows, it fits inside the 10 s that a container is given to stop.
@@ -72,8 +73,8 @@ class _CommandWorker(Worker):
                 with collecting(problems, f"task {key_label(name)}"):
                     tasks[name] = Endpoint(task, os.environ).call
             else:
-                command = msgspec.structs.replace(task, env={**self._variables, **task.env})
-                tasks[name] = functools.partial(run_command, command, self._guard, self._grace_seconds)
+                program = Program(msgspec.structs.replace(task, env={**self._variables, **task.env}))
+                tasks[name] = functools.partial(run_command, program, self._guard, self._grace_seconds)
         if problems:
             raise Refusal(*problems)
         return tasks

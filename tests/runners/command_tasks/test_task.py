@@ -4,10 +4,12 @@ import errno
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import Future
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from dueline.definitions.task_reader import CommandTask
 from dueline.messages.starts import Start
 from dueline.messages.values import unpack_value
 from dueline.runners.command_tasks.process_tree import Guard, kill_tree
+from dueline.runners.command_tasks.spawn import Program
 from dueline.runners.command_tasks.task import run_command
 from dueline.runners.command_tasks.worker import command_worker
 from dueline.runners.last_output import last_lines
@@ -34,7 +37,7 @@ def command(tmp_path):
 
         def make(command, grace_seconds=600, **settings):
             task = CommandTask(command=command, **{"cwd": tmp_path} | settings)
-            return functools.partial(run_command, task, guard, grace_seconds)
+            return functools.partial(run_command, Program(task), guard, grace_seconds)
 
         yield make
 
@@ -173,26 +176,46 @@ def test_a_list_gets_its_own_path_variables_of_any_name_and_no_input(command, tm
     assert outcome.result["output"] == "a b True\n"
 
 
-KILLED_BEFORE_IT_TELLS_THE_GUARD = """
-import os, pathlib, signal
+KILLED_AS_IT_STARTS_A_COMMAND = """
+import os, pathlib, signal, subprocess
 from dueline.definitions.task_reader import CommandTask
-from dueline.runners.command_tasks.spawn import spawn_guarded
+from dueline.runners.command_tasks.process_tree import Guard
+from dueline.runners.command_tasks.spawn import Program
 
-class Guard:
-    def watch(self, leader):
-        print(leader, flush=True)
-        os.kill(os.getpid(), signal.SIGKILL)
+def start_and_die(arguments, popen=subprocess.Popen, **options):
+    # The shell is slow to begin, so the worker is long dead by then.
+    slow = ["sh", "-c", 'sleep 0.2; exec "$@"', "sh", *arguments]
+    print(popen(slow, **options).pid, flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
 
-spawn_guarded(CommandTask(command=("touch", "ran"), cwd=pathlib.Path.cwd()), dict(os.environb), Guard())
+with Guard() as guard:
+    subprocess.Popen = start_and_die
+    Program(CommandTask(command=("sleep", "600"), cwd=pathlib.Path.cwd())).spawn({}, guard)
 """
 
 
-def test_a_command_never_runs_if_its_worker_dies_before_the_guard_knows_of_it(tmp_path):
-    script = [sys.executable, "-c", KILLED_BEFORE_IT_TELLS_THE_GUARD]
-    leader = int(subprocess.run(script, cwd=tmp_path, stdout=subprocess.PIPE).stdout)
+def test_a_command_is_killed_even_if_its_worker_dies_while_starting_it():
+    with subprocess.Popen(
+        [sys.executable, "-c", KILLED_AS_IT_STARTS_A_COMMAND], stdout=subprocess.PIPE
+    ) as worker:
+        leader = int(worker.stdout.readline())
 
     until(lambda: not is_alive(leader))
-    assert not (tmp_path / "ran").exists()
+
+
+def test_a_string_has_no_input_no_arguments_and_its_own_line_numbers(command):
+    outcome = run_task(command('cat; echo "$0" $# $?\nno-such-program'))
+
+    assert re.fullmatch(r"/bin/sh 0 0\n/bin/sh: (line )?2: no-such-program: .*\n", outcome.result["output"])
+    assert outcome.result["exit_code"] == 127
+
+
+def test_a_programs_own_status_127_is_not_taken_for_a_missing_program(command):
+    assert run_task(command(("sh", "-c", "exit 127"))).error == "exited with status 127"
+
+
+def test_output_is_whole_when_it_goes_on_after_the_first_moment(command):
+    assert run_task(command(r"printf 'a\342\202'; sleep 0.1; printf '\254b'")).logs == "a€b"
 
 
 def test_a_command_waits_for_a_process_or_a_descriptor_to_be_free(command, monkeypatch):
@@ -210,9 +233,9 @@ def test_a_command_waits_for_a_process_or_a_descriptor_to_be_free(command, monke
 
 def test_a_quiet_command_is_not_polled(command, tmp_path, monkeypatch):
     looks, poll = [], subprocess.Popen.poll
-    monkeypatch.setattr(subprocess.Popen, "poll", lambda process: looks.append(1) or poll(process))
+    monkeypatch.setattr(subprocess.Popen, "poll", lambda process: looks.append(process.args) or poll(process))
     assert run_task(command("sleep 0.3")).status == "succeeded"
-    assert looks == []
+    assert [arguments for arguments in looks if arguments[0] != sys.executable] == []  # that is the guard
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -225,6 +248,28 @@ def test_commands_that_are_killed_together_share_their_readings_of_the_processes
     kill_tree(*(process.pid for process in processes))
 
     assert ({process.wait() for process in processes}, readings) == ({-9}, ["/proc"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_command_that_leaves_nothing_behind_needs_no_reading_of_the_processes(command, monkeypatch):
+    readings, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: readings.append(path) or listdir(path))
+
+    _, outcome = launched(command(("true",)))
+
+    assert (outcome.result().status, readings) == ("succeeded", [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_silent_child_in_a_group_of_its_own_does_not_outlive_its_run(command):
+    script = (
+        "from subprocess import *\n"
+        "print(Popen(['sleep', '600'], process_group=0, stdout=DEVNULL, stderr=DEVNULL).pid)"
+    )
+
+    _, outcome = launched(command((sys.executable, "-Sc", script)))
+
+    assert not is_alive(int(unpack_value(outcome.result().result)["output"]))
 
 
 def test_no_child_outlives_its_run(command, tmp_path):
@@ -300,16 +345,21 @@ def test_a_task_takes_its_own_queue_or_its_schedules_or_the_default(tmp_path, ta
     assert command_worker(load_schedule_file(path), None).queues == queues
 
 
-def test_a_guard_that_was_killed_is_replaced_and_told_of_the_commands_still_running():
-    sleepers = [subprocess.Popen(["sleep", "600"], start_new_session=True) for _ in range(2)]
-    try:
+def test_a_guard_that_was_killed_is_replaced_and_told_of_the_commands_still_running(tmp_path):
+    program = Program(CommandTask(command="echo $$ >> pids; exec sleep 600", cwd=tmp_path))
+    with ExitStack() as stack:
         with Guard() as guard:
-            guard.watch(sleepers[0].pid)
+            first = stack.enter_context(program.spawn({}, guard))
+            stack.callback(first.kill)
+            pids_in(tmp_path / "pids", 1)
             guard._process.kill()
             guard._process.wait()
-            guard.watch(sleepers[1].pid)
+            os.set_blocking(guard._reading_end, False)
+            with suppress(BlockingIOError):  # as if it had read all but the end of a line
+                os.read(guard._reading_end, 100)
+            os.set_blocking(guard._reading_end, True)
+            guard._pipe.write(b"\n")
+            second = stack.enter_context(program.spawn({}, guard))
+            stack.callback(second.kill)
 
-        assert [sleeper.wait(PATIENCE_SECONDS) for sleeper in sleepers] == [-9, -9]
-    finally:
-        for sleeper in sleepers:
-            sleeper.kill()
+        assert [sleeper.wait(PATIENCE_SECONDS) for sleeper in (first, second)] == [-9, -9]
