@@ -62,6 +62,8 @@ class WindowChecks:
         self.terms: list[Term] = []
         # The names of the windows that have held or skipped each run or step.
         self.holds: defaultdict[str, set[str]] = defaultdict(set)
+        # When each row that a window holds was last written.
+        self._held_since: dict[str, float] = {}
         # Its schedule's labels when each try was first ordered.
         self._labels: dict[tuple[str, int], dict] = {}
         self._resumes: Counter[str] = Counter()
@@ -91,6 +93,10 @@ class WindowChecks:
             before, run = change
             if change.sends_a_try:
                 self._labels[try_of(run)] = self._ledger.definition(key_of(run))["labels"]
+            if (since := self._held_since.pop(run.run_id, None)) is not None:
+                self._note_unseen_holds(run, since)
+            if waits_for(run, "window"):
+                self._held_since[run.run_id] = self._stage.turn_time
             is_newly_held = set(waits_for(run, "window")) - set(waits_for(before, "window") if before else ())
             if is_newly_held or (
                 change.closes and run.reason == "window" and not self._ledger.has_steps(run)
@@ -124,6 +130,14 @@ class WindowChecks:
 
     def _covers_now(self, term: Term, run: Run) -> bool:
         return term.covers(self._plans[key_of(run)].namespace, self._ledger.definition(key_of(run))["labels"])
+
+    def _note_unseen_holds(self, run: Run, since: float) -> None:
+        """Notes the windows that began over a held run while its shard had no turn to name them."""
+        now = self._stage.turn_time
+        for term in self.terms:
+            moments = (term.since, *range(math.ceil(since), math.floor(now) + 1))
+            if self._covers_now(term, run) and any(since <= at <= now and term.holds(at) for at in moments):
+                self.holds[run.run_id].add(term.window.name)
 
     def _check_hold(self, run: Run) -> None:
         """A shard may still go by a window that has just been changed, and a late time by its own labels."""
