@@ -27,7 +27,7 @@ DEFERRED = -1
 ScheduleStatus = Literal["active", "paused", "paused_on_failure", "exhausted", "deleted"]
 
 
-class ClosedTry(Struct, frozen=True, array_like=True):
+class ClosedTry(Struct, frozen=True, array_like=True, omit_defaults=True):
     """A try that was followed by another."""
 
     try_number: int
@@ -38,6 +38,8 @@ class ClosedTry(Struct, frozen=True, array_like=True):
     completed: bool
     error: str | None
     worker: str | None
+    # The claim that held it, if that was made ahead and its job was not known to have begun.
+    claim_ahead: str | None = None
 
 
 class StepTimes(Struct, frozen=True, array_like=True):

@@ -340,6 +340,7 @@ def keep_as_earlier_try(run: Run, state: State, close_time: float) -> None:
         completed=current.completion_time is not None,
         error=current.error and current.error[:_MAX_EARLIER_ERROR_CHARACTERS],
         worker=current.worker,
+        claim_ahead=current.claim if current.start_time is None else None,
     )
     # The first try is always kept, since it shows when the run began.
     kept = run.earlier_tries

@@ -215,3 +215,15 @@ def test_a_hand_back_leaves_the_try_to_a_worker_that_has_begun_it_without_a_clai
     assert (world.run(10).state, world.run(10).start_time, len(world.starts())) == ("running", 15, 1)
     world.advance_to(37)
     assert world.run(10).state == "timed_out"
+
+
+@pytest.mark.parametrize(("claim", "breached"), [("first", []), ("refused", [10])])
+def test_the_beginning_of_a_job_claimed_ahead_counts_when_it_comes_after_its_try(world, claim, breached):
+    world.put(at=at(10), timeout=5, retry={"tries": 2}, sla={"expected_start_time": "+4s"})
+    world.advance_to(10)
+    start = world.last_start()
+    assert world.claim(start, ahead=True)
+    world.advance_to(17)
+    assert not world.claim(start, claim, time=11)
+    world.advance(2)
+    assert [time for time, *_ in standing_violations(world)] == breached
