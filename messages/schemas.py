@@ -257,7 +257,8 @@ def _one_or_list(title: str, forms: list[Schema], definitions: Schema) -> Schema
 
 def _wire_field(field: Schema, is_required: bool) -> Schema:
     """Returns a field's schema as it is sent. An optional one also takes null, which means left out."""
-    default = {"default": field["default"]} if field.get("default") is not None else {}
+    value = field.get("default")
+    default = {} if value is None else {"default": list(value) if isinstance(value, tuple) else value}
     field = {key: value for key, value in field.items() if key != "default"}
     is_union = "anyOf" in field and "title" not in field
     forms = [form for form in (field["anyOf"] if is_union else [field]) if form != {"type": "null"}]

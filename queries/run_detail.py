@@ -10,7 +10,7 @@ from ..messages.instants import optional_datetime
 from ..messages.names import parent_id_of, schedule_key, split_key
 from ..messages.states import ObstacleKind, State
 from ..rules.runs.due_time_status import deciding_run, status_of
-from ..rules.runs.model import Run, Schedule
+from ..rules.runs.model import Run, Schedule, absent_schedule
 from ..rules.runs.run_records import waiting_for
 from ..rules.runs.upstream_gate import is_held
 from ..store.store import Store
@@ -64,7 +64,7 @@ class RunDetail(NamedTuple):
 
 def run_detail(store: Store, explained: Explanation, reader: Principal, now: float) -> RunDetail:
     key, time = schedule_key(explained.namespace, explained.schedule), int(explained.time.timestamp())
-    [schedule] = store.schedules.load([key]).values()
+    schedule = store.schedules.load([key]).get(key) or absent_schedule(key)
     own_id = explained.run_id or ""
     parent_id = parent_id_of(own_id)
     rows = store.ledger.load({own_id, parent_id or own_id, explained.blocked_by or own_id})

@@ -100,7 +100,9 @@ def _outcome_of(error: BaseException, link: WorkerLink) -> Outcome:
     if isinstance(error, TaskFailed):
         failure = Outcome(status, None, error_text(str(error)), error.retry, error.retry_after)
         return _with_result(failure, error.result)
-    frames = error.__traceback__.tb_next if error.__traceback__ else None
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next  # the traceback begins in the task
     trace = "".join(traceback.format_exception(type(error), error, frames))
     if link.on_output:
         link.on_output(trace)

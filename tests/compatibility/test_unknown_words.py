@@ -162,7 +162,7 @@ def dashboard(broker_url, store):
 
 
 def test_the_dashboard_and_the_api_pass_on_unknown_words(later_node, world, monkeypatch):
-    monkeypatch.setattr("dueline.web.pages._BROKER_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("dueline.web.run_page._BROKER_PATIENCE_SECONDS", 60)
     world.put()
     queued = world.trigger()
     with dashboard(later_node.url, world.store) as node:

@@ -9,10 +9,13 @@ from msgspec.structs import asdict
 
 from dueline.broker import topology
 from dueline.messages.names import shard_of
+from dueline.messages.windows import WINDOWS_KEY
 from dueline.node.recovery import recover_store
 from dueline.store.database import StoreError
 from dueline.store.shard.rows import Changes
+from tests.rules.pools.helpers import put_pool
 from tests.rules.sla.helpers import leap_to, sla, totals, violations
+from tests.rules.windows.helpers import put_window
 from tests.support.world import World
 from tests.support.world_clock import DAY, ORIGIN, at
 
@@ -28,9 +31,15 @@ def all_rows(folder):
         connection.row_factory = sqlite3.Row
         for (table,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
             for row in map(dict, connection.execute(f"SELECT * FROM {table}")):
-                shard = row.get("shard", shard_of(row["key"], 2) if "key" in row else None)
-                found.add((shard, table, *row.values()))
+                found.add((owner_of(table, row), table, *row.values()))
     return found
+
+
+def owner_of(table, row):
+    if table == "windows":
+        return shard_of(WINDOWS_KEY, 2)
+    key = row["pool"] if table == "pool_grants" else row.get("key")
+    return row.get("shard", key and shard_of(key, 2))
 
 
 def test_every_kind_of_change_reaches_only_its_own_shard_s_rows(tmp_path):
@@ -51,6 +60,10 @@ def test_every_kind_of_change_reaches_only_its_own_shard_s_rows(tmp_path):
             world.put(name, every=60, end=at(120), sla=sla("+2s"), labels={"team": team})
         for name in names:
             world.command("trigger", name, request_id="once")
+        put_pool(world, slots=1)
+        put_window(world, duration=5, labels={"team": "none"})
+        world.put("pipeline", every=60, end=at(120), steps={"a": {"pool": "db"}, "b": {"after": ["a"]}})
+        world.put("report", every=60, end=at(120), after=["pipeline"], sla=sla("+50s"))
         for time in (10, 70, 130):
             world.advance_to(time, stride=5)
             for start in world.take_starts():
@@ -59,8 +72,9 @@ def test_every_kind_of_change_reaches_only_its_own_shard_s_rows(tmp_path):
         world.advance(70)
         leap_to(world, 900 * DAY)
         world.advance(70)
-        for name in names:
+        for name in (*names, "report"):
             world.put(name, every=60)
+        put_window(world, "another", duration=5)
         world.stop()
         recover_store(world.store, ORIGIN, ORIGIN, cursors_only=True)
     assert kinds == set(Changes.__struct_fields__)

@@ -70,7 +70,7 @@ def test_msgpack_is_answered_in_msgpack(node):
     [
         (b"{", {}, 400, "not valid JSON"),
         (b"\xff\xfe\xfd", {}, 400, "not valid JSON"),
-        (b'{"type": "paws"}', {}, 400, 'did you mean "pause"'),
+        (b'{"type": "puase"}', {}, 400, 'did you mean "pause"'),
         (b"{}", {"content-type": "text/html"}, 400, "content type"),
         pytest.param(b"[" * 100_000, {}, 413, "nested deeper", id="deep"),
         pytest.param(b"[" + b"0," * 5_000 + b"0]", {}, 413, "5,000", id="long"),

@@ -222,7 +222,7 @@ def test_a_burst_past_the_prefetch_is_a_summary_although_another_target_is_dead(
 ):
     monkeypatch.setattr(consumer, "_MAX_HELD", 5)
     monkeypatch.setattr(consumer, "_PREFETCH", 10)
-    monkeypatch.setattr("dueline.rules.paging.summaries._GATHER_SECONDS", 0.05)
+    monkeypatch.setattr("dueline.rules.paging.summaries.GATHER_SECONDS", 0.05)
     node, names = Node(), [f"job{number}" for number in range(40)]
     announce_runs(scripted, *(node.notice(schedule=name) for name in names), {"message": "the end"})
     with relaying(scripted.url, hook.url, dead.url, state_file=StateFile(tmp_path, "one")):

@@ -58,6 +58,7 @@ def test_a_start_has_every_field_of_the_protocol(guest, name, encoding):
         "heartbeat_timeout": 90,
         "last_result": None,
         "last_failure": None,
+        "claim_ahead": True,
     }
     properties = message.properties
     assert (properties.content_type, properties.delivery_mode) == (CONTENT_TYPES[encoding], 2)

@@ -7,6 +7,7 @@ from dueline.actors.metrics import Metrics
 from tests.compose.configuration import ALERTS, ROOT
 
 PAGE = (ROOT / "docs/metrics.md").read_text()
+COMMON_LABELS = {"Schedules": ("namespace", "scheduler_backend"), "The node": (), "Pools and windows": ()}
 
 
 def rows_under(heading):
@@ -18,7 +19,7 @@ def rows_under(heading):
 def test_every_metric_is_listed_with_its_type_and_labels():
     listed = {
         name: (kind, (*common, *re.findall(r"\w+", labels)))
-        for heading, common in (("Schedules", ("namespace", "scheduler_backend")), ("The node", ()))
+        for heading, common in COMMON_LABELS.items()
         for name, kind, labels, _ in rows_under(heading)
     }
     registry = Metrics().registry
