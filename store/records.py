@@ -30,7 +30,7 @@ _RUN_LAYOUT = """
     cause blocked_by was_deferred count last_nominal_time blocked_from blocked_until publish_error
     backing_off progress progress_time stop stop_time stop_sent_time probe_time backfill_position input
     earlier_tries alive_time steps first_dispatch_time generated_time was_held_back heartbeat_time claim_time
-    waiting_for waited_for graph by pool_request repair upstream_wait handed_back
+    waiting_for waited_for graph by pool_request repair upstream_wait handed_back claims_ahead
 """.split()  # noqa: SIM905
 _RUN_FIELDS = {field.name: field for field in fields(Run)}
 _TRY_FIELDS = {"try_number" if field.name == "number" else field.name: field for field in fields(Try)}

@@ -13,7 +13,7 @@ from . import outcomes
 from .dispatch import attempt, count_action, measure_pickup
 from .draft import Draft
 from .effects import Reply
-from .model import ClosedTry, Run, StepTimes
+from .model import Run, StepTimes
 from .pickup import is_only_claimed
 from .revisions import pause_after_failure
 from .timers import time_limit
@@ -257,7 +257,7 @@ def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None
 def _on_earlier_try(draft: Draft, run: Run, event: Event, time: float) -> None:
     """Takes an event of a try that is over. Its success ends the run if the retry is still unsent."""
     past = next((past for past in run.earlier_tries if past.try_number == event.try_number), None)
-    if not (isinstance(event, Started) and event.claim) or _is_beginning_of(past, event):
+    if not (isinstance(event, Started) and event.claim) or _reports_a_beginning(run, event):
         run = _note_alive(draft, run, time)
     if not isinstance(event, Completed) or past is None or past.completed:
         draft.measure("callback_ignored", 1, "stale_try")
@@ -278,9 +278,9 @@ def _on_earlier_try(draft: Draft, run: Run, event: Event, time: float) -> None:
     run.earlier_tries = tuple(noted if other is past else other for other in run.earlier_tries)
 
 
-def _is_beginning_of(past: ClosedTry | None, event: Started) -> bool:
+def _reports_a_beginning(run: Run, event: Started) -> bool:
     """Says whether a claim reports that its job began. Any other claim of an earlier try is just refused."""
-    return past is not None and event.claim == past.claim_ahead and not (event.ahead or event.hand_back)
+    return event.claim in run.claims_ahead and not (event.ahead or event.hand_back)
 
 
 def _note_alive(draft: Draft, run: Run, time: float) -> Run:

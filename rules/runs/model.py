@@ -27,7 +27,7 @@ DEFERRED = -1
 ScheduleStatus = Literal["active", "paused", "paused_on_failure", "exhausted", "deleted"]
 
 
-class ClosedTry(Struct, frozen=True, array_like=True, omit_defaults=True):
+class ClosedTry(Struct, frozen=True, array_like=True):
     """A try that was followed by another."""
 
     try_number: int
@@ -38,8 +38,6 @@ class ClosedTry(Struct, frozen=True, array_like=True, omit_defaults=True):
     completed: bool
     error: str | None
     worker: str | None
-    # The claim that held it, if that was made ahead and its job was not known to have begun.
-    claim_ahead: str | None = None
 
 
 class StepTimes(Struct, frozen=True, array_like=True):
@@ -213,6 +211,8 @@ class Run(Struct, gc=False):
     repair: Repair | None = None
 
     earlier_tries: tuple[ClosedTry, ...] = ()
+    # The claims that held earlier tries, where they were made ahead and no job was known to have begun.
+    claims_ahead: tuple[str, ...] = ()
     current_try: Try = field(default_factory=Try)
 
     @property

@@ -340,8 +340,9 @@ def keep_as_earlier_try(run: Run, state: State, close_time: float) -> None:
         completed=current.completion_time is not None,
         error=current.error and current.error[:_MAX_EARLIER_ERROR_CHARACTERS],
         worker=current.worker,
-        claim_ahead=current.claim if current.start_time is None else None,
     )
+    if current.claim is not None and current.start_time is None:
+        run.claims_ahead = (*run.claims_ahead, current.claim)[:_MAX_EARLIER_TRIES]
     # The first try is always kept, since it shows when the run began.
     kept = run.earlier_tries
     run.earlier_tries = (*kept[:1], *kept[1:][2 - _MAX_EARLIER_TRIES :], past)

@@ -71,6 +71,11 @@ def change_upstreams(draft: Draft, status: ScheduleStatus, definition: Definitio
             run = check_again(draft, run)
             if is_held(run):
                 release(draft, run, draft.now).blocked_by = None
+    if definition.after and definition.after != draft.definition.after:
+        # No other edit makes a start wait again that a time-out has let go.
+        for run in draft.waiting():
+            if run.upstream_wait is not None and run.upstream_wait.has_timed_out and not is_held(run):
+                check_again(draft, run)
 
 
 def expiry(draft: Draft, run: Run) -> float | None:

@@ -1,5 +1,7 @@
 """Faults of steps, upstreams, pools and windows that once broke a promise, each cut down to its bones."""
 
+import pytest
+
 from dueline.actors.runtime import envelopes
 from dueline.broker import topology
 from dueline.messages.internal import UpstreamChanged, WatchUpstream
@@ -177,3 +179,14 @@ def test_a_proof_that_was_given_in_a_leap_lets_no_wait_overlook_a_success(world)
     world.advance_to(25)
     world.heal()
     assert len(world.starts("down")) == 1
+
+
+@pytest.mark.parametrize(("after", "sent"), [("absent", [10, 20]), ("other", [10])])
+def test_an_edit_of_after_applies_to_a_run_that_a_time_out_has_let_go(world, after, sent):
+    keys = {"every": 10, "end": at(25), "overlap": "buffer_all", "on_upstream_timeout": "run"}
+    world.put(**keys, after="absent", upstream_timeout=2)
+    world.advance_to(30)
+    world.put(**keys, after=after, upstream_timeout=60)
+    world.complete(world.last_start())
+    world.advance(5)
+    assert [start.nominal_time for start in world.starts()] == sent
