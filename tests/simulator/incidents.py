@@ -88,4 +88,5 @@ def _applied_time(run: Run, steps: dict[str, dict[str, Run]]) -> float:
     if run.state == "sent":
         return math.inf
     rows = steps.get(run.run_id, {}).values() or [run]
-    return max(row.current_try.completion_time or row.close_time for row in rows)
+    # The steps that a rerun keeps have their old times.
+    return max(run.dispatch_time, *(row.current_try.completion_time or row.close_time for row in rows))

@@ -119,3 +119,24 @@ def test_a_named_step_runs_although_it_had_succeeded(world, by_id):
     world.command("rerun", **{"run_id": a.run_id} if by_id else {"time": at(60), "steps": ["a"]})
     assert [start.step for start in work_off(world)] == ["a", "b", "c"]
     assert refusal(world, time=at(60), steps=["d"]).startswith('invalid: steps: "d" is unknown')
+
+
+CLEAN_UP = {"b": {"after": ["a"], "when": "failed"}, "c": {"after": ["b"]}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "repeated"),
+    [
+        (CLEAN_UP, CLEAN_UP, ["a"]),
+        (CLEAN_UP, {**CLEAN_UP, "b": {"after": ["a"]}}, ["b", "c"]),
+        (CLEAN_UP, {**CLEAN_UP, "c": {}}, ["c"]),
+        ({}, CLEAN_UP, ["a"]),
+    ],
+)
+def test_the_present_steps_decide_what_a_rerun_of_a_success_needs(world, before, after, repeated):
+    first_start(world, steps={"a": {}, **before})
+    work_off(world)
+    world.put(every=60, steps={"a": {}, **after})
+    (run_id,) = rerun(world, 60)
+    assert [start.step for start in work_off(world)] == repeated
+    assert world.run(run_id).state == "succeeded"
