@@ -40,6 +40,8 @@ class Auditor:
         self._detected: dict[tuple[object, ...], float] = {}
         # The latest that the clock had ever read when each revision began, by schedule and revision.
         self.latest_readings: dict[tuple[str, int], float] = {}
+        # The same for when each run was first skipped on request.
+        self.skip_readings: dict[str, float] = {}
         # What the metrics should show: each outcome as it was first recorded, unless a crash came between.
         self.countable: Counter[tuple[str, ...]] = Counter()
 
@@ -115,6 +117,8 @@ class Auditor:
             self._stage.note(what, run.run_id, run.step or "", run.current_try.number, *waits)
         if change.closes and run.reason == "overlap" and run.blocked_by not in self.forgotten:
             self.verdicts.check_skip(run, self._runs[run.blocked_by])
+        if run.skip_time is not None:
+            self.skip_readings.setdefault(run.run_id, self._stage.latest_reading)
         self._count_confirms(run, counts)
         if before is not None and run.run_id not in self.forgotten and not self.ledger.has_steps(run):
             self.verdicts.check_try(before, run)

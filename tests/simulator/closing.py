@@ -87,7 +87,8 @@ def _check_schedules(simulation: "Simulation") -> None:
         violations = [
             unpack_violation(r) for (r,) in simulation.database.connection.execute(query, [plan.key])
         ]
-        deadlines = DeadlineOracle(plan, revisions, runs, simulation.auditor.ledger.steps, *windows)
+        steps, skip_readings = simulation.auditor.ledger.steps, simulation.auditor.skip_readings
+        deadlines = DeadlineOracle(plan, revisions, runs, steps, *windows, skip_readings=skip_readings)
         deadlines.check_deadlines(violations, jobs, stage)
         deadlines.check_hasty_alarms(simulation.auditor.hasty_alarms, jobs, stage)
 

@@ -35,6 +35,7 @@ class DeadlineOracle:
         steps: Mapping[str, Mapping[str, Run]],
         terms: Sequence[Term] = (),
         holds: Mapping[str, set[str]] = {},
+        skip_readings: Mapping[str, float] = {},
     ) -> None:
         """The revisions are as for `Oracle`. `steps` are by run, and `holds` name each row's windows."""
         self._plan = plan
@@ -43,6 +44,7 @@ class DeadlineOracle:
         self._runs = runs
         self._steps = steps
         self._holds = holds
+        self._skip_readings = skip_readings
         self._waivers = [term for term in terms if term.definition.get("waive_deadlines")]
 
     def check_deadlines(self, violations: list[StoredViolation], jobs: list[Job], stage: Stage) -> None:
@@ -167,6 +169,9 @@ class DeadlineOracle:
         """Returns what withdrew the deadline before it passed, if that is beyond doubt."""
         # Where the clock had passed the deadline before a command was stored, the alarm may have come first.
         if any(revision.time <= limit <= latest for revision, _, latest in self._revisions):
+            return None
+        skipped = [run for run in self._runs_of(time).values() if run.run_id in self._skip_readings]
+        if any(run.skip_time <= limit <= self._skip_readings[run.run_id] for run in skipped if run.skip_time):
             return None
         if _is_excused(self._runs, time, limit):
             return "its run was withdrawn"
