@@ -66,6 +66,8 @@ def correct_run(draft: Draft, run: Run) -> None:
         run.current_try.error = None
         outcomes.correct(draft, run, "succeeded", close_time)
         outcomes.blame_late_callback(draft, run, close_time)
+    elif run.state == "lost":
+        return  # only a recovery closes a run so, and its error says that
     elif any(map(counts_as_failure, withheld)):
         run.current_try.error = _failure_text(withheld)
         if run.state not in FAILED_STATES:

@@ -5,6 +5,7 @@ import pytest
 from dueline.actors.runtime import envelopes
 from dueline.broker import topology
 from dueline.messages.internal import UpstreamChanged, WatchUpstream
+from dueline.node.recovery import recover_store
 from tests.rules.pools.helpers import put_pool, trigger_many
 from tests.rules.sla.helpers import sla, standing_violations, violations
 from tests.rules.steps.helpers import begin, finish, start_of, states
@@ -190,3 +191,17 @@ def test_an_edit_of_after_applies_to_a_run_that_a_time_out_has_let_go(world, aft
     world.complete(world.last_start())
     world.advance(5)
     assert [start.nominal_time for start in world.starts()] == sent
+
+
+def test_a_run_that_a_recovery_closed_still_says_so_after_one_of_its_steps_is_corrected(world):
+    begin(world, {"a": {}, "b": {}})
+    world.stop()
+    world.advance(10)
+    recover_store(world.store, ORIGIN + 3605, world.clock.now)
+    world.start()
+    finish(world, "a")
+    assert states(world) == {"a": "succeeded", "b": "lost"}
+    assert (world.run(3600).state, world.run(3600).error) == (
+        "lost",
+        "it was open when the store was recovered",
+    )
