@@ -98,7 +98,9 @@ def _repair(
             if key in ahead:
                 _add_recovery(store, write, schedule, now, now, is_reset=True)
                 reset_count += 1
-            elif (others := _other_runs(store, schedule)) or schedule.active_runs:
+            elif (
+                (others := _other_runs(store, schedule)) or schedule.active_runs or schedule.record.backfills
+            ):
                 write.add_transition(rewind(schedule, others, _prefetch(store, schedule, others), now))
         if store.commit([write]):
             return

@@ -94,7 +94,12 @@ def ask_for_more(draft: Draft) -> float | None:
     """Offers the free room to the backfills, neediest first. Returns when to ask again."""
     backfills = draft.record.backfills
     for backfill in backfills:
-        if backfill.asked_time + _ASK_AGAIN_SECONDS <= draft.now:
+        # A request from the future is from before the clock jumped back.
+        if (
+            not backfill.asked_time - _ASK_AGAIN_SECONDS
+            < draft.now
+            < backfill.asked_time + _ASK_AGAIN_SECONDS
+        ):
             backfill.asked = 0
     unsent = [run for run in draft.active_runs.values() if run.attempt < 1 or run.state == "dispatching"]
     not_at_hand = draft.tail_size + draft.record.runs_waiting_for_pools

@@ -98,6 +98,8 @@ def rewind(schedule: Schedule, others: Sequence[Run], prefetched: Prefetched, no
     for run in (*schedule.active_runs.values(), *others):
         if run.attempt >= 1:
             on_rewind(draft, run.run_id)
+    if draft.record.backfills:
+        draft.record.wake_time = now  # a request for their times may have been lost
     return finish(draft)
 
 

@@ -34,7 +34,7 @@ class Clocks:
 
     def keys_to_repair(self, shard: int, now: float) -> list[str]:
         """Returns the schedules that a jump back may have affected. It reads every schedule."""
-        rows = self._database.rows("keys_to_repair", (shard, int(now), int(now), shard, shard))
+        rows = self._database.rows("keys_to_repair", (shard, int(now), int(now), now, shard, shard))
         return [key for (key,) in rows]
 
     def _record(self) -> bytes:

@@ -227,3 +227,17 @@ def test_the_beginning_of_a_job_claimed_ahead_counts_when_it_comes_after_its_try
     assert not world.claim(start, claim, time=11)
     world.advance(2)
     assert [time for time, *_ in standing_violations(world)] == breached
+
+
+def test_a_backfill_whose_request_for_times_was_lost_goes_on_after_the_clock_jumps_back(tmp_path):
+    with CheckingWorld(tmp_path) as world:
+        world.tick()
+        world.put(every=10, end=at(5))
+        world.jump(DAY)
+        world.live(70)
+        world.queue("generator").drop()
+        world.backfill(-20, -20)
+        world.heal()
+        world.jump(-DAY)
+        world.live(30)
+        assert len(world.starts()) == 1
