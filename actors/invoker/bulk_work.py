@@ -17,7 +17,8 @@ from ...rules.runs.buffer import count_unlisted, may_share_rows
 from ...rules.runs.dispatch import payload_bytes
 from ...rules.runs.effects import Input, Resend, Rewind, Wake
 from ...rules.runs.lookups import needs_pool_waiters, needs_unslotted_runs
-from ...rules.runs.model import MAX_WAITING_STARTS, Schedule
+from ...rules.runs.model import MAX_WAITING_STARTS, Run, Schedule
+from ...rules.runs.pool_requests import was_taken_up
 from ..runtime.sharded_writer import WorkBatch
 from .buffer_tail import is_command, needs_tail
 
@@ -182,6 +183,12 @@ class BulkWork:
 
     def note_answer(self, run_id: str) -> None:
         self._sending.pop(run_id, None)
+
+    def note_reports(self, runs: Mapping[str, Run]) -> None:
+        """Frees the room of the starts that a worker has reported on, whose answers may have been lost."""
+        for run_id, run in runs.items() if self._sending else ():
+            if was_taken_up(run, run.current_try.number):
+                self.note_answer(run_id)
 
     def _has_room(self) -> bool:
         return sum(size for size, _ in self._sending.values()) < _MAX_SENDING_BYTES

@@ -303,6 +303,7 @@ class InvokerShard:
                 end_orders_at_next_window(result, windows, now)
             if result.pool_changes:
                 set_latest_starts(result, self._store.deadlines.latest_starts)
+            self._bulk.note_reports(result.runs)
             turn.write.add_transition(result)
             self.pending_effects.add(result)
             self._cache.keep(result, soon)

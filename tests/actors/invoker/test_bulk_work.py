@@ -182,6 +182,17 @@ def test_many_large_starts_wait_for_room_and_a_small_one_does_not(world):
     assert len(world.broker.starts) == 61
 
 
+def test_a_workers_report_makes_room_though_the_confirm_was_lost(world, monkeypatch):
+    monkeypatch.setattr("dueline.actors.invoker.bulk_work._MAX_SENDING_BYTES", 1)
+    for name in ("job", "other"):
+        world.put(name, every=60, input=LARGE)
+    world.work_queue().confirm_after(3_600)
+    world.advance_to(61)
+    (first,) = world.starts()
+    world.claim(first)
+    assert len(world.starts()) == 2
+
+
 @pytest.mark.parametrize("then", ["crash", "break"])
 def test_a_command_that_waits_as_bulk_work_is_not_lost(world, monkeypatch, then):
     names = [f"job{number}" for number in range(4)]
