@@ -92,7 +92,7 @@ class UpstreamWatch:
         """Asks for news of the upstreams that a schedule's starts still wait for, and for proofs."""
         waits = (run.upstream_wait for run in transition.schedule.active_runs.values())
         awaited = {each.key for wait in waits if wait for each in wait.progress}
-        for key in awaited - self._watched:
+        for key in sorted(awaited - self._watched):
             self._send(shard_of(key, self._store.shard_count), WatchUpstream(key, self._shard))
         for key in transition.proofs_wanted:
             self._send(shard_of(key, self._store.shard_count), WatchUpstream(key, self._shard, now))

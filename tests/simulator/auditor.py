@@ -130,16 +130,22 @@ class Auditor:
             raise BrokenPromise(promise, f"{run.run_id} was made twice")
         if before is None or before.is_open:
             if not (run.is_open or run.step):
-                # One commit may hold both the skip of a watched job and the success that overturns it.
-                was_skipped = run.state == "succeeded" and run.skip_time
-                outcome = ("skipped", "by_request") if was_skipped else (run.state, run.reason or "")
-                counts["runs", *outcome] += run.count
+                counts["runs", *self._first_outcome(run)] += run.count
         elif run.state != before.state and (run.is_open or not self.ledger.has_steps(run)):
             # The outcome of a run with steps follows theirs, which is checked with them.
             if run.is_open or not self._may_correct(before, run) or run.current_try.completion_time is None:
                 detail = f"{run.run_id} was {before.state} and became {run.state}"
                 raise BrokenPromise(promise, detail)
             self._stage.note("outcome corrected", run.run_id, before.state)
+
+    def _first_outcome(self, run: Run) -> tuple[str, str]:
+        """One commit may hold both a watched job's failure or skip and the success that overturns it."""
+        has_failed = run.earlier_tries and run.earlier_tries[0].state == "failed"
+        if has_failed and self.ledger.definition_of(run)["protocol"] == "watch":
+            return "failed", ""
+        if run.state == "succeeded" and run.skip_time:
+            return "skipped", "by_request"
+        return run.state, run.reason or ""
 
     def _check_not_early(self, run: Run) -> None:
         """A node cannot know of a jump back that came after it last checked its clock."""

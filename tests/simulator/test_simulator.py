@@ -114,8 +114,8 @@ def test_seeds_replay_alike_in_any_process_and_any_order():
         )
         return dict(zip(seeds, output.split("\n=\n"), strict=False))
 
-    seeds = list(range(8))
-    first = traces("1", seeds)
+    seeds = [*range(8), 9845]  # in the last, a dependant waits for upstreams on two shards
+    first = traces("3", seeds)
     assert len(set(first.values())) == len(seeds)
     assert first == traces("2", seeds[::-1])
 
