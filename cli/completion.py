@@ -38,6 +38,9 @@ def schedule_names(ctx: typer.Context, incomplete: str) -> list[str]:
 NameArgument = Annotated[
     str, typer.Argument(metavar="NAME", help="A schedule.", autocompletion=schedule_names)
 ]
+NameOrRunArgument = Annotated[
+    str, typer.Argument(metavar="NAME", help="A schedule, or a run's id.", autocompletion=schedule_names)
+]
 NamesArgument = Annotated[
     list[str] | None, typer.Argument(metavar="[NAME]...", help="Schedules.", autocompletion=schedule_names)
 ]

@@ -11,7 +11,7 @@ from ...messages.logs import LogPage
 from ...messages.names import parent_id_of, parse_run_id
 from ...messages.scalars import printable
 from ...messages.states import OPEN_STATES
-from ..completion import schedule_names
+from ..completion import NameOrRunArgument
 from ..connection import Target, online
 from ..options import option, switch
 from ..output import print_json
@@ -24,9 +24,7 @@ _TIME_FORMS = (
 @online
 def logs(
     target: Target,
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A schedule, or a run's id.", autocompletion=schedule_names)
-    ],
+    name: NameOrRunArgument,
     words: Annotated[list[str] | None, typer.Argument(metavar="[TIME]", help=_TIME_FORMS)] = None,
     follow: Annotated[
         bool, switch("--follow", "Go on printing, through retries, until the run is over.", short="-f")

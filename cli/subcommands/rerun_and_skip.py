@@ -12,7 +12,7 @@ from ...messages.plain_words import ending_words
 from ...messages.repairs import PlannedRun, SkipResult
 from ...messages.scalars import printable
 from ...messages.states import OPEN_STATES
-from ..completion import NameArgument, schedule_names
+from ..completion import NameArgument, NameOrRunArgument
 from ..connection import Target, online
 from ..options import DryRunOption, JsonOption, NoteOption, option, switch
 from ..output import print_json, print_table
@@ -23,9 +23,7 @@ _TIME_FORMS = 'In the schedule\'s zone unless it has an offset: "02:00", "yester
 @online
 def rerun(
     target: Target,
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A schedule, or a run's id.", autocompletion=schedule_names)
-    ],
+    name: NameOrRunArgument,
     words: Annotated[list[str] | None, typer.Argument(metavar="[TIME]", help=_TIME_FORMS)] = None,
     steps: Annotated[
         list[str] | None,

@@ -13,7 +13,7 @@ from ...messages.names import parse_run_id
 from ...messages.plain_words import state_words
 from ...queries.diagnosis.wording import local
 from ...rules.shell_commands import about_run
-from ..completion import schedule_names
+from ..completion import NameOrRunArgument
 from ..connection import Target, online
 from ..options import JsonOption
 from ..output import console, print_json, print_table, text
@@ -31,9 +31,7 @@ _DEADLINES = {"START_TIME_BREACH": "start", "END_TIME_BREACH": "end"}
 @online
 def why(
     target: Target,
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A schedule, or a run's id.", autocompletion=schedule_names)
-    ],
+    name: NameOrRunArgument,
     words: Annotated[list[str] | None, typer.Argument(metavar="[TIME]", help=_TIME_FORMS)] = None,
     as_json: JsonOption = False,
 ) -> None:
