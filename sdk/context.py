@@ -51,7 +51,7 @@ class WorkerLink:
         self.on_step = on_step
         self.on_output = on_output  # None if output is not kept
         self.stop_request: StopKind | None = None
-        self.stopping = threading.Event()
+        self._stopping: threading.Event | None = None  # made for the first task that sleeps
         self._interrupt: Callable[[], None] | None = None
         self._lock = threading.Lock()
 
@@ -61,9 +61,17 @@ class WorkerLink:
             if self.stop_request in (kind, "terminate"):
                 return
             self.stop_request = kind
-            self.stopping.set()
+            if self._stopping:
+                self._stopping.set()
             if self._interrupt:
                 self._interrupt()
+
+    def wait_for_stop(self, seconds: float) -> None:
+        with self._lock:
+            if self.stop_request:
+                return
+            stopping = self._stopping = self._stopping or threading.Event()
+        stopping.wait(seconds)
 
     def interrupt_with(self, interrupt: Callable[[], None]) -> None:
         with self._lock:
@@ -93,7 +101,7 @@ class Context(Start, frozen=True, kw_only=True):
 
     def sleep(self, seconds: float) -> None:
         """Sleeps in a plain task, but raises Cancelled as soon as the run is asked to stop."""
-        self._link.stopping.wait(seconds)
+        self._link.wait_for_stop(seconds)
         self.raise_if_cancelled()
 
     def report_progress(self, progress: object) -> None:

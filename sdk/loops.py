@@ -1,7 +1,11 @@
 """Runs event loops on threads, and wakes them."""
 
 import asyncio
+import heapq
+import itertools
+import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -11,6 +15,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _CLOSE_SECONDS = 1.0
+# A loop rounds its timers to this.
+_RESOLUTION_SECONDS = 0.001
 
 
 async def wait_to_wake(wake: asyncio.Event, seconds: float | None) -> None:
@@ -46,6 +52,50 @@ class Mailbox:
         # Only those that are here now, or busy threads could keep the loop from all else.
         for _ in range(len(self._callbacks)):
             self._loop.call_soon(self._callbacks.popleft())
+
+
+class Timers:
+    """Calls back on `loop` after delays. Setting and cancelling one costs far less than the loop's own."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._numbers = itertools.count(1)
+        self._callbacks: dict[int, Callable[[], object]] = {}
+        # A heap. A cancelled timer stays in it until it comes first.
+        self._times: list[tuple[float, int]] = []
+        self._wake_time = math.inf
+        self._handle: asyncio.TimerHandle | None = None
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> int:
+        """Returns the timer's number, which is never 0."""
+        number, due_time = next(self._numbers), time.monotonic() + seconds
+        self._callbacks[number] = callback
+        heapq.heappush(self._times, (due_time, number))
+        if due_time < self._wake_time:
+            self._wake_at(due_time)
+        return number
+
+    def cancel(self, number: int) -> None:
+        self._callbacks.pop(number, None)
+
+    def _wake_at(self, wake_time: float) -> None:
+        if self._handle:
+            self._handle.cancel()
+        self._wake_time = wake_time
+        self._handle = self._loop.call_later(wake_time - time.monotonic(), self._wake)
+
+    def _wake(self) -> None:
+        times, until = self._times, time.monotonic() + _RESOLUTION_SECONDS
+        self._wake_time, self._handle = math.inf, None
+        while times and (times[0][0] <= until or times[0][1] not in self._callbacks):
+            if (number := heapq.heappop(times)[1]) in self._callbacks:
+                self._loop.call_soon(self._call_back, number)
+        if times:
+            self._wake_at(times[0][0])
+
+    def _call_back(self, number: int) -> None:
+        if callback := self._callbacks.pop(number, None):
+            callback()
 
 
 def fulfil(outcome: Future[T], call: Callable[[], T]) -> None:

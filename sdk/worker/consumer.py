@@ -42,7 +42,7 @@ class Consumer:
         self._found: set[str] = set()
         self._next_look_time: dict[str, float] = {}
         self._last_admit_time = 0.0
-        self._closed = self._has_new_queues = False
+        self._closed = self._has_new_queues = self._has_free_slots = False
         self._changed = asyncio.Event()
         self.has_subscribed = False
 
@@ -78,6 +78,13 @@ class Consumer:
             self._changed.set()
 
     def slot_freed(self) -> None:
+        """Admits more starts, once for all the slots that are freed in this pass of the loop."""
+        if not self._has_free_slots:
+            self._has_free_slots = True
+            asyncio.get_running_loop().call_soon(self._use_free_slots)
+
+    def _use_free_slots(self) -> None:
+        self._has_free_slots = False
         if not self._subscriptions or self._wanted() >= 2 * self._prefetch:
             self._changed.set()
         self._admit_waiting()
@@ -97,7 +104,8 @@ class Consumer:
         self._unsettled[delivery.subscription] += 1
         if start := self._read(delivery):
             self._waiting.append((time.monotonic(), start, delivery))
-            self._admit_waiting()
+            if len(self._waiting) == 1:
+                self._admit_waiting()
         else:
             self.settle([delivery])
 

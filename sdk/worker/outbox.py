@@ -7,6 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from ...broker import topology
 from ...broker.transport import Delivery, Outgoing
 from ...messages.codec import encode
@@ -22,7 +24,7 @@ _GATHER_SECONDS = 0.025
 _MAX_REMEMBERED_BYTES = 1024 * 1024
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True, gc=False):
     proceed: bool
     is_ahead: bool = False  # the claim was granted as one that can be handed back
 
@@ -30,7 +32,7 @@ class Answer(NamedTuple):
 OnAnswer = Callable[[Answer], None]
 
 
-class _Question(NamedTuple):
+class _Question(Struct):
     event: dict[str, object]
     on_answer: OnAnswer
 
@@ -47,10 +49,10 @@ class Outbox:
         self,
         worker_name: str,
         on_confirm: Callable[[], None],
-        may_gather: Callable[[int], bool] = lambda _: False,
+        gather_seconds: Callable[[int], float] = lambda _: 0.0,
     ) -> None:
-        """Makes an outbox. `may_gather` says whether so many questions can wait a moment for more."""
-        self._may_gather = may_gather
+        """Makes an outbox. `gather_seconds` says how long so many questions can wait for more."""
+        self._gather_seconds = gather_seconds
         self._worker_name = worker_name
         self._on_confirm = on_confirm
         self._questions: dict[TryKey, _Question] = {}
@@ -120,7 +122,7 @@ class Outbox:
     async def _gather(self) -> None:
         """Lets a busy worker's lists grow, since each costs the node a commit."""
         deadline = time.monotonic() + _GATHER_SECONDS
-        while self._may_gather(len(self._questions)) and (seconds := deadline - time.monotonic()) > 0:
+        while (seconds := min(self._gather_seconds(len(self._questions)), deadline - time.monotonic())) > 0:
             await wait_to_wake(self._ready, seconds)
 
     async def _flush(self, connection: Connection) -> bool:
@@ -175,8 +177,8 @@ class Outbox:
 
     def _encoded(self, key: TryKey, event: dict[str, object]) -> bytes:
         run_id, try_number = key
-        common = {"run_id": run_id, "try_number": try_number, "worker": self._worker_name}
-        return encode({"time": time.time(), **event, **common}, "msgpack")
+        common = {"run_id": run_id, "try_number": try_number, "worker": self._worker_name, "time": time.time()}
+        return encode(common | event, "msgpack")
 
     def _remember(self, key: TryKey) -> None:
         completion = self.unconfirmed.pop(key)

@@ -1,9 +1,9 @@
 """Takes one try through its claim, its heartbeats and its completion."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Protocol
 
 import msgspec
@@ -16,7 +16,7 @@ from ...messages.states import Status, StopKind
 from ..connection import log
 from ..context import StepStatus, WorkerLink
 from ..logs.sender import LogSender, TryLog
-from ..loops import Mailbox, post
+from ..loops import Mailbox, Timers, post
 from .execution import Outcome, Task, error_text, launch, stopped_status
 from .outbox import Answer, OnAnswer, Outbox
 
@@ -31,7 +31,9 @@ _BEGINNING_SECONDS = 0.02
 
 
 class Owner(Protocol):
+    loop: asyncio.AbstractEventLoop
     mailbox: Mailbox
+    timers: Timers
 
     def on_answered(self, run: "Run") -> None:
         """Is told that the run's claim has been granted or refused."""
@@ -41,28 +43,27 @@ class Owner(Protocol):
 
 
 class Run:
-    def __init__(self, start: Start, owner: Owner, outbox: Outbox, logs: LogSender | None) -> None:
+    def __init__(self, start: Start, claim: str, owner: Owner, outbox: Outbox, logs: LogSender | None) -> None:
         self.start = start
         self.key = (start.run_id, start.try_number)
         self.deliveries: list[Delivery] = []
         self.granted: bool | None = None
         self.is_ahead = False
         self.task_seconds: float | None = None  # how long the task took, once it has ended
-        self._claim = secrets.token_hex(16)
+        self._claim = claim
         self._owner = owner
         self._outbox = outbox
         self._logs = logs
         self._try_log: TryLog | None = None
-        self._loop = asyncio.get_running_loop()
-        self._link = WorkerLink(self._note_progress, self._note_step)
+        # Only while the task runs. It refers back to the run, and cycles would keep the collector busy.
+        self._link: WorkerLink | None = None
+        self._stop_request: StopKind | None = None
         # What is sent next unless an answer or the task's end comes first, and when.
         self._report: Callable[[], None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._is_performed = self._has_begun = self._is_beginning_unreported = self._has_ended = False
+        self._timer = 0
+        self._has_begun = self._is_beginning_unreported = self._has_ended = False
         self._hand_backs = 0
-        # Two heartbeats in a row can go missing before the run is taken for lost.
-        self._beat_seconds = min(_LONGEST_BEAT_SECONDS, start.heartbeat_timeout / 3)
-        self._beat_seconds = max(_SHORTEST_BEAT_SECONDS, self._beat_seconds)
+        self._beat_seconds = _beat_seconds(start.heartbeat_timeout)
         self._last_beat_time = self._begin_time = 0.0
         self._progress: bytes | None = None
         self._progress_is_new = False
@@ -86,22 +87,22 @@ class Run:
         self._ask_until_answered({"hand_back": True}, self._on_hand_back_answer)
 
     def perform(self, task: Task, task_loop: asyncio.AbstractEventLoop) -> None:
-        self._is_performed = True
-        if self._link.stop_request:
-            self._complete(Outcome(stopped_status(self._link)))
+        if self._stop_request:
+            self._complete(Outcome(stopped_status(self._stop_request)))
             return
+        link = self._link = WorkerLink(self._note_progress, self._note_step)
         self._start_time = time.time()
         if self._logs:
             run_id, try_number = self.key
             self._try_log = self._logs.open(run_id=run_id, try_number=try_number, start_time=self._start_time)
-            self._link.on_output = self._try_log.write
+            link.on_output = self._try_log.write
         self._last_beat_time = self._begin_time = time.monotonic()
         if self.is_ahead:
             self._is_beginning_unreported = True
             self._report_in(_BEGINNING_SECONDS, self._report_beginning)
         else:
             self._report_in(self._beat_seconds, self._beat)
-        launch(task, self.start, self._link, task_loop, self._on_outcome, self._on_begun)
+        launch(task, self.start, link, task_loop, self._on_outcome, self._on_begun)
 
     def report_now(self) -> None:
         """Sends its question or a heartbeat now: for a probe, or because the last may have been lost."""
@@ -109,15 +110,18 @@ class Run:
             self._report()
 
     def stop(self, kind: StopKind) -> None:
-        self._link.request_stop(kind)
+        if self._stop_request != "terminate":
+            self._stop_request = kind
+        if self._link:
+            self._link.request_stop(kind)
 
     def stop_with_worker(self, kind: StopKind) -> None:
-        self._stopped_by_worker |= self._link.stop_request is None
+        self._stopped_by_worker |= self._stop_request is None
         self.stop(kind)
 
     def abandon(self) -> None:
         """Ends it as the worker exits. A task that is still running is reported as cancelled."""
-        if self._is_performed:
+        if self._link:
             self._complete(Outcome("cancelled", error="the task did not end when it was asked to"))
         elif self.is_ahead:
             # No answer will be heard, but a node that gets the claim will get this too.
@@ -125,14 +129,13 @@ class Run:
         self._end()
 
     def _report_in(self, seconds: float, report: Callable[[], None]) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._report, self._timer = report, self._loop.call_later(seconds, report)
+        timers = self._owner.timers
+        timers.cancel(self._timer)
+        self._report, self._timer = report, timers.call_later(seconds, report)
 
     def _stop_reporting(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._report = self._timer = None
+        self._owner.timers.cancel(self._timer)
+        self._report = None
         self._outbox.withdraw(self.key)
 
     def _ask_until_answered(
@@ -192,14 +195,14 @@ class Run:
         self._progress = progress
         if not self._progress_is_new:
             self._progress_is_new = True
-            post(self._loop, self._beat_soon)
+            post(self._owner.loop, self._beat_soon)
 
     def _note_step(self, step: str, status: StepStatus) -> None:
         """Reports a step from the task's thread, once: a node keeps only the first time of each status."""
         if (step, status) not in self._reported_steps:
             self._reported_steps.add((step, status))
             event = {"type": "step", "step": step, "status": status, "time": time.time()}
-            post(self._loop, self._outbox.report, self.key, event)
+            post(self._owner.loop, self._outbox.report, self.key, event)
 
     def _beat_soon(self) -> None:
         if not (self._has_ended or self._is_beginning_unreported):
@@ -224,7 +227,7 @@ class Run:
         if self._stopped_by_worker and outcome.status != "succeeded":
             # Nobody asked for this run to stop, so it is a failure, to be retried or announced.
             error = f"{WORKER_STOPPED}: {outcome.error}" if outcome.error else WORKER_STOPPED
-            outcome = outcome._replace(status="failed", error=error_text(error))
+            outcome = msgspec.structs.replace(outcome, status="failed", error=error_text(error))
         self._outcome = outcome
         self._outbox.complete(self.key, completion(outcome, self._start_time))
         if self._try_log:
@@ -237,19 +240,27 @@ class Run:
 
     def _end(self) -> None:
         if not self._has_ended:
-            self._has_ended = True
+            self._has_ended, self._link = True, None
             self._stop_reporting()
             self._owner.on_ended(self)
 
 
+@lru_cache(maxsize=64)
+def _beat_seconds(heartbeat_timeout: float) -> float:
+    """Returns the gap between heartbeats, of which two in a row can go missing before the run is lost."""
+    return max(_SHORTEST_BEAT_SECONDS, min(_LONGEST_BEAT_SECONDS, heartbeat_timeout / 3))
+
+
 def completion(outcome: Outcome, start_time: float | None = None) -> dict[str, object]:
-    event = {
-        "type": "completed",
-        "status": outcome.status,
-        "result": msgspec.Raw(outcome.result) if outcome.result else None,
-        "error": outcome.error,
-        "retryable": outcome.retryable,
-        "retry_after": outcome.retry_after,
-        "start_time": start_time,
-    }
-    return {key: value for key, value in event.items() if value is not None}
+    event: dict[str, object] = {"type": "completed", "status": outcome.status}
+    if outcome.result:
+        event["result"] = msgspec.Raw(outcome.result)
+    if outcome.error is not None:
+        event["error"] = outcome.error
+    if not outcome.retryable:
+        event["retryable"] = False
+    if outcome.retry_after is not None:
+        event["retry_after"] = outcome.retry_after
+    if start_time is not None:
+        event["start_time"] = start_time
+    return event

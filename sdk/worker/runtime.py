@@ -1,6 +1,8 @@
 """Runs a serving worker: keeps it connected, hands starts to runs, and shuts it down in order."""
 
 import asyncio
+import itertools
+import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +21,7 @@ from ...messages.states import Status
 from ..connection import NO_NODE_YET, POLL_SECONDS, Connection, NotPermitted, Trouble, connect, log, read_body
 from ..context import Context, TaskFailed
 from ..logs.sender import LogSender
-from ..loops import Mailbox, wait_to_wake
+from ..loops import Mailbox, Timers, wait_to_wake
 from .consumer import Consumer
 from .execution import Outcome, Task, error_text
 from .outbox import Outbox, TryKey
@@ -64,12 +66,16 @@ class Runtime:
         self._queues_changed = asyncio.Event()
         self._task_loop = task_loop
         self._logs = logs
-        self.mailbox = Mailbox(asyncio.get_running_loop())
+        self.loop = asyncio.get_running_loop()
+        self.mailbox = Mailbox(self.loop)
+        self.timers = Timers(self.loop)
+        # Random once only, since reading random bytes hands the interpreter to another thread.
+        self._claims = map(f"{secrets.token_hex(12)}{{:x}}".format, itertools.count())
         self._runs: dict[TryKey, Run] = {}
         self._after_hand_back: dict[TryKey, list[tuple[Start, Delivery]]] = {}
         self._slots = Slots(concurrency, claim_ahead, self._perform)
         self._changed = asyncio.Event()
-        self._outbox = Outbox(name, self._on_confirm, self._slots.may_gather)
+        self._outbox = Outbox(name, self._on_confirm, self._slots.gather_seconds)
         self._consumer = Consumer(queues, self._read_start, self._slots, self._admit)
         self._trouble = Trouble()
         self._stopping = self._cancelling = self._is_connected = False
@@ -231,7 +237,7 @@ class Runtime:
         if run is None:
             if not self._slots.has_room(start):
                 return False
-            run = Run(start, self, self._outbox, self._logs)
+            run = Run(start, next(self._claims), self, self._outbox, self._logs)
             self._runs[run.key] = run
             self._slots.claim(run)
         if run.granted is None:
@@ -269,7 +275,8 @@ class Runtime:
             self._tries[run.start.task if run.start.task in self._tasks else "", status] += 1
         del self._runs[run.key]
         self._slots.on_ended(run)
-        self._consumer.put_back(self._after_hand_back.pop(run.key, ()))
+        if starts := self._after_hand_back.pop(run.key, None):
+            self._consumer.put_back(starts)
         self._consumer.slot_freed()
         if self._stopping:
             self._changed.set()

@@ -5,6 +5,7 @@ also claims the starts that it expects to begin within a moment, and hands back 
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -20,6 +21,8 @@ _SHORT_SECONDS = 0.1
 _HOLD_SECONDS = 0.25
 # After a node has granted a claim ahead as an ordinary one, it claims none ahead for this long.
 _OLD_NODE_SECONDS = 60.0
+# When the last held starts have begun, claims wait this long for them to end, so as to go in one list.
+_LAST_ROUND_SECONDS = 0.003
 _WEIGHT_OF_NEWEST = 0.1
 _PREFETCH_FACTOR = 3
 
@@ -41,7 +44,7 @@ class Slots:
         self._short_tasks: set[str] = set()  # their latest try was short
         self._mean_seconds = _AHEAD_SECONDS
         self._allowed_ahead = 0
-        self._allowed_until = self._suspended_until = 0.0
+        self._allowed_until = self._suspended_until = self._last_begin_time = 0.0
         self._is_closed = self._is_filling = False
 
     @property
@@ -56,9 +59,13 @@ class Slots:
         """Returns how many starts to have at hand, so that none has to be waited for when there is room."""
         return max(0, self._free()) + _PREFETCH_FACTOR * self._most_ahead()
 
-    def may_gather(self, claims: int) -> bool:
-        """Says whether so many claims can wait for more, since the slots have enough to go on with."""
-        return bool(self._held) and 2 * claims < self._allowed_ahead
+    def gather_seconds(self, claims: int) -> float:
+        """Returns how long so many claims can wait for more, since slots are about to be freed."""
+        if 2 * claims >= self._concurrency + self._allowed_ahead:
+            return 0.0
+        if self._held:
+            return math.inf
+        return self._last_begin_time + _LAST_ROUND_SECONDS - time.monotonic() if self._occupants else 0.0
 
     def has_room(self, start: Start) -> bool:
         return self._free() > 0 or (start.claim_ahead and start.task in self._short_tasks and self.room() > 0)
@@ -140,6 +147,7 @@ class Slots:
         self._kept.pop(run, None)
         self._ahead.remove(run)
         self._occupants.add(run)
+        self._last_begin_time = time.monotonic()
         self._perform(run)
 
     def _wake(self) -> None:

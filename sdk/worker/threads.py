@@ -11,13 +11,14 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 # Short, so that what a library keeps for each thread, such as a database connection, does not go stale.
 _IDLE_SECONDS = 2.0
 
 
-class _Job(NamedTuple):
+class _Job(Struct):
     call: Callable[[], None]
     name: str
 
