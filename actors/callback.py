@@ -19,6 +19,7 @@ from ..messages.replies import failure
 from ..messages.requests import read_event
 from ..rules.access import authorize_report
 from .metrics import Metrics
+from .put_off_events import PutOffEvents
 from .runtime import envelopes
 from .runtime.handler import Arrival, Effect, Send
 from .runtime.ingress import Ingress, PendingRequest
@@ -51,7 +52,11 @@ class Callback(Ingress):
         self._stamped: dict[int, list[Item]] = {}
         # By request: when it came, and the claims in it.
         self._claims: dict[str, tuple[float, list[Requested]]] = {}
+        self._put_off = PutOffEvents()
         self._node, self._session = node, session
+
+    def wake_time(self) -> float:
+        return min(super().wake_time(), self._put_off.wake_time())
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         reports = [a for a in arrivals if isinstance(a, Delivery) and a.queue == topology.CELERY_QUEUE]
@@ -92,6 +97,21 @@ class Callback(Ingress):
                 return item
         return decode_request(body, encoding)
 
+    def _begin(self, pending: PendingRequest, now: float) -> None:
+        if not self._put_off.put_off(pending, now):
+            super()._begin(pending, now)
+            if claims := self._claims.get(pending.name):
+                self._put_off.note_claims(pending.name, len(claims[1]), now)
+
+    def _after_arrivals(self, now: float) -> None:
+        super()._after_arrivals(now)
+        if self._put_off.is_due(now):
+            self._forward_put_off()
+
+    def _forward_put_off(self) -> None:
+        for pending, received_time in self._put_off.take():
+            super()._begin(pending, received_time)
+
     def _plan(self, pending: PendingRequest, now: float) -> None:
         events, is_checked = [], not pending.sender.may_do_everything
         for position, item in enumerate(pending.items):
@@ -131,16 +151,19 @@ class Callback(Ingress):
         """Repeats a claim whose answer leaves late, so that the delay is not taken from the job's timeout."""
         super()._go_on(pending, now)
         if not pending.awaited and pending.name in self._claims:
+            self._put_off.note_answer(pending.name, now)
             received_time, claims = self._claims.pop(pending.name)
             for claim in claims if now - received_time >= _LATE_GRANT_SECONDS else ():
                 self._route(claim)
 
     def _expire(self, pending: PendingRequest, now: float) -> None:
+        self._put_off.note_answer(pending.name, now)
         self._claims.pop(pending.name, None)
         super()._expire(pending, now)
 
     def _pass_marker(self, shard: int, marker: Marker, queue: str) -> None:
-        """Stamps a marker with this node's name. It then leaves behind the turn's events."""
+        """Stamps a marker with this node's name. It then leaves behind all the events that it holds."""
+        self._forward_put_off()
         if queue != topology.CELERY_QUEUE:
             queue = topology.CALLBACK_QUEUE
             if self._is_celery_in_use and not marker.wants_stamp:

@@ -222,6 +222,8 @@ def _time(value: object, key: str) -> float:
 
 
 def _time_until(value: Any, key: str, now: float) -> float:
+    if type(value) is float and 0 <= value <= now:
+        return value
     # Milliseconds sent for seconds land here too, and must not cost a run its completion.
     if isinstance(value, int | float) and value > now:
         return now

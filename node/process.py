@@ -5,6 +5,7 @@ import contextlib
 import gc
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, NamedTuple
 
@@ -41,6 +42,8 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
     # A burst makes many objects and next to no cycles, so frequent collections would only add pauses.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    # The event loop would otherwise wait 5 ms for a busy actor, several times on the way of each reply.
+    sys.setswitchinterval(0.0005)
     uvloop.run(guarded())
 
 

@@ -51,7 +51,10 @@ class Mailbox:
         self._is_woken = False
         # Only those that are here now, or busy threads could keep the loop from all else.
         for _ in range(len(self._callbacks)):
-            self._loop.call_soon(self._callbacks.popleft())
+            try:
+                self._callbacks.popleft()()
+            except Exception as error:
+                self._loop.call_exception_handler({"message": "a callback failed", "exception": error})
 
 
 class Timers:

@@ -7,7 +7,7 @@ burst's own confirms and completions wait until its starts are out.
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from ..runtime.sharded_writer import WorkBatch
 from ..runtime.timer_queue import TimerQueue
 from . import timing
 from .buffer_tail import is_command
+from .put_off_confirms import PutOffConfirms
 
 _DUE_TIMES_A_BATCH = 50
 _MAY_FREE_A_SLOT = (Requested, Published)
@@ -65,24 +66,29 @@ class PendingWork:
         self._waiting: list[_Waiting] = []
         # By shard: the schedules for which a request or a confirm is waiting.
         self._with_news: dict[int, set[str]] = {}
+        self._confirms = PutOffConfirms()
         # How long the due times that the latest turn has left are expected to take.
         self.burst_seconds = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
+    def wake_time(self) -> float:
+        return -math.inf if self._waiting else self._confirms.wake_time()
+
     def add(self, delivered: list[WorkBatch], fallen_due: Iterable[WorkBatch], now: float) -> None:
-        max_wait_seconds = max(timing.MAX_EVENT_WAIT_SECONDS, self.burst_seconds)
-        for batch in delivered:
-            if not _has_due_times(batch):
-                self._waiting.append(_Waiting(batch, False, _hurry_time(batch, now, max_wait_seconds)))
-                keys = [item.key for item in batch.items if isinstance(item, _MAY_FREE_A_SLOT)]
-                self._with_news.setdefault(batch.shard, set()).update(keys)
         # Due times that were just delivered may continue from those that have just fallen due.
-        for batch in chain(fallen_due, filter(_has_due_times, delivered)):
-            self._waiting.append(_Waiting(batch, True, math.inf))
+        due = [*fallen_due, *filter(_has_due_times, delivered)]
+        others = [batch for batch in delivered if not _has_due_times(batch)]
+        max_wait_seconds = max(timing.MAX_EVENT_WAIT_SECONDS, self.burst_seconds)
+        for batch in self._confirms.sift(others, due, now, is_in_burst=self.burst_seconds > 0):
+            self._waiting.append(_Waiting(batch, False, _hurry_time(batch, now, max_wait_seconds)))
+            keys = [item.key for item in batch.items if isinstance(item, _MAY_FREE_A_SLOT)]
+            self._with_news.setdefault(batch.shard, set()).update(keys)
+        self._waiting += [_Waiting(batch, True, math.inf) for batch in due]
 
     def forget(self, shard: int, *, keep_deliveries: bool) -> None:
+        self._waiting += [_Waiting(batch, False, -math.inf) for batch in self._confirms.take(shard)]
         self._waiting = [
             each
             for each in self._waiting

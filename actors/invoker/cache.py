@@ -5,12 +5,15 @@ It is changed just before the commit. A commit that fails or is refused discards
 
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 from ...messages.definition import Definition
+from ...messages.internal import Due
 from ...rules.runs import lookups
 from ...rules.runs.dispatch import payload_bytes
-from ...rules.runs.effects import Input, Prefetched, Transition
+from ...rules.runs.effects import Input, Prefetched, Transition, TransitionContext
 from ...rules.runs.model import Run, Schedule, absent_schedule
+from ...rules.runs.prepared import Prepared, prepare
 from ...store.shard.schedules import Size
 from ...store.store import Store
 from .buffer_tail import needs_tail, without_tail
@@ -20,6 +23,7 @@ from .repair_reads import RepairReads
 # For a whole node. A schedule counts once, and once more for each waiting start and each kilobyte.
 _MAX_SCHEDULES = 120_000
 _MAX_OTHER_RUNS = 60_000
+_MAX_PREPARED = 24_000
 # For a shard: past definitions with steps, which open runs have frozen and which cost much to read.
 _MAX_PAST_GRAPHS = 64
 
@@ -29,15 +33,23 @@ class ShardCache:
         self._store = store
         self._max_schedules = _MAX_SCHEDULES // store.shard_count
         self._max_runs = _MAX_OTHER_RUNS // store.shard_count
+        self._max_prepared = _MAX_PREPARED // store.shard_count
+        # Each stays until its schedule's next transition, which is that of its due time at the latest.
+        self.prepared: dict[str, Prepared] = {}
         self.schedules: OrderedDict[str, Schedule] = OrderedDict()
         self._runs: OrderedDict[str, Run] = OrderedDict()
         self._extra_rows: dict[str, int] = {}
         self._past_graphs: OrderedDict[tuple[str, int], Definition] = OrderedDict()
 
-    def warm(self, keys: Sequence[str]) -> None:
-        """Loads schedules ahead of their transition, as far as there is room."""
-        absent = [key for key in keys if key not in self.schedules]
+    def prepare(self, due_times: Sequence[Due], context: TransitionContext) -> None:
+        """Loads schedules and makes their transitions ahead of these times, as far as there is room."""
+        absent = [due.key for due in due_times if due.key not in self.schedules]
         self.load_small(absent[: max(0, self._room())])
+        for due in due_times[: max(0, self._max_prepared - len(self.prepared))]:
+            if schedule := self.schedules.get(due.key):
+                with suppress(Exception):  # it fails again at its instant, and is set aside then
+                    if prepared := prepare(schedule, due, context):
+                        self.prepared[due.key] = prepared
 
     def load_small(self, keys: Collection[str]) -> dict[str, Size]:
         """Loads the schedules that cost little to load. Returns the sizes of the others."""

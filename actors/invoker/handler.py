@@ -61,10 +61,11 @@ class Invoker(ShardedWriter[InvokerShard]):
         self._windows = WindowsCopy(store)
 
     def wake_time(self) -> float:
-        if self._pending_work:
-            return -math.inf
+        if (work_time := self._pending_work.wake_time()) == -math.inf:
+            return work_time
         prepared_times = (shard.upcoming.first_time() for shard in self._shards.values())
-        return min(super().wake_time(), self._bulk.wake_time(), self._windows.wake_time(), *prepared_times)
+        own_time = min(work_time, self._bulk.wake_time(), self._windows.wake_time())
+        return min(super().wake_time(), own_time, *prepared_times)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         self._latest_time = max(self._latest_time, now)

@@ -40,6 +40,7 @@ from ...rules.runs.effects import (
 )
 from ...rules.runs.model import Schedule
 from ...rules.runs.pool_requests import set_latest_starts
+from ...rules.runs.prepared import use_prepared
 from ...rules.runs.timers import UNPROVEN_SECONDS
 from ...rules.runs.transition import transition
 from ...rules.runs.windows import end_orders_at_next_window
@@ -139,7 +140,7 @@ class InvokerShard:
         barrier = self.barrier
         was_settled = barrier.watermark is not None
         inputs: dict[str, list[Input]] = {}
-        due_soon: list[str] = []
+        due_soon: list[Due] = []
         markers: list[Marker] = []
         pool_news: list[PoolChanged | QueueAnswer] = []
         upstream_news: list[WatchUpstream | UpstreamChanged] = []
@@ -150,7 +151,7 @@ class InvokerShard:
                     continue  # the generator starts again from the store once the shard has settled
                 if item.time > now:
                     self.upcoming.add(item.time, item)
-                    due_soon.append(item.key)
+                    due_soon.append(item)
                 elif (
                     item.dropped and count_unlisted(item) > MAX_SINGLE_ROWS and self._awaits_first_proof(now)
                 ):
@@ -200,10 +201,10 @@ class InvokerShard:
             )
         self.pending_effects.replies += self.window_commands.decide(self.shared_requests, turn.write, now)
 
-        if due_soon:
-            self._cache.warm(due_soon)
         if inputs:
             self._apply_all(self._put_off_bulk(inputs, now), turn, now)
+        if due_soon:
+            self._cache.prepare(due_soon, self._context(now))
 
     def apply_bulk(self, key: str, inputs: list[Input], turn: ShardTurn, now: float) -> None:
         rows, orders = turn.write.size, len(self.pending_effects.orders)
@@ -287,10 +288,16 @@ class InvokerShard:
         keys = store.schedules.to_wake(shard, now, _MAX_TIMERS_A_TURN)
         return [*(Wake(key) for key in keys), *(Wake(run.key, format_run_id(*run)) for run in runs)]
 
+    def _context(self, now: float) -> TransitionContext:
+        barrier = self.barrier
+        return TransitionContext(
+            now, barrier.listening_since, barrier.watermark, self.window_watch.copy.windows
+        )
+
     def _apply_all(self, inputs: dict[str, list[Input]], turn: ShardTurn, now: float) -> None:
         schedules, prefetched = self._cache.take(inputs, now)
-        windows = self.window_watch.copy.windows
-        context = TransitionContext(now, self.barrier.listening_since, self.barrier.watermark, windows)
+        context = self._context(now)
+        windows = context.windows
         is_long_burst = self.burst_seconds > ANSWER_SECONDS
         soon = now + timing.KEEP_CACHED_SECONDS
         watch = self.upstream_watch
@@ -327,6 +334,10 @@ class InvokerShard:
             asking = {}
             for key, items in inputs.items():
                 schedule = schedules.pop(key)
+                prepared = self._cache.prepared.pop(key, None)
+                if prepared and (ready := use_prepared(prepared, schedule, items, context)):
+                    yield ready
+                    continue
                 try:
                     result = transition(schedule, items, prefetched, context)
                 except Exception as error:

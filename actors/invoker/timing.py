@@ -44,6 +44,15 @@ MAX_BURST_SECONDS = 30.0
 GENERATOR_SECONDS_A_START = 0.0002
 GENERATOR_MAX_BURST_SECONDS = 60.0
 
+# While a worker claims in lists of this many, confirms and long lists of completions are put off.
+LONG_LIST_ITEMS = 16
+# Completions go on once no such list has followed an answer for this long, since starts may wait for them.
+CLAIMS_GAP_SECONDS = 0.06
+# Confirms wait out longer gaps, such as those between the long turns of a burst.
+CONFIRMS_GAP_SECONDS = 0.25
+# Neither waits for longer, so that no start is taken to be unanswered.
+MAX_PUT_OFF_SECONDS = ANSWER_SECONDS / 2
+
 # A timer stays due while its schedule fails or waits as bulk work. These keep the invoker from spinning.
 PAUSE_AFTER_FAULT_SECONDS = 1.0
 PAUSE_DURING_BULK_SECONDS = 0.1

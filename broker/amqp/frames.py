@@ -273,9 +273,25 @@ def _read_short(encoded: bytes, at: int, name: str, problems: list[str]) -> tupl
 def _read_table(encoded: bytes, at: int, problems: list[str]) -> tuple[Mapping[str, object] | None, int]:
     end = at + 4 + _UINT32.unpack_from(encoded, at)[0]
     try:
-        return pamqp.decode.field_table(encoded[at:end])[1], end
+        return _read_texts(encoded, at + 4, end) or pamqp.decode.field_table(encoded[at:end])[1], end
     except UnicodeDecodeError:
         problems.append("a key of the headers is not UTF-8")
     except (ValueError, ArithmeticError, OSError, RecursionError):
         problems.append("the headers hold a value that is out of range or nested too deeply")
     return None, end
+
+
+def _read_texts(encoded: bytes, at: int, end: int) -> dict[str, object] | None:
+    """Returns a table that holds only ASCII text, as a start's does, or None for any other."""
+    table: dict[str, object] = {}
+    text = encoded.decode("latin-1")
+    while at < end <= len(text):
+        kind_at = at + 1 + encoded[at]
+        if text[kind_at : kind_at + 3] != "S\0\0" or kind_at + 5 > end:
+            return None
+        value_end = kind_at + 5 + (encoded[kind_at + 3] << 8) + encoded[kind_at + 4]
+        key, value = text[at + 1 : kind_at], text[kind_at + 5 : value_end]
+        if not (key.isascii() and value.isascii()):
+            return None
+        table[key], at = value, value_end
+    return table if at == end else None

@@ -18,7 +18,7 @@ from .model import MAX_WAITING_STARTS, Run, ScheduleRecord
 from .skipped_times import dropped_without_skipped, forget_passed_skips, without_skipped
 from .window_times import meet_windows, window_at
 
-_NOTABLE_TRANSIT_SECONDS = 1.0
+NOTABLE_TRANSIT_SECONDS = 1.0
 # Up to this many, each time gets a row of its own.
 MAX_SINGLE_ROWS = 10
 
@@ -39,7 +39,7 @@ def on_due(draft: Draft, due: Due) -> None:
     if is_overtaken or (due.dropped and _has_outlived_its_window(draft, due)):
         due = generate(draft.key, due.revision, draft.definition, due.from_cursor, draft.now)
     take_due(draft, due)
-    if draft.now - due.time >= _NOTABLE_TRANSIT_SECONDS:
+    if draft.now - due.time >= NOTABLE_TRANSIT_SECONDS:
         for run in draft.out.runs.values():
             if not run.manual and due.from_cursor < run.nominal_time <= due.cursor:
                 run.generated_time = due.time

@@ -9,7 +9,7 @@ from ...messages.internal import Due, DueTime
 from .draft import Draft
 
 # A node that is up and merely busy takes in a due time sooner than this.
-_LATE_SECONDS = 5.0
+LATE_SECONDS = 5.0
 
 
 def begin_catch_up(draft: Draft, until: int) -> None:
@@ -51,7 +51,7 @@ def automatic_policy(draft: Draft) -> Overlap:
 def _is_late(draft: Draft, due: Due) -> bool:
     actual_time = due.starts[0].actual_time
     is_overtaken = len(due.starts) > 1 or (due.next_time is not None and due.next_time <= draft.now)
-    return is_overtaken or actual_time < max(draft.context.listening_since, draft.now - _LATE_SECONDS)
+    return is_overtaken or actual_time < max(draft.context.listening_since, draft.now - LATE_SECONDS)
 
 
 def _cannot_gain(draft: Draft, start: DueTime, late_until: int) -> bool:

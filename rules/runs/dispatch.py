@@ -121,13 +121,6 @@ def on_published(draft: Draft, report: Published) -> None:
             _on_confirmed(draft, run, report.time)
 
 
-def count_action(draft: Draft, run: Run) -> None:
-    """Counts the run as an action, once, at the first sign that its start got out."""
-    if not run.counted:
-        run.counted = True
-        draft.record.action_count += 1
-
-
 def measure_pickup(draft: Draft, run: Run) -> None:
     """Measures the try's wait in its work queue. Call it when either end has just become known."""
     current = run.current_try
@@ -170,7 +163,7 @@ def measure_confirm(draft: Draft, run: Run, try_number: int, time: float) -> Non
         if try_number == 1:
             draft.measure("step_delay", max(0.0, time - run.desired_time))
         return
-    count_action(draft, run)
+    outcomes.count_action(draft, run)
     draft.measure("action_success", 1, "start")
     # A retry's delay is its back-off, and says nothing about the scheduler.
     if not run.manual and try_number == 1:

@@ -10,7 +10,7 @@ from ...messages.limits import MAX_STEPS
 from ...messages.replies import success
 from ...messages.states import State
 from . import outcomes
-from .dispatch import attempt, count_action, measure_pickup
+from .dispatch import attempt, measure_pickup
 from .draft import Draft
 from .effects import Reply
 from .model import Run, StepTimes
@@ -201,7 +201,9 @@ def _note_start(draft: Draft, run: Run, event: Started, time: float) -> Run:
 
 
 def _now_running(draft: Draft, run: Run) -> None:
-    count_action(draft, run)
+    # A claim ahead leaves this to the confirm or the close, and so need not write its schedule too.
+    if run.current_try.claim is None or run.current_try.start_time is not None:
+        outcomes.count_action(draft, run)
     draft.move(run, "running")
     run.current_try.resend_time, run.current_try.backing_off = None, False
 
@@ -242,7 +244,7 @@ def _on_completed(draft: Draft, run: Run, event: Completed, time: float) -> None
         return
     run = _note_alive(draft, draft.edit(run), min(time, event.start_time or time))
     run.current_try.completion_time = draft.now
-    count_action(draft, run)
+    outcomes.count_action(draft, run)
     if not run.is_open:
         _correct(draft, run, event, time)
         return

@@ -28,6 +28,13 @@ _MAX_EARLIER_TRIES = 10
 _MAX_EARLIER_ERROR_CHARACTERS = 1_000
 
 
+def count_action(draft: Draft, run: Run) -> None:
+    """Counts the run as an action, once, at the first sign that its start got out."""
+    if not run.counted:
+        run.counted = True
+        draft.record.action_count += 1
+
+
 def close(
     draft: Draft,
     run: Run,
@@ -51,6 +58,8 @@ def close(
         record.freed_time = close_time
     run = _mark_closed(draft, run, state, close_time, reason, cause)
     draft.measure("runs", run.count, state, reason or "")
+    if run.current_try.claim is not None or run.claims_ahead:
+        count_action(draft, run)
     if (record.incident or record.last_failure_time) and state in ("succeeded", "sent"):
         note_success(draft, run, close_time)
     return run

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...messages.limits import MAX_VALUE_BYTES
 from . import outcomes
 from .admission import admit
-from .dispatch import count_action, measure_confirm, payload_bytes
+from .dispatch import measure_confirm, payload_bytes
 from .draft import Draft
 from .model import Run, without_result
 from .pickup import was_taken
@@ -144,7 +144,7 @@ def _show_progress(draft: Draft, run: Run, step: Run) -> None:
     if times != (run.current_try.start_time, run.alive_time):
         run = draft.edit(run)
         run.current_try.start_time, run.alive_time = times
-        count_action(draft, run)
+        outcomes.count_action(draft, run)
     if run.state in ("dispatching", "queued"):
         draft.move(run, "running")
 

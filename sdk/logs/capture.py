@@ -10,15 +10,21 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 
-class _Capture(NamedTuple):
+class _Capture(Struct, frozen=True):
     write: Callable[[str], None]
-    package: str  # the task's own
+    task: object
+
+    @property
+    def package(self) -> str:
+        return str(getattr(self.task, "__module__", "")).partition(".")[0]
 
 
 # Each thread and each asyncio task has its own value, so tries that run side by side do not mix.
@@ -32,20 +38,22 @@ _FORMATTER.converter = time.gmtime
 _install_once = threading.Lock()
 
 
-@contextmanager
-def capture_logging(task: object, write: Callable[[str], None] | None) -> Iterator[None]:
-    """Passes each record that is logged in this context to `write`, as a line. With None it does nothing."""
-    if write is None:
-        yield
-        return
-    _install()
-    package = str(getattr(task, "__module__", "")).partition(".")[0]
-    token = _current.set(_Capture(write, package))
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # an abandoned coroutine is closed from another context
-            _current.reset(token)
+class LogCapture:
+    """Passes each record that is logged in its context to `write`, as a line. With None it does nothing."""
+
+    def __init__(self, task: object, write: Callable[[str], None] | None) -> None:
+        self._capture = _Capture(write, task) if write else None
+
+    def __enter__(self) -> None:
+        if self._capture:
+            if not hasattr(logging.Logger, "_dueline_captures"):
+                _install()
+            self._token = _current.set(self._capture)
+
+    def __exit__(self, *_: object) -> None:
+        if self._capture:
+            with suppress(ValueError):  # an abandoned coroutine is closed from another context
+                _current.reset(self._token)
 
 
 def _install() -> None:

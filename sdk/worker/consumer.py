@@ -19,6 +19,9 @@ from .slots import Slots
 
 _HOLD_SECONDS = 0.5
 _MAX_PREFETCH = 1_000
+_PLENTY = 32
+_LONGEST_ACKNOWLEDGE_SECONDS = 0.025
+_PUBLISHING_SECONDS = 0.001
 
 
 class Consumer:
@@ -35,6 +38,7 @@ class Consumer:
         self._admit = admit
         self._waiting: deque[tuple[float, Start, Delivery]] = deque()
         self._settled: list[Delivery] = []
+        self._acknowledging: asyncio.TimerHandle | None = None
         self._unsettled: Counter[Subscription] = Counter()
         self._subscriptions: dict[str, Subscription] = {}
         self._paused: list[Subscription] = []
@@ -57,16 +61,29 @@ class Consumer:
                 held.clear()
 
     def settle(self, deliveries: Sequence[Delivery]) -> None:
-        """Acknowledges the deliveries, together with all others that are settled in this pass of the loop."""
+        """Acknowledges the deliveries, together with all others that are settled in this pass of the loop.
+
+        With plenty of starts at hand it waits for the next claims to leave, which reading more would delay.
+        """
         if not self._settled:
-            asyncio.get_running_loop().call_soon(self._acknowledge)
+            has_plenty = len(self._waiting) >= _PLENTY and not self._closed
+            self._acknowledge_in(_LONGEST_ACKNOWLEDGE_SECONDS if has_plenty else 0.0)
         self._settled += deliveries
+
+    def claims_leaving(self) -> None:
+        if self._settled:
+            self._acknowledge_in(_PUBLISHING_SECONDS)
 
     def put_back(self, starts: Sequence[tuple[Start, Delivery]]) -> None:
         """Has admitted starts wait again."""
         for start, delivery in starts:
             if delivery.subscription in self._unsettled:
                 self._waiting.append((time.monotonic(), start, delivery))
+
+    def _acknowledge_in(self, seconds: float) -> None:
+        if self._acknowledging:
+            self._acknowledging.cancel()
+        self._acknowledging = asyncio.get_running_loop().call_later(seconds, self._acknowledge)
 
     def _acknowledge(self) -> None:
         deliveries, self._settled = self._settled, []
@@ -98,6 +115,7 @@ class Consumer:
     def close(self) -> None:
         """Takes nothing more. Starts that are being claimed can still be settled."""
         self._closed = True
+        self._acknowledge()
         self._changed.set()
 
     def _receive(self, delivery: Delivery) -> None:

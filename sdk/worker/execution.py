@@ -16,7 +16,7 @@ from ...messages.starts import Start
 from ...messages.states import Status, StopKind
 from ...messages.values import pack_value
 from ..context import Cancelled, Context, TaskFailed, WorkerLink
-from ..logs.capture import capture_logging
+from ..logs.capture import LogCapture
 from ..loops import post
 from .threads import run_on_thread
 
@@ -45,7 +45,9 @@ def launch(
     begun: Callable[[], None] = lambda: None,
 ) -> None:
     """Runs an async task on `loop`, and a plain one on a thread to itself. Both callbacks come from there."""
-    execution = _Execution(task, Context(**msgspec.structs.asdict(start), _link=link), link, loop, done, begun)
+    execution = _Execution(
+        task, Context(**msgspec.structs.asdict(start), _link=link), link, loop, done, begun
+    )
     if inspect.iscoroutinefunction(task):
         asyncio.run_coroutine_threadsafe(execution.await_task(execution.begin), loop)
         return
@@ -69,7 +71,7 @@ class _Execution(msgspec.Struct):
 
     def call_task(self) -> None:
         try:
-            with capture_logging(self.task, self.link.on_output):
+            with LogCapture(self.task, self.link.on_output):
                 result = self.begin()
             if inspect.isawaitable(result):  # an async function behind a plain decorator
                 asyncio.run_coroutine_threadsafe(self.await_task(lambda: result), self.loop)
@@ -84,7 +86,7 @@ class _Execution(msgspec.Struct):
         assert this is not None
         self.link.interrupt_with(functools.partial(post, self.loop, this.cancel))
         try:
-            with capture_logging(self.task, self.link.on_output):
+            with LogCapture(self.task, self.link.on_output):
                 result = await begin()
             outcome = _with_result(_SUCCESS, result)
         except BaseException as error:

@@ -50,11 +50,13 @@ class Outbox:
         worker_name: str,
         on_confirm: Callable[[], None],
         gather_seconds: Callable[[int], float] = lambda _: 0.0,
+        on_asking: Callable[[], None] = lambda: None,
     ) -> None:
         """Makes an outbox. `gather_seconds` says how long so many questions can wait for more."""
         self._gather_seconds = gather_seconds
         self._worker_name = worker_name
         self._on_confirm = on_confirm
+        self._on_asking = on_asking
         self._questions: dict[TryKey, _Question] = {}
         self._asked: OrderedDict[str, _Asked] = OrderedDict()
         self.unconfirmed: dict[TryKey, bytes] = {}
@@ -124,6 +126,7 @@ class Outbox:
         deadline = time.monotonic() + _GATHER_SECONDS
         while (seconds := min(self._gather_seconds(len(self._questions)), deadline - time.monotonic())) > 0:
             await wait_to_wake(self._ready, seconds)
+        await asyncio.sleep(0)  # for the claims that take the place of tries that have just ended
 
     async def _flush(self, connection: Connection) -> bool:
         """Publishes all that is waiting, and returns whether the broker confirmed all of it."""
@@ -138,6 +141,8 @@ class Outbox:
         # Questions go first, since slots wait for their answers.
         questions = self._take_questions(connection.queue)
         messages = questions + messages
+        if questions:
+            self._on_asking()
         receipts = await connection.session.publish(messages, _CONFIRM_SECONDS) if messages else []
         arrived = {
             position
@@ -177,7 +182,12 @@ class Outbox:
 
     def _encoded(self, key: TryKey, event: dict[str, object]) -> bytes:
         run_id, try_number = key
-        common = {"run_id": run_id, "try_number": try_number, "worker": self._worker_name, "time": time.time()}
+        common = {
+            "run_id": run_id,
+            "try_number": try_number,
+            "worker": self._worker_name,
+            "time": time.time(),
+        }
         return encode(common | event, "msgpack")
 
     def _remember(self, key: TryKey) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Protocol
 
 import msgspec
@@ -43,7 +43,9 @@ class Owner(Protocol):
 
 
 class Run:
-    def __init__(self, start: Start, claim: str, owner: Owner, outbox: Outbox, logs: LogSender | None) -> None:
+    def __init__(
+        self, start: Start, claim: str, owner: Owner, outbox: Outbox, logs: LogSender | None
+    ) -> None:
         self.start = start
         self.key = (start.run_id, start.try_number)
         self.deliveries: list[Delivery] = []
@@ -130,7 +132,8 @@ class Run:
 
     def _report_in(self, seconds: float, report: Callable[[], None]) -> None:
         timers = self._owner.timers
-        timers.cancel(self._timer)
+        if self._report:
+            timers.cancel(self._timer)
         self._report, self._timer = report, timers.call_later(seconds, report)
 
     def _stop_reporting(self) -> None:
@@ -143,7 +146,7 @@ class Run:
     ) -> None:
         seconds = min(patience_seconds, self._beat_seconds)
         self._outbox.ask(self.key, {"type": "started", "claim": self._claim, **fields}, on_answer)
-        self._report_in(seconds, lambda: self._ask_until_answered(fields, on_answer, 2 * seconds))
+        self._report_in(seconds, partial(self._ask_until_answered, fields, on_answer, 2 * seconds))
 
     def _on_claim_answer(self, answer: Answer) -> None:
         if self.granted is not None or self._has_ended:
@@ -219,7 +222,7 @@ class Run:
     def _on_outcome(self, outcome: Outcome) -> None:
         """Takes the task's outcome on the task's thread."""
         self.task_seconds = time.monotonic() - self._begin_time
-        self._owner.mailbox.post(lambda: self._complete(outcome))
+        self._owner.mailbox.post(partial(self._complete, outcome))
 
     def _complete(self, outcome: Outcome) -> None:
         if self._outcome is not None:

@@ -75,8 +75,10 @@ class Runtime:
         self._after_hand_back: dict[TryKey, list[tuple[Start, Delivery]]] = {}
         self._slots = Slots(concurrency, claim_ahead, self._perform)
         self._changed = asyncio.Event()
-        self._outbox = Outbox(name, self._on_confirm, self._slots.gather_seconds)
         self._consumer = Consumer(queues, self._read_start, self._slots, self._admit)
+        self._outbox = Outbox(
+            name, self._on_confirm, self._slots.gather_seconds, self._consumer.claims_leaving
+        )
         self._trouble = Trouble()
         self._stopping = self._cancelling = self._is_connected = False
         self._tries: Counter[tuple[str, Status]] = Counter()

@@ -13,9 +13,12 @@ from ...messages.starts import Start
 from .run import Run
 
 # A crash loses the tries that were claimed and had not begun, so they are few.
-MAX_AHEAD = 64
-# It claims as many ahead as its slots get through in this time.
+MAX_AHEAD = 128
+# It claims as many ahead as its slots get through in the first time, up to a number that is usually enough.
+# It claims more only if they get through those in the second, which is less than a claim's round trip.
 _AHEAD_SECONDS = 0.05
+_USUAL_AHEAD = 64
+_MORE_AHEAD_SECONDS = 0.015
 # It does so only for tasks that took less than this last time, and only as long after such a try has ended.
 _SHORT_SECONDS = 0.1
 _HOLD_SECONDS = 0.25
@@ -89,13 +92,17 @@ class Slots:
             self._hand_back(run)
         else:
             self._held[run] = time.monotonic() + _HOLD_SECONDS
-            self._fill()
+            if not self._timer or len(self._occupants) < self._concurrency:
+                self._fill()
 
     def on_ended(self, run: Run) -> None:
-        for runs in (self._occupants, self._ahead, self._handing_back):
-            runs.discard(run)
-        self._held.pop(run, None)
-        self._kept.pop(run, None)
+        if run in self._occupants:
+            self._occupants.remove(run)
+        else:
+            self._ahead.discard(run)
+            self._handing_back.discard(run)
+            self._held.pop(run, None)
+            self._kept.pop(run, None)
         if run.task_seconds is not None:
             self._note_duration(run.start.task, run.task_seconds)
         self._fill()
@@ -119,7 +126,8 @@ class Slots:
         else:
             self._short_tasks.discard(task)
         self._mean_seconds += _WEIGHT_OF_NEWEST * (min(seconds, _HOLD_SECONDS) - self._mean_seconds)
-        expected = self._concurrency * _AHEAD_SECONDS / max(self._mean_seconds, 1e-6)
+        rate = self._concurrency / max(self._mean_seconds, 1e-6)
+        expected = max(min(rate * _AHEAD_SECONDS, _USUAL_AHEAD), rate * _MORE_AHEAD_SECONDS)
         self._allowed_ahead = min(self._max_ahead, int(expected))
 
     def _fill(self) -> None:
@@ -130,15 +138,14 @@ class Slots:
         try:
             while self._kept and len(self._occupants) < self._concurrency:
                 self._begin(next(iter(self._kept)))
-            while self._held:
-                run, hand_back_time = next(iter(self._held.items()))
-                if (seconds := hand_back_time - time.monotonic()) <= 0:
+            while self._held and not (self._timer and len(self._occupants) >= self._concurrency):
+                run = next(iter(self._held))
+                if (seconds := self._held[run] - time.monotonic()) <= 0:
                     self._hand_back(run)
                 elif len(self._occupants) < self._concurrency:
                     self._begin(run)
                 else:
-                    self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, self._wake)
-                    break
+                    self._timer = asyncio.get_running_loop().call_later(seconds, self._wake)
         finally:
             self._is_filling = False
 

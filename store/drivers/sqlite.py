@@ -30,7 +30,7 @@ _PRAGMAS = (
 _BUSY_TIMEOUT_SECONDS = 10
 # SQLite gives up the GIL for each statement, so many rows in one statement run beside the other threads.
 # A few fixed sizes, so that the statements stay prepared.
-_ROWS_A_STATEMENT = (256, 64, 16, 8, 4, 2, 1)
+_ROWS_A_STATEMENT = (256, 64, 32, 16, 8, 4, 2, 1)
 
 # Before it binds a blob or a null, the module looks for ways to adapt it, which takes several times as long
 # as the binding. These hold for the whole process, but change no value, and end that search at once.
