@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
 from ..messages.names import DEFAULT_NAMESPACE, format_run_id, schedule_key
 from ..messages.starts import Start
 from ..messages.states import Status
@@ -52,7 +54,7 @@ async def run_task_async(
         loop.call_later(cancel_after_seconds, link.request_stop, "cancel")
     ended: asyncio.Future[Outcome] = loop.create_future()
     launch(task, _start(task, fields), link, loop, lambda outcome: post(loop, ended.set_result, outcome))
-    status, result, error, retryable, retry_after = await ended
+    status, result, error, retryable, retry_after = msgspec.structs.astuple(await ended)
     return TaskOutcome(
         status, unpack_value(result), error, retryable, progress, steps, "".join(logs), retry_after
     )

@@ -7,7 +7,7 @@ burst's own confirms and completions wait until its starts are out.
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import chain, compress, zip_longest
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from ..runtime.sharded_writer import WorkBatch
 from ..runtime.timer_queue import TimerQueue
 from . import timing
 from .buffer_tail import is_command
-from .put_off_confirms import PutOffConfirms
+from .put_off_confirms import Arrived, PutOffConfirms
 
 _DUE_TIMES_A_BATCH = 50
 _MAY_FREE_A_SLOT = (Requested, Published)
@@ -77,18 +77,14 @@ class PendingWork:
         return -math.inf if self._waiting else self._confirms.wake_time()
 
     def add(self, delivered: list[WorkBatch], fallen_due: Iterable[WorkBatch], now: float) -> None:
-        # Due times that were just delivered may continue from those that have just fallen due.
-        due = [*fallen_due, *filter(_has_due_times, delivered)]
         others = [batch for batch in delivered if not _has_due_times(batch)]
-        max_wait_seconds = max(timing.MAX_EVENT_WAIT_SECONDS, self.burst_seconds)
-        for batch in self._confirms.sift(others, due, now, is_in_burst=self.burst_seconds > 0):
-            self._waiting.append(_Waiting(batch, False, _hurry_time(batch, now, max_wait_seconds)))
-            keys = [item.key for item in batch.items if isinstance(item, _MAY_FREE_A_SLOT)]
-            self._with_news.setdefault(batch.shard, set()).update(keys)
-        self._waiting += [_Waiting(batch, True, math.inf) for batch in due]
+        self._append(self._confirms.sift(others, now, self.burst_seconds > 0))
+        # Due times that were just delivered may continue from those that have just fallen due.
+        for batch in chain(fallen_due, filter(_has_due_times, delivered)):
+            self._waiting.append(_Waiting(batch, True, math.inf))
 
     def forget(self, shard: int, *, keep_deliveries: bool) -> None:
-        self._waiting += [_Waiting(batch, False, -math.inf) for batch in self._confirms.take(shard)]
+        self._append(self._confirms.take(shard))
         self._waiting = [
             each
             for each in self._waiting
@@ -97,6 +93,7 @@ class PendingWork:
 
     def take(self, now: float) -> list[WorkBatch]:
         """Removes and returns the batches for one turn."""
+        self._append(self._confirms.take_overdue(now, self.burst_seconds > 0))
         waiting, chosen = self._waiting, self._choose(now)
         commanded = {} if all(chosen) else _commanded(compress(waiting, chosen))
         self._waiting, taken = [], []
@@ -118,21 +115,31 @@ class PendingWork:
         self.burst_seconds = min(timing.MAX_BURST_SECONDS, starts * timing.SECONDS_A_START)
         return taken
 
+    def _append(self, batches: Iterable[Arrived]) -> None:
+        max_wait_seconds = max(timing.MAX_EVENT_WAIT_SECONDS, self.burst_seconds)
+        for batch, time in batches:
+            self._waiting.append(_Waiting(batch, False, _hurry_time(batch, time, max_wait_seconds)))
+            keys = [item.key for item in batch.items if isinstance(item, _MAY_FREE_A_SLOT)]
+            self._with_news.setdefault(batch.shard, set()).update(keys)
+
     def _choose(self, now: float) -> list[bool]:
         """Says of each batch whether it goes now.
 
         If something that waits may free a slot for the chosen due times, they take their shard's other
         messages along. They would otherwise be skipped for a run that has ended.
         """
-        chosen = _fill_turn(self._waiting, now)
-        needed = {
-            batch.shard
-            for batch, are_starts, _ in compress(self._waiting, chosen)
-            if are_starts and self._has_news(batch, now)
-        }
+        # With its window full, a shard could not see a marker or a command that should hurry it.
+        held = self._confirms.counts()
+        held.update(each.batch.shard for each in self._waiting if each.batch.delivery is not None)
+        full = {shard for shard, count in held.items() if count >= SHARD_PREFETCH}
+        self._append(arrived for shard in sorted(full) for arrived in self._confirms.take(shard))
+        chosen = _fill_turn(self._waiting, full, now)
+        due = [batch for batch, are_starts, _ in compress(self._waiting, chosen) if are_starts]
+        self._append(arrived for batch in due for arrived in self._confirms.take_for(batch, now))
+        needed = {batch.shard for batch in due if self._has_news(batch, now)}
         return [
-            is_taken or (each.batch.shard in needed and not each.are_starts)
-            for each, is_taken in zip(self._waiting, chosen, strict=True)
+            bool(is_taken) or (each.batch.shard in needed and not each.are_starts)
+            for each, is_taken in zip_longest(self._waiting, chosen)
         ]
 
     def _has_news(self, due_times: WorkBatch, now: float) -> bool:
@@ -179,14 +186,12 @@ def _hurry_time(batch: WorkBatch, now: float, max_wait_seconds: float) -> float:
     return time
 
 
-def _fill_turn(waiting: Sequence[_Waiting], now: float) -> list[bool]:
+def _fill_turn(waiting: Sequence[_Waiting], hurried_shards: set[int], now: float) -> list[bool]:
     """Says of each batch whether it fits in this turn, oldest first, or must be hurried into it.
 
     A shard's other messages stay in order and go together, so a confirm and a completion often share a write.
     """
-    # With its window full, a shard could not see a marker or a command that should hurry it.
-    held = Counter(each.batch.shard for each in waiting if each.batch.delivery is not None)
-    served = {shard for shard, count in held.items() if count >= SHARD_PREFETCH}
+    served = set(hurried_shards)
     others: Counter[int] = Counter()
     for (shard, items, _, _), are_starts, hurry_time in waiting:
         if not are_starts:
