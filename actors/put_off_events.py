@@ -9,7 +9,7 @@ from .invoker import timing
 from .runtime.ingress import PendingRequest
 
 # The claims of a pool or a narrow pipeline stop sooner than this, since they wait for completions.
-_CLAIMS_OF_A_BURST = 500
+_CLAIMS_OF_A_BURST = 200
 # The lists stay unacknowledged, and must leave room for claims and markers in the queue's prefetch.
 MAX_LISTS = 500
 _MAX_BYTES = 4 * 1024 * 1024

@@ -43,7 +43,7 @@ class PutOffConfirms:
 
     def sift(self, delivered: list[WorkBatch], now: float, is_in_burst: bool) -> Iterator[Arrived]:
         """Yields the batches that are not put off, each behind the confirms that it may depend on."""
-        if sum(len(batch.items) for batch in delivered if _are_claims(batch)) >= timing.LONG_LIST_ITEMS:
+        if any(map(_are_claims, delivered)):
             self._claims_time = now
         is_busy = is_in_burst or self._are_claims_coming(now)
         for batch in delivered:
@@ -82,7 +82,7 @@ class PutOffConfirms:
 
     def _put_off(self, batch: WorkBatch, now: float) -> bool:
         keys = [item.key for item in batch.items if type(item) is Published and item.error is None]
-        if not keys or len(keys) < len(batch.items):
+        if len(keys) < max(timing.LONG_LIST_ITEMS, len(batch.items)):
             return False
         if not self._by_shard:
             self._first_time = now

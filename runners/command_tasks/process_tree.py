@@ -4,16 +4,21 @@ The guard runs this file as a script, so it may import only the standard library
 """
 
 import fcntl
+import functools
 import math
 import os
+import random
+import resource
+import select
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO, Self
 
 _KILL_SECONDS = 0.5
@@ -24,6 +29,10 @@ _READING = threading.Semaphore(4)
 _STARTS_AT_ONCE = 4
 # A shell's command that names the shell to the guard, whose pipe is its standard input.
 TELL_GUARD = "echo +$$ >&0"
+MARK_VARIABLE = b"DUELINE_WORKER_MARK"
+_RLIMIT_LOCKS = 10  # Linux ignores this limit, and every process inherits it
+# The guard reads in bulk, unless the pipe closes.
+_READ_GAP_MILLISECONDS = 20
 
 
 class _Sessions:
@@ -123,6 +132,40 @@ def is_session_over(leader: int, pipe: int) -> bool:
     return False
 
 
+@functools.cache
+def process_mark() -> bytes | None:
+    """Marks this process and all that it starts, by a limit that /proc shows. Returns None if it cannot."""
+    mark = 2**61 + random.SystemRandom().getrandbits(60)
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+            if _has_mark(os.getpid(), b"%d" % mark) and _start_tick(os.getpid()):
+                return b"%d" % mark
+    return None
+
+
+def marked_sessions(mark: bytes, since_nanoseconds: int) -> set[int]:
+    """Returns the sessions that hold a marked process, and none that began before a time since the boot."""
+    since_tick = since_nanoseconds * os.sysconf("SC_CLK_TCK") // 10**9
+    marked, older = set(), {os.getsid(0)}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(OSError, IndexError):  # it ended meanwhile
+            if _start_tick(pid) < since_tick:
+                older.add(os.getsid(pid))
+            elif _has_mark(pid, mark):
+                marked.add(os.getsid(pid))
+    return marked - older
+
+
+def _has_mark(pid: int, mark: bytes) -> bool:
+    """Looks in two places, since `env -i` clears the variables and `su` resets the limits."""
+    return any(mark in Path(f"/proc/{pid}/{name}").read_bytes() for name in ("limits", "environ"))
+
+
+def _start_tick(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
+
+
 class Guard:
     """A small process that kills the commands still running when its pipe from the worker closes.
 
@@ -132,6 +175,8 @@ class Guard:
 
     def __init__(self) -> None:
         self._leaders: set[int] = set()
+        self._begin_times: set[int] = set()  # of the marked commands that are starting
+        self.mark = process_mark()
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._starting = threading.Semaphore(_STARTS_AT_ONCE)
@@ -171,6 +216,31 @@ class Guard:
                     self._pipe.write(b"+%d\n" % command.pid)
             return command
 
+    def watch_marked(self, start: Callable[[], subprocess.Popen[bytes]]) -> subprocess.Popen[bytes]:
+        """Does as `watch` without a shell, which costs as much as a short command does.
+
+        The guard is told when the start begins. If the worker dies before it can name the command, the guard
+        finds that by its mark. It looks only once the command has its session, and has closed the pipe.
+        """
+        with self._starting:
+            with self._lock:
+                self._replace_if_killed()
+                begin_time = max(
+                    [time.clock_gettime_ns(time.CLOCK_BOOTTIME), *(t + 1 for t in self._begin_times)]
+                )
+                self._pipe.write(b"?%d\n" % begin_time)
+                self._begin_times.add(begin_time)
+            command = None
+            try:
+                command = start()
+            finally:
+                with self._lock:
+                    self._begin_times.remove(begin_time)
+                    if command:
+                        self._leaders.add(command.pid)
+                    self._pipe.write((b"+%d\n" % command.pid if command else b"") + b"!%d\n" % begin_time)
+            return command
+
     def release(self, leader: int) -> None:
         with self._lock:
             self._leaders.discard(leader)
@@ -189,18 +259,32 @@ class Guard:
         )
         for leader in self._leaders:
             self._pipe.write(b"+%d\n" % leader)
+        for begin_time in self._begin_times:
+            self._pipe.write(b"?%d\n" % begin_time)
 
 
 def _run_guard() -> None:
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(ignored, signal.SIG_IGN)
     leaders: set[int] = set()
-    for line in sys.stdin.buffer:  # one with no sign is the rest of what a killed guard was reading
-        if line.startswith(b"+"):
-            leaders.add(int(line))
-        elif line.startswith(b"-"):
-            leaders.discard(-int(line))
+    begin_times: set[int] = set()
+    changes = {b"+": leaders.add, b"-": leaders.discard, b"?": begin_times.add, b"!": begin_times.discard}
+    for line in _lines_from_worker():
+        # One with no sign is the rest of what a killed guard was reading.
+        if change := changes.get(line[:1]):
+            change(int(line[1:]))
+    if begin_times:
+        leaders |= marked_sessions(b"%d" % resource.getrlimit(_RLIMIT_LOCKS)[0], min(begin_times))
     kill_tree(*leaders)
+
+
+def _lines_from_worker() -> Iterator[bytes]:
+    closing, rest = select.poll(), b""
+    closing.register(0, select.POLLHUP)
+    while chunk := os.read(0, 64 * 1024):
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines
+        closing.poll(_READ_GAP_MILLISECONDS)
 
 
 if __name__ == "__main__":

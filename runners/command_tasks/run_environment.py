@@ -34,8 +34,8 @@ def run_variables(start: Start, files: ExitStack) -> dict[bytes, bytes]:
         value = getattr(start, attribute)
         if not (value or start.step_name or field in PlainStart.__struct_fields__):
             continue  # it applies only to pipelines
-        is_json = field in _JSON_FIELDS or isinstance(value, dict | list)
-        text = msgspec.json.encode(value) if is_json else _plain_text(value).encode()
+        is_json = field in _JSON_FIELDS or type(value) in (dict, list)
+        text = msgspec.json.encode(value) if is_json else _plain_text(value)
         if len(text) > _MAX_VARIABLE_BYTES:
             folder = files.enter_context(tempfile.TemporaryDirectory(prefix="dueline-run-"))
             path = os.path.join(folder, field)
@@ -46,12 +46,14 @@ def run_variables(start: Start, files: ExitStack) -> dict[bytes, bytes]:
     return variables
 
 
-def _plain_text(value: object) -> str:
+def _plain_text(value: object) -> bytes:
+    if type(value) is str:
+        # A variable ends at a NUL. JSON escapes them, but an earlier run's error text can hold one.
+        return value.replace("\0", "\ufffd").encode()
     if value is None:
-        return ""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))  # a shell's arithmetic takes no "60.0"
-    # A variable ends at a NUL. JSON escapes them, but an earlier run's error text can hold one.
-    return str(msgspec.to_builtins(value)).replace("\0", "\ufffd")
+        return b""
+    if type(value) is float:
+        return str(
+            int(value) if value.is_integer() else value
+        ).encode()  # a shell's arithmetic takes no "60.0"
+    return msgspec.json.encode(value).strip(b'"')

@@ -2,14 +2,16 @@
 
 import errno
 import functools
+import math
 import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Mapping
 
 from ...definitions.task_reader import CommandTask
-from .process_tree import TELL_GUARD, Guard
+from .process_tree import MARK_VARIABLE, TELL_GUARD, Guard
 from .run_environment import task_environment
 
 _SHELL = "/bin/sh"
@@ -17,6 +19,7 @@ _SHELL = "/bin/sh"
 _PREAMBLE = f"{TELL_GUARD} || exit; exec </dev/null; "
 _SHELL_VARIABLE = re.compile(rb"[A-Za-z_]\w*")
 _CANNOT_RUN_STATUSES = (126, 127)
+_SEARCH_SECONDS = 0.1
 
 
 class Program:
@@ -24,40 +27,57 @@ class Program:
 
     def __init__(self, task: CommandTask) -> None:
         self._task = task
+        self._path: str | None = None
+        self._path_time = -math.inf
 
     def spawn(self, run_variables: Mapping[bytes, bytes], guard: Guard) -> subprocess.Popen[bytes]:
         """Starts the command in a session of its own, with its output in one pipe. Raises OSError."""
-        return guard.watch(
-            lambda pipe: subprocess.Popen(
-                self._arguments,
-                cwd=self._task.cwd,
-                env={**self._environment, **run_variables},
-                stdin=pipe,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-                bufsize=0,
-            )
+        command, environment = self._task.command, {**self._environment, **run_variables}
+        start = functools.partial(
+            subprocess.Popen,
+            cwd=self._task.cwd,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            bufsize=0,
+        )
+        if isinstance(command, str) or not guard.mark:
+            return guard.watch(lambda pipe: start(self._shell_arguments, stdin=pipe))
+        environment[MARK_VARIABLE] = guard.mark
+        return guard.watch_marked(
+            lambda: start(command, executable=self._find(command[0]), stdin=subprocess.DEVNULL)
         )
 
     def start_error(self, status: int) -> OSError | None:
         """Returns why a list's program did not start, if the status is the shell's and not the program's."""
         if isinstance(self._task.command, str) or status not in _CANNOT_RUN_STATUSES:
             return None
-        program, search_path = self._task.command[0], self._environment.get(b"PATH", os.defpath)
-        folders = [""] if "/" in program else os.fsdecode(search_path).split(":")
-        paths = [os.path.join(self._task.cwd, folder, program) for folder in folders]
+        program = self._task.command[0]
+        paths = self._paths_of(program)
         if any(map(shutil.which, paths)):
             return None
         number = errno.EACCES if any(map(os.path.exists, paths)) else errno.ENOENT
         return OSError(number, os.strerror(number), program)
+
+    def _paths_of(self, program: str) -> list[str]:
+        search_path = self._environment.get(b"PATH", os.defpath)
+        folders = [""] if "/" in program else os.fsdecode(search_path).split(":")
+        return [os.path.join(os.path.abspath(self._task.cwd), folder, program) for folder in folders]
+
+    def _find(self, program: str) -> str | None:
+        """Returns the path of a program that PATH leads to. Starts that follow closely share one search."""
+        if "/" not in program and time.monotonic() > self._path_time + _SEARCH_SECONDS:
+            self._path = next(filter(shutil.which, self._paths_of(program)), None)
+            self._path_time = time.monotonic()
+        return self._path
 
     @functools.cached_property
     def _environment(self) -> dict[bytes, bytes]:
         return task_environment(self._task.env)
 
     @functools.cached_property
-    def _arguments(self) -> list[str | bytes]:
+    def _shell_arguments(self) -> list[str | bytes]:
         command = self._task.command
         if isinstance(command, str):
             return [_SHELL, "-c", _PREAMBLE + command]

@@ -20,7 +20,7 @@ TryKey = tuple[str, int]  # a run's id and a try's number
 
 _CONFIRM_SECONDS = 10.0
 _REPLY_SECONDS = 60.0
-_GATHER_SECONDS = 0.025
+_GATHER_SECONDS = 0.04
 _MAX_REMEMBERED_BYTES = 1024 * 1024
 
 
@@ -64,7 +64,7 @@ class Outbox:
         self._confirmed: OrderedDict[TryKey, bytes] = OrderedDict()
         self._confirmed_bytes = 0
         self._ready = asyncio.Event()
-        self.has_published = False
+        self._is_gathering = self.has_published = False
         self.is_stalled = False  # the broker did not confirm the latest events
 
     @property
@@ -74,24 +74,24 @@ class Outbox:
     def ask(self, key: TryKey, event: dict[str, object], on_answer: OnAnswer) -> None:
         """Sends a claim, a hand-back or a heartbeat, in place of any of this try's that has not left yet."""
         self._questions[key] = _Question(event, on_answer)
-        self._ready.set()
+        self._wake()
 
     def withdraw(self, key: TryKey) -> None:
         self._questions.pop(key, None)
 
     def report(self, key: TryKey, event: dict[str, object]) -> None:
         self._unconfirmed_reports.append(self._encoded(key, event))
-        self._ready.set()
+        self._wake()
 
     def complete(self, key: TryKey, event: dict[str, object]) -> None:
         self.unconfirmed[key] = self._encoded(key, event)
-        self._ready.set()
+        self._wake()
 
     def repeat_completion(self, key: TryKey) -> None:
         """Answers a probe for a try that ended here a short while ago."""
         if completion := self._confirmed.get(key):
             self.unconfirmed[key] = completion
-            self._ready.set()
+            self._wake()
 
     async def send_through(self, connection: Connection, trouble: Trouble) -> None:
         """Publishes until the connection ends. Events pile up while earlier confirms are awaited."""
@@ -121,11 +121,21 @@ class Outbox:
             if answer is not None:
                 question.on_answer(answer)
 
+    def _wake(self) -> None:
+        if not self._is_gathering or self._gather_seconds(len(self._questions)) < _GATHER_SECONDS:
+            self._ready.set()
+
     async def _gather(self) -> None:
         """Lets a busy worker's lists grow, since each costs the node a commit."""
         deadline = time.monotonic() + _GATHER_SECONDS
-        while (seconds := min(self._gather_seconds(len(self._questions)), deadline - time.monotonic())) > 0:
-            await wait_to_wake(self._ready, seconds)
+        try:
+            while (
+                seconds := min(self._gather_seconds(len(self._questions)), deadline - time.monotonic())
+            ) > 0:
+                self._is_gathering = True
+                await wait_to_wake(self._ready, seconds)
+        finally:
+            self._is_gathering = False
         await asyncio.sleep(0)  # for the claims that take the place of tries that have just ended
 
     async def _flush(self, connection: Connection) -> bool:

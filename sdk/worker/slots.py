@@ -16,7 +16,7 @@ from .run import Run
 MAX_AHEAD = 128
 # It claims as many ahead as its slots get through in the first time, up to a number that is usually enough.
 # It claims more only if they get through those in the second, which is less than a claim's round trip.
-_AHEAD_SECONDS = 0.05
+_AHEAD_SECONDS = 0.08
 _USUAL_AHEAD = 64
 _MORE_AHEAD_SECONDS = 0.015
 # It does so only for tasks that took less than this last time, and only as long after such a try has ended.

@@ -10,6 +10,7 @@ from dueline.sdk import AsyncClient, Invalid, Worker
 from dueline.sdk.testing import run_task
 from tests.sdk.cuttable_proxy import CuttableProxy
 from tests.sdk.helpers import PATIENCE_SECONDS, run_in_state, serving
+from tests.sdk.scripted_node import proceed
 from tests.support.waiting import until
 
 LOAD_THEN_FAIL = [("load", "started"), ("load", "succeeded"), ("send", "started"), ("send", "failed")]
@@ -71,6 +72,7 @@ def test_steps_outlast_an_outage_with_their_own_times_and_a_loop_sends_each_once
         with serving(worker):
             run_id = scripted.start(try_number=2)
             assert began.wait(PATIENCE_SECONDS)
+            scripted.answer = lambda event: proceed(event["type"] != "started")  # the start may come again
             proxy.cut()
             cut.set()
             until(lambda: ended.is_set() and proxy.turned_away)
