@@ -74,7 +74,8 @@ class Executor:
         # every start. An order whose report is lost is made again.
         if reports:
             batches = [out for n, items in reports.items() for out in envelopes.to_invoker(n, items)]
-            effects.append(Send(batches, is_urgent=sum(map(len, reports.values())) <= _FEW_REPORTS))
+            are_few = sum(map(len, reports.values())) <= _FEW_REPORTS
+            effects.append(Send(batches, is_urgent=are_few, can_wait=True))
         acks = [delivery for delivery, until in self._held_until.items() if until <= now]
         for delivery in acks:
             del self._held_until[delivery]

@@ -250,7 +250,8 @@ class ActorSystem:
         self._open_shortcut("invoker", topology.shard_queue("invoker", fence.shard), _OWN_EVENTS)
 
     def _open_shortcut(self, role: str, queue: str, max_unacknowledged: int) -> None:
-        self._publisher.shortcuts[queue] = Shortcut(self._supervisors[role].receive, max_unacknowledged)
+        actor = self._supervisors[role]
+        self._publisher.shortcuts[queue] = Shortcut(actor.receive, max_unacknowledged, actor.receive_soon)
 
     def _close_shortcut(self, queue: str) -> None:
         if shortcut := self._publisher.shortcuts.pop(queue, None):

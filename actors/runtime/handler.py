@@ -42,6 +42,8 @@ class Send(Struct, frozen=True):
     keeps_order: bool = False
     # Its batches may be repeated and overtake others, and the invoker is expected to apply them at once.
     is_urgent: bool = False
+    # Urgent batches that nobody waits for. They share the invoker's next turn, if that comes in a moment.
+    can_wait: bool = False
 
 
 class Deposed(Struct, frozen=True):

@@ -69,7 +69,8 @@ class Publisher:
             else:
                 forwards = self._forwards.setdefault(queue, set())
                 if shortcut and send.is_urgent:
-                    work = self._forward_if_late(queue, messages, shortcut.deliver_awaited(messages))
+                    outcomes = shortcut.deliver_awaited(messages, can_wait=send.can_wait)
+                    work = self._forward_if_late(queue, messages, outcomes)
                 else:
                     work = self._forward(queue, messages, list(forwards) if send.keeps_order else [])
                 task = self._spawn(work)

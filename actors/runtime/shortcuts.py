@@ -11,12 +11,17 @@ from ...broker.transport import Delivery, Outgoing
 
 _PATIENCE_SECONDS = 1.0
 
+Receive = Callable[[Delivery], None]
+
 
 class Shortcut:
     """Leads to the actor that consumes one queue, and stands in for the subscription of what it delivers."""
 
-    def __init__(self, receive: Callable[[Delivery], None], max_unacknowledged: int) -> None:
+    def __init__(
+        self, receive: Receive, max_unacknowledged: int, receive_soon: Receive | None = None
+    ) -> None:
         self._receive = receive
+        self._receive_soon = receive_soon or receive
         self._max_unacknowledged = max_unacknowledged
         self._last_tag = 0
         # By tag, with the future of each that is awaited.
@@ -27,19 +32,18 @@ class Shortcut:
     def has_room(self, count: int) -> bool:
         return not self._is_overdue and len(self._unacknowledged) + count <= self._max_unacknowledged
 
-    def deliver(self, message: Outgoing, acknowledged: asyncio.Future[bool] | None = None) -> None:
-        self._last_tag = tag = self._last_tag + 1
-        self._unacknowledged[tag] = acknowledged
-        self._receive(
-            Delivery(message.routing_key, message.body, self, tag, message.content_type, message.type)
-        )
+    def deliver(self, message: Outgoing) -> None:
+        self._receive(self._delivery(message, None))
 
-    def deliver_awaited(self, messages: Sequence[Outgoing]) -> list[asyncio.Future[bool]]:
+    def deliver_awaited(
+        self, messages: Sequence[Outgoing], *, can_wait: bool = False
+    ) -> list[asyncio.Future[bool]]:
         """Delivers the messages. Each one's future says whether the actor acknowledged it in time."""
         loop = asyncio.get_running_loop()
         outcomes: list[asyncio.Future[bool]] = [loop.create_future() for _ in messages]
+        receive = self._receive_soon if can_wait else self._receive
         for message, outcome in zip(messages, outcomes, strict=True):
-            self.deliver(message, outcome)
+            receive(self._delivery(message, outcome))
         self._timer = self._timer or loop.call_later(_PATIENCE_SECONDS, self._check, self._last_tag)
         return outcomes
 
@@ -61,6 +65,11 @@ class Shortcut:
 
     async def close(self) -> None:
         self.give_up()
+
+    def _delivery(self, message: Outgoing, acknowledged: asyncio.Future[bool] | None) -> Delivery:
+        self._last_tag = tag = self._last_tag + 1
+        self._unacknowledged[tag] = acknowledged
+        return Delivery(message.routing_key, message.body, self, tag, message.content_type, message.type)
 
     def _check(self, tag: int) -> None:
         """Gives up if a delivery up to this tag is still unacknowledged, or else watches the later ones."""

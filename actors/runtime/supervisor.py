@@ -25,6 +25,9 @@ log = structlog.get_logger()
 
 _MAX_TURN_BYTES = 128 * 1024
 _TICK_SECONDS = 1.0
+# A start's confirm lets its claim pass in the first time, and waits for a short task's end until the second.
+_EARLIEST_SOON_SECONDS = 0.01
+_LATEST_SOON_SECONDS = 0.03
 # A longer gap between two ticks means that the process was frozen, or that the clock jumped.
 _BREAK_SECONDS = 5.0
 _MAX_RESTART_PAUSE_SECONDS = 2.0
@@ -98,6 +101,9 @@ class Supervisor:
         self._on_deposed = on_deposed
         self._inbox = Inbox()
         self._has_messages = asyncio.Event()
+        self._soon: list[Arrival] = []
+        self._soon_time = 0.0
+        self._soon_timer: asyncio.TimerHandle | None = None
         self._fences: dict[int, Fence] = {}
         # Given to the handler and not yet acknowledged by it, in order.
         self._held: dict[Delivery, None] = {}
@@ -112,8 +118,25 @@ class Supervisor:
         metrics.actor_restarts.labels(role)
 
     def receive(self, arrival: Arrival) -> None:
+        if self._soon and asyncio.get_running_loop().time() >= self._soon_time:
+            self._receive_waiting()
         self._inbox.append(arrival)
         self._has_messages.set()
+
+    def receive_soon(self, arrival: Arrival) -> None:
+        """Does as `receive` in a moment, together with another arrival if one comes in time."""
+        if not self._soon:
+            loop = asyncio.get_running_loop()
+            self._soon_time = loop.time() + _EARLIEST_SOON_SECONDS
+            self._soon_timer = loop.call_later(_LATEST_SOON_SECONDS, self._receive_waiting)
+        self._soon.append(arrival)
+
+    def _receive_waiting(self) -> None:
+        if self._soon_timer:
+            self._soon_timer.cancel()
+        arrivals, self._soon = self._soon, []
+        for arrival in arrivals:
+            self.receive(arrival)
 
     def gain(self, fence: Fence) -> None:
         self._fences[fence.shard] = fence

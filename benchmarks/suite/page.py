@@ -22,6 +22,7 @@ class Table(NamedTuple):
 
 
 _BURST = Row("10,000 due at one instant, until the last", "burst", "seconds", "s")
+_ALL_CLOSED = Row("Until all are closed in the ledger", "burst", "all_closed_seconds", "s")
 _LATENESS = (
     Row("Lateness with ten schedules, p50", "idle", "p50_ms", "ms"),
     Row("The same, p99", "idle", "p99_ms", "ms"),
@@ -43,7 +44,7 @@ TABLES = [
             "Temporal": "temporal",
             "Bare loop": "baseline",
         },
-        (*_COMPARED, Row("Schedules put a second", "burst", "puts_per_second")),
+        (_BURST, _ALL_CLOSED, *_COMPARED[1:], Row("Schedules put a second", "burst", "puts_per_second")),
     ),
     Table(
         "Steps",
@@ -74,7 +75,7 @@ TABLES = [
         },
         (
             _BURST,
-            Row("Until all are closed in the ledger", "burst", "all_closed_seconds", "s"),
+            _ALL_CLOSED,
             *_COMPARED[1:],
             Row("From a completion to the start deferred behind it, p50", "deferred", "p50_ms", "ms"),
             Row("The same, p99", "deferred", "p99_ms", "ms"),

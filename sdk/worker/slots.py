@@ -24,7 +24,7 @@ _SHORT_SECONDS = 0.1
 _HOLD_SECONDS = 0.25
 # After a node has granted a claim ahead as an ordinary one, it claims none ahead for this long.
 _OLD_NODE_SECONDS = 60.0
-# When the last held starts have begun, claims wait this long for them to end, so as to go in one list.
+# Events wait this long for the short tasks that have just begun, so as to go in one list with theirs.
 _LAST_ROUND_SECONDS = 0.003
 _WEIGHT_OF_NEWEST = 0.1
 _PREFETCH_FACTOR = 3
@@ -37,6 +37,7 @@ class Slots:
         self._perform = perform
         # Running, or claimed with a slot set aside.
         self._occupants: set[Run] = set()
+        self._about_to_end: set[Run] = set()  # those that are running a short task
         self._ahead: set[Run] = set()
         # Those of them that are granted, oldest first, each with the time at which it is handed back.
         self._held: dict[Run, float] = {}
@@ -68,7 +69,7 @@ class Slots:
             return 0.0
         if self._held:
             return math.inf
-        return self._last_begin_time + _LAST_ROUND_SECONDS - time.monotonic() if self._occupants else 0.0
+        return self._last_begin_time + _LAST_ROUND_SECONDS - time.monotonic() if self._about_to_end else 0.0
 
     def has_room(self, start: Start) -> bool:
         return self._free() > 0 or (start.claim_ahead and start.task in self._short_tasks and self.room() > 0)
@@ -83,7 +84,7 @@ class Slots:
 
     def on_granted(self, run: Run) -> None:
         if run in self._occupants:
-            self._perform(run)
+            self._begin_in_slot(run)
         elif not run.is_ahead:
             self._kept[run] = None
             self._suspended_until = time.monotonic() + _OLD_NODE_SECONDS
@@ -98,6 +99,7 @@ class Slots:
     def on_ended(self, run: Run) -> None:
         if run in self._occupants:
             self._occupants.remove(run)
+            self._about_to_end.discard(run)
         else:
             self._ahead.discard(run)
             self._handing_back.discard(run)
@@ -154,7 +156,12 @@ class Slots:
         self._kept.pop(run, None)
         self._ahead.remove(run)
         self._occupants.add(run)
-        self._last_begin_time = time.monotonic()
+        self._begin_in_slot(run)
+
+    def _begin_in_slot(self, run: Run) -> None:
+        if run.start.task in self._short_tasks:
+            self._about_to_end.add(run)
+            self._last_begin_time = time.monotonic()
         self._perform(run)
 
     def _wake(self) -> None:
