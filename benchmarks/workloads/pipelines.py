@@ -68,6 +68,6 @@ def _run_once(client: Client, broker_url: str, schedule: str, steps: int) -> tup
         client.trigger(schedule)
         await_count(lambda: consumer.progress().manual, steps)
         # A consumer that is killed sooner may not have sent its last completion and acknowledgements.
-        await_count(lambda: all(run.close_time for run in client.iter_runs(schedule)), 1)
+        await_count(lambda: all(run.close_time for run in client.iter_runs(schedule=schedule)), 1)
         # Starts of an earlier run come again if their acknowledgements were lost all the same.
         return began, [each.arrival_time for each in consumer.arrivals() if each.schedule == schedule]

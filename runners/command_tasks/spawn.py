@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ...definitions.task_reader import CommandTask
 from .process_tree import MARK_VARIABLE, TELL_GUARD, Guard
@@ -33,7 +33,7 @@ class Program:
     def spawn(self, run_variables: Mapping[bytes, bytes], guard: Guard) -> subprocess.Popen[bytes]:
         """Starts the command in a session of its own, with its output in one pipe. Raises OSError."""
         command, environment = self._task.command, {**self._environment, **run_variables}
-        start = functools.partial(
+        start: Callable[..., subprocess.Popen[bytes]] = functools.partial(
             subprocess.Popen,
             cwd=self._task.cwd,
             env=environment,

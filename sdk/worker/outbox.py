@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -17,7 +18,11 @@ from ..connection import POLL_SECONDS, Connection, Trouble, log, read_body
 from ..loops import wait_to_wake
 
 TryKey = tuple[str, int]  # a run's id and a try's number
+# Encoded events in order: a completion under its try, and any other report under a number.
+_Events = dict[TryKey | int, bytes]
 
+# With two, the claims of starts that arrive together do not wait for the confirm of the first one's.
+_FLUSHES_AT_ONCE = 2
 _CONFIRM_SECONDS = 10.0
 _REPLY_SECONDS = 60.0
 _GATHER_SECONDS = 0.04
@@ -59,8 +64,9 @@ class Outbox:
         self._on_asking = on_asking
         self._questions: dict[TryKey, _Question] = {}
         self._asked: OrderedDict[str, _Asked] = OrderedDict()
-        self.unconfirmed: dict[TryKey, bytes] = {}
-        self._unconfirmed_reports: list[bytes] = []
+        self._unconfirmed: _Events = {}
+        self._unsent: _Events = {}  # those of them that are not on their way
+        self._report_numbers = count()
         self._confirmed: OrderedDict[TryKey, bytes] = OrderedDict()
         self._confirmed_bytes = 0
         self._ready = asyncio.Event()
@@ -69,7 +75,12 @@ class Outbox:
 
     @property
     def has_unconfirmed(self) -> bool:
-        return bool(self.unconfirmed or self._unconfirmed_reports)
+        return bool(self._unconfirmed)
+
+    @property
+    def unconfirmed(self) -> list[TryKey]:
+        """Returns the tries whose completions the broker has not confirmed. Any thread may ask."""
+        return [key for key in self._unconfirmed.copy() if not isinstance(key, int)]
 
     def ask(self, key: TryKey, event: dict[str, object], on_answer: OnAnswer) -> None:
         """Sends a claim, a hand-back or a heartbeat, in place of any of this try's that has not left yet."""
@@ -80,32 +91,39 @@ class Outbox:
         self._questions.pop(key, None)
 
     def report(self, key: TryKey, event: dict[str, object]) -> None:
-        self._unconfirmed_reports.append(self._encoded(key, event))
-        self._wake()
+        self._add(next(self._report_numbers), self._encoded(key, event))
 
     def complete(self, key: TryKey, event: dict[str, object]) -> None:
-        self.unconfirmed[key] = self._encoded(key, event)
-        self._wake()
+        self._add(key, self._encoded(key, event))
 
     def repeat_completion(self, key: TryKey) -> None:
         """Answers a probe for a try that ended here a short while ago."""
         if completion := self._confirmed.get(key):
-            self.unconfirmed[key] = completion
-            self._wake()
+            self._add(key, completion)
 
     async def send_through(self, connection: Connection, trouble: Trouble) -> None:
         """Publishes until the connection ends. Events pile up while earlier confirms are awaited."""
-        # On an ended session a publish fails without yielding, so going on would starve the event loop.
-        while not connection.ended.done():
-            if not self._questions and not self.has_unconfirmed:
-                self.is_stalled = False
-                self._ready.clear()
-                await self._ready.wait()
-            await self._gather()
-            self.is_stalled = not await self._flush(connection)
+        room = asyncio.Semaphore(_FLUSHES_AT_ONCE)
+
+        async def flush(questions: list[Outgoing], events: _Events) -> None:
+            self.is_stalled = not await self._flush(connection, questions, events)
             if self.is_stalled and not connection.ended.done():
                 trouble.note("the broker is not confirming events; trying again")
                 await asyncio.sleep(POLL_SECONDS)
+                self._unsent |= events
+                self.is_stalled = bool(self._unsent or self._questions)
+                self._wake()
+            room.release()
+
+        self._unsent, self.is_stalled = self._unconfirmed.copy(), False
+        async with asyncio.TaskGroup() as flushes:
+            while await room.acquire() and not connection.ended.done():
+                while not (self._questions or self._unsent):
+                    self._ready.clear()
+                    await self._ready.wait()
+                await self._gather()
+                events, self._unsent = self._unsent, {}
+                flushes.create_task(flush(self._take_questions(connection.queue), events))
 
     def receive_reply(self, delivery: Delivery) -> None:
         asked = self._asked.pop(delivery.correlation_id or "", None)
@@ -138,38 +156,25 @@ class Outbox:
             self._is_gathering = False
         await asyncio.sleep(0)  # for the claims that take the place of tries that have just ended
 
-    async def _flush(self, connection: Connection) -> bool:
-        """Publishes all that is waiting, and returns whether the broker confirmed all of it."""
-        reports, keys = list(self._unconfirmed_reports), list(self.unconfirmed)
-        events = [*reports, *self.unconfirmed.values()]
-        spans = list(batches(events))
+    async def _flush(self, connection: Connection, questions: list[Outgoing], events: _Events) -> bool:
+        """Publishes, and says whether the broker confirmed all. `events` keeps those that it did not."""
+        keys, bodies = list(events), list(events.values())
+        spans = list(batches(bodies))
         # With no reply_to: a confirmed event is safe in a quorum queue, whether or not a node is up.
-        messages = [
-            Outgoing(topology.EVENTS, "", list_body(events[span.start : span.stop]), CONTENT_TYPE)
+        lists = [
+            Outgoing(topology.EVENTS, "", list_body(bodies[span.start : span.stop]), CONTENT_TYPE)
             for span in spans
         ]
-        # Questions go first, since slots wait for their answers.
-        questions = self._take_questions(connection.queue)
-        messages = questions + messages
         if questions:
             self._on_asking()
+        # Questions go first, since slots wait for their answers.
+        messages = questions + lists
         receipts = await connection.session.publish(messages, _CONFIRM_SECONDS) if messages else []
-        arrived = {
-            position
-            for span, receipt in zip(spans, receipts[len(questions) :], strict=True)
-            if receipt.outcome == "confirmed"
-            for position in span
-        }
-        # More reports may have been added behind these meanwhile.
-        self._unconfirmed_reports[: len(reports)] = [
-            each for at, each in enumerate(reports) if at not in arrived
-        ]
-        for position, key in enumerate(keys, start=len(reports)):
-            if position in arrived:
-                self._remember(key)
-        if arrived:
-            self._on_confirm()
         confirmed = [receipt.outcome == "confirmed" for receipt in receipts]
+        for span in compress(spans, confirmed[len(questions) :]):
+            for key in keys[span.start : span.stop]:
+                self._note_confirm(key, events.pop(key))
+            self._on_confirm()
         self.has_published |= any(confirmed)
         return all(confirmed)
 
@@ -200,8 +205,16 @@ class Outbox:
         }
         return encode(common | event, "msgpack")
 
-    def _remember(self, key: TryKey) -> None:
-        completion = self.unconfirmed.pop(key)
+    def _add(self, key: TryKey | int, event: bytes) -> None:
+        self._unconfirmed[key] = self._unsent[key] = event
+        self._wake()
+
+    def _note_confirm(self, key: TryKey | int, event: bytes) -> None:
+        self._unconfirmed.pop(key, None)
+        if not isinstance(key, int):
+            self._remember(key, event)
+
+    def _remember(self, key: TryKey, completion: bytes) -> None:
         self._confirmed_bytes += len(completion) - len(self._confirmed.get(key, b""))
         self._confirmed[key] = completion
         while self._confirmed_bytes > _MAX_REMEMBERED_BYTES:
