@@ -8,7 +8,8 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from typing import BinaryIO
 
 from ...definitions.task_reader import CommandTask
 from .process_tree import MARK_VARIABLE, TELL_GUARD, Guard
@@ -21,6 +22,8 @@ _SHELL_VARIABLE = re.compile(rb"[A-Za-z_]\w*")
 _CANNOT_RUN_STATUSES = (126, 127)
 _SEARCH_SECONDS = 0.1
 
+_Process = subprocess.Popen[bytes]
+
 
 class Program:
     """A task's arguments and environment, which are worked out once for all of its runs."""
@@ -30,24 +33,29 @@ class Program:
         self._path: str | None = None
         self._path_time = -math.inf
 
-    def spawn(self, run_variables: Mapping[bytes, bytes], guard: Guard) -> subprocess.Popen[bytes]:
+    def spawn(self, run_variables: Mapping[bytes, bytes], guard: Guard) -> _Process:
         """Starts the command in a session of its own, with its output in one pipe. Raises OSError."""
         command, environment = self._task.command, {**self._environment, **run_variables}
-        start: Callable[..., subprocess.Popen[bytes]] = functools.partial(
-            subprocess.Popen,
-            cwd=self._task.cwd,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-            bufsize=0,
-        )
+
+        def start(
+            arguments: Sequence[str | bytes], stdin: BinaryIO | int, path: str | None = None
+        ) -> _Process:
+            return subprocess.Popen(
+                arguments,
+                executable=path,
+                cwd=self._task.cwd,
+                env=environment,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                bufsize=0,
+            )
+
         if isinstance(command, str) or not guard.mark:
-            return guard.watch(lambda pipe: start(self._shell_arguments, stdin=pipe))
+            return guard.watch(lambda pipe: start(self._shell_arguments, pipe))
         environment[MARK_VARIABLE] = guard.mark
-        return guard.watch_marked(
-            lambda: start(command, executable=self._find(command[0]), stdin=subprocess.DEVNULL)
-        )
+        return guard.watch_marked(lambda: start(command, subprocess.DEVNULL, self._find(command[0])))
 
     def start_error(self, status: int) -> OSError | None:
         """Returns why a list's program did not start, if the status is the shell's and not the program's."""

@@ -6,9 +6,13 @@ from unittest import mock
 
 from structlog.testing import capture_logs
 
-from dueline.actors.invoker import cache
+from dueline.actors.invoker import cache, shard
 from dueline.actors.invoker.bulk_work import HeldMessages
-from tests.simulator.stage import Stage
+from dueline.actors.invoker.put_off_confirms import PutOffConfirms
+from dueline.actors.put_off_events import PutOffEvents
+from dueline.rules.runs.effects import Prefetched
+from dueline.rules.runs.transition import transition
+from tests.simulator.stage import BrokenPromise, Stage
 
 
 @contextlib.contextmanager
@@ -27,7 +31,29 @@ def watching(stage: Stage) -> Iterator[None]:
             stage.reached["a message waits for bulk work"] += 1
         return released
 
+    real_use_prepared = shard.use_prepared
+
+    def use_prepared(prepared, schedule, inputs, context):
+        if result := real_use_prepared(prepared, schedule, inputs, context):
+            stage.reached["a prepared transition is used"] += 1
+            if result != transition(schedule, inputs, Prefetched(), context):
+                raise BrokenPromise("preparing a transition changes nothing", schedule.record.key)
+        return result
+
+    def counting_true(owner, method, what):
+        real = getattr(owner, method)
+
+        def counted(*given):
+            if is_true := real(*given):
+                stage.reached[what] += 1
+            return is_true
+
+        return mock.patch.object(owner, method, counted)
+
     with (
+        mock.patch.object(shard, "use_prepared", use_prepared),
+        counting_true(PutOffEvents, "put_off", "a completion is put off"),
+        counting_true(PutOffConfirms, "_put_off", "a confirm is put off"),
         mock.patch.object(cache, "without_tail", without_tail),
         mock.patch.object(HeldMessages, "release", release),
         capture_logs() as lines,

@@ -15,8 +15,10 @@ _REFUSALS = ("invalid", "conflict")
 
 
 class Requests:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, *, sends_unawaited: bool = False) -> None:
+        """With `sends_unawaited`, a completion first goes as the SDK's does, and only its repeats ask."""
         self._stage = stage
+        self._sends_unawaited = sends_unawaited
         self._replies = stage.broker.queues[REPLY_QUEUE]
         self._ids = map(str, itertools.count())
         self.unanswered: dict[str, Callable[[dict], None]] = {}
@@ -31,11 +33,13 @@ class Requests:
             self._refusable.add(name)
         self.unanswered[name] = on_reply
         packed = msgspec.msgpack.encode(body)
-        self._publish(
-            Outgoing(
-                exchange, "", packed, CONTENT_TYPES["msgpack"], correlation_id=name, reply_to=REPLY_QUEUE
-            )
-        )
+        unawaited = Outgoing(exchange, "", packed, CONTENT_TYPES["msgpack"])
+        awaited = msgspec.structs.replace(unawaited, correlation_id=name, reply_to=REPLY_QUEUE)
+        if self._sends_unawaited and body["type"] == "completed":
+            self._stage.broker.publish(unawaited)
+            self._stage.after(_REPEAT_SECONDS, self._publish, awaited)
+        else:
+            self._publish(awaited)
 
     def take_turn(self) -> None:
         for entry in self._replies.take():

@@ -80,7 +80,7 @@ class Simulation:
         for place in range(stage.random.choice((1, 2, 2, 2, 2, 3, 3))):
             self.nodes.append(SimulatedNode(stage, self.store, place, self._settings, self._tuning))
         stage.owner_of = self._owner_of
-        self.requests = Requests(stage)
+        self.requests = Requests(stage, sends_unawaited=self._tuning.puts_off)
         count = 4 if self._is_bulk else stage.random.choice((2, 2, 3))
         given, has_tiny_buffer = (
             (stage, self.requests, self.storm, self.auditor.ledger),

@@ -26,9 +26,12 @@ QUICK_SEED_COUNT = 100
 MOST_SEEDS = 1000
 PLAIN_SEEDS = range(0, MOST_SEEDS, 2)
 MUST_BE_REACHED = {
+    "a completion is put off",
+    "a confirm is put off",
     "a crash loses metrics",
     "a line's tail stays in the store",
     "a message waits for bulk work",
+    "a prepared transition is used",
     "a wake-up is lost",
     "claim refused",
     "command backfill",

@@ -25,6 +25,8 @@ SMALL_VALUES = {
     "actors.monitor._MAX_SCHEDULES_A_TURN": (1, 2),
     "actors.invoker.cache._MAX_OTHER_RUNS": (0, 3),
     "actors.invoker.cache._MAX_SCHEDULES": (0, 3),
+    "actors.invoker.cache._MAX_PREPARED": (0, 3),
+    "actors.put_off_events.MAX_LISTS": (1, 2),
     "actors.runtime.supervisor._MAX_TURN_BYTES": (1, 300),
     "rules.runs.backfills._ROOM_WHEN_SERIAL": (1, 2),
     "rules.runs.backfills._SHARED_ROOM": (6, 8),
@@ -58,6 +60,13 @@ _BULK_VALUES = {
     "actors.invoker.buffer_tail._HEAD_STARTS": 1,
     "actors.invoker.bulk_work.MAX_LIGHT_ROWS": -1,
 }
+# Only together do these make a single claim put off confirms and completions.
+_PUTTING_OFF_VALUES = {
+    "actors.invoker.timing.LONG_LIST_ITEMS": 1,
+    "actors.invoker.timing.CLAIMS_GAP_SECONDS": 2.0,
+    "actors.invoker.timing.CONFIRMS_GAP_SECONDS": 2.0,
+    "actors.put_off_events._CLAIMS_OF_A_BURST": 1,
+}
 BUFFER_SIZE = "rules.runs.model.MAX_WAITING_STARTS"
 _SMALL_PREFETCHES = (1, 2, 5)
 
@@ -74,6 +83,9 @@ class Tuning:
         if has_pipelines:
             # At its real value, most waits would time out before a sweep could repair a lost message.
             self.constants["actors.invoker.upstream_watch.SWEEP_SECONDS"] = 5.0
+        self.puts_off = chance.random() < 0.25
+        if self.puts_off:
+            self.constants |= _PUTTING_OFF_VALUES
         if is_bulk:
             self.constants |= _BULK_VALUES
 

@@ -35,3 +35,7 @@ def test_a_confirm_passes_a_burst_before_its_start_is_sent_again():
 
 def test_the_generator_allows_for_a_burst_as_long_as_the_invoker_does():
     assert timing.MAX_BURST_SECONDS <= timing.GENERATOR_MAX_BURST_SECONDS
+
+
+def test_what_is_put_off_for_claims_still_passes_a_burst_in_time():
+    assert min(ANSWER_SECONDS, timing.MAX_EVENT_WAIT_SECONDS) > timing.MAX_PUT_OFF_SECONDS

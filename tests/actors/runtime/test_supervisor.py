@@ -239,3 +239,17 @@ async def test_a_head_start_lets_nothing_out_or_in_before_the_timer_s_time(monke
     await supervisor.caught_up()
     task.cancel()
     assert alarm.turns[:3] == [(100, 100, []), (101, 100, []), (101, 101, [late])]
+
+
+@pytest.mark.parametrize("has_company", [True, False])
+@in_a_loop
+async def test_what_can_wait_goes_ahead_of_the_next_arrival_or_else_alone(monkeypatch, has_company):
+    monkeypatch.setattr("dueline.actors.runtime.supervisor._EARLIEST_SOON_SECONDS", 0)
+    monkeypatch.setattr("dueline.actors.runtime.supervisor._LATEST_SOON_SECONDS", 3_600 * has_company)
+    async with supervised(failing()) as rig:
+        rig.supervisor.receive_soon(Delivery("in", b"soon", rig.inbox, 99))
+        if has_company:
+            await rig.supervisor.caught_up()
+            assert rig.handlers[0].arrivals == []
+            await rig.publish(b"next")
+        assert await rig.forwarded(1 + has_company) == [b"soon", b"next"][: 1 + has_company]

@@ -143,3 +143,16 @@ def test_one_whose_worker_dies_is_lost_and_announced(world):
 
 def test_a_start_whose_run_closes_when_it_is_sent_may_not_be_claimed_ahead(world):
     assert not first_start(world, protocol="send").claim_ahead
+
+
+@pytest.mark.parametrize("tries", [1, 2])
+def test_it_counts_as_one_action_though_no_confirm_comes_and_its_worker_dies(world, tries):
+    world.put(**ONCE, heartbeat_timeout=3, retry={"tries": tries, "backoff": 1})
+    world.work_queue().confirm_after(3_600)
+    world.advance_to(60)
+    assert world.claim(world.last_start(), ahead=True)
+    world.advance(5)
+    if tries == 2:
+        assert world.claim(world.last_start(), "second", ahead=True)
+        world.advance(5)
+    assert (world.run(60).state, world.describe().info.action_count) == ("lost", 1)

@@ -177,30 +177,65 @@ def test_a_list_gets_its_own_path_variables_of_any_name_and_no_input(command, tm
 
 
 KILLED_AS_IT_STARTS_A_COMMAND = """
-import os, pathlib, signal, subprocess
+import json, os, pathlib, signal, subprocess, sys, time
 from dueline.definitions.task_reader import CommandTask
 from dueline.runners.command_tasks.process_tree import Guard
 from dueline.runners.command_tasks.spawn import Program
 
+command, is_marked = json.loads(sys.argv[1])
+
 def start_and_die(arguments, popen=subprocess.Popen, **options):
-    # The shell is slow to begin, so the worker is long dead by then.
-    slow = ["sh", "-c", 'sleep 0.2; exec "$@"', "sh", *arguments]
-    print(popen(slow, **options).pid, flush=True)
+    if arguments[0] == "/bin/sh":
+        # The shell is slow to begin, so the worker is long dead by then.
+        arguments = ["sh", "-c", 'sleep 0.2; exec "$@"', "sh", *arguments]
+    pid = popen(arguments, **options).pid
+    while arguments[0] != "sh" and pathlib.Path(f"/proc/{pid}/comm").read_text() != "sleep\\n":
+        os.sched_yield()  # until it has dropped what it can of its mark
+    print(pid, flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 
 with Guard() as guard:
+    print(subprocess.Popen(["sleep", "600"], start_new_session=True).pid, flush=True)
+    time.sleep(2 / os.sysconf("SC_CLK_TCK"))  # so that this daemon is older by the kernel's clock
+    guard.mark = guard.mark if is_marked else None
     subprocess.Popen = start_and_die
-    Program(CommandTask(command=("sleep", "600"), cwd=pathlib.Path.cwd())).spawn({}, guard)
+    Program(CommandTask(command=command, cwd=pathlib.Path.cwd())).spawn({}, guard)
 """
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the mark")
 
 
-def test_a_command_is_killed_even_if_its_worker_dies_while_starting_it():
-    with subprocess.Popen(
-        [sys.executable, "-c", KILLED_AS_IT_STARTS_A_COMMAND], stdout=subprocess.PIPE
-    ) as worker:
-        leader = int(worker.stdout.readline())
+@pytest.mark.parametrize(
+    ("command", "is_marked"),
+    [
+        ("exec sleep 600", True),
+        (["sleep", "600"], False),
+        pytest.param(["sleep", "600"], True, marks=only_on_linux),
+        pytest.param(["env", "-i", "sleep", "600"], True, marks=only_on_linux),
+        pytest.param(["prlimit", "--locks=5", "sleep", "600"], True, marks=only_on_linux),
+    ],
+)
+def test_a_command_is_killed_even_if_its_worker_dies_while_starting_it(command, is_marked):
+    program = [sys.executable, "-c", KILLED_AS_IT_STARTS_A_COMMAND, json.dumps([command, is_marked])]
+    with subprocess.Popen(program, stdout=subprocess.PIPE) as worker:
+        daemon, leader = int(worker.stdout.readline()), int(worker.stdout.readline())
 
-    until(lambda: not is_alive(leader))
+    try:
+        until(lambda: not is_alive(leader))
+        assert is_alive(daemon)
+    finally:
+        kill_tree(daemon, leader)
+
+
+def test_a_list_runs_alike_where_no_mark_can_be_set(tmp_path):
+    with Guard() as guard:
+        guard.mark = None
+
+        def run(*command):
+            task = CommandTask(command=command, cwd=tmp_path, env={"app.mode": "a b"})
+            return run_task(functools.partial(run_command, Program(task), guard, 600))
+
+        assert run("printenv", "app.mode").result["output"] == "a b\n"
+        assert "could not be started: [Errno 2]" in run("./nothing").error
 
 
 def test_a_string_has_no_input_no_arguments_and_its_own_line_numbers(command):

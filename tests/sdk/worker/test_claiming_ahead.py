@@ -1,5 +1,8 @@
 """A worker whose tasks are short claims before it has room, on a real RabbitMQ."""
 
+from types import SimpleNamespace
+from unittest import mock
+
 import pytest
 
 from dueline.messages.replies import success
@@ -119,3 +122,13 @@ def test_a_claim_that_an_old_node_took_for_an_ordinary_one_is_kept_alive_and_run
         [kept],
         [],
     )
+
+
+@pytest.mark.parametrize(("task_seconds", "ahead"), [(0.0005, 128), (0.005, 64), (0.04, 20), (0.2, 0)])
+def test_only_the_shortest_tasks_are_claimed_further_ahead_than_usual(monkeypatch, task_seconds, ahead):
+    monkeypatch.undo()
+    monkeypatch.setattr(slots, "time", SimpleNamespace(monotonic=lambda: 1.0))
+    ten_slots = slots.Slots(10, slots.MAX_AHEAD, print)
+    for _ in range(500):
+        ten_slots.on_ended(mock.Mock(task_seconds=task_seconds))
+    assert ten_slots.room() - 10 == pytest.approx(ahead, abs=1)
