@@ -201,10 +201,11 @@ class InvokerShard:
             )
         self.pending_effects.replies += self.window_commands.decide(self.shared_requests, turn.write, now)
 
-        if inputs:
-            self._apply_all(self._put_off_bulk(inputs, now), turn, now)
+        # First, since it reads the store, which lacks this turn's transitions until they are committed.
         if due_soon:
             self._cache.prepare(due_soon, self._context(now))
+        if inputs:
+            self._apply_all(self._put_off_bulk(inputs, now), turn, now)
 
     def apply_bulk(self, key: str, inputs: list[Input], turn: ShardTurn, now: float) -> None:
         rows, orders = turn.write.size, len(self.pending_effects.orders)

@@ -6,6 +6,7 @@ import random
 import struct
 from types import SimpleNamespace
 
+import pamqp.encode
 import pytest
 from pamqp import commands, frame
 from pamqp.body import ContentBody
@@ -186,6 +187,15 @@ def test_unreadable_headers_are_damage():
         nested = b"\x01kF" + table(nested)
     for entries in (nested, b"\x01kT" + b"\xff" * 8, b"\x01k?"):
         assert "headers" in amqp_frames.decode_properties(b"\x20\x00" + table(entries)).damage
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"a": "", "b": "x" * 300}, {"a": "é"}, {"é": "a"}, {"a": "x" * 70_000}, {"a": "b", "n": 1}, {}],
+)
+def test_headers_of_text_are_read_as_any_others_are(headers):
+    encoded = pamqp.encode.field_table(headers)
+    assert amqp_frames.decode_properties(b"\x20\x00" + encoded).headers == headers
 
 
 def test_no_mangling_of_properties_raises():
