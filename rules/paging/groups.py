@@ -135,12 +135,14 @@ class TargetGroups:
 
     def _add(self, group: Group, page: Page, now: float) -> None:
         earlier = group.news.get(page.incident)
+        # A reminder is news too if it brings its incident from another root.
+        is_news = "repeats" not in page.notice or self._by_incident.get(page.incident) is not group
         group.news[page.incident] = replace(
             page, sources=(*(earlier.sources if earlier else ()), *page.sources)
         )
         group.members[page.incident], self._by_incident[page.incident] = page.title, group
         group.closes.pop(page.incident, None)
-        if "repeats" not in page.notice and group.news_time is None:
+        if is_news and group.news_time is None:
             group.news_time = now
 
     def _hand_over(self, group: Group, page: Page, now: float) -> list[Page]:

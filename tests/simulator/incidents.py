@@ -67,6 +67,10 @@ def check_pages(notices: list[dict], open_keys: set[str]) -> None:
         notify.take(notice)
         notify.advance(60)  # too far apart for a summary
     notify.advance(600)
+    if any(
+        group.news_time for target in notify.paging.state.targets.values() for group in target.groups.values()
+    ):
+        notify.advance(300)  # a reminder has just moved an incident, whose listing follows in this time
     paged = {key for _, key in notify.open}
     listings = {
         (page.incident, key)

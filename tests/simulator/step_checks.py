@@ -18,6 +18,8 @@ class StepChecks:
         self._jobs = jobs
         # Steps that have failed, whatever a late completion has made of them since.
         self._failed: set[str] = set()
+        # Steps that were skipped behind one whose failure had by then been corrected to a stop.
+        self._behind_a_stop: set[str] = set()
 
     def on_commit(self, changes: list[Change]) -> None:
         ledger, parents = self._ledger, {}
@@ -29,6 +31,10 @@ class StepChecks:
                     self._failed.add(run.run_id)
                 elif change.before is None:
                     self._failed.discard(run.run_id)
+                if change.closes and run.reason == "upstream_failed" and run.cause is None:
+                    root = ledger.runs.get(run.blocked_by)
+                    if root and root.state in _STATE_OF_STOP.values():
+                        self._behind_a_stop.add(run.run_id)
             elif ledger.has_steps(run):
                 parents[run.run_id] = None
         for change in changes:
@@ -146,7 +152,8 @@ class StepChecks:
         return root.state in _FAILURES
 
     def _was_skipped_for_failure(self, step: Run) -> bool:
-        return step.reason == "upstream_failed" and step.blocked_by in self._failed
+        is_behind_a_failure = step.blocked_by in self._failed and step.run_id not in self._behind_a_stop
+        return step.reason == "upstream_failed" and is_behind_a_failure
 
     def _results_of(self, step: Run) -> list[str]:
         """Returns the results with which workers said that a step had succeeded."""

@@ -167,3 +167,16 @@ def test_runs_missed_after_the_root_s_all_clear_only_warn_unless_their_root_was_
     dropped = HELD | {"blocked_by": "default/extract@2030-01-08T02:00:00Z"}
     notify.take(node.notice("RUN_MISSED", "stock", **dropped))
     assert opened()[3:] == [("Run missed: stock", "failure")]
+
+
+def test_a_dependant_that_moves_to_another_root_is_soon_listed_there(node):
+    notify = Notify(remind_seconds={"default": 3_600})
+    by_load = {**HELD, "blocked_by": "default/load@2030-01-07T02:00:00Z"}
+    notify.take(node.notice("RUN_FAILED", "extract"), node.notice("RUN_MISSED", "report", **HELD))
+    notify.advance(3_000)
+    notify.take(node.notice("RUN_FAILED", "load"), node.notice("RUN_MISSED", "other", **by_load))
+    notify.advance(60)
+    notify.take(node.notice("RUN_MISSED", "report", **by_load))
+    notify.advance(1_800)
+    listings = [page.notice.get("dependants") for _, page in notify.told if "load" in page.incident]
+    assert sorted(listings[-1]) == ["other", "report"]
