@@ -1,6 +1,7 @@
 """The callback actor checks workers' events, Celery's included, and routes them to their shards."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import structlog
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from ..messages.replies import failure
 from ..messages.requests import read_event
 from ..rules.access import authorize_report
 from .metrics import Metrics
-from .put_off_events import PutOffEvents
+from .put_off_events import PutOffEvents, Received
 from .runtime import envelopes
 from .runtime.handler import Arrival, Effect, Send
 from .runtime.ingress import Ingress, PendingRequest
@@ -32,6 +33,14 @@ _NO_SCHEDULE = schedule_key(DEFAULT_NAMESPACE, "")
 _LATE_GRANT_SECONDS = 0.25
 _MAX_SALVAGED_BYTES = 8 * MAX_BODY_BYTES
 _WARNING_GAP_SECONDS = 60.0
+
+
+class _Claims(NamedTuple):
+    """The claims of one request."""
+
+    time: float
+    worker: str | None
+    repeats: list[Requested]
 
 
 class Callback(Ingress):
@@ -50,8 +59,7 @@ class Callback(Ingress):
         self._quiet_until = 0.0
         self._next_denial_warning = 0.0
         self._stamped: dict[int, list[Item]] = {}
-        # By request: when it came, and the claims in it.
-        self._claims: dict[str, tuple[float, list[Requested]]] = {}
+        self._claims: dict[str, _Claims] = {}  # by request
         self._put_off = PutOffEvents()
         self._node, self._session = node, session
 
@@ -101,15 +109,14 @@ class Callback(Ingress):
         if not self._put_off.put_off(pending, now):
             super()._begin(pending, now)
             if claims := self._claims.get(pending.name):
-                self._put_off.note_claims(pending.name, len(claims[1]), now)
+                self._put_off.note_claims(pending.name, claims.worker, len(claims.repeats))
 
     def _after_arrivals(self, now: float) -> None:
         super()._after_arrivals(now)
-        if self._put_off.is_due(now):
-            self._forward_put_off()
+        self._forward_put_off(self._put_off.take_due(now))
 
-    def _forward_put_off(self) -> None:
-        for pending, received_time in self._put_off.take():
+    def _forward_put_off(self, lists: list[Received]) -> None:
+        for pending, received_time in lists:
             super()._begin(pending, received_time)
 
     def _plan(self, pending: PendingRequest, now: float) -> None:
@@ -145,25 +152,26 @@ class Callback(Ingress):
             key = key_of_id(planned.run_id) or _NO_SCHEDULE
         self._forward(pending, position, key, planned)
         if type(planned) is Started and planned.claim and pending.delivery.reply_to:
-            self._claims.setdefault(pending.name, (now, []))[1].append(Requested(key, planned))
+            if pending.name not in self._claims:
+                self._claims[pending.name] = _Claims(now, planned.worker, [])
+            self._claims[pending.name].repeats.append(Requested(key, planned))
 
     def _go_on(self, pending: PendingRequest, now: float) -> None:
         """Repeats a claim whose answer leaves late, so that the delay is not taken from the job's timeout."""
         super()._go_on(pending, now)
-        if not pending.awaited and pending.name in self._claims:
-            self._put_off.note_answer(pending.name, now)
-            received_time, claims = self._claims.pop(pending.name)
-            for claim in claims if now - received_time >= _LATE_GRANT_SECONDS else ():
+        if not pending.awaited and (claims := self._claims.pop(pending.name, None)):
+            self._put_off.note_answer(pending.name, claims.worker, now)
+            for claim in claims.repeats if now - claims.time >= _LATE_GRANT_SECONDS else ():
                 self._route(claim)
 
     def _expire(self, pending: PendingRequest, now: float) -> None:
-        self._put_off.note_answer(pending.name, now)
-        self._claims.pop(pending.name, None)
+        if claims := self._claims.pop(pending.name, None):
+            self._put_off.note_answer(pending.name, claims.worker, now)
         super()._expire(pending, now)
 
     def _pass_marker(self, shard: int, marker: Marker, queue: str) -> None:
         """Stamps a marker with this node's name. It then leaves behind all the events that it holds."""
-        self._forward_put_off()
+        self._forward_put_off(self._put_off.take_all())
         if queue != topology.CELERY_QUEUE:
             queue = topology.CALLBACK_QUEUE
             if self._is_celery_in_use and not marker.wants_stamp:

@@ -10,8 +10,9 @@ from ..broker import topology
 from ..broker.transport import BrokerError, Delivery, Outgoing, QueueDepth, Receipt
 from ..messages.celery_tasks import Headers, missing_queue_error, revocation
 from ..messages.codec import CONTENT_TYPES, encode
-from ..messages.internal import ControlOrder, Item, Published, QueueAnswer, QueueQuestion, StartOrder
+from ..messages.internal import ControlOrder, Published, QueueAnswer, QueueQuestion, StartOrder
 from ..messages.names import shard_of, split_key
+from .invoker import timing
 from .metrics import Metrics
 from .runtime import envelopes
 from .runtime.handler import Arrival, Confirmed, Effect, Send
@@ -20,8 +21,8 @@ log = structlog.get_logger()
 
 # A delivery is held until its starts are confirmed, which paces the executor, but one bad queue must not.
 _MAX_HOLD_SECONDS = 0.5
-# More than these come of a burst, behind which the invoker puts them off.
-_FEW_REPORTS = 50
+# So many come of a burst, behind which the invoker puts them off.
+_MANY_REPORTS = 50
 
 _ERRORS = {
     "unroutable": "the broker has no queue {queue}",
@@ -60,22 +61,23 @@ class Executor:
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         effects: list[Effect] = []
         messages: list[Outgoing] = []
-        reports: dict[int, list[Item]] = {}
+        reports: list[Published] = []
         for arrival in arrivals:
             if isinstance(arrival, Delivery):
                 effects += self._execute(arrival, messages, now)
             elif isinstance(arrival, Confirmed) and isinstance(arrival.token, _Publishing):
                 delivery, orders = arrival.token
-                for report in self._report(orders, arrival.receipts):
-                    reports.setdefault(shard_of(report.key, self._shard_count), []).append(report)
+                reports += self._report(orders, arrival.receipts)
                 if delivery in self._held_until:
                     self._held_until[delivery] = now
         # No acknowledgement waits for these, or one shard's stuck queue would fill the prefetch and stop
         # every start. An order whose report is lost is made again.
-        if reports:
-            batches = [out for n, items in reports.items() for out in envelopes.to_invoker(n, items)]
-            are_few = sum(map(len, reports.values())) <= _FEW_REPORTS
-            effects.append(Send(batches, is_urgent=are_few, can_wait=True))
+        for can_wait in (False, True):
+            if alike := [report for report in reports if report.can_wait is can_wait]:
+                # A long list of those that can wait may be put off for longer than a shortcut allows.
+                are_few = len(alike) < (timing.LONG_LIST_ITEMS if can_wait else _MANY_REPORTS)
+                batches = list(envelopes.to_owners(alike, self._shard_count))
+                effects.append(Send(batches, is_urgent=are_few, can_wait=can_wait))
         acks = [delivery for delivery, until in self._held_until.items() if until <= now]
         for delivery in acks:
             del self._held_until[delivery]
@@ -121,7 +123,15 @@ class Executor:
             except BrokerError as error:
                 errors["unroutable"] += f", and declaring it failed: {error}"
         return [
-            Published(order.key, order.run_id, order.try_number, order.attempt, time, errors.get(outcome))
+            Published(
+                order.key,
+                order.run_id,
+                order.try_number,
+                order.attempt,
+                time,
+                errors.get(outcome),
+                order.confirm_can_wait and outcome == "confirmed",
+            )
             for order, (outcome, time) in zip(orders, receipts, strict=True)
             if not order.if_queue_empty
         ]

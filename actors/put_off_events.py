@@ -1,6 +1,6 @@
-"""Puts off long lists of completions while a worker is claiming its way through a burst.
+"""Puts off a worker's long lists of completions while it is claiming its way through a burst.
 
-Its slots wait for each grant, and nobody waits for those lists. Read later and together, they also cost less.
+Its slots wait for each grant, and the completions can wait. Read later and together, they also cost less.
 """
 
 import math
@@ -8,61 +8,89 @@ import math
 from .invoker import timing
 from .runtime.ingress import PendingRequest
 
-# The claims of a pool or a narrow pipeline stop sooner than this, since they wait for completions.
+# The claims of a small pool or a narrow pipeline stop sooner than this, since they wait for completions.
 _CLAIMS_OF_A_BURST = 200
 # The lists stay unacknowledged, and must leave room for claims and markers in the queue's prefetch.
 MAX_LISTS = 500
 _MAX_BYTES = 4 * 1024 * 1024
 
+# A request, and when it came.
+Received = tuple[PendingRequest, float]
+
+
+class _Burst:
+    """One worker's long lists of claims, which have followed each other without a gap."""
+
+    def __init__(self) -> None:
+        self.claims = 0
+        self.unanswered: set[str] = set()  # the names of their requests
+        self.answer_time = -math.inf
+        self.lists: list[Received] = []
+
+    def wake_time(self) -> float:
+        last_time = self.lists[0][1] + timing.MAX_PUT_OFF_SECONDS if self.lists else math.inf
+        gap_time = math.inf if self.unanswered else self.answer_time + timing.CLAIMS_GAP_SECONDS
+        return min(last_time, gap_time)
+
+    def is_due(self, now: float) -> bool:
+        """Says whether it is over or its lists have waited long, or the clock has jumped back."""
+        return not max(self.answer_time, self.lists[-1][1] if self.lists else now) <= now < self.wake_time()
+
 
 class PutOffEvents:
     def __init__(self) -> None:
-        self._lists: list[tuple[PendingRequest, float]] = []  # each with the time at which it came
-        self._bytes = 0
-        self._claims = 0  # in lists that have followed each other without a gap
-        self._unanswered: set[str] = set()
-        self._answer_time = -math.inf
+        self._bursts: dict[str | None, _Burst] = {}  # by worker
+        self._count = self._bytes = 0
 
-    def note_claims(self, name: str, count: int, now: float) -> None:
-        """Notes that the request with this name holds so many claims."""
+    def note_claims(self, request: str, worker: str | None, count: int) -> None:
         if count >= timing.LONG_LIST_ITEMS:
-            self._claims = count + (self._claims if self._are_claims_coming(now) else 0)
-            self._unanswered.add(name)
+            burst = self._bursts.setdefault(worker, _Burst())
+            burst.claims += count
+            burst.unanswered.add(request)
 
-    def note_answer(self, name: str, now: float) -> None:
-        if name in self._unanswered:
-            self._unanswered.remove(name)
-            self._answer_time = now
+    def note_answer(self, request: str, worker: str | None, now: float) -> None:
+        if (burst := self._bursts.get(worker)) and request in burst.unanswered:
+            burst.unanswered.remove(request)
+            burst.answer_time = now
 
     def put_off(self, pending: PendingRequest, now: float) -> bool:
         """Keeps a request if it can wait, and says whether it did."""
         if pending.delivery.reply_to or len(pending.items) < timing.LONG_LIST_ITEMS:
             return False
-        if not self._unanswered:
-            self._answer_time = -math.inf  # no claims came ahead of this list, so they have run out
-        if self._claims < _CLAIMS_OF_A_BURST or not self._unanswered:
+        if (burst := self._bursts.get(_worker_of(pending.items[0]))) is None:
             return False
-        self._lists.append((pending, now))
+        if not burst.unanswered:
+            burst.answer_time = -math.inf  # no claims came ahead of this list, so they have run out
+        if burst.claims < _CLAIMS_OF_A_BURST or not burst.unanswered:
+            return False
+        burst.lists.append((pending, now))
+        self._count += 1
         self._bytes += len(pending.delivery.body)
         return True
 
     def wake_time(self) -> float:
-        if not self._lists:
-            return math.inf
-        last_time = self._lists[0][1] + timing.MAX_PUT_OFF_SECONDS
-        return (
-            last_time if self._unanswered else min(last_time, self._answer_time + timing.CLAIMS_GAP_SECONDS)
-        )
+        return min((burst.wake_time() for burst in self._bursts.values()), default=math.inf)
 
-    def is_due(self, now: float) -> bool:
-        """Says whether the lists can wait no longer, which includes a clock that has jumped back."""
-        if len(self._lists) >= MAX_LISTS or self._bytes >= _MAX_BYTES:
-            return True
-        return bool(self._lists) and not self._lists[-1][1] <= now < self.wake_time()
+    def take_due(self, now: float) -> list[Received]:
+        """Removes and returns the lists that can wait no longer."""
+        if self._count >= MAX_LISTS or self._bytes >= _MAX_BYTES:
+            return self.take_all()
+        due = {worker: burst for worker, burst in self._bursts.items() if burst.is_due(now)}
+        for worker, burst in due.items():
+            if not burst.unanswered:
+                del self._bursts[worker]
+        return [each for burst in due.values() for each in self._take(burst)]
 
-    def take(self) -> list[tuple[PendingRequest, float]]:
-        lists, self._lists, self._bytes = self._lists, [], 0
+    def take_all(self) -> list[Received]:
+        return [each for burst in self._bursts.values() for each in self._take(burst)]
+
+    def _take(self, burst: _Burst) -> list[Received]:
+        lists, burst.lists = burst.lists, []
+        self._count -= len(lists)
+        self._bytes -= sum(len(pending.delivery.body) for pending, _ in lists)
         return lists
 
-    def _are_claims_coming(self, now: float) -> bool:
-        return bool(self._unanswered) or 0 <= now - self._answer_time < timing.CLAIMS_GAP_SECONDS
+
+def _worker_of(unchecked_event: object) -> str | None:
+    worker = unchecked_event.get("worker") if isinstance(unchecked_event, dict) else None
+    return worker if isinstance(worker, str) else None

@@ -198,6 +198,8 @@ class StartOrder(Struct, frozen=True, array_like=True, tag="start_order", gc=Fal
     if_queue_empty: bool = False
     # With these, the body is a Celery task and the queue is Celery's own.
     celery_headers: dict[str, str | bool | int] | None = None
+    # No slot, pool or other start waits for its confirm.
+    confirm_can_wait: bool = False
 
 
 class ControlOrder(Struct, frozen=True, array_like=True, tag="control_order"):
@@ -216,6 +218,7 @@ class Published(Struct, frozen=True, array_like=True, tag="published", gc=False)
     attempt: int
     time: float
     error: str | None = None
+    can_wait: bool = False
 
 
 class Stamp(Struct, frozen=True, array_like=True):

@@ -9,8 +9,7 @@ import structlog
 from ...broker import topology
 from ...broker.transport import Outgoing
 from ...messages.codec import CONTENT_TYPES
-from ...messages.internal import Answer, Changed, FollowRerun, Item, Requested, WindowsChanged
-from ...messages.names import shard_of
+from ...messages.internal import Answer, Changed, Item, Requested, WindowsChanged
 from ...messages.states import OpenState
 from ...rules.runs.effects import Input, Reply, Transition
 from ...store.shard.writes import Fence, ShardWrite
@@ -144,7 +143,7 @@ class Invoker(ShardedWriter[InvokerShard]):
         answers: dict[str, list[Item]] = {}
         for shard, _ in turns:
             messages += _onward(shard)
-            messages += _to_dependants(shard.pending_effects.follows, self._store.shard_count)
+            messages += envelopes.to_owners(shard.pending_effects.follows, self._store.shard_count)
             messages += shard.window_commands.take_messages(shard.window_watch.take_news())
             messages += self._answer(shard.pending_effects.replies, answers)
             for (namespace, backend), measures in shard.pending_effects.measures.items():
@@ -205,11 +204,3 @@ def _onward(shard: InvokerShard) -> Iterator[Outgoing]:
     for_monitor = shard.markers_for_monitor + ([Changed()] if effects.has_dirty_marks else [])
     yield from envelopes.batches(topology.shard_queue("generator", number), number, effects.for_generator)
     yield from envelopes.batches(topology.shard_queue("monitor", number), number, for_monitor)
-
-
-def _to_dependants(follows: Sequence[FollowRerun], shard_count: int) -> Iterator[Outgoing]:
-    by_shard: dict[int, list[Item]] = {}
-    for follow in follows:
-        by_shard.setdefault(shard_of(follow.key, shard_count), []).append(follow)
-    for number, items in by_shard.items():
-        yield from envelopes.to_invoker(number, items)

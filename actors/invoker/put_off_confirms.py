@@ -81,7 +81,7 @@ class PutOffConfirms:
         return self._claims_time <= now < self._claims_time + timing.CONFIRMS_GAP_SECONDS
 
     def _put_off(self, batch: WorkBatch, now: float) -> bool:
-        keys = [item.key for item in batch.items if type(item) is Published and item.error is None]
+        keys = [item.key for item in batch.items if type(item) is Published and item.can_wait]
         if len(keys) < max(timing.LONG_LIST_ITEMS, len(batch.items)):
             return False
         if not self._by_shard:

@@ -44,9 +44,9 @@ MAX_BURST_SECONDS = 30.0
 GENERATOR_SECONDS_A_START = 0.0002
 GENERATOR_MAX_BURST_SECONDS = 60.0
 
-# While a worker claims in lists of this many, confirms and long lists of completions are put off.
+# Lists of this many confirms or completions are put off while claims are coming.
 LONG_LIST_ITEMS = 16
-# Completions go on once no such list has followed an answer for this long, since starts may wait for them.
+# Completions go on when no claims follow an answer within this time, since starts may wait for them.
 CLAIMS_GAP_SECONDS = 0.06
 # Confirms wait out longer gaps, such as those between the long turns of a burst.
 CONFIRMS_GAP_SECONDS = 0.25

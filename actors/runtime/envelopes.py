@@ -1,6 +1,6 @@
 """Builds and opens the batches that actors send each other, and builds dead letters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import structlog
 from msgspec.structs import replace
@@ -11,7 +11,8 @@ from ...broker.transport import Delivery, Outgoing
 from ...messages.codec import CONTENT_TYPES
 from ...messages.errors import Refusal
 from ...messages.identities import Signer
-from ...messages.internal import BATCH_TYPE, Batch, Item, decode_batch, encode_batch
+from ...messages.internal import BATCH_TYPE, Batch, FollowRerun, Item, Published, decode_batch, encode_batch
+from ...messages.names import shard_of
 from ..metrics import Metrics
 
 log = structlog.get_logger()
@@ -40,6 +41,15 @@ def batches(queue: str, shard: int, items: Sequence[Item], *, mandatory: bool = 
 
 def to_invoker(shard: int, items: Sequence[Item]) -> Iterator[Outgoing]:
     return batches(topology.shard_queue("invoker", shard), shard, items)
+
+
+def to_owners(items: Iterable[Published | FollowRerun], shard_count: int) -> Iterator[Outgoing]:
+    """Yields the batches that take each item to the invoker of its schedule."""
+    by_shard: dict[int, list[Item]] = {}
+    for item in items:
+        by_shard.setdefault(shard_of(item.key, shard_count), []).append(item)
+    for shard, its_items in by_shard.items():
+        yield from to_invoker(shard, its_items)
 
 
 def dead_letter(body: bytes, content_type: str | None, origin: str, error: str, metrics: Metrics) -> Outgoing:

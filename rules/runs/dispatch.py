@@ -30,6 +30,7 @@ _MAX_QUEUE_CHECK_SECONDS = 600.0
 # Each look carries the whole start, so a large one is looked for less often.
 _BYTES_A_QUEUE_CHECK = 16 * 1024
 _MAX_SENDING_BYTES = 1024 * 1024
+_SMALL_START_BYTES = 2048
 
 
 def payload_bytes(definition: Definition, record: ScheduleRecord) -> int:
@@ -208,7 +209,14 @@ def start_order(draft: Draft, run: Run) -> StartOrder:
         not_after=min(not_after, run.current_try.expires_at or not_after),
         if_queue_empty=run.state == "queued",
         celery_headers=headers,
+        confirm_can_wait=len(body) <= _SMALL_START_BYTES and _only_its_end_matters(run, definition),
     )
+
+
+def _only_its_end_matters(run: Run, definition: Definition) -> bool:
+    """Says whether a run has the slot until its worker ends it. Other runs' confirms pace further starts."""
+    is_plain = run.policy != "allow_all" and run.graph is None and run.pool_request is None
+    return is_plain and definition.capabilities.reports_completion
 
 
 def _given_to_step(draft: Draft, step: Run) -> tuple[bytes | None, dict[str, Any] | None]:

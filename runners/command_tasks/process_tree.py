@@ -19,7 +19,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
 _KILL_SECONDS = 0.5
 _PAUSE_SECONDS_PER_PROCESS = 0.000_02
@@ -139,22 +139,28 @@ def process_mark() -> bytes | None:
     if sys.platform == "linux":
         with suppress(OSError, ValueError):
             resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
-            if _has_mark(os.getpid(), b"%d" % mark) and _start_tick(os.getpid()):
+            if _has_mark(os.getpid(), b"%d" % mark) and _status(os.getpid()).start_tick:
                 return b"%d" % mark
     return None
 
 
-def marked_sessions(mark: bytes, since_nanoseconds: int) -> set[int]:
-    """Returns the sessions that hold a marked process, and none that began before a time since the boot."""
+def marked_sessions(mark: bytes, since_nanoseconds: int, worker: int) -> set[int]:
+    """Returns the sessions that a worker has opened since a time, which counts from the boot.
+
+    It leaves out those of a daemon that an earlier command has left, which has the mark too.
+    """
     since_tick = since_nanoseconds * os.sysconf("SC_CLK_TCK") // 10**9
-    marked, older = set(), {os.getsid(0)}
+    processes: dict[int, _Status] = {}
+    marked = set()
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError, IndexError):  # it ended meanwhile
-            if _start_tick(pid) < since_tick:
-                older.add(os.getsid(pid))
-            elif _has_mark(pid, mark):
-                marked.add(os.getsid(pid))
-    return marked - older
+            processes[pid] = _status(pid)
+            if _has_mark(pid, mark):
+                marked.add(pid)
+    older = {pid for pid, each in processes.items() if each.start_tick < since_tick}
+    daemons = (marked & older) - {worker}
+    others = {each.session for pid, each in processes.items() if pid in older or each.parent in daemons}
+    return {processes[pid].session for pid in marked} - others - {os.getsid(0)}
 
 
 def _has_mark(pid: int, mark: bytes) -> bool:
@@ -162,8 +168,15 @@ def _has_mark(pid: int, mark: bytes) -> bool:
     return any(mark in Path(f"/proc/{pid}/{name}").read_bytes() for name in ("limits", "environ"))
 
 
-def _start_tick(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
+class _Status(NamedTuple):
+    parent: int
+    session: int
+    start_tick: int
+
+
+def _status(pid: int) -> _Status:
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return _Status(int(fields[1]), int(fields[3]), int(fields[19]))
 
 
 class Guard:
@@ -255,7 +268,9 @@ class Guard:
     def _start_guard(self) -> None:
         # In a session of its own, out of reach of a signal to the worker's group.
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__], stdin=self._reading_end, start_new_session=True
+            [sys.executable, "-I", "-S", __file__, str(os.getpid())],
+            stdin=self._reading_end,
+            start_new_session=True,
         )
         for leader in self._leaders:
             self._pipe.write(b"+%d\n" % leader)
@@ -263,7 +278,7 @@ class Guard:
             self._pipe.write(b"?%d\n" % begin_time)
 
 
-def _run_guard() -> None:
+def _run_guard(worker: int) -> None:
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(ignored, signal.SIG_IGN)
     leaders: set[int] = set()
@@ -274,7 +289,7 @@ def _run_guard() -> None:
         if change := changes.get(line[:1]):
             change(int(line[1:]))
     if begin_times:
-        leaders |= marked_sessions(b"%d" % resource.getrlimit(_RLIMIT_LOCKS)[0], min(begin_times))
+        leaders |= marked_sessions(b"%d" % resource.getrlimit(_RLIMIT_LOCKS)[0], min(begin_times), worker)
     kill_tree(*leaders)
 
 
@@ -288,4 +303,4 @@ def _lines_from_worker() -> Iterator[bytes]:
 
 
 if __name__ == "__main__":
-    _run_guard()
+    _run_guard(int(sys.argv[1]))

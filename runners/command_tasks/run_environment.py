@@ -53,7 +53,6 @@ def _plain_text(value: object) -> bytes:
     if value is None:
         return b""
     if type(value) is float:
-        return str(
-            int(value) if value.is_integer() else value
-        ).encode()  # a shell's arithmetic takes no "60.0"
+        # A shell's arithmetic takes no "60.0".
+        return str(int(value) if value.is_integer() else value).encode()
     return msgspec.json.encode(value).strip(b'"')

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import BinaryIO
 
 from ...definitions.task_reader import CommandTask
@@ -55,7 +56,10 @@ class Program:
         if isinstance(command, str) or not guard.mark:
             return guard.watch(lambda pipe: start(self._shell_arguments, pipe))
         environment[MARK_VARIABLE] = guard.mark
-        return guard.watch_marked(lambda: start(command, subprocess.DEVNULL, self._find(command[0])))
+        if path := self._find(command[0]):
+            with suppress(OSError):  # a later match on PATH may work
+                return guard.watch_marked(lambda: start(command, subprocess.DEVNULL, path))
+        return guard.watch_marked(lambda: start(command, subprocess.DEVNULL))
 
     def start_error(self, status: int) -> OSError | None:
         """Returns why a list's program did not start, if the status is the shell's and not the program's."""

@@ -260,7 +260,7 @@ def completion(outcome: Outcome, start_time: float | None = None) -> dict[str, o
         event["result"] = msgspec.Raw(outcome.result)
     if outcome.error is not None:
         event["error"] = outcome.error
-    if not outcome.retryable:
+    if outcome.retryable is False:
         event["retryable"] = False
     if outcome.retry_after is not None:
         event["retry_after"] = outcome.retry_after

@@ -30,10 +30,12 @@ class Burst:
         starts = self._starts[number * LIST :][:LIST]
         return [{"type": "started", "run_id": s.run_id, "claim": "c", "ahead": True} for s in starts]
 
-    def go_on(self, number=1, completed=None):
+    def go_on(self, number=1, completed=None, **fields):
         """Sends a list of claims and one of completions, which the callback actor gets together."""
         starts = self.first if completed is None else completed
-        completions = [{"type": "completed", "run_id": s.run_id, "status": "succeeded"} for s in starts]
+        completions = [
+            {"type": "completed", "run_id": s.run_id, "status": "succeeded", **fields} for s in starts
+        ]
         self._world.node.freeze("callback")
         self._world.send(topology.EVENTS, self._claims(number))
         self._world.send(topology.EVENTS, completions, reply=False)
@@ -62,6 +64,12 @@ def test_a_short_list_of_completions_does_not_wait(world):
     burst = Burst(world)
     burst.go_on(completed=burst.first[:1])
     assert burst.closed() == 1
+
+
+def test_another_worker_s_completions_do_not_wait(world):
+    burst = Burst(world)
+    burst.go_on(worker="another")
+    assert burst.closed() == LIST
 
 
 def test_completions_do_not_wait_for_the_first_claims(world):
@@ -112,8 +120,8 @@ def test_completions_that_wait_outlast_a_crash_or_a_jump_of_the_clock(world, mis
     assert {world.run(start.run_id).state for start in burst.first} == {"succeeded"}
 
 
-def confirms(name, error=None):
-    items = [Published(f"default/{name}{n}", "id", 1, 1, 60, error) for n in range(LIST)]
+def confirms(name, can_wait=True):
+    items = [Published(f"default/{name}{n}", "id", 1, 1, 60, None, can_wait) for n in range(LIST)]
     return WorkBatch(0, items, "a delivery")
 
 
@@ -158,9 +166,24 @@ def test_a_due_time_takes_along_the_confirm_that_may_free_its_slot(pending_work)
     assert pending_work.take(60) == [due, confirms("b")]
 
 
-def test_a_refusal_by_the_broker_does_not_wait(pending_work):
-    pending_work.add([confirms("c", "refused")], [], 60)
-    assert confirms("c", "refused") in pending_work.take(60)
+@pytest.mark.parametrize(
+    ("definition", "state"),
+    [
+        ({}, "dispatching"),
+        ({"protocol": "send"}, "sent"),
+        ({"overlap": "allow_all"}, "queued"),
+        ({"input": "x" * 3_000}, "queued"),
+        ({"pool": "shared"}, "queued"),
+        ({"steps": {"only": {}}}, "queued"),
+    ],
+)
+def test_a_confirm_that_other_starts_may_wait_for_is_not_put_off(world, monkeypatch, definition, state):
+    monkeypatch.setattr(timing, "LONG_LIST_ITEMS", 1)
+    world.command("put_pool", None, pool="shared", definition={"slots": 1})
+    world.put("other")
+    world.put(**definition)
+    assert world.claim(world.trigger("other"))
+    assert world.run(world.trigger()).state == state
 
 
 def test_confirms_do_not_fill_their_shard_s_prefetch(pending_work):

@@ -6,6 +6,7 @@ from unittest import mock
 
 from structlog.testing import capture_logs
 
+from dueline.actors import callback, put_off_events
 from dueline.actors.invoker import cache, shard
 from dueline.actors.invoker.bulk_work import HeldMessages
 from dueline.actors.invoker.put_off_confirms import PutOffConfirms
@@ -31,7 +32,7 @@ def watching(stage: Stage) -> Iterator[None]:
             stage.reached["a message waits for bulk work"] += 1
         return released
 
-    real_use_prepared = shard.use_prepared
+    real_use_prepared, real_claims = shard.use_prepared, callback._Claims
 
     def use_prepared(prepared, schedule, inputs, context):
         if result := real_use_prepared(prepared, schedule, inputs, context):
@@ -52,6 +53,9 @@ def watching(stage: Stage) -> Iterator[None]:
 
     with (
         mock.patch.object(shard, "use_prepared", use_prepared),
+        # Each report has a name of its own as its worker's, so here they all count as one worker's.
+        mock.patch.object(put_off_events, "_worker_of", lambda _: None),
+        mock.patch.object(callback, "_Claims", lambda time, _, repeats: real_claims(time, None, repeats)),
         counting_true(PutOffEvents, "put_off", "a completion is put off"),
         counting_true(PutOffConfirms, "_put_off", "a confirm is put off"),
         mock.patch.object(cache, "without_tail", without_tail),

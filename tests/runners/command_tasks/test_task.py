@@ -185,6 +185,8 @@ from dueline.runners.command_tasks.spawn import Program
 command, is_marked = json.loads(sys.argv[1])
 
 def start_and_die(arguments, popen=subprocess.Popen, **options):
+    daemon.stdin.write(b"\\n")
+    print(int(daemon.stdout.readline()), flush=True)
     if arguments[0] == "/bin/sh":
         # The shell is slow to begin, so the worker is long dead by then.
         arguments = ["sh", "-c", 'sleep 0.2; exec "$@"', "sh", *arguments]
@@ -195,7 +197,11 @@ def start_and_die(arguments, popen=subprocess.Popen, **options):
     os.kill(os.getpid(), signal.SIGKILL)
 
 with Guard() as guard:
-    print(subprocess.Popen(["sleep", "600"], start_new_session=True).pid, flush=True)
+    # It opens a session of its own while the command starts.
+    script = "input(); import subprocess as s; job = s.Popen(['sleep', '600'], start_new_session=True)"
+    script += "; print(job.pid, flush=True); job.wait()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    daemon = subprocess.Popen([sys.executable, "-Sc", script], start_new_session=True, **pipes)
     time.sleep(2 / os.sysconf("SC_CLK_TCK"))  # so that this daemon is older by the kernel's clock
     guard.mark = guard.mark if is_marked else None
     subprocess.Popen = start_and_die
@@ -217,13 +223,22 @@ only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux s
 def test_a_command_is_killed_even_if_its_worker_dies_while_starting_it(command, is_marked):
     program = [sys.executable, "-c", KILLED_AS_IT_STARTS_A_COMMAND, json.dumps([command, is_marked])]
     with subprocess.Popen(program, stdout=subprocess.PIPE) as worker:
-        daemon, leader = int(worker.stdout.readline()), int(worker.stdout.readline())
+        daemons_job, leader = int(worker.stdout.readline()), int(worker.stdout.readline())
 
     try:
         until(lambda: not is_alive(leader))
-        assert is_alive(daemon)
+        assert is_alive(daemons_job)
     finally:
-        kill_tree(daemon, leader)
+        kill_tree(daemons_job, leader)
+
+
+def test_a_program_that_cannot_run_gives_way_to_the_next_on_the_path(command, tmp_path):
+    for folder, interpreter in (("stale", "/gone/sh"), ("sound", "/bin/sh")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "job").write_text(f"#!{interpreter}\necho {folder}\n")
+        (tmp_path / folder / "job").chmod(0o755)
+
+    assert run_task(command(("job",), env={"PATH": "stale:sound"})).result["output"] == "sound\n"
 
 
 def test_a_list_runs_alike_where_no_mark_can_be_set(tmp_path):
