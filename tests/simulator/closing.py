@@ -175,6 +175,9 @@ def _check_troubles(simulation: "Simulation") -> None:
         deletions = [each.time for each, *_ in _revisions(simulation, plan) if each.status == "deleted"]
         history, runs = simulation.store.troubles.history(plan.key, 0), _runs(simulation, plan)
         mended = max([0, *deletions, *(run.close_time for run in runs if run.state in ("succeeded", "sent"))])
+        if not simulation.stage.has_sound_clocks:
+            # After a jump back, a repeat of a watched job's success counts as an earlier one in its row.
+            mended = max(mended, history.record.last_result_time)
         unmended = {KIND_OF_STATE.get(run.state) for run in runs if run.close_time > mended} - {None}
         if history.record.status != "deleted" and unmended - {each.kind for each in history.noted}:
             raise BrokenPromise("standing trouble is noted", f"{plan.name}: {unmended}, {history.noted}")

@@ -139,7 +139,8 @@ class DeadlineOracle:
                 worked = [
                     each for each in steps.values() if each.state == "succeeded" and not each.graph.reuses
                 ]
-                ways.append(Way([[job for job in jobs if job.run_id == each.run_id] for each in worked], ""))
+                groups = [[job for job in jobs if job.run_id == each.run_id] for each in worked]
+                ways += [Way(groups, "")] if groups else []  # a rerun may have kept every step
         return ways
 
     def _sure_waiver(self, time: int, limit: int, labels: dict) -> str | None:
@@ -154,6 +155,12 @@ class DeadlineOracle:
         for term in self._waivers:
             end = max(term.until, term.replaced_time)
             if term.covers(self._plan.namespace, labels) and time < end and term.end_of_span_at(time):
+                return True
+            # Another window skipped the run at a moment when this one would have held it.
+            skip_times = [row.close_time for row in rows.values() if row.reason == "window"]
+            if term.covers(self._plan.namespace, labels) and any(
+                each <= limit and each < end and term.end_of_span_at(each) for each in skip_times
+            ):
                 return True
             is_holder = term.window.namespace == self._plan.namespace and term.window.name in held_by
             moments = (term.since, *range(time, limit + 1))
@@ -173,6 +180,8 @@ class DeadlineOracle:
         skipped = [run for run in self._runs_of(time).values() if run.run_id in self._skip_readings]
         if any(run.skip_time <= limit <= self._skip_readings[run.run_id] for run in skipped if run.skip_time):
             return None
+        if any(run.close_time == limit and run.reason == "deleted" for run in self._runs_of(time).values()):
+            return None  # its last step ended at that very instant
         if _is_excused(self._runs, time, limit):
             return "its run was withdrawn"
         deletions = (r.time for r, *_ in self._revisions if r.status == "deleted" and time <= r.after)

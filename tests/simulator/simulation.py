@@ -24,6 +24,7 @@ from tests.simulator.workers import Workers
 _MAX_CALM_SECONDS = 300
 # The longest `upstream_timeout`, and the generator's sweep that then refills the buffer.
 _SECONDS_A_WAIT = 30
+_SECONDS_A_REFILL = 10
 _LOOK_SECONDS = 4
 _MAX_ROUNDS_AN_INSTANT = 2_000
 
@@ -68,10 +69,12 @@ class Simulation:
             audit(self)
 
     def _calm_seconds(self) -> float:
-        """In a tiny buffer, the late times of a catch-up wait out their upstreams one after another."""
+        """In a tiny buffer, the late times of a catch-up wait for sweeps and upstreams one after another."""
         reached = self.stage.reached
         waits = reached["ledger missed: upstream_timeout"] + reached["upstreams: starts after a time-out"]
-        return _MAX_CALM_SECONDS + (waits * _SECONDS_A_WAIT if self._has_tiny_buffer else 0)
+        held_back = sum(run.was_held_back for run in self.auditor.ledger.runs.values())
+        seconds = waits * _SECONDS_A_WAIT + held_back * _SECONDS_A_REFILL
+        return _MAX_CALM_SECONDS + (seconds if self._has_tiny_buffer else 0)
 
     def _populate(self) -> None:
         stage = self.stage

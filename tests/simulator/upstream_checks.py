@@ -140,7 +140,8 @@ class UpstreamChecks:
             )
             for each in start.get("missing_upstream") or ()
         }
-        if not listed.issuperset(missing):
+        # One that had no time to match when the wait ended is listed so, though it was put afterwards.
+        if any((key, time) not in listed and (key, None) not in listed for key, time in missing):
             detail = f"{run.run_id} lists {short(listed)}, and lacks {short(missing)}"
             raise BrokenPromise("a start lists the upstreams that it lacks", detail)
 

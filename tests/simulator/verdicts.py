@@ -104,6 +104,9 @@ class Verdicts:
             if job.claim and not job.has_run and job.claim != holder and (job.is_over or holder)
             for report in job.reports
         ]
+        # A worker that does not claim is told not to go on while another has the try claimed ahead.
+        is_ahead = any(job.is_claimed_ahead for job in self._jobs_of(run))
+        beaten += [r for job in self._jobs_of(run) if is_ahead and not job.claim for r in job.reports]
         return [report for report in self._reports(run, "started") if report not in beaten]
 
     def _check_loss(self, run: Run) -> None:
