@@ -13,7 +13,8 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from ...definitions.task_reader import CommandTask
-from .process_tree import MARK_VARIABLE, TELL_GUARD, Guard
+from .guard import TELL_GUARD, Guard
+from .marks import MARK_VARIABLE
 from .run_environment import task_environment
 
 _SHELL = "/bin/sh"

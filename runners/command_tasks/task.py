@@ -10,8 +10,8 @@ from ...sdk.connection import log
 from ...sdk.context import call_on_stop, output_writer
 from ..exit_status import described_exit, shell_status
 from ..last_output import last_lines
+from .guard import Guard
 from .process import CommandProcess
-from .process_tree import Guard
 from .run_environment import run_variables
 from .spawn import Program
 

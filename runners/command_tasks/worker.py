@@ -20,7 +20,7 @@ from ...sdk import Worker
 from ...sdk.connection import log
 from ...sdk.worker.execution import Task
 from ..http_tasks import Endpoint, prepare_calls
-from .process_tree import Guard
+from .guard import Guard
 from .spawn import Program
 from .task import run_command
 

@@ -19,7 +19,8 @@ from dueline.definitions.schedule_file import load_schedule_file
 from dueline.definitions.task_reader import CommandTask
 from dueline.messages.starts import Start
 from dueline.messages.values import unpack_value
-from dueline.runners.command_tasks.process_tree import Guard, kill_tree
+from dueline.runners.command_tasks.guard import Guard
+from dueline.runners.command_tasks.process_tree import kill_tree
 from dueline.runners.command_tasks.spawn import Program
 from dueline.runners.command_tasks.task import run_command
 from dueline.runners.command_tasks.worker import command_worker
@@ -179,7 +180,7 @@ def test_a_list_gets_its_own_path_variables_of_any_name_and_no_input(command, tm
 KILLED_AS_IT_STARTS_A_COMMAND = """
 import json, os, pathlib, signal, subprocess, sys, time
 from dueline.definitions.task_reader import CommandTask
-from dueline.runners.command_tasks.process_tree import Guard
+from dueline.runners.command_tasks.guard import Guard
 from dueline.runners.command_tasks.spawn import Program
 
 command, is_marked = json.loads(sys.argv[1])
