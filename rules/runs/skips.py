@@ -56,7 +56,8 @@ def skip_ahead_again(draft: Draft) -> None:
     """Gives the times that are skipped ahead their rows again, after a reset has removed those."""
     forget_passed_skips(draft)
     for time in draft.record.skipped_times:
-        _skip_runs(draft, NamedTime(time, draft.definition.times), [], None)
+        if time > draft.now:  # an earlier one that the cursor has yet to pass keeps its row
+            _skip_runs(draft, NamedTime(time, draft.definition.times), [], None)
 
 
 def _next_time(draft: Draft) -> int:

@@ -103,7 +103,9 @@ class PipelineChecks:
             raise BrokenPromise("a start that was held keeps its turn", f"{run.run_id}: {run.reason}")
         if holds_slot(run) and not (run.manual or (before and has_passed_gate(before))):
             for other in self._ledger.open_runs.values():
-                is_ahead = key_of(other) == key_of(run) and other.nominal_time < run.nominal_time
+                # After an edit of `jitter`, the later time can be the first to have come.
+                is_earlier = other.nominal_time < run.nominal_time and other.actual_time <= run.actual_time
+                is_ahead = key_of(other) == key_of(run) and is_earlier
                 is_in_line = other.state == "deferred" and not (
                     other.waiting_for or other.manual or other.step
                 )

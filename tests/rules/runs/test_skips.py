@@ -3,6 +3,8 @@
 import pytest
 
 from dueline.node.recovery import recover_store
+from dueline.rules.runs.effects import Prefetched
+from dueline.rules.runs.recovery import recover
 from tests.rules.runs.helpers import assert_each_time_has_one_outcome, first_start, nominal_times, work_off
 from tests.support.world_clock import ORIGIN, at
 
@@ -88,3 +90,12 @@ def test_a_recovery_keeps_the_times_that_were_skipped_ahead(world, is_reset):
     world.advance_to(720)
     assert world.run(600).reason == "by_request"
     assert_each_time_has_one_outcome(world.runs(), 60, 720, 60)
+
+
+def test_a_reset_does_not_rewrite_a_skip_that_it_leaves_in_the_past(world):
+    world.put(every=60)
+    skip(world, 120)
+    skip(world, 600)
+    [schedule], now = world.store.schedules.load(["default/job"]).values(), ORIGIN + 200
+    written = recover(schedule, [], Prefetched(), now, now, is_reset=True).transition.runs.values()
+    assert [run.nominal_time - ORIGIN for run in written] == [600]
