@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
-from pika.exceptions import UnroutableError
+from pika.exceptions import NackError, UnroutableError
 
 from dueline.broker import topology
 from dueline.messages.replies import success
@@ -26,6 +26,8 @@ def test_a_node_that_waits_for_its_store_tells_those_who_ask_and_takes_no_comman
             channel.basic_publish(topology.COMMANDS, "", b"{}", mandatory=True)
         except UnroutableError:
             return True
+        except NackError:
+            return False  # it met a queue that was just being deleted
 
     with dead_port() as port, PlainClient(broker_url) as plain, ExitStack() as stack:
         store = f"postgresql://dueline:s3cret@127.0.0.1:{port}/dueline"

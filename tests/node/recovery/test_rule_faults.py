@@ -23,6 +23,7 @@ def broken(monkeypatch):
         return result
 
     monkeypatch.setattr(invoker_shard, "transition", faulty_transition)
+    monkeypatch.setattr("dueline.rules.runs.prepared.transition", faulty_transition)
     return keys
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from dueline.actors.invoker import handler
+from dueline.actors.runtime import envelopes
 from dueline.messages.commands import Rerun
 from dueline.messages.identities import Holding, Principal
+from dueline.messages.internal import FollowRerun
 from dueline.rules.access import authorize
 from dueline.rules.runs import cascade_plans
 from tests.rules.runs.helpers import work_off
@@ -84,13 +85,22 @@ def test_a_second_cascade_after_a_failed_rerun_doubles_nothing(world):
     assert waves(world) == IN_ORDER
 
 
+def send_follows(patch, copies):
+    real = envelopes.to_owners
+
+    def to_owners(items, shard_count):
+        copied = [item for item in items for _ in range(copies if type(item) is FollowRerun else 1)]
+        return real(copied, shard_count)
+
+    patch.setattr(envelopes, "to_owners", to_owners)
+
+
 @pytest.mark.parametrize("copies", [0, 2], ids=["lost", "repeated"])
 def test_it_survives_lost_and_repeated_messages_and_a_restart(world, monkeypatch, copies):
     put_diamond(world)
     work_off(world)
-    send = handler._to_dependants
     with monkeypatch.context() as patch:
-        patch.setattr(handler, "_to_dependants", lambda follows, count: send(follows * copies, count))
+        send_follows(patch, copies)
         cascade(world)
     world.restart(down_for=30)
     assert waves(world) == IN_ORDER
@@ -100,7 +110,7 @@ def test_a_dependant_that_is_deleted_meanwhile_does_not_hold_the_rerun(world, mo
     put_diamond(world)
     work_off(world)
     with monkeypatch.context() as patch:
-        patch.setattr(handler, "_to_dependants", lambda *_: ())
+        send_follows(patch, copies=0)
         cascade(world)
     world.command("delete_schedule", "join")
     assert waves(world) == IN_ORDER[:2]
