@@ -6,6 +6,7 @@ It is changed just before the commit. A commit that fails or is refused discards
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from ...messages.definition import Definition
 from ...messages.internal import Due
@@ -16,6 +17,8 @@ from ...rules.runs.model import Run, Schedule, absent_schedule
 from ...rules.runs.prepared import Prepared, prepare
 from ...store.shard.schedules import Size
 from ...store.store import Store
+from ..runtime.timer_queue import TimerQueue
+from . import timing
 from .buffer_tail import needs_tail, without_tail
 from .bulk_work import MAX_LIGHT_ROWS, ROW_BYTES
 from .repair_reads import RepairReads
@@ -24,6 +27,8 @@ from .repair_reads import RepairReads
 _MAX_SCHEDULES = 120_000
 _MAX_OTHER_RUNS = 60_000
 _MAX_PREPARED = 24_000
+# For a shard.
+_PREPARED_A_TURN = 50
 # For a shard: past definitions with steps, which open runs have frozen and which cost much to read.
 _MAX_PAST_GRAPHS = 64
 
@@ -36,16 +41,25 @@ class ShardCache:
         self._max_prepared = _MAX_PREPARED // store.shard_count
         # Each stays until its schedule's next transition, which is that of its due time at the latest.
         self.prepared: dict[str, Prepared] = {}
+        self.to_prepare: TimerQueue[Due] = TimerQueue()
         self.schedules: OrderedDict[str, Schedule] = OrderedDict()
         self._runs: OrderedDict[str, Run] = OrderedDict()
         self._extra_rows: dict[str, int] = {}
         self._past_graphs: OrderedDict[tuple[str, int], Definition] = OrderedDict()
 
-    def prepare(self, due_times: Sequence[Due], context: TransitionContext) -> None:
-        """Loads schedules and makes their transitions ahead of these times, as far as there is room."""
+    def warm(self, due_times: Sequence[Due], now: float) -> None:
+        """Loads schedules ahead of these times, as far as there is room, and plans to prepare them."""
         absent = [due.key for due in due_times if due.key not in self.schedules]
         self.load_small(absent[: max(0, self._room())])
-        for due in due_times[: max(0, self._max_prepared - len(self.prepared))]:
+        for due in due_times:
+            if (time := due.time - timing.PREPARE_SECONDS) >= now:
+                self.to_prepare.add(time, due)
+
+    def prepare(self, context: TransitionContext) -> None:
+        """Makes some of the transitions that will soon be due, as far as there is room."""
+        for due in islice(self.to_prepare.take(context.now), _PREPARED_A_TURN):
+            if due.time <= context.now or len(self.prepared) >= self._max_prepared:
+                continue
             if schedule := self.schedules.get(due.key):
                 with suppress(Exception):  # it fails again at its instant, and is set aside then
                     if prepared := prepare(schedule, due, context):

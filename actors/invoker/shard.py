@@ -123,7 +123,7 @@ class InvokerShard:
         self._new_monitor_markers: list[Marker] = []
 
     def wake_time(self) -> float:
-        timers = self.barrier.wake_time(self._proof_time())
+        timers = min(self.barrier.wake_time(self._proof_time()), self._cache.to_prepare.first_time())
         if self.barrier.watermark is not None:
             timers = min(timers, self.upstream_watch.sweep_time)
         if self.window_watch.copy.windows is not None:
@@ -203,9 +203,11 @@ class InvokerShard:
 
         # First, since it reads the store, which lacks this turn's transitions until they are committed.
         if due_soon:
-            self._cache.prepare(due_soon, self._context(now))
+            self._cache.warm(due_soon, now)
         if inputs:
             self._apply_all(self._put_off_bulk(inputs, now), turn, now)
+        if self._cache.to_prepare.first_time() <= now:
+            self._cache.prepare(self._context(now))
 
     def apply_bulk(self, key: str, inputs: list[Input], turn: ShardTurn, now: float) -> None:
         rows, orders = turn.write.size, len(self.pending_effects.orders)

@@ -13,6 +13,8 @@ HORIZON_SECONDS = 15.0
 # It sends due times this far ahead, so that the invoker prepares a burst before its instant.
 # A sweep must have loaded them by then: LEAD + SWEEP <= HORIZON.
 LEAD_SECONDS = 8.0
+# It makes their transitions this far ahead. One that comes later is of a schedule that leaves no idle time.
+PREPARE_SECONDS = 1.25
 # The invoker reports a change to a schedule that is due this soon. Sweeps find the others in time.
 REPORT_CHANGES_SECONDS = 2 * HORIZON_SECONDS
 # It keeps an idle schedule in memory if that is due this soon.

@@ -10,7 +10,7 @@ def test_a_sweep_loads_a_due_time_before_it_is_to_be_sent():
 
 
 def test_a_due_time_reaches_the_invoker_before_its_turn_begins():
-    assert timing.HEAD_START_SECONDS < timing.LEAD_SECONDS
+    assert timing.HEAD_START_SECONDS < timing.PREPARE_SECONDS < timing.LEAD_SECONDS
 
 
 def test_a_marker_passes_a_burst_before_its_shard_settles_without_it():
