@@ -143,7 +143,7 @@ def test_without_windows_a_burst_reads_them_once(world, monkeypatch):
     world.request(
         [{"type": "put_schedule", "schedule": f"s{n}", "definition": {"at": at(30)}} for n in range(50)]
     )
-    world.advance_to(28.5)
+    world.advance_to(29)  # past the turn that prepares it
     reads = []
     monkeypatch.setattr(world.store.windows, "read", lambda: reads.append(world.now))
     world.advance_to(30)
