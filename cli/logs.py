@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import sys
+from datetime import UTC, datetime
 
 import structlog
 
@@ -18,15 +19,26 @@ class _LossyLogger(structlog.WriteLogger):
     debug = info = warning = error = critical = exception = msg
 
 
+class _PlainFormatter(structlog.stdlib.ProcessorFormatter):
+    """Writes an ordinary line itself, since a worker logs each run and the renderer is slow for that."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        if record.levelno != logging.INFO or record.exc_info or record.stack_info:
+            return super().format(record)
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat().replace("+00:00", "Z")
+        return f"{moment} [info     ] {record.getMessage()}".rstrip(" ")
+
+
 def configure_logging(level: int = logging.INFO) -> None:
     level = logging.getLevelNamesMapping().get(os.environ.get("DUELINE_LOG_LEVEL", "").upper(), level)
+    is_json, has_colours = os.environ.get("DUELINE_LOG_FORMAT") == "json", sys.stderr.isatty()
     renderer: structlog.typing.Processor
-    if os.environ.get("DUELINE_LOG_FORMAT") == "json":
+    if is_json:
         renderer = structlog.processors.JSONRenderer()
     else:
         # The default formatter for exceptions prints local variables, and a password may be one.
         renderer = structlog.dev.ConsoleRenderer(
-            colors=sys.stderr.isatty(),
+            colors=has_colours,
             repr_native_str=True,
             exception_formatter=structlog.dev.plain_traceback,
         )
@@ -42,6 +54,7 @@ def configure_logging(level: int = logging.INFO) -> None:
         logger_factory=lambda *_: logger,
     )
     handler = logging.StreamHandler()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    formatter = structlog.stdlib.ProcessorFormatter if is_json or has_colours else _PlainFormatter
+    handler.setFormatter(formatter(processor=renderer, foreign_pre_chain=shared))
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
     logging.getLogger("dueline").setLevel(level)

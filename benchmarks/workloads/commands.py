@@ -16,6 +16,8 @@ from systems.node import await_closed, fresh_node, warm_up
 from systems.sdk_worker import TASK
 
 _CONCURRENCY = "10"
+# Asking the node whether they have ended takes CPU from the commands, and nothing polls `xargs`.
+_UNPOLLED_SECONDS_EACH = 0.002
 
 
 def commands(lab: Lab, system: str) -> Iterator[Figures]:
@@ -46,6 +48,7 @@ def _through_worker(lab: Lab, count: int) -> Iterator[float]:
                 put_all(client, {f"job-{number}-{n}": daily for n in range(count)})
                 sleep_until(due - 0.5)
                 with lab.profiling(node.pid, pid):
+                    sleep_until(due + count * _UNPOLLED_SECONDS_EACH)
                     await_closed(node, 1 + count * (number + 1))
                 runs = [run for run in client.iter_runs() if run.schedule.startswith(f"job-{number}-")]
                 closed = [run.close_time for run in runs if run.state == "succeeded" and run.close_time]

@@ -5,6 +5,7 @@ use only the standard library and each other.
 """
 
 import os
+import queue
 import select
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -21,10 +23,24 @@ from .process_tree import kill_tree
 # A shell's command that names the shell to the guard, whose pipe is its standard input.
 TELL_GUARD = "echo +$$ >&0"
 # Starting a process takes several descriptors for a moment, so only a few start at once.
-_STARTS_AT_ONCE = 4
+_STARTS_AT_ONCE = 12
 # The guard reads in bulk, unless the pipe closes.
 _READ_GAP_MILLISECONDS = 20
 _PROGRAM = "import sys; sys.path.append(sys.argv[1]); from command_tasks.guard import main; main()"
+
+
+class _Semaphore(queue.SimpleQueue[None]):
+    """Does as `threading.Semaphore`, which is written in Python and would cost each command far more."""
+
+    def __init__(self, count: int) -> None:
+        for _ in range(count):
+            self.put(None)
+
+    def __enter__(self) -> None:
+        self.get()
+
+    def __exit__(self, *_: object) -> None:
+        self.put(None)
 
 
 class Guard:
@@ -40,23 +56,25 @@ class Guard:
         self.mark = process_mark()
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
-        self._starting = threading.Semaphore(_STARTS_AT_ONCE)
+        self._starting = _Semaphore(_STARTS_AT_ONCE)
 
     def __enter__(self) -> Self:
         # The reading end stays open here too, so that a guard's death breaks no command that is starting.
         self._reading_end, writing_end = os.pipe()
         self._pipe = open(writing_end, "wb", buffering=0)
+        self.no_input = open(os.devnull, "r+b", buffering=0)  # the commands' standard input
         self._start_guard()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for _turn in range(_STARTS_AT_ONCE):
-            self._starting.acquire()
-        with self._lock:
-            process, self._process = self._process, None
-            self._pipe.close()
-            os.close(self._reading_end)
-        self._starting.release(_STARTS_AT_ONCE)
+        with ExitStack() as turns:
+            for _turn in range(_STARTS_AT_ONCE):
+                turns.enter_context(self._starting)
+            with self._lock:
+                process, self._process = self._process, None
+                self._pipe.close()
+                self.no_input.close()
+                os.close(self._reading_end)
         if process:
             process.wait()
 
@@ -109,8 +127,14 @@ class Guard:
                 self._pipe.write(b"-%d\n" % leader)
 
     def _replace_if_killed(self) -> None:
-        if self._process and self._process.poll() is not None:
+        if self._process and self._process.returncode is not None:
             self._start_guard()
+
+    def _await_exit(self, process: subprocess.Popen[bytes]) -> None:
+        """Replaces a killed guard at once. One that failed is replaced when a command starts or ends."""
+        if process.wait() < 0:
+            with self._lock, suppress(OSError):
+                self._replace_if_killed()
 
     def _start_guard(self) -> None:
         # In a session of its own, out of reach of a signal to the worker's group.
@@ -119,6 +143,7 @@ class Guard:
             stdin=self._reading_end,
             start_new_session=True,
         )
+        threading.Thread(target=self._await_exit, args=[self._process], daemon=True).start()
         for leader in self._leaders:
             self._pipe.write(b"+%d\n" % leader)
         for begin_time in self._begin_times:

@@ -24,6 +24,7 @@ _MAX_PIPE_BYTES = 1024 * 1024
 _FIRST_MOMENT_SECONDS = 0.05
 _FIRST_POLL_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 0.5
+_Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class CommandProcess:
@@ -37,7 +38,7 @@ class CommandProcess:
         self._kill_time = 0.0
         self._tail = b""
         self._on_output = on_output
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = _Decoder("replace")
         self._is_finished = self._is_at_end = self._is_read_by_loop = False
         self._thread = _shared_thread()
         self.was_stopped = False

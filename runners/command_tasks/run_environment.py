@@ -10,14 +10,15 @@ import msgspec
 from ...messages.starts import PlainStart, Start
 
 _PREFIX = "DUELINE_RUN_"
-_JSON_FIELDS = ("input", "last_result")
+_JSON_FIELDS = {"input", "last_result"}
 # Linux refuses to start a program with one variable over 128 KiB.
 _MAX_VARIABLE_BYTES = 64 * 1024
-_VARIABLES = [
-    (attribute, field, (_PREFIX + field.removeprefix("run_").upper()).encode())
+_NAMES = {
+    attribute: (_PREFIX + field.removeprefix("run_").upper()).encode()
     for attribute, field in zip(Start.__struct_fields__, Start.__struct_encode_fields__, strict=True)
     if field != "claim_ahead"  # it is for the worker
-]
+}
+_PIPELINE_FIELDS = _NAMES.keys() - PlainStart.__struct_fields__
 
 
 def task_environment(task_variables: Mapping[str, str]) -> dict[bytes, bytes]:
@@ -30,12 +31,11 @@ def task_environment(task_variables: Mapping[str, str]) -> dict[bytes, bytes]:
 def run_variables(start: Start, files: ExitStack) -> dict[bytes, bytes]:
     """Returns one run's variables. A large value is in a file, NAME_FILE, until `files` closes."""
     variables = {}
-    for attribute, field, name in _VARIABLES:
-        value = getattr(start, attribute)
-        if not (value or start.step_name or field in PlainStart.__struct_fields__):
-            continue  # it applies only to pipelines
-        is_json = field in _JSON_FIELDS or type(value) in (dict, list)
-        text = msgspec.json.encode(value) if is_json else _plain_text(value)
+    for field, name in _NAMES.items():
+        value = getattr(start, field)
+        if field in _PIPELINE_FIELDS and not (value or start.step_name):
+            continue
+        text = msgspec.json.encode(value) if field in _JSON_FIELDS else _plain_text(value)
         if len(text) > _MAX_VARIABLE_BYTES:
             folder = files.enter_context(tempfile.TemporaryDirectory(prefix="dueline-run-"))
             path = os.path.join(folder, field)

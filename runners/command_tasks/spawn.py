@@ -39,9 +39,7 @@ class Program:
         """Starts the command in a session of its own, with its output in one pipe. Raises OSError."""
         command, environment = self._task.command, {**self._environment, **run_variables}
 
-        def start(
-            arguments: Sequence[str | bytes], stdin: BinaryIO | int, path: str | None = None
-        ) -> _Process:
+        def start(arguments: Sequence[str | bytes], stdin: BinaryIO, path: str | None = None) -> _Process:
             return subprocess.Popen(
                 arguments,
                 executable=path,
@@ -59,8 +57,8 @@ class Program:
         environment[MARK_VARIABLE] = guard.mark
         if path := self._find(command[0]):
             with suppress(OSError):  # a later match on PATH may work
-                return guard.watch_marked(lambda: start(command, subprocess.DEVNULL, path))
-        return guard.watch_marked(lambda: start(command, subprocess.DEVNULL))
+                return guard.watch_marked(lambda: start(command, guard.no_input, path))
+        return guard.watch_marked(lambda: start(command, guard.no_input))
 
     def start_error(self, status: int) -> OSError | None:
         """Returns why a list's program did not start, if the status is the shell's and not the program's."""

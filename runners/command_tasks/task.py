@@ -23,8 +23,7 @@ _SHORTAGE_WAIT_SECONDS = 1.0
 
 def run_command(program: Program, guard: Guard, grace_seconds: float, context: Context) -> dict[str, object]:
     """Runs the command, and returns its exit code and last output. Raises TaskFailed or Cancelled."""
-    with ExitStack() as stack:
-        process = stack.enter_context(_start(program, guard, context, stack))
+    with ExitStack() as files, _start(program, guard, context, files) as process:
         command = CommandProcess(process, grace_seconds, output_writer(context))
         try:
             call_on_stop(context, command.stop)
@@ -47,16 +46,14 @@ def run_command(program: Program, guard: Guard, grace_seconds: float, context: C
     return result
 
 
-def _start(program: Program, guard: Guard, context: Context, stack: ExitStack) -> subprocess.Popen[bytes]:
+def _start(program: Program, guard: Guard, context: Context, files: ExitStack) -> subprocess.Popen[bytes]:
     """Starts the command, waiting for as long as the machine has no process or descriptor to spare."""
     has_waited = False
     while True:
         try:
-            with ExitStack() as files:
-                process = program.spawn(run_variables(context, files), guard)
-                stack.push(files.pop_all())
-                return process
+            return program.spawn(run_variables(context, files), guard)
         except (OSError, ValueError) as error:
+            files.close()
             if not isinstance(error, OSError) or error.errno not in _SHORTAGES:
                 raise _not_started(error) from None
             if not has_waited:

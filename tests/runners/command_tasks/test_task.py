@@ -403,14 +403,28 @@ def test_a_guard_that_was_killed_is_replaced_and_told_of_the_commands_still_runn
             first = stack.enter_context(program.spawn({}, guard))
             stack.callback(first.kill)
             pids_in(tmp_path / "pids", 1)
-            guard._process.kill()
-            guard._process.wait()
-            os.set_blocking(guard._reading_end, False)
-            with suppress(BlockingIOError):  # as if it had read all but the end of a line
-                os.read(guard._reading_end, 100)
-            os.set_blocking(guard._reading_end, True)
-            guard._pipe.write(b"\n")
+            with guard._lock:
+                guard._process.kill()
+                guard._process.wait()
+                os.set_blocking(guard._reading_end, False)
+                with suppress(BlockingIOError):  # as if it had read all but the end of a line
+                    os.read(guard._reading_end, 100)
+                os.set_blocking(guard._reading_end, True)
+                guard._pipe.write(b"\n")
             second = stack.enter_context(program.spawn({}, guard))
             stack.callback(second.kill)
 
         assert [sleeper.wait(PATIENCE_SECONDS) for sleeper in (first, second)] == [-9, -9]
+
+
+def test_a_killed_guard_is_replaced_though_no_command_starts_or_ends(tmp_path):
+    program = Program(CommandTask(command=("sleep", "600"), cwd=tmp_path))
+    with ExitStack() as stack:
+        with Guard() as guard:
+            sleeper = stack.enter_context(program.spawn({}, guard))
+            stack.callback(sleeper.kill)
+            killed = guard._process
+            killed.kill()
+            until(lambda: guard._process is not killed)
+
+        assert sleeper.wait(PATIENCE_SECONDS) == -9
