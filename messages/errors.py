@@ -2,8 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Literal
 
 ErrorCode = Literal["invalid", "not_found", "conflict", "too_large", "unavailable", "denied"]
@@ -65,19 +64,33 @@ def located(place: str, refusal: Refusal) -> list[str]:
     return [prefix + problem.removeprefix(prefix) for problem in refusal.problems]
 
 
-@contextmanager
-def problems_of(place: str) -> Iterator[None]:
+# These two are classes, since each definition enters many, and `contextmanager` costs several times as much.
+class problems_of:
     """Puts the name of a key, a flag or a file before each problem of a Refusal that is raised inside."""
-    try:
-        yield
-    except Refusal as refusal:
-        raise Refusal(*located(place, refusal), code=refusal.code) from None
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Refusal):
+            raise Refusal(*located(self._place, error), code=error.code) from None
 
 
-@contextmanager
-def collecting(problems: list[str], place: str = "") -> Iterator[None]:
+class collecting:
     """Adds the problems of a Refusal that is raised inside to a list, so that the caller can read on."""
-    try:
-        yield
-    except Refusal as refusal:
-        problems += located(place, refusal) if place else refusal.problems
+
+    def __init__(self, problems: list[str], place: str = "") -> None:
+        self._problems = problems
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Refusal):
+            return False
+        self._problems += located(self._place, error) if self._place else error.problems
+        return True

@@ -43,7 +43,8 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     # The event loop would otherwise wait 5 ms for a busy actor, several times on the way of each reply.
-    sys.setswitchinterval(0.0005)
+    # With much less than this, two busy actors slow each other down, as in a long list of puts.
+    sys.setswitchinterval(0.002)
     uvloop.run(guarded())
 
 

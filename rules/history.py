@@ -15,6 +15,7 @@ DUELINE = "dueline"
 
 _MAX_VALUE_BYTES = 4_096
 _MAX_DIFFERENCES = 200
+_RAW_TABLE = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
 
 
 class HistoryRecord(Struct, frozen=True, array_like=True, gc=False):
@@ -49,9 +50,17 @@ def shared_change(
     return HistoryRecord(str(command.__struct_config__.tag), by, command.note, *tables)
 
 
-def is_small(table: bytes) -> bool:
-    """Says whether a packed table may be stored as it is, unread."""
-    return len(table) <= _MAX_VALUE_BYTES
+def is_small(*values: bytes) -> bool:
+    """Says whether packed values may be stored as they are, unread."""
+    return max(map(len, values)) <= _MAX_VALUE_BYTES
+
+
+def with_input(table: bytes | None, packed_input: bytes | None) -> bytes | None:
+    """Returns a packed table with `input` added, and unpacks no value of either."""
+    if packed_input is None:
+        return table
+    values = _RAW_TABLE.decode(table) if table else {}
+    return msgspec.msgpack.encode({**values, "input": msgspec.Raw(packed_input)})
 
 
 def bounded(value: object) -> object:

@@ -68,7 +68,7 @@ class _Check:
     def advance(self, seconds: float) -> bool:
         """Checks at least one item, and says whether all have been."""
         items, has_reply_to = self.pending.items, bool(self.pending.delivery.reply_to)
-        end = time.thread_time() + seconds
+        end, earliest_end = time.thread_time() + seconds, time.monotonic() + seconds
         while len(self.results) < len(items):
             try:
                 planned = _check(
@@ -81,7 +81,7 @@ class _Check:
             except Refusal as refusal:
                 # A copy, without the frames that it was raised through.
                 self.results.append(type(refusal)(*refusal.problems, code=refusal.code))
-            if time.thread_time() >= end:
+            if time.monotonic() >= earliest_end and time.thread_time() >= end:  # the second is a system call
                 break
         return len(self.results) == len(items)
 

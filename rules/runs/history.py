@@ -19,7 +19,7 @@ from ...messages.commands import (
 from ...messages.definition import Definition
 from ...messages.instants import format_instant
 from ...messages.values import unpack_value
-from ..history import DUELINE, HistoryRecord, bounded, is_small, pack_tables
+from ..history import DUELINE, HistoryRecord, bounded, is_small, pack_tables, with_input
 from .draft import Draft
 from .model import Requesters, Run, ScheduleStatus
 
@@ -74,8 +74,8 @@ def record_own_change(draft: Draft, action: str, earlier_status: ScheduleStatus)
 def _tables(draft: Draft, before: Before) -> tuple[bytes | None, bytes | None]:
     status, definition = draft.record.status, draft.definition
     # A list of new schedules is stored without a look into their definitions.
-    if before.status == "deleted" and definition.input is None and is_small(definition.source or b""):
-        return None, definition.source
+    if before.status == "deleted" and is_small(definition.source or b"", definition.input or b""):
+        return None, with_input(definition.source, definition.input)
     if definition is before.definition and status != "deleted":
         return pack_tables({"state": before.status}, {"state": status})
     old = {} if before.status == "deleted" else _written(before.definition)

@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
-from ...messages.definition import Holidays
+from ...messages.definition import NO_HOLIDAYS, Holidays
 from ...messages.errors import Refusal
 from ...messages.limits import FIRST_YEAR
 from . import bits
@@ -25,6 +25,7 @@ from .patterns import (
     DAY_SECONDS,
     ClockPattern,
     Cycle,
+    DatePattern,
     Interval,
     Pattern,
     day_number,
@@ -226,6 +227,7 @@ class _Recent(NamedTuple):
 
 
 _NOTHING = _Recent({}, {})
+_NO_TIMES = DayKind(ALL_SECONDS, 0, 0, ())
 _SHARED: SizedCache[object, _Recent] = SizedCache(32 * 2**20)
 
 
@@ -284,6 +286,43 @@ class NearbyDays:
             self._own = recent
         else:
             _SHARED.put(weakref.ref(self), recent, recent.size_bytes)
+
+
+class _DaysOfOnePattern(NearbyDays):
+    """Serves a lone pattern, the usual recurrence, from caches that all with its dates or clock share."""
+
+    __slots__ = ("_pattern",)
+
+    def __init__(self, recurrence: KeptRecurrence, pattern: Pattern) -> None:
+        super().__init__(recurrence)
+        self._pattern = pattern
+
+    def _year(self, number: int) -> _Year:
+        return _year_of_dates(self._pattern.dates, number)
+
+    def _kind(self, year: _Year, index: int) -> DayKind:
+        is_due = year.candidate_days >> index & 1
+        return _kind_of_clock(self._pattern.clock, self._pattern.fixed) if is_due else _NO_TIMES
+
+
+def nearby_days(kept: KeptRecurrence) -> NearbyDays:
+    """Returns the cheapest `NearbyDays` that can serve a recurrence."""
+    if not kept.compressed_bytes and not kept.intervals and not (recurrence := kept.parsed()).excludes_times:
+        match recurrence.patterns:
+            case [Pattern(business_days=(), cycle=None) as pattern]:
+                return _DaysOfOnePattern(kept, pattern)
+    return NearbyDays(kept)
+
+
+@lru_cache(maxsize=8_192)
+def _year_of_dates(dates: DatePattern, number: int) -> _Year:
+    pattern = Pattern(dates, _WHOLE_DAY, fixed=False)
+    return _work_out_year(Recurrence((pattern,), (), (), NO_HOLIDAYS), number)
+
+
+@lru_cache(maxsize=2_048)  # room for every minute of the day
+def _kind_of_clock(clock: ClockPattern, is_fixed: bool) -> DayKind:
+    return _kind_with([("fixed" if is_fixed else "wildcard", clock)], ())
 
 
 def _work_out_year(recurrence: Recurrence, number: int) -> _Year:

@@ -14,7 +14,7 @@ from ...messages.definition import TimeSpec
 from ...messages.limits import FIRST_YEAR, LAST_YEAR
 from ...messages.zones import load_zone
 from .caches import SizedCache
-from .day_kinds import NearbyDays
+from .day_kinds import nearby_days
 from .recurrence import KeptRecurrence, parse_recurrence
 from .searches import DaySearch, IntervalSearch
 
@@ -48,7 +48,7 @@ class Timetable:
 
         recurrence = parse_recurrence(spec)
         kept = KeptRecurrence(recurrence, spec if is_large else None)
-        self._nearby = NearbyDays(kept)
+        self._nearby = nearby_days(kept)
         by_days = DaySearch(kept, self.zone, self._nearby)
         self._search: _Search | None = by_days
         if not recurrence.patterns and not recurrence.intervals:

@@ -14,7 +14,7 @@ from dueline.messages.zones import load_zone
 from dueline.rules.runs.generation import generate
 from dueline.rules.times import check_times, timetable
 from dueline.rules.times.caches import SizedCache
-from dueline.rules.times.day_kinds import NearbyDays
+from dueline.rules.times.day_kinds import NearbyDays, nearby_days
 from dueline.rules.times.recurrence import KeptRecurrence, parse_recurrence
 from dueline.rules.times.searches import DaySearch
 from dueline.store.records import pack, unpack_definition
@@ -177,6 +177,21 @@ def test_looking_at_single_days_agrees_with_sorting_all_of_them(seed):
             for question in (DaySearch.earliest, DaySearch.latest, DaySearch.total):
                 assert question(by_day, first, last) == question(by_kind, first, last), written
             assert by_day.skips(first) == by_kind.skips(first), written
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lone_pattern_has_the_times_that_sorting_all_days_gives(seed):
+    rng = random.Random(seed)
+    for _ in range(60):
+        zone = rng.choice(["UTC", "Europe/Berlin", "America/Santiago", "Pacific/Auckland"])
+        spec = read_definition({"timezone": zone, "calendar": [random_table(rng)]}).times
+        kept = KeptRecurrence(parse_recurrence(spec), None)
+        by_day, by_kind = (DaySearch(kept, load_zone(zone), days) for days in (nearby_days(kept), None))
+        for days in (1, 64, 370, 3_000):
+            first = NOW + rng.randrange(-400 * DAY, 400 * DAY)
+            last = first + days * DAY + rng.randrange(-DAY, DAY)
+            for question in (DaySearch.earliest, DaySearch.latest, DaySearch.total):
+                assert question(by_day, first, last) == question(by_kind, first, last), spec
 
 
 def test_too_many_kinds_are_refused_although_no_search_needs_them_all():
