@@ -7,7 +7,7 @@ burst's own confirms and completions wait until its starts are out.
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, zip_longest
+from itertools import chain, compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -70,9 +70,6 @@ class PendingWork:
         # How long the due times that the latest turn has left are expected to take.
         self.burst_seconds = 0.0
 
-    def __bool__(self) -> bool:
-        return bool(self._waiting)
-
     def wake_time(self) -> float:
         return -math.inf if self._waiting else self._confirms.wake_time()
 
@@ -94,7 +91,8 @@ class PendingWork:
     def take(self, now: float) -> list[WorkBatch]:
         """Removes and returns the batches for one turn."""
         self._append(self._confirms.take_overdue(now, self.burst_seconds > 0))
-        waiting, chosen = self._waiting, self._choose(now)
+        chosen = self._choose(now)
+        waiting = self._waiting  # with the confirms that choosing has added
         commanded = {} if all(chosen) else _commanded(compress(waiting, chosen))
         self._waiting, taken = [], []
         for entry, is_taken in zip(waiting, chosen, strict=True):
@@ -136,10 +134,11 @@ class PendingWork:
         chosen = _fill_turn(self._waiting, full, now)
         due = [batch for batch, are_starts, _ in compress(self._waiting, chosen) if are_starts]
         self._append(arrived for batch in due for arrived in self._confirms.take_for(batch, now))
+        chosen += [False] * (len(self._waiting) - len(chosen))
         needed = {batch.shard for batch in due if self._has_news(batch, now)}
         return [
-            bool(is_taken) or (each.batch.shard in needed and not each.are_starts)
-            for each, is_taken in zip_longest(self._waiting, chosen)
+            is_taken or (each.batch.shard in needed and not each.are_starts)
+            for each, is_taken in zip(self._waiting, chosen, strict=True)
         ]
 
     def _has_news(self, due_times: WorkBatch, now: float) -> bool:

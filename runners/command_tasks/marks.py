@@ -7,7 +7,8 @@ import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from .process_tree import ProcessStatus, process_status
 
 MARK_VARIABLE = b"DUELINE_WORKER_MARK"
 _RLIMIT_LOCKS = 10  # Linux ignores this limit, and every process inherits it
@@ -20,7 +21,7 @@ def process_mark() -> bytes | None:
     if sys.platform == "linux":
         with suppress(OSError, ValueError):
             resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
-            if _has_mark(os.getpid(), b"%d" % mark) and _status(os.getpid()).start_tick:
+            if _has_mark(os.getpid(), b"%d" % mark) and process_status(os.getpid()).start_tick:
                 return b"%d" % mark
     return None
 
@@ -32,10 +33,10 @@ def marked_sessions(since_nanoseconds: int, worker: int) -> set[int]:
     """
     mark = b"%d" % resource.getrlimit(_RLIMIT_LOCKS)[0]
     since_tick = since_nanoseconds * os.sysconf("SC_CLK_TCK") // 10**9
-    processes: dict[int, _Status] = {}
+    processes: dict[int, ProcessStatus] = {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with suppress(OSError, IndexError):  # it ended meanwhile
-            processes[pid] = _status(pid)
+        with suppress(OSError):  # it ended meanwhile
+            processes[pid] = process_status(pid)
     older = {pid for pid, each in processes.items() if each.start_tick < since_tick}
     spared = {os.getsid(0), *(processes[pid].session for pid in older)}
     sessions: set[int] = set()
@@ -51,14 +52,3 @@ def _has_mark(pid: int, mark: bytes) -> bool:
     with suppress(OSError):
         return any(mark in Path(f"/proc/{pid}/{name}").read_bytes() for name in ("limits", "environ"))
     return False
-
-
-class _Status(NamedTuple):
-    parent: int
-    session: int
-    start_tick: int
-
-
-def _status(pid: int) -> _Status:
-    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    return _Status(int(fields[1]), int(fields[3]), int(fields[19]))

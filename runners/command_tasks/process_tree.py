@@ -9,11 +9,29 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 _KILL_SECONDS = 0.5
 _PAUSE_SECONDS_PER_PROCESS = 0.000_02
 # Thousands of commands may end together, and each reading takes a descriptor.
 _READING = threading.Semaphore(4)
+
+
+class ProcessStatus(NamedTuple):
+    is_zombie: bool
+    parent: int
+    group: int
+    session: int
+    start_tick: int  # counted from the boot
+
+
+def process_status(pid: int) -> ProcessStatus:
+    """Reads a process's entry in /proc. Raises OSError if it has ended."""
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    if not fields:
+        raise ProcessLookupError(pid)
+    return ProcessStatus(fields[0] == b"Z", int(fields[1]), int(fields[2]), int(fields[3]), int(fields[19]))
 
 
 class _Sessions:
@@ -23,9 +41,9 @@ class _Sessions:
         self._lock = threading.Lock()
         self._read_time = self._next_read_time = -math.inf
         self._reading: threading.Event | None = None
-        self._members: dict[int, list[str]] = {}
+        self._members: dict[int, list[int]] = {}
 
-    def members(self, leader: int, asked_time: float) -> list[str]:
+    def members(self, leader: int, asked_time: float) -> list[int]:
         while self._read_time <= asked_time:
             # Those who wait go on together. At a lock they would go one by one, each behind a new reading.
             own = threading.Event()
@@ -44,9 +62,9 @@ class _Sessions:
         # When thousands of commands end together, a pause lets many of them share the next reading.
         time.sleep(max(0.0, self._next_read_time - time.monotonic()))
         read_time, members = time.monotonic(), defaultdict(list)
-        for entry in filter(str.isdigit, os.listdir("/proc")):
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with suppress(OSError):  # it ended meanwhile
-                members[os.getsid(int(entry))].append(entry)
+                members[os.getsid(pid)].append(pid)
         self._members = members
         self._read_time = read_time
         self._next_read_time = time.monotonic() + _PAUSE_SECONDS_PER_PROCESS * sum(map(len, members.values()))
@@ -67,11 +85,11 @@ def live_groups(leader: int, asked_time: float | None = None) -> set[int]:
             return set()
         return {leader}
     groups = set()
-    for entry in _SESSIONS.members(leader, asked_time or time.monotonic()):
-        with suppress(OSError, ValueError), _READING, open(f"/proc/{entry}/stat", "rb") as stat:
-            state, _, group, session = stat.read().rpartition(b")")[2].split()[:4]
-            if state != b"Z" and int(session) == leader:
-                groups.add(int(group))
+    for pid in _SESSIONS.members(leader, asked_time or time.monotonic()):
+        with suppress(OSError), _READING:
+            status = process_status(pid)
+            if not status.is_zombie and status.session == leader:
+                groups.add(status.group)
     return groups
 
 

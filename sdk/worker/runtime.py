@@ -277,8 +277,7 @@ class Runtime:
             self._tries[run.start.task if run.start.task in self._tasks else "", status] += 1
         del self._runs[run.key]
         self._slots.on_ended(run)
-        if starts := self._after_hand_back.pop(run.key, None):
-            self._consumer.put_back(starts)
+        self._consumer.put_back(self._after_hand_back.pop(run.key, ()))
         self._consumer.slot_freed()
         if self._stopping:
             self._changed.set()

@@ -107,6 +107,8 @@ class UpstreamChecks:
         self.met_since: dict[str, float] = {}
         # By the id of a due time, the upstreams' runs that its rows have named.
         self._blockers: dict[str, set[str]] = {}
+        # For each start, the upstreams that still had no time to match at its time-out. It may list them so.
+        self._timeless: dict[str, set[str]] = {}
 
     def on_commit(self, changes: list[Change]) -> None:
         earlier = {change.run.run_id: change.before for change in changes}
@@ -132,7 +134,8 @@ class UpstreamChecks:
 
     def on_start(self, start: dict) -> None:
         run = self._ledger.runs[start["run_id"]]
-        missing = self._always_missing.get(run.parent_id if run.step else run.run_id, ())
+        run_id = run.parent_id if run.step else run.run_id
+        missing = self._always_missing.get(run_id, ())
         listed = {
             (
                 f"{each['namespace']}/{each['schedule']}",
@@ -140,8 +143,8 @@ class UpstreamChecks:
             )
             for each in start.get("missing_upstream") or ()
         }
-        # One that had no time to match when the wait ended is listed so, though it was put afterwards.
-        if any((key, time) not in listed and (key, None) not in listed for key, time in missing):
+        timeless = {key for key in self._timeless.get(run_id, ()) if (key, None) in listed}
+        if any(need not in listed and need[0] not in timeless for need in missing):
             detail = f"{run.run_id} lists {short(listed)}, and lacks {short(missing)}"
             raise BrokenPromise("a start lists the upstreams that it lacks", detail)
 
@@ -176,6 +179,8 @@ class UpstreamChecks:
         is_new = before is None or follows(before) != follows(run)
         # A transition decides by the ledger as it was before its commit.
         missing = self.gaps_of(run, earlier) if is_new else self._always_missing[run_id]
+        if self._stage.latest_time >= self._run_limits.get(run_id, math.inf) - _ROUNDING_SECONDS:
+            self._timeless.setdefault(run_id, set()).update(key for key, time in missing if time is None)
         if missing and gaps and not missing & gaps:
             missing = gaps  # an edit has changed what it needs, or a rerun what there is
         self._always_missing[run_id] = missing & gaps

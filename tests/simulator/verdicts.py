@@ -105,8 +105,11 @@ class Verdicts:
             for report in job.reports
         ]
         # A worker that does not claim is told not to go on while another has the try claimed ahead.
-        is_ahead = any(job.is_claimed_ahead for job in self._jobs_of(run))
-        beaten += [r for job in self._jobs_of(run) if is_ahead and not job.claim for r in job.reports]
+        ahead = [job for job in self._jobs_of(run) if job.is_claimed_ahead and job.reports]
+        is_held = any(job.claim == holder for job in ahead)
+        for report in (each for job in self._jobs_of(run) if not job.claim for each in job.reports):
+            if is_held or any(job.reports[0].steady_time <= report.steady_time for job in ahead):
+                beaten.append(report)
         return [report for report in self._reports(run, "started") if report not in beaten]
 
     def _check_loss(self, run: Run) -> None:

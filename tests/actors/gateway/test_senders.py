@@ -123,6 +123,20 @@ def test_why_describe_and_notices_name_who_did_it(world):
     assert "which user:bob asked for, failed" in failure.message
 
 
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [({"a": [1, None], "é": 0.5}, {"a": [1, None], "é": 0.5}), ("x" * 5_000, "(5,003 bytes, not kept)")],
+    ids=["small", "large"],
+)
+def test_the_history_of_a_new_schedule_shows_its_input(world, given, shown):
+    send(world, "ada", "put_schedule", definition={"every": "1h", "input": given})
+    [change] = world.listing("list_history", "job")
+    assert [(each.key, each.old, each.new) for each in change.differences] == [
+        ("every", None, "1h"),
+        ("input", None, shown),
+    ]
+
+
 def test_a_repeat_or_a_refusal_adds_nothing_to_the_history(world):
     world.put()
     for _ in range(2):

@@ -1,6 +1,7 @@
 """Due times are prepared ahead of their instant, and a burst's starts go before its bookkeeping."""
 
 import itertools
+import math
 
 import pytest
 
@@ -172,7 +173,7 @@ def test_what_came_before_a_burst_goes_first_and_what_came_after_goes_last():
     assert pending_work.take(60) == [before, due_times(0)]
     pending_work.add([CONFIRM], [], 60.1)
     assert [pending_work.take(60.1) for _ in range(3)] == [[due_times(1)], [due_times(2)], [CONFIRM]]
-    assert not pending_work
+    assert pending_work.wake_time() == math.inf
 
 
 @pytest.mark.parametrize(
