@@ -26,6 +26,8 @@ TELL_GUARD = "echo +$$ >&0"
 _STARTS_AT_ONCE = 12
 # The guard reads in bulk, unless the pipe closes.
 _READ_GAP_MILLISECONDS = 20
+# A guard that dies as it starts must not be started again without pause.
+_REPLACE_GAP_SECONDS = 1.0
 _PROGRAM = "import sys; sys.path.append(sys.argv[1]); from command_tasks.guard import main; main()"
 
 
@@ -127,12 +129,15 @@ class Guard:
                 self._pipe.write(b"-%d\n" % leader)
 
     def _replace_if_killed(self) -> None:
-        if self._process and self._process.returncode is not None:
+        if self._process and self._process.poll() is not None:  # no system call while it is awaited
             self._start_guard()
 
     def _await_exit(self, process: subprocess.Popen[bytes]) -> None:
-        """Replaces a killed guard at once. One that failed is replaced when a command starts or ends."""
-        if process.wait() < 0:
+        """Replaces a killed guard without waiting for a command to start or end."""
+        next_time = time.monotonic() + _REPLACE_GAP_SECONDS
+        while process.wait() < 0 and self._process is process:
+            time.sleep(max(0.0, next_time - time.monotonic()))
+            next_time = time.monotonic() + _REPLACE_GAP_SECONDS
             with self._lock, suppress(OSError):
                 self._replace_if_killed()
 
@@ -143,11 +148,12 @@ class Guard:
             stdin=self._reading_end,
             start_new_session=True,
         )
-        threading.Thread(target=self._await_exit, args=[self._process], daemon=True).start()
         for leader in self._leaders:
             self._pipe.write(b"+%d\n" % leader)
         for begin_time in self._begin_times:
             self._pipe.write(b"?%d\n" % begin_time)
+        with suppress(RuntimeError):  # with no thread to spare, the next command to start or end looks
+            threading.Thread(target=self._await_exit, args=[self._process], daemon=True).start()
 
 
 def main() -> None:

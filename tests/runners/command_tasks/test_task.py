@@ -428,3 +428,21 @@ def test_a_killed_guard_is_replaced_though_no_command_starts_or_ends(tmp_path):
             until(lambda: guard._process is not killed)
 
         assert sleeper.wait(PATIENCE_SECONDS) == -9
+
+
+def test_killed_guards_are_replaced_when_the_machine_has_no_thread_to_spare(tmp_path, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    program, sleepers = Program(CommandTask(command=("sleep", "600"), cwd=tmp_path)), []
+    with ExitStack() as stack:
+        with monkeypatch.context() as patch:
+            patch.setattr("threading.Thread.start", refuse)
+            with Guard() as guard:
+                for _ in range(3):
+                    guard._process.kill()
+                    os.waitid(os.P_PID, guard._process.pid, os.WEXITED | os.WNOWAIT)
+                    sleepers.append(stack.enter_context(program.spawn({}, guard)))
+                    stack.callback(sleepers[-1].kill)
+
+        assert [sleeper.wait(PATIENCE_SECONDS) for sleeper in sleepers] == [-9] * 3
