@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from ...messages.events import RunEvent
 from ...messages.internal import FollowRerun, PoolGranted, Published, Requested
 from ...rules.runs.effects import Input, Wake
-from ...rules.runs.model import Run, Schedule, Tail, is_head_used_up, waiting_automatic
+from ...rules.runs.model import Run, Schedule, Tail, waiting_automatic
+from ...rules.runs.transition import is_tail_wanted
+from ...rules.runs.windows import is_head_held
 
 _HEAD_STARTS = 16
 # A start under these only waits for those before it. Under the others it may replace them.
@@ -26,6 +28,8 @@ def without_tail(schedule: Schedule) -> Schedule:
         if policy is None or policy not in _PATIENT_POLICIES or any(run.policy != policy for run in head):
             return schedule
         tail = Tail(0, head[-1].nominal_time, policy)
+    if not tail.was_held and is_head_held(active_runs, tail):
+        tail = tail._replace(was_held=True)
     kept = {run_id: run for run_id, run in active_runs.items() if not _belongs_to(tail, run)}
     count = tail.size + len(active_runs) - len(kept)
     return Schedule(schedule.record, schedule.definition, kept, tail._replace(size=count) if count else None)
@@ -38,8 +42,8 @@ def needs_tail(schedule: Schedule, inputs: Iterable[Input]) -> bool:
     """
     if schedule.tail is None:
         return False
-    is_used_up = is_head_used_up(schedule.active_runs, schedule.tail)
-    return any(is_command(item) or (is_used_up and not _is_about_a_run(item)) for item in inputs)
+    is_wanted = is_tail_wanted(schedule.active_runs, schedule.tail)
+    return any(is_command(item) or (is_wanted and not _is_about_a_run(item)) for item in inputs)
 
 
 def is_command(item: Input) -> bool:

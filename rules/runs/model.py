@@ -443,6 +443,8 @@ class Tail(NamedTuple):
     size: int
     since: int
     policy: Overlap
+    # A window has held the starts ahead of them, so their rows may say that they wait for it.
+    was_held: bool = False
 
 
 class Schedule(Struct, frozen=True, gc=False):

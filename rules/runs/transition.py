@@ -1,6 +1,6 @@
 """Makes one transition of one schedule: state and inputs in, state and effects out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ...messages.events import RunEvent
 from ...messages.internal import BackfillTimes, Due, FollowRerun, PoolGranted, Published, Requested, Retire
@@ -14,7 +14,7 @@ from .dispatch import on_published, start_order
 from .draft import Draft
 from .effects import Input, Prefetched, Resend, Rewind, Transition, TransitionContext, Wake
 from .events import on_event
-from .model import Run, Schedule, is_head_used_up
+from .model import Run, Schedule, Tail, is_head_used_up
 from .notices import announce_recovery
 from .pauses import resume_if_over
 from .pool_gate import review_waiters
@@ -22,7 +22,7 @@ from .pool_requests import settle_request
 from .retention import idle_since, retire
 from .steps import advance_steps
 from .timers import on_resend, on_rewind, on_wake, wake_time_of
-from .windows import time_held_tries
+from .windows import is_tail_left_held, time_held_tries
 
 # A step's event this close to its deadline may be committed after the monitor's verdict, and so undo it.
 _NEAR_DEADLINE_SECONDS = 30.0
@@ -47,11 +47,16 @@ def transition(
         _advance(draft)
     if draft.ranges:
         split_ranges(draft)
-    if draft.tail and is_head_used_up(draft.active_runs, draft.tail):
+    if draft.tail and is_tail_wanted(draft.active_runs, draft.tail):
         draft.record.wake_time = context.watermark or draft.now  # at once, with the whole buffer
     if context.windows is not None:
         time_held_tries(draft)
     return finish(draft)
+
+
+def is_tail_wanted(active_runs: Mapping[str, Run], tail: Tail) -> bool:
+    """Says whether the gate has something to decide about starts that are not in memory."""
+    return is_head_used_up(active_runs, tail) or is_tail_left_held(active_runs, tail)
 
 
 def _apply(draft: Draft, item: Input) -> None:

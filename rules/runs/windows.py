@@ -5,6 +5,7 @@ an automatic start is skipped. Nothing here is called in an installation without
 """
 
 import math
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from ..windows import Period, Span, Windows
 from . import outcomes
 from .draft import Draft
 from .effects import Transition
-from .model import Obstacle, Run
+from .model import Obstacle, Run, Tail, waiting_automatic
 from .revisions import pause_after_failure
 from .waiting import hold, release
 
@@ -39,6 +40,15 @@ def is_covered(run: Run) -> bool:
 
 def is_held(run: Run) -> bool:
     return bool(run.waiting_for) and run.waiting_for[0].kind == "window"
+
+
+def is_head_held(active_runs: Mapping[str, Run], tail: Tail) -> bool:
+    return any(is_held(run) and run.nominal_time < tail.since for run in waiting_automatic(active_runs))
+
+
+def is_tail_left_held(active_runs: Mapping[str, Run], tail: Tail) -> bool:
+    """Says whether a window has let go of a buffer's head, and so must let go of its tail too."""
+    return tail.was_held and not is_head_held(active_runs, tail)
 
 
 def pass_windows(draft: Draft, starts: list[Run]) -> list[Run]:

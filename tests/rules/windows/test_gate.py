@@ -24,6 +24,17 @@ def test_deferred_times_run_in_order_when_it_ends(world, overlap, backend):
     assert world.timer("schedule_action_delay") == (3, 0)
 
 
+def test_no_start_of_a_long_buffer_still_waits_for_it_once_it_has_ended(world):
+    world.put(every=10, overlap="buffer_all", heartbeat_timeout="1h")
+    put_window(world, start=5, duration=500)
+    world.advance_to(504)
+    assert [waits(run) for run in world.runs()] == [[("window", "upgrade")]] * 50
+    world.advance_to(506)
+    assert [waits(run) for run in world.runs()] == [[]] + [[("slot", "job")]] * 49
+    finish_all(world)
+    assert started(world) == list(range(10, 510, 10))
+
+
 def test_overlap_applies_again_once_the_deferred_times_have_run(world):
     world.put(every=10)
     put_window(world, start=5, duration=10)
