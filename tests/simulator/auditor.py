@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import astuple
 
 from dueline.rules.runs.model import Run
-from dueline.store.records import unpack_run, unpack_violation
+from dueline.store.records import unpack_revision, unpack_run, unpack_violation
 from dueline.store.shard.rows import ViolationRow
 from dueline.store.shard.writes import ShardWrite
 from tests.simulator.ledger import Change, Ledger, holds_slot, key_of
@@ -42,18 +42,22 @@ class Auditor:
         self.latest_readings: dict[tuple[str, int], float] = {}
         # The same for when each run was first skipped on request.
         self.skip_readings: dict[str, float] = {}
+        self._deleted_now: set[str] = set()  # the schedules that the latest commit deletes
         # What the metrics should show: each outcome as it was first recorded, unless a crash came between.
         self.countable: Counter[tuple[str, ...]] = Counter()
 
     def on_commit(self, writes: Sequence[ShardWrite], *, is_counted: bool) -> None:
         counts: Counter[tuple[str, ...]] = Counter()
         changes: list[Change] = []
+        self._deleted_now.clear()
         for write in writes:
             for _, key, time in write.changes.resets:
                 self._forget_after(key, time)
             for row in write.changes.revisions:
                 self.latest_readings[row.key, row.revision] = self._stage.latest_reading
                 self.ledger.add_revision(row)
+                if unpack_revision(row.record).status == "deleted":
+                    self._deleted_now.add(row.key)
             changes += [
                 self.ledger.add(unpack_run(row.record))
                 for row in (*write.changes.runs, *write.changes.step_runs)
@@ -131,12 +135,19 @@ class Auditor:
         if before is None or before.is_open:
             if not (run.is_open or run.step):
                 counts["runs", *self._first_outcome(run)] += run.count
+                if before and before.state == "retrying" and run.state == "succeeded":
+                    self._count_either(before, counts)
         elif run.state != before.state and (run.is_open or not self.ledger.has_steps(run)):
             # The outcome of a run with steps follows theirs, which is checked with them.
             if run.is_open or not self._may_correct(before, run) or run.current_try.completion_time is None:
                 detail = f"{run.run_id} was {before.state} and became {run.state}"
                 raise BrokenPromise(promise, detail)
             self._stage.note("outcome corrected", run.run_id, before.state)
+
+    def _count_either(self, retrying: Run, counts: Counter) -> None:
+        """A delete ends a retry as its last try ended. A late success in that commit may come after it."""
+        if key_of(retrying) in self._deleted_now:
+            counts[f"successes that may count as {retrying.earlier_tries[-1].state}",] += 1
 
     def _first_outcome(self, run: Run) -> tuple[str, str]:
         """One commit may hold both a watched job's failure or skip and the success that overturns it."""

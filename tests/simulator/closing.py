@@ -195,6 +195,12 @@ def _check_metrics(simulation: "Simulation") -> None:
     # A run whose first confirms were those of a step's first try and of another's retry may count either.
     for name in ("action_delay_count", "action_e2e_delay_count"):
         expected[name] += min(max(0, shown[name] - expected[name]), countable["confirms that may be timed",])
+    for state in ("failed", "timed_out", "lost"):
+        first, success = ("runs", state, ""), ("runs", "succeeded", "")
+        count = min(
+            max(0, shown[first] - expected[first]), countable[f"successes that may count as {state}",]
+        )
+        expected.update({first: count, success: -count})
     # Only the misses of an active schedule count, and a row does not say whether it was one.
     for (reason,), amount in _total(metrics, "schedule_missed_catchup_window_total", "reason").items():
         shown[reason], expected[reason] = amount, min(amount, countable["runs", "missed", reason])

@@ -82,9 +82,10 @@ class SimulatedNode(LeasedNode):
         if how == "clean shutdown" and self.is_running:
             self.shut_down()
         elif how == "power cut":
-            # Nothing closes its connections, so the broker goes on dealing to them for a while.
+            # Nothing closes its one connection, so the broker goes on dealing to it for a while.
+            held = [each for actor in self._actors.values() for each in actor.subscriptions.values()]
+            stage.after(self._seconds_until_dropped(), _close_all, held)
             for actor in self._actors.values():
-                stage.after(self._seconds_until_dropped(), _close_all, list(actor.subscriptions.values()))
                 actor.subscriptions.clear()
         self.crash()
         self.has_process, self.is_frozen, self.trap, self._interrupted = False, False, None, None

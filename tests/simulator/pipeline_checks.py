@@ -112,11 +112,19 @@ class PipelineChecks:
                 if is_ahead and is_in_line and _was_held(other) and other.policy != "allow_all":
                     raise BrokenPromise("a start that was held keeps its turn", f"{other.run_id} was passed")
 
+    def _has_lost_order(self) -> bool:
+        """Says whether an order is awaited, though no queue has it. It takes up room until it is given up."""
+        return any(
+            run.state == "dispatching" and not (run.waiting_for or self._ledger.has_steps(run))
+            for run in self._ledger.open_runs.values()
+            if self._stage.clock.now > (run.dispatch_time or 0.0) + _LOOK_SECONDS
+        )
+
     def _look(self) -> None:
         """Checks that nothing has waited without a cause while the installation was whole."""
         stage, now = self._stage, self._stage.steady_time
         stage.after(_LOOK_SECONDS, self._look)
-        if not self._is_whole():
+        if not self._is_whole() or self._has_lost_order():
             stage.fault_time = now
         self._uncovered_since = {
             run.run_id: self._uncovered_since.get(run.run_id, now)

@@ -28,8 +28,8 @@ class PoolChecks:
         # For each try and pool, the place in that list of the definition under which it began to wait.
         self._asked: dict[tuple[str, int, str], int] = {}
         self._taken: set[tuple[str, int]] = set()
-        # When workers got each pool's starts, by the steady clock, with their queues and those places.
-        self._receipts: defaultdict[str, list[tuple[float, str, int]]] = defaultdict(list)
+        # When workers got each pool's starts, by the steady clock, with their queues, those places and runs.
+        self._receipts: defaultdict[str, list[tuple[float, str, int, str]]] = defaultdict(list)
         # By the steady clock, since when a pool has had a waiter and a free slot, and has let nothing go.
         self.idle_since: dict[str, float] = {}
 
@@ -76,16 +76,23 @@ class PoolChecks:
         if not (pool := self._pool_of(run)) or identity in self._taken:
             return
         self._taken.add(identity)
-        receipts = self._receipts[pool]
-        receipts.append((stage.steady_time, queue, self._asked[*identity, pool]))
+        receipts = self._receipts[pool] = [each for each in self._receipts[pool] if self._may_begin(each[3])]
+        receipts.append((stage.steady_time, queue, self._asked[*identity, pool], run.run_id))
         for place in range(len(receipts) - 1) if stage.has_sound_clocks else ():
-            times, queues, asked = zip(*receipts[place:], strict=True)
+            times, queues, asked, _ = zip(*receipts[place:], strict=True)
             rate = max(_rate_of(each) for each in self._limits[pool][min(asked) :] if each is not _NEVER_PUT)
             if rate < math.inf:
                 stage.reached["pool: starts are spaced by a rate"] += len(times) == 2
                 seconds = times[-1] - times[0]
                 if len(times) > len(set(queues)) + rate * (seconds + _PROMPT_SECONDS + _MADE_UP_SECONDS):
                     raise BrokenPromise("no pool is over its rate", f"{pool}: {len(times)} in {seconds:g} s")
+
+    def _may_begin(self, run_id: str) -> bool:
+        """A job that claims never begins if its run was stopped before any claim was granted."""
+        run = self._ledger.runs.get(run_id)
+        if run is None or run.is_open or not run.stop or run.earlier_tries or run.current_try.claim:
+            return True
+        return not self._ledger.job_of(run).get("claims")
 
     def _pool_of(self, run: Run) -> str | None:
         name = None if self._ledger.has_steps(run) else self._ledger.job_of(run).get("pool")
