@@ -21,6 +21,7 @@ from suite import results
 from suite.budget import Allowance, OutOfTime, allowance, time_limit
 from suite.environment import ROOT, describe_environment
 from suite.lab import Lab
+from suite.order import in_order
 from suite.page import page
 from suite.table import markdown, number
 from systems.catalogue import SET_UPS, SYSTEMS
@@ -90,9 +91,14 @@ def choose(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list
     return pairs
 
 
-def measure(lab: Lab, workload: str, system: str, path: Path, allowed: Allowance | None) -> bool:
+def measure(
+    lab: Lab, workload: str, system: str, path: Path, allowed: Allowance | None, *, adds: bool = False
+) -> bool:
+    """Makes and saves a measurement. With `adds`, its runs join those that are saved."""
     print(f"{workload}: {system}", flush=True)
     measurement = results.Measurement(describe_environment(), is_experiment=lab.is_experiment)
+    if adds:
+        measurement = results.load(path).workloads[workload][system]
     lab.began, lab.allowed_seconds = time.monotonic(), allowed.seconds if allowed else math.inf
     lab.versions.clear()
     try:
@@ -106,7 +112,7 @@ def measure(lab: Lab, workload: str, system: str, path: Path, allowed: Allowance
     except (Exception, OutOfTime) as error:
         traceback.print_exc()
         measurement.error = f"{type(error).__name__}: {error}"
-    took = f"{time.monotonic() - lab.began:.0f}"
+    took = f"{time.monotonic() - lab.began + int(measurement.environment.get('took s', 0)):.0f}"
     measurement.environment |= {"took s": took, "limit s": f"{allowed.limit_seconds:.0f}" if allowed else ""}
     results.save(path, workload, system, measurement)
     print(f"  {'FAILED after' if measurement.error else 'took'} {took} s", flush=True)
@@ -114,16 +120,20 @@ def measure(lab: Lab, workload: str, system: str, path: Path, allowed: Allowance
 
 
 def measure_all(lab: Lab, pairs: list[tuple[str, str]], path: Path, is_timed: bool) -> bool:
-    planned = [WORKLOADS[workload].seconds[system] for workload, system in pairs]
+    runs = lab.runs
+    steps = in_order(pairs, 1 if lab.is_experiment else runs)
+    planned = [step.planned_seconds for step in steps]
     if is_timed:
         print(f"This takes about {math.ceil(sum(planned) / 60)} min.", flush=True)
     lab.rabbitmq.api("GET", "overview")  # starts it, in nobody's time
-    began, succeeded = time.monotonic(), []
-    for index, (workload, system) in enumerate(pairs):
+    began, succeeded = time.monotonic(), {}
+    for index, (workload, system, _, round_number) in enumerate(steps):
         allowed = allowance(planned, index, time.monotonic() - began) if is_timed else None
-        succeeded.append(measure(lab, workload, system, path, allowed))
-    print(f"{sum(succeeded)} of {len(pairs)} succeeded, in {(time.monotonic() - began) / 60:.1f} min.")
-    return all(succeeded)
+        lab.runs = runs if round_number is None else 1
+        succeeded[workload, system] = measure(lab, workload, system, path, allowed, adds=bool(round_number))
+    minutes = (time.monotonic() - began) / 60
+    print(f"{sum(succeeded.values())} of {len(pairs)} succeeded, in {minutes:.1f} min.")
+    return all(succeeded.values())
 
 
 def report(folder: Path) -> None:

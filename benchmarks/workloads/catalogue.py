@@ -27,6 +27,8 @@ class Workload(NamedTuple):
     on_request: tuple[str, ...] = ()
     # If not, it runs only when it is named.
     is_default: bool = True
+    # The systems that take turns, with a run in each round.
+    paired: tuple[str, ...] = ()
 
 
 _VARIANTS = ("dueline-sdk-postgres", "dueline-sdk-async", "dueline-singly", "dueline-postgres")
@@ -36,9 +38,9 @@ WORKLOADS = {
         burst,
         "Daily schedules, all due at one instant: seconds until the last arrives, and the rate of puts.",
         {
-            "dueline-sdk": 52,
-            "baseline": 36,
-            "dueline-sdk-postgres": 62,
+            "dueline-sdk": 45,
+            "baseline": 21,
+            "dueline-sdk-postgres": 54,
             "apscheduler": 65,
             "redbeat-worker": 40,
             "dueline": 38,
@@ -49,6 +51,7 @@ WORKLOADS = {
             "temporal": 3_000,
         },
         ("dueline-sdk-async", "temporal"),
+        paired=("dueline-sdk", "baseline", "dueline-sdk-postgres"),
     ),
     "graphs": Workload(
         graphs,
@@ -69,19 +72,18 @@ WORKLOADS = {
         "1,000 `true` commands, ten at a time. Dueline's time is from the instant at which 1,000 schedules "
         "are due until the last command has ended, by its `close_time` in the ledger.",
         {"dueline-worker": 30, "xargs": 3},
+        paired=("dueline-worker", "xargs"),
     ),
     "idle": Workload(
         idle,
         "Lateness with ten schedules that fire every second: a run's arrival minus its due time. The runs "
-        "are spells of 4 s in one installation, or of 15 s with --thorough.",
-        dict.fromkeys(
-            (
-                *("dueline-sdk", "redbeat-worker", "apscheduler", "temporal"),
-                *("dueline", "redbeat", "dueline-postgres", "dueline-sdk-postgres"),
-            ),
-            21,
+        "are spells of 4 s, or of 15 s with --thorough.",
+        dict.fromkeys(("dueline-sdk", "redbeat-worker"), 36)
+        | dict.fromkeys(
+            ("apscheduler", "temporal", "dueline", "redbeat", "dueline-postgres", "dueline-sdk-postgres"), 21
         ),
         ("dueline-sdk-postgres",),
+        paired=("dueline-sdk", "redbeat-worker"),
     ),
     "every-second": Workload(
         every_second,

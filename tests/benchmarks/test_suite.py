@@ -17,6 +17,7 @@ from harness.arrivals import UNKNOWN_TIME, Arrival
 from harness.processes import running
 from suite.budget import Allowance, allowance
 from suite.lab import Lab
+from suite.order import in_order
 from suite.page import TABLES, page
 from suite.plan import Plan, is_hopeless, lateness
 from suite.results import Measurement, load, save
@@ -125,7 +126,32 @@ def test_the_default_set_measures_every_target_but_those_of_size():
 
 def default_plan():
     parser = run.make_parser()
-    return [WORKLOADS[name].seconds[system] for name, system in run.choose(parser, parser.parse_args([]))]
+    return [step.planned_seconds for step in in_order(run.choose(parser, parser.parse_args([])), 3)]
+
+
+def test_paired_systems_take_turns_around_the_others_and_keep_every_run_and_failure(tmp_path, monkeypatch):
+    order = []
+
+    def measure(lab, system):
+        for _ in lab.rounds():
+            order.append(system)
+            if order == ["dueline-sdk", "baseline"]:
+                raise ConnectionError("refused")
+            yield {"seconds": len(order)}
+
+    monkeypatch.setitem(WORKLOADS, "burst", WORKLOADS["burst"]._replace(measure=measure))
+    monkeypatch.setattr(run, "describe_environment", dict)
+    lab, path = Lab(), tmp_path / "results.json"
+    lab.rabbitmq = SimpleNamespace(api=lambda *_: None)
+    save(path, "burst", "dueline-sdk", Measurement({}, [{"seconds": 99}]))
+    pair = ["dueline-sdk", "baseline"]
+
+    assert not run.measure_all(lab, [("burst", each) for each in (*pair, "redbeat", "dueline")], path, False)
+
+    assert order == pair + ["redbeat"] * 3 + pair + ["dueline"] * 3 + pair
+    saved = load(path).workloads["burst"]
+    assert [saved[system].values("seconds") for system in pair] == [[1, 6, 11], [7, 12]]
+    assert "refused" in saved["baseline"].error
 
 
 def test_the_default_set_is_planned_for_under_20_minutes_and_ends_in_25_even_if_everything_hangs():
