@@ -53,7 +53,7 @@ def test_a_node_that_wakes_without_its_shards_is_refused_and_rejoins(fleet):
         with fleet.leases_locked():
             sleeper.send_signal(signal.SIGCONT)
             until(lambda: sleeper.metric("dueline_fence_rejections_total"), what="a refused write")
-        assert shard in [entry["shard"] for entry in until(lambda: sleeper.logged("shard_lost"))]
+        until(lambda: shard in [entry["shard"] for entry in sleeper.logged("shard_lost")], what="its loss")
         fleet.await_shared_by(sleeper, other)
         start = client.starts().take()
         assert [run["run_id"] for run in client.ledger()] == [start["run_id"]]
