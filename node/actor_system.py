@@ -23,7 +23,7 @@ from ..actors.janitor import Janitor
 from ..actors.metrics import Metrics
 from ..actors.monitor import Monitor
 from ..actors.runtime.background import BackgroundThreads, RunInBackground
-from ..actors.runtime.handler import Handler, ShardLost
+from ..actors.runtime.handler import BackgroundWorkEnded, Handler, ShardLost
 from ..actors.runtime.membership import Membership
 from ..actors.runtime.publisher import Publisher
 from ..actors.runtime.senders import Senders
@@ -64,10 +64,9 @@ def handler_factories(
     metrics: Metrics,
     work_queues: BrokerWorkQueues,
     observer: Observer | None,
-    run_in_background: RunInBackground | None = None,
+    run_in_background: RunInBackground,
 ) -> dict[str, Callable[[], Handler]]:
     """Lists the actors of a node, each with a function that makes its handler."""
-    run_in_background = run_in_background or BackgroundThreads().run
     declarer = Declarer(work_queues, run_in_background)
     shard_count = store.shard_count
 
@@ -133,8 +132,12 @@ class ActorSystem:
             session, store.store_id, lambda: self._publisher.dead_letters_sent, store.identities.signer
         )
         self._session_id = uuid.uuid4().hex[:12]
-        work_queues = BrokerWorkQueues(session, asyncio.get_running_loop())
-        factories = handler_factories(self._session_id, store, settings, metrics, work_queues, observer)
+        self._loop = asyncio.get_running_loop()
+        work_queues = BrokerWorkQueues(session, self._loop)
+        background = BackgroundThreads(on_work_ended=self._wake_gateway)
+        factories = handler_factories(
+            self._session_id, store, settings, metrics, work_queues, observer, background.run
+        )
         self._supervisors = {
             role: Supervisor(
                 role,
@@ -281,6 +284,11 @@ class ActorSystem:
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*(self._supervisors[role].caught_up() for role in roles))
                 await self._publisher.flushed()
+
+    def _wake_gateway(self) -> None:
+        """Gives the gateway a turn. Any thread may call it."""
+        with contextlib.suppress(RuntimeError):  # the work has outlasted the event loop
+            self._loop.call_soon_threadsafe(self._supervisors["gateway"].receive, BackgroundWorkEnded())
 
     def _on_deposed(self, fence: Fence) -> None:
         task = asyncio.create_task(self.drop([fence]))

@@ -1,6 +1,7 @@
 """The gateway checks commands and routes them to their shards.
 
-Queries and declarations run in the background, so that no command waits for them.
+Queries and declarations run in the background, so that no command waits for them. The end of each gives the
+gateway a turn.
 """
 
 import math
@@ -43,9 +44,6 @@ _SMALL_MESSAGE_BYTES = 16 * 1024
 
 # A message's deadline moves on while its queries get on, but not past this.
 _MAX_QUERY_SECONDS = 120.0
-# Work that has just begun is looked in on often, since most takes about a millisecond.
-_MIN_POLL_SECONDS = 0.001
-_MAX_POLL_SECONDS = 0.01
 
 _BUSY = failure("unavailable", "too many queries are waiting at this node; send this one again")
 
@@ -85,27 +83,19 @@ class Gateway(Ingress):
         self._unacknowledged_queries: dict[str, PendingRequest] = {}  # oldest first
         self._waiting_markers: deque[_WaitingMarkers] = deque()
         self._large_replies: list[Effect] = []
-        self._activity_time = -math.inf
-        self._poll_time = math.inf
 
     def wake_time(self) -> float:
+        if self._checker.unfinished:
+            return -math.inf
         markers_time = self._waiting_markers[0].until if self._waiting_markers else math.inf
-        return min(super().wake_time(), self._poll_time, self._shedding_time(), markers_time)
+        return min(super().wake_time(), self._shedding_time(), markers_time)
 
     def take_turn(self, arrivals: Sequence[Arrival], now: float) -> list[Effect]:
         for arrival in arrivals:
             if isinstance(arrival, Confirmed) and isinstance(arrival.token, int):
                 self._queries.unsent_bytes -= arrival.token
-        if arrivals:
-            self._activity_time = now
         effects = super().take_turn(arrivals, now) + self._large_replies
         self._large_replies = []
-        self._poll_time = math.inf
-        if self._checker.unfinished:
-            self._poll_time = now
-        elif self._queries.is_running or self._awaited_queues:
-            seconds = (now - self._activity_time) / 4
-            self._poll_time = now + min(max(seconds, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
         return effects
 
     def _begin(self, pending: PendingRequest, now: float) -> None:
@@ -186,7 +176,6 @@ class Gateway(Ingress):
         for pending in self._awaited_queues.finished():
             self._go_on(pending, now)
         for pending in self._queries.advance(now):
-            self._activity_time = now
             self._extend_deadline(pending, now)
             self._go_on(pending, now)
 

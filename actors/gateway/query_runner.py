@@ -97,10 +97,6 @@ class QueryRunner:
         self._progress_times = dict.fromkeys(_MAX_SLICES, -math.inf)
         self._small_slice_time = math.inf
 
-    @property
-    def is_running(self) -> bool:
-        return self._running.total() > 0
-
     def is_stalled(self, now: float) -> bool:
         """Says whether even small queries have stopped getting through, as when the store hangs."""
         is_full = self._running["small_queries"] == _MAX_SLICES["small_queries"]

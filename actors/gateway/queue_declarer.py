@@ -138,9 +138,6 @@ class AwaitedQueues:
         self._budget = _WaitBudget()
         self._awaited: dict[str, _Awaited] = {}
 
-    def __bool__(self) -> bool:
-        return any(awaited.unfinished for awaited in self._awaited.values())
-
     def declare(self, pending: PendingRequest, puts: Mapping[int, Definition]) -> dict[int, Refusal]:
         """Begins what the puts need, waits briefly, and gives by position those that must not be stored."""
         queues = {

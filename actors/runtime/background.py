@@ -26,7 +26,8 @@ _IDLE_SECONDS = 30.0
 class BackgroundThreads:
     """Starts threads on demand. They are daemons, so a store that hangs does not keep the process alive."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_work_ended: Callable[[], None] = lambda: None) -> None:
+        self._on_work_ended = on_work_ended
         self._queues = {pool: queue.SimpleQueue[Work]() for pool in THREAD_COUNTS}
         self._thread_counts = Counter[Pool]()
         self._lock = threading.Lock()
@@ -42,6 +43,7 @@ class BackgroundThreads:
         while True:
             try:
                 self._queues[pool].get(timeout=_IDLE_SECONDS)()
+                self._on_work_ended()
             except queue.Empty:
                 with self._lock:
                     if self._queues[pool].empty():

@@ -28,6 +28,10 @@ class Confirmed(Struct, frozen=True):
     receipts: Sequence[Receipt]
 
 
+class BackgroundWorkEnded(Struct, frozen=True):
+    """Tells the gateway that a query or a declaration has a result."""
+
+
 class Send(Struct, frozen=True):
     """Asks for messages to be published, and then for deliveries to be acknowledged.
 
@@ -52,7 +56,7 @@ class Deposed(Struct, frozen=True):
     fence: Fence
 
 
-Arrival = Delivery | Confirmed | ShardGained | ShardLost
+Arrival = Delivery | Confirmed | ShardGained | ShardLost | BackgroundWorkEnded
 Effect = Send | Deposed
 
 

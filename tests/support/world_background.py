@@ -2,12 +2,13 @@
 
 
 class VirtualBackground:
-    def __init__(self) -> None:
+    def __init__(self, on_work_ended) -> None:
+        self._on_work_ended = on_work_ended
         self._held = {}
 
     def run(self, pool, work) -> None:
         if pool in self._held:
-            self._held[pool].append(work)
+            self._held[pool].append(lambda: (work(), self._on_work_ended()))
         else:
             work()
 

@@ -15,6 +15,7 @@ from dueline.actors.metrics import Metrics
 from dueline.actors.runtime import supervisor
 from dueline.actors.runtime.handler import (
     Arrival,
+    BackgroundWorkEnded,
     Confirmed,
     Deposed,
     Effect,
@@ -102,7 +103,7 @@ class VirtualNode:
         self.frozen: set[str] = set()
         # How many workers the broker says that a work queue has.
         self.consumers: Counter[str] = Counter()
-        self.background = VirtualBackground()
+        self.background = VirtualBackground(self._wake_gateway)
         self._clock = clock
         self._actors: dict[str, _Actor] = {}
         self._sessions = 0
@@ -168,6 +169,10 @@ class VirtualNode:
             )
             assert set(factories) == set(ROLES)
             return {role: factories[role]() for role in ROLES}
+
+    def _wake_gateway(self) -> None:
+        if self.is_up:
+            self._actors["gateway"].tell(BackgroundWorkEnded())
 
     def crash(self) -> None:
         """Memory is lost, and what was not acknowledged returns to its queue."""

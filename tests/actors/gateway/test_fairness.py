@@ -3,7 +3,6 @@
 import pytest
 
 from dueline.actors.gateway import command_checker, query_runner
-from dueline.actors.gateway.queue_declarer import Declarer
 from dueline.actors.runtime import envelopes
 from dueline.broker import topology
 from dueline.messages.internal import Marker
@@ -247,7 +246,6 @@ def test_a_start_declares_the_queue_that_a_dead_node_did_not_get_to(world, new_q
     world.stop()
     world.node.background.hold("declarations").clear()
     world.node.background.release("declarations")
-    world.node.declarer = Declarer(world.broker, world.node.background.run)
     world.start()
     run_id = world.trigger("q19")
     world.advance(2)
