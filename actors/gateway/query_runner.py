@@ -37,6 +37,8 @@ _MAX_SLICES: dict[Pool, int] = {"small_queries": 4, "bulk_queries": 1, "reports"
 _SMALL_QUERY_COUNT = 16
 _MAX_SHARERS = 16
 _STALL_SECONDS = 5.0
+# A lone query is usually answered within this, and waiting for it takes less time than another turn.
+_LONE_QUERY_SECONDS = 0.002
 
 # What waiting messages may take up. The last quarter is kept for small ones.
 _MAX_REQUEST_BYTES = 48 * _MIB
@@ -210,8 +212,11 @@ class QueryRunner:
         self._running[pool] += 1
         if pool == "small_queries":
             self._small_slice_time = now
+        is_lone = pool == "small_queries" and len(self._jobs) == job.unanswered_count == 1
         self._run_in_background(
-            pool, lambda: self._finished.append(_Slice(pool, jobs, self._run(queries, encoding, sender, now)))
+            pool,
+            lambda: self._finished.append(_Slice(pool, jobs, self._run(queries, encoding, sender, now))),
+            _LONE_QUERY_SECONDS if is_lone else 0.0,
         )
 
     def _record(self, job: _Job, replies: Sequence[Raw]) -> None:

@@ -6,7 +6,7 @@ class VirtualBackground:
         self._on_work_ended = on_work_ended
         self._held = {}
 
-    def run(self, pool, work) -> None:
+    def run(self, pool, work, wait_seconds=0.0) -> None:
         if pool in self._held:
             self._held[pool].append(lambda: (work(), self._on_work_ended()))
         else:
