@@ -1,5 +1,6 @@
 """Turns the table that an author wrote into a `Definition`, and back."""
 
+from collections.abc import Callable
 from typing import Any, get_args
 
 import msgpack
@@ -95,9 +96,13 @@ def read_input(value: object) -> bytes | None:
 
 
 class DefinitionCache:
-    """Reads the definitions of one list of puts, which often differ only in their input."""
+    """Reads the definitions of one list of puts, which often differ only in their input.
 
-    def __init__(self) -> None:
+    `check` may raise Refusal, and is not called again for a definition that differs only in that.
+    """
+
+    def __init__(self, check: Callable[[Definition], None]) -> None:
+        self._check = check
         self._without_input: dict[bytes, Definition] = {}
 
     def read(self, table: dict[str, object]) -> Definition:
@@ -106,7 +111,7 @@ class DefinitionCache:
         try:
             packed = msgspec.msgpack.encode(rest)
         except (TypeError, ValueError, OverflowError, RecursionError):
-            return read_definition(table)
+            return self._read_in_full(table)
         cached = self._without_input.get(packed)
         if cached is not None and rest is table:
             return cached
@@ -116,8 +121,13 @@ class DefinitionCache:
                 return msgspec.structs.replace(cached, input=read_input(table["input"]))
             except Refusal:
                 pass  # the full reading says what is wrong
-        definition = read_definition(table)
+        definition = self._read_in_full(table)
         self._without_input[packed] = msgspec.structs.replace(definition, input=None)
+        return definition
+
+    def _read_in_full(self, table: dict[str, object]) -> Definition:
+        definition = read_definition(table)
+        self._check(definition)
         return definition
 
 

@@ -19,7 +19,8 @@ class Feature(NamedTuple):
     level: int
     # As a user writes it. Refusals quote it.
     name: str
-    # Takes a command and its definition, which is the default one unless the command is a put.
+    # Takes a command and its definition, which is the default one unless the command is a put. It may not
+    # go by a put's name or input, since puts that differ only in those are checked once.
     is_used: Callable[[Change, Definition], bool]
     # The new keys, values, reasons and tags that are stored or sent only once the feature has been used,
     # with spaces between them.

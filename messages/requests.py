@@ -60,15 +60,15 @@ def read_command(item: object) -> Change | Query | AccessRequest:
     kind, fields = _typed_fields(item, _COMMANDS)
     readers = _ZONED_FIELDS if kind in (ListViolations, SlaReport, Pause) else _COMMAND_FIELDS
     command: Change | Query | AccessRequest = _convert(kind, fields, readers)
-    if isinstance(command, Rerun | Why | ReadLog) and command.time is not None and command.run_id is not None:
-        raise Refusal("time: cannot be given together with run_id")
-    if isinstance(command, CancelRun | Rerun | Why | ReadLog) and command.run_id is not None:
-        return _addressed(command, command.run_id)
-    if isinstance(command, Selection):
-        _check_listing(command)
-    elif isinstance(command, Command):
+    if "run_id" in fields and isinstance(command, CancelRun | Rerun | Why | ReadLog):
+        if getattr(command, "time", None) is not None:
+            raise Refusal("time: cannot be given together with run_id")
+        return _addressed(command, fields["run_id"])
+    if isinstance(command, Command):
         check_namespace(command.namespace)
         check_name(command.schedule)
+    elif isinstance(command, Selection):
+        _check_listing(command)
     elif isinstance(command, ListPools):
         _check_pool_listing(command)
     elif isinstance(command, SharedCommand):

@@ -50,9 +50,9 @@ def shared_change(
     return HistoryRecord(str(command.__struct_config__.tag), by, command.note, *tables)
 
 
-def is_small(*values: bytes) -> bool:
-    """Says whether packed values may be stored as they are, unread."""
-    return max(map(len, values)) <= _MAX_VALUE_BYTES
+def is_small(packed: bytes | None) -> bool:
+    """Says whether a packed value may be stored as it is, unread."""
+    return packed is None or len(packed) <= _MAX_VALUE_BYTES
 
 
 def with_input(table: bytes | None, packed_input: bytes | None) -> bytes | None:
@@ -60,7 +60,8 @@ def with_input(table: bytes | None, packed_input: bytes | None) -> bytes | None:
     if packed_input is None:
         return table
     values = _RAW_TABLE.decode(table) if table else {}
-    return msgspec.msgpack.encode({**values, "input": msgspec.Raw(packed_input)})
+    values["input"] = msgspec.Raw(packed_input)
+    return msgspec.msgpack.encode(values)
 
 
 def bounded(value: object) -> object:

@@ -45,13 +45,15 @@ _FlatRun = msgspec.defstruct(
     gc=False,
 )
 _decode_run = msgspec.msgpack.Decoder(_FlatRun).decode
-_in_stored_order = itemgetter(*map(list(_FIELDS).index, _RUN_LAYOUT))
+_PATHS = [f"try_.{_FIELDS[name].name}" if name in _TRY_FIELDS else f"run.{name}" for name in _RUN_LAYOUT]
+# Compiled, since it runs for every write of a run and `attrgetter` takes several times as long.
+_in_stored_order = eval(f"lambda run, try_: ({', '.join(_PATHS)})")
 _values_of_try = itemgetter(*map(_RUN_LAYOUT.index, _TRY_FIELDS))
 _values_of_run = itemgetter(*map(_RUN_LAYOUT.index, list(_RUN_FIELDS)[:-1]))  # the last is `current_try`
 
 
 def pack_run(run: Run) -> bytes:
-    return pack(_in_stored_order(astuple(run) + astuple(run.current_try)))
+    return pack(_in_stored_order(run, run.current_try))
 
 
 def unpack_run(record: bytes) -> Run:

@@ -61,7 +61,7 @@ class _Check:
         self.pending = pending
         self.results: list[Planned | Refusal] = []
         self.keys: set[str] = set()
-        self._definitions = DefinitionCache()
+        self._definitions = DefinitionCache(lambda definition: check_times(definition.times))
         self._features = _FeatureCheck(levels)
         self._graph = GraphCheck(upstreams, pending.sender)
 
@@ -74,8 +74,8 @@ class _Check:
                 planned = _check(
                     items[len(self.results)], self._definitions, has_reply_to, self.pending.sender
                 )
-                self._features.check(planned.command, planned.definition)
-                if planned.key and isinstance(planned.command, PutSchedule | DeleteSchedule):
+                self._features.check(planned)
+                if planned.key and type(planned.command) in (PutSchedule, DeleteSchedule):
                     self._graph.check(planned.key, planned.definition)
                 self.results.append(planned)
             except Refusal as refusal:
@@ -172,13 +172,11 @@ def _check(item: object, definitions: DefinitionCache, has_reply_to: bool, sende
 
 def _read(command: PutSchedule, definitions: DefinitionCache) -> Definition:
     try:
-        definition = definitions.read(command.definition)
-        check_times(definition.times)
+        return definitions.read(command.definition)
     except Refusal as refusal:
         raise Refusal(
             *(f"{command.schedule}: {problem}" for problem in refusal.problems), code=refusal.code
         ) from None
-    return definition
 
 
 def _check_shared_definition(command: SharedCommand) -> None:
@@ -198,10 +196,15 @@ class _FeatureCheck:
     def __init__(self, levels: Levels) -> None:
         self._levels = levels
         self._refusals: dict[Feature, Refusal | None] = {}
+        self._last_put: tuple[object, Feature | None] = None, None
 
-    def check(self, command: Change | Query | AccessRequest, definition: Definition | None) -> None:
+    def check(self, planned: Planned) -> None:
         """Raises Refusal if a node is too old. Forwarded, the command would fail its whole batch there."""
-        feature = None if isinstance(command, _ANSWERED_HERE) else newest_feature(command, definition)
+        command = planned.command
+        if isinstance(command, PutSchedule) and planned.definition is not None:
+            feature = self._feature_of_put(command, planned.definition)
+        else:
+            feature = None if isinstance(command, _ANSWERED_HERE) else newest_feature(command, None)
         if feature is None:
             return
         if feature not in self._refusals:
@@ -209,6 +212,13 @@ class _FeatureCheck:
         if refusal := self._refusals[feature]:
             name = command.name if isinstance(command, SharedCommand) else getattr(command, "schedule", None)
             raise Refusal(f"{name}: {refusal}" if name else str(refusal), code=refusal.code)
+
+    def _feature_of_put(self, put: PutSchedule, definition: Definition) -> Feature | None:
+        """Returns the put's newest feature. One that differs only in its name and input has the same."""
+        rest = msgspec.structs.replace(put, schedule="", request_id=None), definition.source
+        if rest != self._last_put[0]:
+            self._last_put = rest, newest_feature(put, definition)
+        return self._last_put[1]
 
     def _require(self, feature: Feature) -> Refusal | None:
         try:

@@ -45,6 +45,7 @@ _SMALL_MESSAGE_BYTES = 16 * 1024
 # A message's deadline moves on while its queries get on, but not past this.
 _MAX_QUERY_SECONDS = 120.0
 
+_NOT_TO_BE_REPEATED = (Trigger, Backfill, Rerun, Skip)
 _BUSY = failure("unavailable", "too many queries are waiting at this node; send this one again")
 
 
@@ -140,7 +141,7 @@ class Gateway(Ingress):
             assert isinstance(command, Query | AccessRequest)
             self._queries.ask(pending, position, command)
             return
-        if isinstance(command, Trigger | Backfill | Rerun | Skip) and command.request_id is None:
+        if getattr(command, "request_id", None) is None and isinstance(command, _NOT_TO_BE_REPEATED):
             # So that a repeat between our own actors does not run it twice.
             command = msgspec.structs.replace(command, request_id=f"{pending.name}.{position}")
         original = None if pending.delivery.reply_to else (pending.encoding, self._body_of(pending, position))

@@ -118,8 +118,9 @@ def _put(draft: Draft, command: PutSchedule, definition: Definition) -> dict[str
     if is_new or not (command.if_absent or means_the_same(definition, draft.definition)):
         previous = draft.definition
         # Here and not at the gateway, which cannot know what the schedule already runs on.
-        with problems_of(draft.name):
-            check_new_expressions(definition.times, None if is_new else previous.times)
+        if definition.times.cron:
+            with problems_of(draft.name):
+                check_new_expressions(definition.times, None if is_new else previous.times)
         admitted = withdraw_admitted(draft, definition) if command.withdraw else []
         _replace_definition(draft, definition)
         withdrawn = finish_withdrawal(draft, admitted) if command.withdraw else []

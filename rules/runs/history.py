@@ -1,8 +1,9 @@
 """Records what a command has changed in a schedule, and marks the runs that it began or stopped."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from ...messages.commands import (
@@ -24,9 +25,10 @@ from .draft import Draft
 from .model import Requesters, Run, ScheduleStatus
 
 _NOT_OPTIONS = frozenset(("namespace", "schedule", "request_id", "note", "definition", "conflict_token"))
+_BEGINNING_A_REVISION = (PutSchedule, Pause, Resume, DeleteSchedule)
 
 
-class Before(NamedTuple):
+class Before(Struct, frozen=True, gc=False):
     """What a schedule was just before a command."""
 
     revision: int
@@ -47,7 +49,7 @@ def before_command(draft: Draft, command: Change) -> Before:
 def record_command(draft: Draft, command: Change, before: Before, result: dict[str, Any] | None) -> None:
     """Adds a command that has succeeded to the history, unless it changed nothing."""
     old = new = None
-    if isinstance(command, PutSchedule | Pause | Resume | DeleteSchedule):
+    if isinstance(command, _BEGINNING_A_REVISION):
         if draft.record.revision == before.revision:
             return
         old, new = _tables(draft, before)
@@ -74,7 +76,7 @@ def record_own_change(draft: Draft, action: str, earlier_status: ScheduleStatus)
 def _tables(draft: Draft, before: Before) -> tuple[bytes | None, bytes | None]:
     status, definition = draft.record.status, draft.definition
     # A list of new schedules is stored without a look into their definitions.
-    if before.status == "deleted" and is_small(definition.source or b"", definition.input or b""):
+    if before.status == "deleted" and is_small(definition.source) and is_small(definition.input):
         return None, with_input(definition.source, definition.input)
     if definition is before.definition and status != "deleted":
         return pack_tables({"state": before.status}, {"state": status})

@@ -23,6 +23,7 @@ from ..upstreams.model import UpstreamWait
 
 MAX_WAITING_STARTS = 1_000
 DEFERRED = -1
+_NO_DEFINITION = Definition()
 
 ScheduleStatus = Literal["active", "paused", "paused_on_failure", "exhausted", "deleted"]
 
@@ -392,12 +393,11 @@ class ScheduleRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     skipped_times: tuple[int, ...] = ()  # skipped ahead of the cursor, so they have their rows already
     # Grows when a try or a step ends without success. Monitors poll it for the deadlines of dependants.
     setback_count: int = 0
+    excused_until: float = 0.0  # a `skip` has settled the failures and misses up to this time
 
     @property
     def paused_until(self) -> float | None:
         return self.pause.until if self.pause else None
-
-    excused_until: float = 0.0  # a `skip` has settled the failures and misses up to this time
 
     @property
     def has_unreviewed_pool_waiters(self) -> bool:
@@ -458,7 +458,7 @@ class Schedule(Struct, frozen=True, gc=False):
 
 def absent_schedule(key: str) -> Schedule:
     """Returns the schedule for a name that was never put, which behaves as one that was deleted."""
-    return Schedule(ScheduleRecord(key), Definition(), {})
+    return Schedule(ScheduleRecord(key), _NO_DEFINITION, {})
 
 
 def is_head_used_up(active_runs: Mapping[str, Run], tail: Tail | None) -> bool:

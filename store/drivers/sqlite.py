@@ -68,9 +68,13 @@ class SqliteDatabase:
             return [row for each in parameters for row in connection.execute(statement, each)]
 
     def rows_for_keys(self, name: str, keys: Sequence[object]) -> list[Row]:
-        return [
-            row for batch in _batches(keys) for row in self.rows(name, batch, keys=_placeholders(len(batch)))
-        ]
+        found, most = [], _ROWS_A_STATEMENT[0]
+        for first in range(0, len(keys), most):
+            batch = keys[first : first + most]
+            # A null matches nothing, and one statement gives up the GIL less often than several.
+            size = 1 << (len(batch) - 1).bit_length()
+            found += self.rows(name, [*batch, *repeat(None, size - len(batch))], keys=_placeholders(size))
+        return found
 
     def write_rows(self, name: str, rows: Sequence[Parameters], **parts: str) -> None:
         with self._connected() as connection:
