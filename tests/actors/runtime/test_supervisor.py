@@ -104,6 +104,22 @@ def failing(*errors):
     return check
 
 
+@pytest.mark.parametrize(("timer", "turns"), [(math.inf, [8, 2]), (0.1, [2, 2, 2, 2, 2])])
+@in_a_loop
+async def test_a_turn_is_long_only_while_no_timer_is_near(timer, turns):
+    sizes = []
+    handler = SimpleNamespace(
+        wake_time=lambda: timer, take_turn=lambda arrivals, _: sizes.append(len(arrivals)) or []
+    )
+    supervisor = Supervisor("echo", lambda: handler, None, Metrics(), None, clock=float, long_turn_factor=4)
+    for tag in range(10):
+        supervisor.receive(Delivery("in", bytes(64 * 1024), None, tag))
+    task = asyncio.create_task(supervisor.run())
+    await supervisor.caught_up()
+    task.cancel()
+    assert [size for size in sizes if size] == turns
+
+
 @in_a_loop
 async def test_a_handler_works_on_a_thread_of_its_own():
     async with supervised(failing()) as rig:
