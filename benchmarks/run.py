@@ -96,9 +96,10 @@ def measure(
 ) -> bool:
     """Makes and saves a measurement. With `adds`, its runs join those that are saved."""
     print(f"{workload}: {system}", flush=True)
-    measurement = results.Measurement(describe_environment(), is_experiment=lab.is_experiment)
     if adds:
         measurement = results.load(path).workloads[workload][system]
+    else:
+        measurement = results.Measurement(describe_environment(), is_experiment=lab.is_experiment)
     lab.began, lab.allowed_seconds = time.monotonic(), allowed.seconds if allowed else math.inf
     lab.versions.clear()
     try:
@@ -121,13 +122,13 @@ def measure(
 
 def measure_all(lab: Lab, pairs: list[tuple[str, str]], path: Path, is_timed: bool) -> bool:
     runs = lab.runs
-    steps = in_order(pairs, 1 if lab.is_experiment else runs)
-    planned = [step.planned_seconds for step in steps]
+    parts = in_order(pairs, 1 if lab.is_experiment else runs)
+    planned = [each.planned_seconds for each in parts]
     if is_timed:
         print(f"This takes about {math.ceil(sum(planned) / 60)} min.", flush=True)
     lab.rabbitmq.api("GET", "overview")  # starts it, in nobody's time
     began, succeeded = time.monotonic(), {}
-    for index, (workload, system, _, round_number) in enumerate(steps):
+    for index, (workload, system, _, round_number) in enumerate(parts):
         allowed = allowance(planned, index, time.monotonic() - began) if is_timed else None
         lab.runs = runs if round_number is None else 1
         succeeded[workload, system] = measure(lab, workload, system, path, allowed, adds=bool(round_number))

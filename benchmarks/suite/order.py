@@ -10,23 +10,25 @@ from typing import NamedTuple
 from workloads.catalogue import WORKLOADS
 
 
-class Step(NamedTuple):
+class Part(NamedTuple):
+    """A measurement, or one of its runs."""
+
     workload: str
     system: str
     planned_seconds: float
-    # With None, the step makes all of the measurement's runs.
+    # With None, the part makes all of the measurement's runs.
     round_number: int | None = None
 
 
-def in_order(pairs: Sequence[tuple[str, str]], rounds: int) -> list[Step]:
-    """Returns the steps for these workloads and systems: a round first and last, and the rest between."""
-    whole = [Step(workload, system, WORKLOADS[workload].seconds[system]) for workload, system in pairs]
+def in_order(pairs: Sequence[tuple[str, str]], rounds: int) -> list[Part]:
+    """Returns the parts for these workloads and systems: a round first and last, and the rest between."""
+    whole = [Part(workload, system, WORKLOADS[workload].seconds[system]) for workload, system in pairs]
     if rounds == 1:
         return whole
-    paired = [step for step in whole if step.system in WORKLOADS[step.workload].paired]
-    others = [step for step in whole if step not in paired]
-    steps = []
+    paired = [part for part in whole if part.system in WORKLOADS[part.workload].paired]
+    others = [part for part in whole if part not in paired]
+    parts = []
     for number in range(rounds):
-        steps += [Step(*step[:2], step.planned_seconds / rounds, number) for step in paired]
-        steps += others[len(others) * number // (rounds - 1) : len(others) * (number + 1) // (rounds - 1)]
-    return steps
+        parts += [Part(*part[:2], part.planned_seconds / rounds, number) for part in paired]
+        parts += others[len(others) * number // (rounds - 1) : len(others) * (number + 1) // (rounds - 1)]
+    return parts

@@ -1,7 +1,7 @@
 """Holds or skips starts during a maintenance window, which is the admission gate's first check.
 
 A trigger passes, with its retries and its steps. A backfill or a rerun was asked for, so it waits even where
-an automatic start is skipped. Nothing here is called in an installation without windows.
+an automatic start is skipped. The gate leaves this check out in an installation without windows.
 """
 
 import math

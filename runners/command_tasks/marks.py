@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from .process_tree import ProcessStatus, process_status
+from .process_tree import ProcessStatus, process_ids, process_status
 
 MARK_VARIABLE = b"DUELINE_WORKER_MARK"
 _RLIMIT_LOCKS = 10  # Linux ignores this limit, and every process inherits it
@@ -34,7 +34,7 @@ def marked_sessions(since_nanoseconds: int, worker: int) -> set[int]:
     mark = b"%d" % resource.getrlimit(_RLIMIT_LOCKS)[0]
     since_tick = since_nanoseconds * os.sysconf("SC_CLK_TCK") // 10**9
     processes: dict[int, ProcessStatus] = {}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+    for pid in process_ids():
         with suppress(OSError):  # it ended meanwhile
             processes[pid] = process_status(pid)
     older = {pid for pid, each in processes.items() if each.start_tick < since_tick}

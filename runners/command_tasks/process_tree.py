@@ -26,6 +26,10 @@ class ProcessStatus(NamedTuple):
     start_tick: int  # counted from the boot
 
 
+def process_ids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def process_status(pid: int) -> ProcessStatus:
     """Reads a process's entry in /proc. Raises OSError if it has ended."""
     fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
@@ -62,7 +66,7 @@ class _Sessions:
         # When thousands of commands end together, a pause lets many of them share the next reading.
         time.sleep(max(0.0, self._next_read_time - time.monotonic()))
         read_time, members = time.monotonic(), defaultdict(list)
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        for pid in process_ids():
             with suppress(OSError):  # it ended meanwhile
                 members[os.getsid(pid)].append(pid)
         self._members = members

@@ -126,7 +126,7 @@ def test_the_default_set_measures_every_target_but_those_of_size():
 
 def default_plan():
     parser = run.make_parser()
-    return [step.planned_seconds for step in in_order(run.choose(parser, parser.parse_args([])), 3)]
+    return [part.planned_seconds for part in in_order(run.choose(parser, parser.parse_args([])), 3)]
 
 
 def test_paired_systems_take_turns_around_the_others_and_keep_every_run_and_failure(tmp_path, monkeypatch):

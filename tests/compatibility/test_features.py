@@ -64,6 +64,14 @@ def test_only_the_commands_that_use_the_feature_are_refused_and_only_while_the_o
 
 
 @pytest.mark.usefixtures("old_node")
+def test_puts_of_one_definition_are_each_judged_by_their_own_options(world):
+    options = [{}, {"if_absent": True}, {"if_absent": True}, {}, {"withdraw": True}]
+    replies = world.request([put(f"s{n}", every="1h", input=n) | its for n, its in enumerate(options)])
+    assert [reply.ok for reply in replies] == [True, False, False, True, False]
+    assert replies[2].error.message.startswith("s2: if_absent: needs feature level 2")
+
+
+@pytest.mark.usefixtures("old_node")
 def test_a_refused_command_that_nobody_waits_for_becomes_a_dead_letter(world):
     world.request(put("a", catchup="each"), reply=False)
     (letter,) = world.dead_letters()

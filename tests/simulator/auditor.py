@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import astuple
 
 from dueline.rules.runs.model import Run
-from dueline.store.records import unpack_revision, unpack_run, unpack_violation
+from dueline.store.records import unpack_run, unpack_violation
 from dueline.store.shard.rows import ViolationRow
 from dueline.store.shard.writes import ShardWrite
 from tests.simulator.ledger import Change, Ledger, holds_slot, key_of
@@ -56,7 +56,7 @@ class Auditor:
             for row in write.changes.revisions:
                 self.latest_readings[row.key, row.revision] = self._stage.latest_reading
                 self.ledger.add_revision(row)
-                if unpack_revision(row.record).status == "deleted":
+                if self.ledger.revisions[row.key][-1].status == "deleted":
                     self._deleted_now.add(row.key)
             changes += [
                 self.ledger.add(unpack_run(row.record))

@@ -38,6 +38,8 @@ class PipelineChecks:
         self._published: set[tuple[str, int]] = set()
         # By the steady clock, since when each start has been held by a window that is not in force.
         self._uncovered_since: dict[str, float] = {}
+        self._lost_orders: set[tuple[str, int, int]] = set()
+        self._lost_order_time = 0.0
         stage.broker.on_start = self._on_publication
         stage.after(_LOOK_SECONDS, self._look)
 
@@ -112,20 +114,26 @@ class PipelineChecks:
                 if is_ahead and is_in_line and _was_held(other) and other.policy != "allow_all":
                     raise BrokenPromise("a start that was held keeps its turn", f"{other.run_id} was passed")
 
-    def _has_lost_order(self) -> bool:
-        """Says whether an order is awaited, though no queue has it. It takes up room until it is given up."""
-        return any(
-            run.state == "dispatching" and not (run.waiting_for or self._ledger.has_steps(run))
+    def _note_lost_orders(self, now: float) -> None:
+        """Follows the orders that were unanswered at a fault. A lost one fills a pool until it is resent."""
+        unanswered = {
+            (run.run_id, run.current_try.number, run.attempt)
             for run in self._ledger.open_runs.values()
-            if self._stage.clock.now > (run.dispatch_time or 0.0) + _LOOK_SECONDS
-        )
+            if run.state == "dispatching" and not (run.waiting_for or self._ledger.has_steps(run))
+        }
+        is_after_fault = now - self._stage.fault_time <= _LOOK_SECONDS
+        self._lost_orders = unanswered if is_after_fault else unanswered & self._lost_orders
+        if self._lost_orders:
+            self._lost_order_time = now
 
     def _look(self) -> None:
         """Checks that nothing has waited without a cause while the installation was whole."""
         stage, now = self._stage, self._stage.steady_time
         stage.after(_LOOK_SECONDS, self._look)
-        if not self._is_whole() or self._has_lost_order():
+        if not self._is_whole():
             stage.fault_time = now
+        self._note_lost_orders(now)
+        idle_since = {name: max(time, self._lost_order_time) for name, time in self.pools.idle_since.items()}
         self._uncovered_since = {
             run.run_id: self._uncovered_since.get(run.run_id, now)
             for run in self._ledger.open_runs.values()
@@ -133,7 +141,7 @@ class PipelineChecks:
         }
         for promise, since in (
             ("no run is stranded behind its upstreams", self.upstreams.met_since),
-            ("no slot is idle beside a waiter", self.pools.idle_since),
+            ("no slot is idle beside a waiter", idle_since),
             ("no start is stranded behind a window", self._uncovered_since),
         ):
             for name, time in since.items():

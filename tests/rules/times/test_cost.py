@@ -156,6 +156,15 @@ def random_table(rng):
     return {name: rng.choice(values) for name, values in choices.items()} | extra
 
 
+def assert_searches_agree(one, other, rng, what):
+    for days in (1, 64, 370, 3_000):
+        first = NOW + rng.randrange(-400 * DAY, 400 * DAY)
+        last = first + days * DAY + rng.randrange(-DAY, DAY)
+        for question in (DaySearch.earliest, DaySearch.latest, DaySearch.total):
+            assert question(one, first, last) == question(other, first, last), what
+        assert one.skips(first) == other.skips(first), what
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_looking_at_single_days_agrees_with_sorting_all_of_them(seed):
     rng = random.Random(seed)
@@ -171,12 +180,7 @@ def test_looking_at_single_days_agrees_with_sorting_all_of_them(seed):
         kept = KeptRecurrence(parse_recurrence(spec), rng.choice([None, spec]))
         zone = load_zone(spec.timezone)
         by_day, by_kind = DaySearch(kept, zone, NearbyDays(kept)), DaySearch(kept, zone, None)
-        for days in (1, 64, 370, 3_000):
-            first = NOW + rng.randrange(-400 * DAY, 400 * DAY)
-            last = first + days * DAY + rng.randrange(-DAY, DAY)
-            for question in (DaySearch.earliest, DaySearch.latest, DaySearch.total):
-                assert question(by_day, first, last) == question(by_kind, first, last), written
-            assert by_day.skips(first) == by_kind.skips(first), written
+        assert_searches_agree(by_day, by_kind, rng, written)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -187,11 +191,7 @@ def test_a_lone_pattern_has_the_times_that_sorting_all_days_gives(seed):
         spec = read_definition({"timezone": zone, "calendar": [random_table(rng)]}).times
         kept = KeptRecurrence(parse_recurrence(spec), None)
         by_day, by_kind = (DaySearch(kept, load_zone(zone), days) for days in (nearby_days(kept), None))
-        for days in (1, 64, 370, 3_000):
-            first = NOW + rng.randrange(-400 * DAY, 400 * DAY)
-            last = first + days * DAY + rng.randrange(-DAY, DAY)
-            for question in (DaySearch.earliest, DaySearch.latest, DaySearch.total):
-                assert question(by_day, first, last) == question(by_kind, first, last), spec
+        assert_searches_agree(by_day, by_kind, rng, spec)
 
 
 def test_too_many_kinds_are_refused_although_no_search_needs_them_all():
