@@ -90,9 +90,16 @@ class Schedules:
         return [Cursor(*row) for row in self._database.rows("cursors_due", (shard, until, limit))]
 
     def cursors(self, keys: Iterable[str]) -> list[tuple[Cursor, Definition]]:
-        """Returns the cursor of each schedule that has a next time, with its definition less the `input`."""
-        rows = _in_batches(self._database.rows_for_keys, "cursor", list(keys))
-        return [(Cursor(*row[:-1]), _without_input(row[-1])) for row in rows]
+        """Returns the cursor of each schedule that has a next time, with its definition less the `input`.
+
+        Equal definitions are one object, since a burst's schedules often differ only in their input.
+        """
+        found, by_source = [], dict[bytes | None, Definition]()
+        for *cursor, record in _in_batches(self._database.rows_for_keys, "cursor", list(keys)):
+            definition = _without_input(record)
+            first = by_source.setdefault(definition.source, definition)
+            found.append((Cursor(*cursor), first if first == definition else definition))
+        return found
 
     def keys_after(self, key: str, limit: int) -> list[str]:
         """Returns a page of keys in order, those of deleted schedules too."""
