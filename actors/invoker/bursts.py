@@ -4,10 +4,11 @@ Due times join the pending work at their instant. So what came before a burst is
 burst's own confirms and completions wait until its starts are out.
 """
 
+import itertools
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -55,99 +56,139 @@ def postpone_resends(transition: Transition, until: float) -> None:
 
 
 class _Waiting(NamedTuple):
+    number: int  # in the order of arrival
     batch: WorkBatch
-    are_starts: bool
     # From then on it goes ahead of due times.
-    hurry_time: float
+    hurry_time: float = math.inf
+
+
+class _Messages:
+    """Holds a shard's batches that are not due times.
+
+    They stay in order and go together, so a confirm and a completion often share a write.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: list[_Waiting] = []
+        self.item_count = 0
+        self.hurry_time = math.inf
+        self._keys_with_news: set[str] = set()
+
+    def add(self, entry: _Waiting) -> None:
+        items = entry.batch.items
+        self.waiting.append(entry)
+        self.item_count += len(items)
+        self.hurry_time = min(self.hurry_time, entry.hurry_time)
+        self._keys_with_news.update([item.key for item in items if isinstance(item, _MAY_FREE_A_SLOT)])
+
+    def may_free_a_slot(self, due_times: WorkBatch, now: float) -> bool:
+        keys = self._keys_with_news
+        return any(type(due) is Due and due.key in keys and due.time <= now for due in due_times.items)
 
 
 class PendingWork:
-    """Holds the batches that wait for a turn, oldest first."""
+    """Holds the batches that wait for a turn. Choosing a turn costs what it takes, not what it leaves."""
 
     def __init__(self) -> None:
-        self._waiting: list[_Waiting] = []
-        # By shard: the schedules for which a request or a confirm is waiting.
-        self._with_news: dict[int, set[str]] = {}
+        self._numbers = itertools.count()
+        self._due_times: deque[_Waiting] = deque()
+        self._due_count = 0
+        self._messages: dict[int, _Messages] = {}  # by shard
+        self._delivery_counts: Counter[int] = Counter()  # by shard, of both kinds
         self._confirms = PutOffConfirms()
         # How long the due times that the latest turn has left are expected to take.
         self.burst_seconds = 0.0
 
     def wake_time(self) -> float:
-        return -math.inf if self._waiting else self._confirms.wake_time()
+        return -math.inf if self._due_times or self._messages else self._confirms.wake_time()
 
     def add(self, delivered: list[WorkBatch], fallen_due: Iterable[WorkBatch], now: float) -> None:
         others = [batch for batch in delivered if not _has_due_times(batch)]
-        self._append(self._confirms.sift(others, now, self.burst_seconds > 0))
+        self._add_messages(self._confirms.sift(others, now, self.burst_seconds > 0))
         # Due times that were just delivered may continue from those that have just fallen due.
-        for batch in chain(fallen_due, filter(_has_due_times, delivered)):
-            self._waiting.append(_Waiting(batch, True, math.inf))
+        for batch in itertools.chain(fallen_due, filter(_has_due_times, delivered)):
+            self._due_times.append(_Waiting(next(self._numbers), batch))
+            self._due_count += len(batch.items)
+            self._delivery_counts[batch.shard] += batch.delivery is not None
 
     def forget(self, shard: int, *, keep_deliveries: bool) -> None:
-        self._append(self._confirms.take(shard))
-        self._waiting = [
-            each
-            for each in self._waiting
-            if each.batch.shard != shard or (keep_deliveries and each.batch.delivery)
-        ]
+        def is_kept(entry: _Waiting) -> bool:
+            return entry.batch.shard != shard or (keep_deliveries and entry.batch.delivery is not None)
+
+        self._add_messages(self._confirms.take(shard))
+        for entry in filter(is_kept, self._messages.pop(shard, _Messages()).waiting):
+            self._messages.setdefault(shard, _Messages()).add(entry)
+        self._due_times = deque(filter(is_kept, self._due_times))
+        self._due_count = sum(len(each.batch.items) for each in self._due_times)
+        if not keep_deliveries:
+            del self._delivery_counts[shard]
 
     def take(self, now: float) -> list[WorkBatch]:
-        """Removes and returns the batches for one turn."""
-        self._append(self._confirms.take_overdue(now, self.burst_seconds > 0))
-        chosen = self._choose(now)
-        waiting = self._waiting  # with the confirms that choosing has added
-        commanded = {} if all(chosen) else _commanded(compress(waiting, chosen))
-        self._waiting, taken = [], []
-        for entry, is_taken in zip(waiting, chosen, strict=True):
-            batch = entry.batch
-            if is_taken:
-                taken.append(batch)
-                if not entry.are_starts:
-                    self._with_news.pop(batch.shard, None)
-            elif entry.are_starts and batch.shard in commanded:
-                # Or a trigger would take the slot from a time that was due before it.
-                along, rest = _split(batch, commanded[batch.shard])
-                if along:
-                    taken.append(WorkBatch(batch.shard, along))
-                self._waiting.append(entry._replace(batch=batch._replace(items=rest)))
-            else:
-                self._waiting.append(entry)
-        starts = sum(len(each.batch.items) for each in self._waiting if each.are_starts)
-        self.burst_seconds = min(timing.MAX_BURST_SECONDS, starts * timing.SECONDS_A_START)
+        """Removes and returns the batches for one turn, oldest first."""
+        self._add_messages(self._confirms.take_overdue(now, self.burst_seconds > 0))
+        served = self._hurried_shards(now)
+        due_times = self._fill_turn(served)
+        # What may free a slot goes along, or a time would be skipped for a run that has ended.
+        for _, batch, _ in due_times:
+            self._add_messages(self._confirms.take_for(batch, now))
+            if batch.shard in self._messages and self._messages[batch.shard].may_free_a_slot(batch, now):
+                served.add(batch.shard)
+        messages = [each for shard in served for each in self._messages.pop(shard).waiting]
+        # Or a trigger would take the slot from a time that was due before it.
+        if self._due_times and (commanded := _commanded(messages)):
+            due_times += self._take_due_times_of(commanded)
+
+        self._due_count -= sum(len(each.batch.items) for each in due_times)
+        self.burst_seconds = min(timing.MAX_BURST_SECONDS, self._due_count * timing.SECONDS_A_START)
+        taken = [each.batch for each in sorted(due_times + messages, key=attrgetter("number"))]
+        self._delivery_counts.subtract(batch.shard for batch in taken if batch.delivery is not None)
         return taken
 
-    def _append(self, batches: Iterable[Arrived]) -> None:
+    def _add_messages(self, batches: Iterable[Arrived]) -> None:
         max_wait_seconds = max(timing.MAX_EVENT_WAIT_SECONDS, self.burst_seconds)
         for batch, time in batches:
-            self._waiting.append(_Waiting(batch, False, _hurry_time(batch, time, max_wait_seconds)))
-            keys = [item.key for item in batch.items if isinstance(item, _MAY_FREE_A_SLOT)]
-            self._with_news.setdefault(batch.shard, set()).update(keys)
+            entry = _Waiting(next(self._numbers), batch, _hurry_time(batch, time, max_wait_seconds))
+            self._messages.setdefault(batch.shard, _Messages()).add(entry)
+            self._delivery_counts[batch.shard] += batch.delivery is not None
 
-    def _choose(self, now: float) -> list[bool]:
-        """Says of each batch whether it goes now.
-
-        If something that waits may free a slot for the chosen due times, they take their shard's other
-        messages along. They would otherwise be skipped for a run that has ended.
-        """
+    def _hurried_shards(self, now: float) -> set[int]:
+        """Returns the shards whose messages go in this turn however full it is."""
         # With its window full, a shard could not see a marker or a command that should hurry it.
         held = self._confirms.counts()
-        held.update(each.batch.shard for each in self._waiting if each.batch.delivery is not None)
+        held.update(self._delivery_counts)
         full = {shard for shard, count in held.items() if count >= SHARD_PREFETCH}
-        self._append(arrived for shard in sorted(full) for arrived in self._confirms.take(shard))
-        chosen = _fill_turn(self._waiting, full, now)
-        due = [batch for batch, are_starts, _ in compress(self._waiting, chosen) if are_starts]
-        self._append(arrived for batch in due for arrived in self._confirms.take_for(batch, now))
-        chosen += [False] * (len(self._waiting) - len(chosen))
-        needed = {batch.shard for batch in due if self._has_news(batch, now)}
-        return [
-            is_taken or (each.batch.shard in needed and not each.are_starts)
-            for each, is_taken in zip(self._waiting, chosen, strict=True)
-        ]
+        self._add_messages(arrived for shard in sorted(full) for arrived in self._confirms.take(shard))
+        return {shard for shard, its in self._messages.items() if shard in full or its.hurry_time <= now}
 
-    def _has_news(self, due_times: WorkBatch, now: float) -> bool:
-        keys = self._with_news.get(due_times.shard)
-        return keys is not None and any(
-            type(due) is Due and due.key in keys and due.time <= now for due in due_times.items
+    def _fill_turn(self, served: set[int]) -> list[_Waiting]:
+        """Takes the oldest work that fits: it removes and returns due times, and adds shards to `served`."""
+        due_times, messages = self._due_times, self._messages
+        # A few may share a turn with the due times ahead of them. Many would hold up those starts.
+        are_many = sum(its.item_count for its in messages.values()) > _DUE_TIMES_A_TURN
+        firsts = sorted(
+            (its.waiting[0].number, shard) for shard, its in messages.items() if shard not in served
         )
+        taken, room = [], 1.0
+        for number, shard in (*firsts, (math.inf, None)):
+            while due_times and due_times[0].number < number and room > 0:
+                taken.append(due_times.popleft())
+                room -= len(taken[-1].batch.items) / _DUE_TIMES_A_TURN
+            if shard is None or room <= 0 or (taken and are_many):
+                break
+            served.add(shard)
+            room -= messages[shard].item_count / _OTHER_ITEMS_A_TURN
+        return taken
+
+    def _take_due_times_of(self, keys: Mapping[int, set[str]]) -> list[_Waiting]:
+        """Removes and returns the due times of these schedules, which are given by shard."""
+        taken, waiting, self._due_times = [], self._due_times, deque()
+        for entry in waiting:
+            batch = entry.batch
+            theirs, rest = _split(batch, keys[batch.shard]) if batch.shard in keys else ([], [])
+            if theirs:
+                taken.append(_Waiting(entry.number, WorkBatch(batch.shard, theirs)))
+            self._due_times.append(entry._replace(batch=batch._replace(items=rest)) if theirs else entry)
+        return taken
 
 
 def _has_due_times(batch: WorkBatch) -> bool:
@@ -158,8 +199,8 @@ def _has_due_times(batch: WorkBatch) -> bool:
 def _commanded(entries: Iterable[_Waiting]) -> dict[int, set[str]]:
     """Returns, by shard, the schedules that these batches hold a command for."""
     keys: dict[int, set[str]] = {}
-    for batch, are_starts, _ in entries:
-        for item in () if are_starts else batch.items:
+    for _, batch, _ in entries:
+        for item in batch.items:
             if type(item) is Requested and is_command(item):
                 keys.setdefault(batch.shard, set()).add(item.key)
     return keys
@@ -185,35 +226,3 @@ def _hurry_time(batch: WorkBatch, now: float, max_wait_seconds: float) -> float:
                 return now
             time = min(time, item.time + timing.MAX_MARKER_AGE_SECONDS)
     return time
-
-
-def _fill_turn(waiting: Sequence[_Waiting], hurried_shards: set[int], now: float) -> list[bool]:
-    """Says of each batch whether it fits in this turn, oldest first, or must be hurried into it.
-
-    A shard's other messages stay in order and go together, so a confirm and a completion often share a write.
-    """
-    served = set(hurried_shards)
-    others: Counter[int] = Counter()
-    for (shard, items, _, _), are_starts, hurry_time in waiting:
-        if not are_starts:
-            others[shard] += len(items)
-            if hurry_time <= now:
-                served.add(shard)
-    # A few may share a turn with the due times ahead of them. Many would hold up those starts.
-    are_many = others.total() > _DUE_TIMES_A_TURN
-    chosen = []
-    room, has_starts = 1.0, False
-    for (shard, items, _, _), are_starts, _ in waiting:
-        if are_starts:
-            is_taken = room > 0
-            room -= len(items) / _DUE_TIMES_A_TURN
-            has_starts = True
-        elif shard in served:
-            is_taken = True
-        elif is_taken := room > 0 and not (has_starts and are_many):
-            served.add(shard)
-            room -= others[shard] / _OTHER_ITEMS_A_TURN
-        if not is_taken:
-            room = 0
-        chosen.append(is_taken)
-    return chosen
