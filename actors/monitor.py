@@ -31,6 +31,8 @@ _POLL_ANCESTORS_SECONDS = 2.0
 _MAX_SCHEDULES_A_TURN = 1_000
 # For a whole node. After an outage, each schedule may have many deadlines to judge.
 _MAX_BACKLOG_A_TURN = 2_000
+# For a whole node. A burst of alarms leaves in parts, so that the broker takes one while the next is judged.
+_MAX_DUE_A_TURN = 2_000
 _OVERDUE_MARKER_SECONDS = 1.0
 _ROUNDING_SECONDS = 0.001
 
@@ -59,7 +61,7 @@ class MonitorShard:
         self._timer_time = now
         self._poll_time = now  # infinite while no deadline here depends on another schedule
         self._unproven_watermark: float | None = None
-        self._most_due = _MAX_SCHEDULES_A_TURN
+        self._most_due = self._share_of_turn = math.ceil(_MAX_DUE_A_TURN / store.shard_count)
         self.judgements: list[tuple[Judgement, Definition | None]] = []
 
     def wake_time(self) -> float:
@@ -207,7 +209,7 @@ class MonitorShard:
                 taken += room > 0
                 room -= count_backlog(spans, definitions[record.key])
         # So that the next turn does not load many schedules only to put them off again.
-        self._most_due = _MAX_SCHEDULES_A_TURN if room > 0 else min(_MAX_SCHEDULES_A_TURN, 2 * taken)
+        self._most_due = self._share_of_turn if room > 0 else min(self._share_of_turn, 2 * taken)
         return tasks
 
     def _definitions(

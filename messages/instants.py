@@ -48,6 +48,7 @@ def optional_datetime(seconds: float | None) -> datetime | None:
     return None if seconds is None else to_datetime(seconds)
 
 
+@lru_cache(maxsize=256)  # the alarms of a burst share their times
 def format_instant(seconds: float) -> str:
     """Returns RFC 3339 in UTC, to the second."""
     return to_datetime(seconds).strftime("%Y-%m-%dT%H:%M:%SZ")

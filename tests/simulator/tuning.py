@@ -23,6 +23,7 @@ SMALL_VALUES = {
     "actors.runtime.envelopes._MAX_BATCH_BYTES": (100, 400),
     "actors.runtime.envelopes._MAX_BATCH_ITEMS": (1, 2),
     "actors.monitor._MAX_SCHEDULES_A_TURN": (1, 2),
+    "actors.monitor._MAX_DUE_A_TURN": (1, 5),
     "actors.invoker.cache._MAX_OTHER_RUNS": (0, 3),
     "actors.invoker.cache._MAX_SCHEDULES": (0, 3),
     "actors.invoker.cache._MAX_PREPARED": (0, 3),

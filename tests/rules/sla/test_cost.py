@@ -74,3 +74,23 @@ def test_the_deadlines_that_an_outage_leaves_are_judged_over_many_turns(world, m
 
     assert max(verdicts) < 2_500
     assert sum(verdicts) == len(world.notices("sla.alarm")) == 90 * len(names)
+
+
+def test_a_burst_of_alarms_is_published_in_parts_and_whole(world, monkeypatch):
+    monkeypatch.setattr("dueline.actors.monitor._MAX_DUE_A_TURN", 4)
+    world.restart()
+    for number in range(20):
+        world.put(f"job{number}", every=60, offset=10, sla=sla("+10s"))
+    sizes, take_turn = [], Monitor.take_turn
+
+    def counting(*given):
+        effects = take_turn(*given)
+        sizes.append(sum(len(effect.messages) for effect in effects if effect.token is not None))
+        return effects
+
+    monkeypatch.setattr(Monitor, "take_turn", counting)
+    world.advance(60)
+    assert max(sizes) == 4
+    assert sorted(alarm.schedule for alarm in world.notices("sla.alarm")) == sorted(
+        f"job{number}" for number in range(20)
+    )
