@@ -31,7 +31,7 @@ _POLL_ANCESTORS_SECONDS = 2.0
 _MAX_SCHEDULES_A_TURN = 1_000
 # For a whole node. After an outage, each schedule may have many deadlines to judge.
 _MAX_BACKLOG_A_TURN = 2_000
-# For a whole node. A burst of alarms leaves in parts, so that the broker takes one while the next is judged.
+# For all shards. A burst of alarms leaves in parts, so that the broker takes one while the next is judged.
 _MAX_DUE_A_TURN = 2_000
 _OVERDUE_MARKER_SECONDS = 1.0
 _ROUNDING_SECONDS = 0.001

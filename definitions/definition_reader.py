@@ -98,7 +98,7 @@ def read_input(value: object) -> bytes | None:
 class DefinitionCache:
     """Reads the definitions of one list of puts, which often differ only in their input.
 
-    `check` may raise Refusal, and is not called again for a definition that differs only in that.
+    `check` sees each definition that is read in full, and may raise Refusal. It must ignore the input.
     """
 
     def __init__(self, check: Callable[[Definition], None]) -> None:

@@ -16,7 +16,7 @@ from ..actors.gateway.handler import Gateway
 from ..actors.gateway.query_runner import QueryRunner, Request
 from ..actors.gateway.queue_declarer import Declarer, PromptWorkQueues
 from ..actors.generator import Generator
-from ..actors.invoker.bursts import LONG_TURN_FACTOR, SHARD_PREFETCH
+from ..actors.invoker.bursts import SHARD_PREFETCH
 from ..actors.invoker.handler import Invoker, Observer
 from ..actors.invoker.timing import HEAD_START_SECONDS
 from ..actors.janitor import Janitor
@@ -147,7 +147,6 @@ class ActorSystem:
                 self._on_deposed,
                 HEAD_START_SECONDS if role == "invoker" else 0.0,
                 clock,
-                LONG_TURN_FACTOR if role == "invoker" else 1,
             )
             for role, make in factories.items()
         }

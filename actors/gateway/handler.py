@@ -1,7 +1,7 @@
 """The gateway checks commands and routes them to their shards.
 
-Queries and declarations run in the background, so that no command waits for them. The end of each gives the
-gateway a turn.
+Queries and declarations run in the background, so that no command waits for them. The gateway is woken for
+their results.
 """
 
 import math

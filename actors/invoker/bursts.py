@@ -26,8 +26,6 @@ _MAY_FREE_A_SLOT = (Requested, Published)
 # A burst leaves in parts, so that the executor and the broker work on one while the next is decided.
 _DUE_TIMES_A_TURN = 800
 _OTHER_ITEMS_A_TURN = 2_000
-# While no time is about to fall due, turns are this much longer, so that many puts share a commit.
-LONG_TURN_FACTOR = 4
 # Enough to see a command that is queued behind the confirms and completions of 100,000 starts.
 SHARD_PREFETCH = 512
 

@@ -29,7 +29,7 @@ class Confirmed(Struct, frozen=True):
 
 
 class BackgroundWorkEnded(Struct, frozen=True):
-    """Tells the gateway that a query or a declaration has a result."""
+    """Gives the gateway a turn, since a query or a declaration may have a result."""
 
 
 class Send(Struct, frozen=True):

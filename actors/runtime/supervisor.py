@@ -24,8 +24,8 @@ from .publisher import Publisher
 log = structlog.get_logger()
 
 _MAX_TURN_BYTES = 128 * 1024
-# A turn may be longer while the handler's next timer is this far away.
 _FAR_TIMER_SECONDS = 0.25
+_LONG_TURN_FACTOR = 4
 _TICK_SECONDS = 1.0
 # A start's confirm lets its claim pass in the first time, and waits for a short task's end until the second.
 _EARLIEST_SOON_SECONDS = 0.01
@@ -33,6 +33,12 @@ _LATEST_SOON_SECONDS = 0.03
 # A longer gap between two ticks means that the process was frozen, or that the clock jumped.
 _BREAK_SECONDS = 5.0
 _MAX_RESTART_PAUSE_SECONDS = 2.0
+
+
+def max_turn_bytes(role: str, seconds_to_timer: float) -> int:
+    """Returns how much one turn takes. An invoker with no timer near takes more, so puts share a commit."""
+    is_long = role == "invoker" and seconds_to_timer > _FAR_TIMER_SECONDS
+    return _MAX_TURN_BYTES * (_LONG_TURN_FACTOR if is_long else 1)
 
 
 class TurnOutcome(NamedTuple):
@@ -86,19 +92,15 @@ class Supervisor:
         on_deposed: Callable[[Fence], None],
         head_start_seconds: float = 0.0,
         clock: Callable[[], float] = time.time,
-        long_turn_factor: int = 1,
     ) -> None:
         """Makes a supervisor. A turn that only a timer calls for begins `head_start_seconds` early.
 
         The turn runs as of the timer's time. Its effects wait for that time, and so does all that arrives
         meanwhile. So nobody is answered before the time only to find that the answer did not count.
-
-        While no timer is near, a turn takes `long_turn_factor` times as much of what has arrived.
         """
         self.role = role
         self._clock = clock
         self._head_start_seconds = head_start_seconds
-        self._long_turn_factor = long_turn_factor
         self._last_failure: tuple[float, str | None] = (0.0, None)
         self._turn_began: float | None = None
         self._make_handler = make_handler
@@ -234,9 +236,8 @@ class Supervisor:
             finally:
                 timer.cancel()
 
-        factor = self._long_turn_factor if wake_time > now + _FAR_TIMER_SECONDS else 1
-        size = 0
-        while self._inbox and size < factor * _MAX_TURN_BYTES:
+        size, max_bytes = 0, max_turn_bytes(self.role, wake_time - now)
+        while self._inbox and size < max_bytes:
             arrival = self._inbox.popleft()
             if isinstance(arrival, asyncio.Future):
                 self._turn_waiters.append(arrival)

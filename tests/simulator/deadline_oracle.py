@@ -87,7 +87,7 @@ class DeadlineOracle:
                 or self._may_be_waived(time, limit, labels, rows)
                 or any(_proves(each, step, kind) for each in drifted)
                 or _is_excused(self._runs, time, limit)
-                or self._was_deleted_unbegun(runs, limit, _is_unheard_by(limit, its_jobs, stage))
+                or self._was_deleted_unbegun(runs, limit, its_jobs, stage)
             ):
                 raise BrokenPromise(promise, f"{what}: none stands")
         if strays := [key for key in found if not self._is_in_doubt(key[0])]:
@@ -192,13 +192,18 @@ class DeadlineOracle:
             return "deleted before its run began"
         return None
 
-    def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int, is_unheard: bool) -> bool:
+    def _was_deleted_unbegun(self, runs: dict[str, Run], limit: int, jobs: list[Job], stage: Stage) -> bool:
         """Whether the schedule was deleted by the deadline, with the run open and not known to have begun."""
+        sent = [report for job in jobs for report in job.reports if report.name]
+        # A report that a fault has delayed may since have put the run's beginning or end before the delete.
+        is_harmed = any(report.name in stage.harmed_reports for report in sent)
+        is_silent = bool(sent) and all(report.time >= limit for report in sent)
         return any(
             revision.status == "deleted"
             and run.nominal_time <= revision.after
             and revision.time <= limit
-            and (is_unheard or revision.time < min(run.close_time, run.alive_time or math.inf))
+            and (is_harmed or revision.time < run.close_time)
+            and (is_harmed or is_silent or revision.time < (run.alive_time or math.inf))
             for revision, *_ in self._revisions
             for run in runs.values()
             if not run.manual
@@ -272,13 +277,6 @@ def _proofs(jobs: list[Job], runs: dict[str, Run], step: str, kind: str) -> Iter
         counts = job.has_run and (step or (is_alone and not (kind == _END and is_overruled)))
         if counts:
             yield from (r for r in job.reports if r.is_answered and _proves(r.what, step, kind))
-
-
-def _is_unheard_by(limit: int, jobs: list[Job], stage: Stage) -> bool:
-    """Says whether a fault harmed a report of these jobs, or they sent none before the limit."""
-    sent = [report for job in jobs for report in job.reports if report.name]
-    is_harmed = any(report.name in stage.harmed_reports for report in sent)
-    return is_harmed or (bool(sent) and all(report.time >= limit for report in sent))
 
 
 def _is_excused(runs: list[Run], time: int, limit: int) -> bool:

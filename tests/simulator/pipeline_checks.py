@@ -1,5 +1,6 @@
 """Gives a seed's commits and starts to the checks of each feature, and checks the waits that they share."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,7 @@ class PipelineChecks:
         # By the steady clock, since when each start has been held by a window that is not in force.
         self._uncovered_since: dict[str, float] = {}
         self._lost_orders: set[tuple[str, int, int]] = set()
-        self._lost_order_time = 0.0
+        self._lost_order_times: defaultdict[str | None, float] = defaultdict(float)  # by pool
         stage.broker.on_start = self._on_publication
         stage.after(_LOOK_SECONDS, self._look)
 
@@ -123,8 +124,8 @@ class PipelineChecks:
         }
         is_after_fault = now - self._stage.fault_time <= _LOOK_SECONDS
         self._lost_orders = unanswered if is_after_fault else unanswered & self._lost_orders
-        if self._lost_orders:
-            self._lost_order_time = now
+        for run_id, *_ in self._lost_orders:
+            self._lost_order_times[self.pools.pool_of(self._ledger.open_runs[run_id])] = now
 
     def _look(self) -> None:
         """Checks that nothing has waited without a cause while the installation was whole."""
@@ -133,7 +134,9 @@ class PipelineChecks:
         if not self._is_whole():
             stage.fault_time = now
         self._note_lost_orders(now)
-        idle_since = {name: max(time, self._lost_order_time) for name, time in self.pools.idle_since.items()}
+        idle_since = {
+            pool: max(time, self._lost_order_times[pool]) for pool, time in self.pools.idle_since.items()
+        }
         self._uncovered_since = {
             run.run_id: self._uncovered_since.get(run.run_id, now)
             for run in self._ledger.open_runs.values()

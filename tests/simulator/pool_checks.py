@@ -50,14 +50,14 @@ class PoolChecks:
         served = {}
         for change in changes:
             run = change.run
-            if (pool := self._pool_of(run)) and (change.sends_a_try or waits_for(run, "pool")):
+            if (pool := self.pool_of(run)) and (change.sends_a_try or waits_for(run, "pool")):
                 self._asked.setdefault((*try_of(run), pool), len(self._limits[pool]) - 1)
                 if change.sends_a_try:
                     served[pool] = run
         holders, waiters = defaultdict(list), defaultdict(list)
         for run in self._ledger.open_runs.values():
             if run.state in SENT_STATES or waits_for(run, "pool"):
-                (holders if run.state in SENT_STATES else waiters)[self._pool_of(run)].append(run)
+                (holders if run.state in SENT_STATES else waiters)[self.pool_of(run)].append(run)
         for pool, run in served.items():
             self._check_slots(pool, run, holders[pool])
             self.idle_since.pop(pool, None)
@@ -73,7 +73,7 @@ class PoolChecks:
         """Checks the rate at which workers get starts. Each work queue may have one that has been held up."""
         run, stage = self._ledger.runs[start["run_id"]], self._stage
         identity = run.run_id, start["try_number"]
-        if not (pool := self._pool_of(run)) or identity in self._taken:
+        if not (pool := self.pool_of(run)) or identity in self._taken:
             return
         self._taken.add(identity)
         receipts = self._receipts[pool] = [each for each in self._receipts[pool] if self._may_begin(each[3])]
@@ -94,7 +94,7 @@ class PoolChecks:
             return True
         return not self._ledger.job_of(run).get("claims")
 
-    def _pool_of(self, run: Run) -> str | None:
+    def pool_of(self, run: Run) -> str | None:
         name = None if self._ledger.has_steps(run) else self._ledger.job_of(run).get("pool")
         return name and f"{key_of(run).partition('/')[0]}/{name}"
 

@@ -44,14 +44,15 @@ ROLES = ("gateway", "callback", "generator", "monitor", "invoker", "janitor", "e
 class _Actor:
     """A handler and its inbox, which it is fed from as by the supervisor. Times are by the node's clock."""
 
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, role: str, handler: Handler) -> None:
+        self._role = role
         self.handler = handler
         self.subscriptions: dict[str, VirtualSubscription] = {}
         self._inbox: deque[Arrival] = deque()
         # Confirms that the broker has yet to give, each with its time.
         self._confirms: list[tuple[float, Confirmed]] = []
         # It is asked for far more often than it changes.
-        self.wake_time = handler.wake_time()
+        self.wake_time = self._timer_time = handler.wake_time()
 
     @property
     def has_messages(self) -> bool:
@@ -72,12 +73,13 @@ class _Actor:
     def take_turn(self, now: float) -> list[Effect]:
         arrivals: list[Arrival] = [confirmed for time, confirmed in self._confirms if time <= now]
         self._confirms = [each for each in self._confirms if each[0] > now]
-        size = 0
-        while self._inbox and size < supervisor._MAX_TURN_BYTES:
+        size, max_bytes = 0, supervisor.max_turn_bytes(self._role, self._timer_time - now)
+        while self._inbox and size < max_bytes:
             arrivals.append(arrival := self._inbox.popleft())
             size += len(arrival.body) if isinstance(arrival, Delivery) else 0
         effects = self.handler.take_turn(arrivals, now)
-        times = [self.handler.wake_time(), *(time for time, _ in self._confirms)]
+        self._timer_time = self.handler.wake_time()
+        times = [self._timer_time, *(time for time, _ in self._confirms)]
         self.wake_time = -math.inf if self._inbox else min(times)
         return effects
 
@@ -137,7 +139,7 @@ class VirtualNode:
         """Takes every shard unless told which."""
         assert not self.is_up
         self._sessions += 1
-        self._actors = {role: _Actor(handler) for role, handler in self._make_handlers().items()}
+        self._actors = {role: _Actor(role, handler) for role, handler in self._make_handlers().items()}
         for role, queue, prefetch in actor_system._INTAKE:
             if role == "gateway" or not commands_only:
                 self._subscribe(role, queue, prefetch)

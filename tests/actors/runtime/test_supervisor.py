@@ -104,14 +104,17 @@ def failing(*errors):
     return check
 
 
-@pytest.mark.parametrize(("timer", "turns"), [(math.inf, [8, 2]), (0.1, [2, 2, 2, 2, 2])])
+@pytest.mark.parametrize(
+    ("role", "timer", "turns"),
+    [("invoker", math.inf, [8, 2]), ("invoker", 0.1, [2] * 5), ("gateway", math.inf, [2] * 5)],
+)
 @in_a_loop
-async def test_a_turn_is_long_only_while_no_timer_is_near(timer, turns):
+async def test_only_the_invoker_takes_long_turns_and_only_while_no_timer_is_near(role, timer, turns):
     sizes = []
     handler = SimpleNamespace(
         wake_time=lambda: timer, take_turn=lambda arrivals, _: sizes.append(len(arrivals)) or []
     )
-    supervisor = Supervisor("echo", lambda: handler, None, Metrics(), None, clock=float, long_turn_factor=4)
+    supervisor = Supervisor(role, lambda: handler, None, Metrics(), None, clock=float)
     for tag in range(10):
         supervisor.receive(Delivery("in", bytes(64 * 1024), None, tag))
     task = asyncio.create_task(supervisor.run())
