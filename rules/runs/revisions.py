@@ -36,6 +36,8 @@ def begin_revision(
     record = draft.record
     second = math.floor(draft.now) if pause_end is None else math.ceil(pause_end) - 1
     was_paused, is_failure = record.paused, status == "paused_on_failure"
+    # A failure during a timed pause takes its end away, which people must hear of.
+    is_new_pause = not was_paused or (is_failure and record.status != status)
     same_times = definition is None or definition.times == draft.definition.times
     is_watched = not (definition or draft.definition).capabilities.is_sent
     withdrawn: list[Run] = []
@@ -78,7 +80,7 @@ def begin_revision(
         record.deadlines_until = after if draft.definition.sla is None else math.inf
         draft.out.dirty_times.add(None)
 
-    if record.paused and not was_paused:
+    if record.paused and is_new_pause:
         announce_pause(draft)
     for run in withdrawn:
         outcomes.skip_inactive(draft, run)

@@ -202,7 +202,7 @@ class DeadlineOracle:
             revision.status == "deleted"
             and run.nominal_time <= revision.after
             and revision.time <= limit
-            and (is_harmed or revision.time < run.close_time)
+            and (is_harmed or revision.time <= run.close_time)
             and (is_harmed or is_silent or revision.time < (run.alive_time or math.inf))
             for revision, *_ in self._revisions
             for run in runs.values()

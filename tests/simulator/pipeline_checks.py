@@ -39,6 +39,7 @@ class PipelineChecks:
         self._published: set[tuple[str, int]] = set()
         # By the steady clock, since when each start has been held by a window that is not in force.
         self._uncovered_since: dict[str, float] = {}
+        self._just_closed: set[str] = set()
         self._lost_orders: set[tuple[str, int, int]] = set()
         self._lost_order_times: defaultdict[str | None, float] = defaultdict(float)  # by pool
         stage.broker.on_start = self._on_publication
@@ -51,6 +52,7 @@ class PipelineChecks:
         if changes or any(write.changes.revisions or write.changes.pools for write in writes):
             for checks in (self.steps, self.upstreams, self.pools, self.windows, self.repairs):
                 checks.on_commit(changes)
+        self._just_closed = {change.run.run_id for change in changes if change.closes}
         for change in changes:
             if change.run.is_open:
                 self._check_names(change)
@@ -95,7 +97,11 @@ class PipelineChecks:
 
     def _may_wait_for_slot(self, run: Run) -> bool:
         others = [r for r in self._ledger.open_runs.values() if key_of(r) == key_of(run) and r is not run]
-        return any(has_passed_gate(other) for other in others)
+        # A slot that this commit frees stays empty for one turn if the starts that are next must be loaded.
+        is_behind = any(other.nominal_time < run.nominal_time for other in others)
+        return (is_behind and run.blocked_by in self._just_closed) or any(
+            has_passed_gate(other) for other in others
+        )
 
     def _check_turn(self, change: Change) -> None:
         """A start that has been held queues for the slot in nominal order, whatever `overlap` says."""

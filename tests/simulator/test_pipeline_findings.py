@@ -205,3 +205,27 @@ def test_a_run_that_a_recovery_closed_still_says_so_after_one_of_its_steps_is_co
         "lost",
         "it was open when the store was recovered",
     )
+
+
+def test_late_word_of_a_step_s_success_retracts_the_run_s_alarm_though_the_step_was_tried_again(world):
+    steps = {"a": {"timeout": 5, "retry": {"tries": 2, "backoff": 1}}}
+    world.put(at=at(10), steps=steps, sla=sla(end="+8s"))
+    world.advance_to(10)
+    first = world.last_start()
+    assert world.claim(first)
+    world.advance_to(20)
+    assert len(standing_violations(world)) == 1
+    world.complete(first, time=12)
+    world.complete(world.last_start())
+    world.advance(1)
+    assert standing_violations(world) == []
+
+
+def test_a_failure_that_takes_the_end_of_a_timed_pause_away_is_announced_as_a_pause(world):
+    world.put(pause_on_failure=True)
+    world.trigger()
+    world.command("pause", until=at(60))
+    world.complete(world.last_start(), "failed")
+    world.command("pause", note="still looking")
+    world.advance(1)
+    assert [notice.on_failure for notice in world.notices("schedule.paused")] == [False, True]
