@@ -26,6 +26,9 @@ _HOLD_SECONDS = 0.25
 _OLD_NODE_SECONDS = 60.0
 # Events wait this long for the short tasks that have just begun, so as to go in one list with theirs.
 _LAST_ROUND_SECONDS = 0.003
+# An idle worker's claim of a due time waits this long for the other starts of its instant. RabbitMQ often
+# delivers the first alone, and the rest would then wait behind a commit for that one.
+_SAME_INSTANT_SECONDS = 0.001
 _WEIGHT_OF_NEWEST = 0.1
 _PREFETCH_FACTOR = 3
 
@@ -48,7 +51,7 @@ class Slots:
         self._short_tasks: set[str] = set()  # their latest try was short
         self._mean_seconds = _AHEAD_SECONDS
         self._allowed_ahead = 0
-        self._allowed_until = self._suspended_until = self._last_begin_time = 0.0
+        self._allowed_until = self._suspended_until = self._last_begin_time = self._same_instant_until = 0.0
         self._is_closed = self._is_filling = False
 
     @property
@@ -64,12 +67,14 @@ class Slots:
         return max(0, self._free()) + _PREFETCH_FACTOR * self._most_ahead()
 
     def gather_seconds(self, claims: int) -> float:
-        """Returns how long so many claims can wait for more, since slots are about to be freed."""
+        """Returns how long so many claims can wait for more, since slots or starts are about to come."""
         if 2 * claims >= self._concurrency + self._allowed_ahead:
             return 0.0
         if self._held:
             return math.inf
-        return self._last_begin_time + _LAST_ROUND_SECONDS - time.monotonic() if self._about_to_end else 0.0
+        if self._about_to_end:
+            return self._last_begin_time + _LAST_ROUND_SECONDS - time.monotonic()
+        return self._same_instant_until - time.monotonic() if self._free() > 0 else 0.0
 
     def has_room(self, start: Start) -> bool:
         return self._free() > 0 or (start.claim_ahead and start.task in self._short_tasks and self.room() > 0)
@@ -78,6 +83,8 @@ class Slots:
         return run in self._handing_back
 
     def claim(self, run: Run) -> None:
+        if not (self._occupants or run.start.manual or run.start.step_name):
+            self._same_instant_until = time.monotonic() + _SAME_INSTANT_SECONDS
         is_ahead = self._free() <= 0
         (self._ahead if is_ahead else self._occupants).add(run)
         run.claim(ahead=is_ahead)
