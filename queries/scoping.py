@@ -12,12 +12,13 @@ from ..messages.diagnoses import Diagnosis
 from ..messages.identities import Grants, Principal
 from ..messages.logs import LogPage
 from ..messages.names import split_key
-from ..messages.replies import Description
+from ..messages.replies import Description, Page, RunRecord
 from ..rules.access import authorize as authorize
 from ..rules.access import authorize_report as authorize_report
 from ..store.store import Store
 from .answers import answer
 from .diagnosis.live_state import DepthOf
+from .hidden_roots import without_hidden_root
 from .history import list_history
 from .near_names import SuggestsElsewhere
 
@@ -54,6 +55,8 @@ def as_seen_by(reader: Principal, result: Result) -> Result:
         reader.require("read", split_key(result.run_id)[0], "read_log")
     if isinstance(result, Description):
         return replace(result, dependants=[d for d in result.dependants if reader.may("read", d.namespace)])
+    if isinstance(result, Page) and result.items and isinstance(result.items[0], RunRecord):
+        return replace(result, items=[without_hidden_root(reader.scope("read"), run) for run in result.items])
     if isinstance(result, Diagnosis):
         findings = [finding for finding in result.findings if finding.code != "dead_letters"]
         return replace(result, findings=findings, healthy=all(each.severity == "info" for each in findings))

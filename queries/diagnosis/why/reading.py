@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
+import msgspec
+
 from ....broker import topology
 from ....broker.transport import BrokerError, QueueDepth
 from ....definitions.asked_times import asked_time
@@ -24,6 +26,7 @@ from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
 from ....store.pipeline_reader import read_roots
 from ....store.store import Store
+from ...hidden_roots import without_hidden_root
 from ...near_names import unknown_schedule
 from ...pools import pool_record
 from ..live_state import DepthOf, queue_name, unowned_shards
@@ -110,7 +113,9 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf, readable: Scope
         depth=_depth(job, depth_of) if is_queued else None,
         backlog=_backlog(sent, shard, depth_of),
     )
-    return explain(facts, chain_of(read_roots(store, now, now), facts, readable))
+    found = explain(facts, chain_of(read_roots(store, now, now), facts, readable))
+    manual_runs = [without_hidden_root(readable, each) for each in found.manual_runs]
+    return without_hidden_root(readable, msgspec.structs.replace(found, manual_runs=manual_runs))
 
 
 def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | int:

@@ -11,6 +11,7 @@ from dueline.sdk import Client, Worker
 from tests.sdk.helpers import serving
 from tests.support.node import NodeProcess
 from tests.support.waiting import until
+from tests.support.world_clock import at
 from tests.web.helpers import BEARER, TOKEN, fetch
 
 REPORT = {"namespace": "billing", "schedule": "report"}
@@ -76,6 +77,16 @@ def test_doctor_names_no_schedule_of_a_cycle_through_another_namespace(world):
     whole, own = (str(ask(world, user, type="doctor", all_codes=True, **REPORT)) for user in ("root", "ada"))
     assert ("payroll" in whole, "payroll" in own) == (True, False)
     assert "is in a cycle through another namespace" in own
+
+
+@pytest.mark.parametrize("query", [{"type": "why", "time": at(100)}, {"type": "list_runs"}])
+def test_a_run_that_timed_out_on_its_upstream_names_no_root_beyond_it(world, query):
+    world.request(pipeline(100))
+    world.advance_to(210)
+    enforce(world)
+    whole, own = (str(ask(world, user, **query, **REPORT)) for user in ("root", "ada"))
+    assert "upstream_timeout" in own
+    assert ("payroll" in whole, "payroll" in own) == (True, False)
 
 
 def test_no_page_names_what_lies_beyond_the_upstream(broker_url, tmp_path):
