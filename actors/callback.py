@@ -15,7 +15,7 @@ from ..messages.events import Event, Started
 from ..messages.identities import CELERY
 from ..messages.internal import BATCH_TYPE, Item, Marker, Requested, Stamp
 from ..messages.limits import MAX_BODY_BYTES
-from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key
+from ..messages.names import DEFAULT_NAMESPACE, key_of_id, schedule_key, shard_of
 from ..messages.replies import failure
 from ..messages.requests import read_event
 from ..rules.access import authorize_report
@@ -41,6 +41,10 @@ class _Claims(NamedTuple):
     time: float
     worker: str | None
     repeats: list[Requested]
+
+    def late_repeats(self, now: float) -> list[Requested]:
+        """Returns the claims to apply again, so that a late reply takes nothing from their jobs' timeouts."""
+        return self.repeats if now - self.time >= _LATE_GRANT_SECONDS else []
 
 
 class Callback(Ingress):
@@ -75,9 +79,17 @@ class Callback(Ingress):
         effects += super().take_turn(others, now)
         stamped, self._stamped = self._stamped, {}
         return effects + [
-            Send(list(envelopes.to_invoker(shard, markers)), keeps_order=True)
+            Send(list(envelopes.to_invoker(shard, self._held_claims(shard, now) + markers)), keeps_order=True)
             for shard, markers in stamped.items()
         ]
+
+    def _held_claims(self, shard: int, now: float) -> list[Item]:
+        """Returns a shard's claims whose reply is overdue, perhaps for the sake of another shard's.
+
+        They go again ahead of a marker, which could otherwise time out a job that has had no answer yet.
+        """
+        late = (claim for claims in self._claims.values() for claim in claims.late_repeats(now))
+        return [claim for claim in late if shard_of(claim.key, self._shard_count) == shard]
 
     def _read_celery(self, delivery: Delivery, now: float) -> None:
         """Forwards what one of Celery's events or results says about Dueline's runs.
@@ -157,11 +169,11 @@ class Callback(Ingress):
             self._claims[pending.name].repeats.append(Requested(key, planned))
 
     def _go_on(self, pending: PendingRequest, now: float) -> None:
-        """Repeats a claim whose answer leaves late, so that the delay is not taken from the job's timeout."""
+        """Goes on with a request, and repeats its claims if their reply leaves late."""
         super()._go_on(pending, now)
         if not pending.awaited and (claims := self._claims.pop(pending.name, None)):
             self._put_off.note_answer(pending.name, claims.worker, now)
-            for claim in claims.repeats if now - claims.time >= _LATE_GRANT_SECONDS else ():
+            for claim in claims.late_repeats(now):
                 self._route(claim)
 
     def _expire(self, pending: PendingRequest, now: float) -> None:

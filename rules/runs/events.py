@@ -19,7 +19,7 @@ from .revisions import pause_after_failure
 from .timers import time_limit
 from .watched_jobs import is_started_by_dueline, run_of
 
-# A worker that goes on repeating its claim for longer gains no more time by it.
+# A worker that goes on repeating its claim for longer gains no more time by it. An outage does not count.
 _MAX_CLAIMING_SECONDS = 60.0
 _LATE_GRANT_SECONDS = 1.0
 _MAX_HANDED_BACK = 8
@@ -147,7 +147,7 @@ def _on_claim_again(draft: Draft, run: Run, event: Started, time: float) -> None
     own.heard_time = draft.now
     if own.start_time is None:
         own.claim_time = own.claim_time or own.grant_time
-    asked_time = own.start_time or own.claim_time or 0.0
+    asked_time = max(own.start_time or own.claim_time or 0.0, draft.context.listening_since)
     if own.grant_time is not None and draft.now < asked_time + _MAX_CLAIMING_SECONDS:
         own.grant_time = draft.now
 

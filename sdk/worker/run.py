@@ -28,6 +28,8 @@ _MAX_HAND_BACKS = 60
 _PROGRESS_SECONDS = 1.0
 # A job that was claimed ahead and ends within this time says when it began only in its completion.
 _BEGINNING_SECONDS = 0.02
+# A job with a timeout that begins this long after its claim says so too, since the timeout counts from then.
+_LATE_BEGINNING_SECONDS = 0.25
 
 
 class Owner(Protocol):
@@ -66,7 +68,7 @@ class Run:
         self._has_begun = self._is_beginning_unreported = self._has_ended = False
         self._hand_backs = 0
         self._beat_seconds = _beat_seconds(start.heartbeat_timeout)
-        self._last_beat_time = self._begin_time = 0.0
+        self._claim_time = self._last_beat_time = self._begin_time = 0.0
         self._progress: bytes | None = None
         self._progress_is_new = False
         self._reported_steps: set[tuple[str, StepStatus]] = set()
@@ -81,7 +83,7 @@ class Run:
 
     def claim(self, *, ahead: bool) -> None:
         """Asks until a node answers. The claim stays the same, so a grant whose reply was lost is kept."""
-        self.is_ahead = ahead
+        self.is_ahead, self._claim_time = ahead, time.monotonic()
         self._ask_until_answered({"ahead": True} if ahead else {}, self._on_claim_answer)
 
     def hand_back(self) -> None:
@@ -99,7 +101,9 @@ class Run:
             self._try_log = self._logs.open(run_id=run_id, try_number=try_number, start_time=self._start_time)
             link.on_output = self._try_log.write
         self._last_beat_time = self._begin_time = time.monotonic()
-        if self.is_ahead:
+        if self.is_ahead or (
+            self.start.timeout and self._begin_time - self._claim_time >= _LATE_BEGINNING_SECONDS
+        ):
             self._is_beginning_unreported = True
             self._report_in(_BEGINNING_SECONDS, self._report_beginning)
         else:
@@ -145,6 +149,9 @@ class Run:
         self, fields: dict[str, bool], on_answer: OnAnswer, patience_seconds: float = _FIRST_REPEAT_SECONDS
     ) -> None:
         seconds = min(patience_seconds, self._beat_seconds)
+        if self.start.timeout:
+            # A grant may be stuck on its way here, and must not run out meanwhile.
+            seconds = min(seconds, _beat_seconds(self.start.timeout))
         self._outbox.ask(self.key, {"type": "started", "claim": self._claim, **fields}, on_answer)
         self._report_in(seconds, partial(self._ask_until_answered, fields, on_answer, 2 * seconds))
 
@@ -249,9 +256,9 @@ class Run:
 
 
 @lru_cache(maxsize=64)
-def _beat_seconds(heartbeat_timeout: float) -> float:
-    """Returns the gap between heartbeats, of which two in a row can go missing before the run is lost."""
-    return max(_SHORTEST_BEAT_SECONDS, min(_LONGEST_BEAT_SECONDS, heartbeat_timeout / 3))
+def _beat_seconds(limit_seconds: float) -> float:
+    """Returns the gap between signs of life, of which two in a row can go missing within the limit."""
+    return max(_SHORTEST_BEAT_SECONDS, min(_LONGEST_BEAT_SECONDS, limit_seconds / 3))
 
 
 def completion(outcome: Outcome, start_time: float | None = None) -> dict[str, object]:

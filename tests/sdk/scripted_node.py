@@ -34,6 +34,7 @@ class ScriptedNode:
     def __init__(self, url):
         self.url = url
         self.received = []
+        self.unawaited = []  # those of them that asked for no reply
         self.messages = []
         self.answer = lambda item: proceed()
         self._thread = LoopThread("scripted-node")
@@ -100,6 +101,7 @@ class ScriptedNode:
         replies = [self.answer(item) for item in items] if delivery.reply_to else [None]
         self.messages.append((len(delivery.body), items))
         self.received += items
+        self.unawaited += () if delivery.reply_to else items
         delivery.subscription.ack([delivery.tag])
         if None not in replies:
             body = codec.encode(replies if items is decoded else replies[0], "msgpack")

@@ -11,6 +11,7 @@ from dueline.broker import topology
 from dueline.messages.limits import MAX_BODY_BYTES
 from dueline.messages.replies import failure
 from dueline.sdk import BrokerError, Worker
+from dueline.sdk.worker import run
 from tests.sdk.cuttable_proxy import CuttableProxy
 from tests.sdk.helpers import PATIENCE_SECONDS, serving
 from tests.sdk.scripted_node import ScriptedNode, new_start, proceed
@@ -91,6 +92,23 @@ def test_an_unanswered_claim_is_repeated_and_the_job_waits(scripted, jobs, no_an
     scripted.answer = lambda event: proceed()
     scripted.completion(run_id)
     assert jobs.began == [run_id]
+
+
+def test_a_claim_is_repeated_within_a_short_timeout_and_once_more_as_the_job_begins(
+    scripted, jobs, monkeypatch
+):
+    monkeypatch.setattr(run, "_FIRST_REPEAT_SECONDS", 3_600)
+    monkeypatch.setattr(run, "_LONGEST_BEAT_SECONDS", 3_600)
+    scripted.answer = lambda event: None
+    run_id = scripted.start("held", timeout=0.3, heartbeat_timeout=9_000)
+    scripted.wait_for("started", run_id, count=4)
+
+    scripted.answer = lambda event: proceed()
+    jobs.wait_until_begun()
+    # The node counts the timeout from the last of them, and only this one asks for no answer.
+    began = until(lambda: scripted.unawaited)[0]
+    jobs.release.set()
+    assert (began["type"], began["time"]) == ("started", scripted.completion(run_id)["start_time"])
 
 
 def test_a_refused_start_is_acknowledged_and_neither_run_nor_completed(scripted):
