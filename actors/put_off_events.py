@@ -4,6 +4,7 @@ Its slots wait for each grant, and the completions can wait. Read later and toge
 """
 
 import math
+from itertools import accumulate, takewhile
 
 from .invoker import timing
 from .runtime.ingress import PendingRequest
@@ -13,6 +14,8 @@ _CLAIMS_OF_A_BURST = 200
 # The lists stay unacknowledged, and must leave room for claims and markers in the queue's prefetch.
 MAX_LISTS = 500
 _MAX_BYTES = 4 * 1024 * 1024
+# They go on in parts. If the worker had only paused, its next claims then wait behind one part, not behind all.
+EVENTS_A_PART = 500
 
 # A request, and when it came.
 Received = tuple[PendingRequest, float]
@@ -24,17 +27,21 @@ class _Burst:
     def __init__(self) -> None:
         self.claims = 0
         self.unanswered: set[str] = set()  # the names of their requests
-        self.answer_time = -math.inf
+        self.answer_time = self.next_part_time = -math.inf
         self.lists: list[Received] = []
 
     def wake_time(self) -> float:
         last_time = self.lists[0][1] + timing.MAX_PUT_OFF_SECONDS if self.lists else math.inf
-        gap_time = math.inf if self.unanswered else self.answer_time + timing.CLAIMS_GAP_SECONDS
-        return min(last_time, gap_time)
+        gap_time = max(self.answer_time + timing.CLAIMS_GAP_SECONDS, self.next_part_time)
+        return last_time if self.unanswered else min(last_time, gap_time)
 
-    def is_due(self, now: float) -> bool:
-        """Says whether it is over or its lists have waited long, or the clock has jumped back."""
-        return not max(self.answer_time, self.lists[-1][1] if self.lists else now) <= now < self.wake_time()
+    def has_clock_jumped_back(self, now: float) -> bool:
+        return now < max(self.answer_time, self.lists[-1][1] if self.lists else now)
+
+    def part_length(self) -> int:
+        """Returns how many of the oldest lists make up the next part."""
+        totals = accumulate(len(pending.items) for pending, _ in self.lists)
+        return 1 + sum(1 for _ in takewhile(lambda total: total < EVENTS_A_PART, totals))
 
 
 class PutOffEvents:
@@ -75,17 +82,25 @@ class PutOffEvents:
         """Removes and returns the lists that can wait no longer."""
         if self._count >= MAX_LISTS or self._bytes >= _MAX_BYTES:
             return self.take_all()
-        due = {worker: burst for worker, burst in self._bursts.items() if burst.is_due(now)}
-        for worker, burst in due.items():
-            if not burst.unanswered:
+        taken: list[Received] = []
+        for worker, burst in list(self._bursts.items()):
+            if burst.has_clock_jumped_back(now):
+                taken += self._take(burst)
+            elif burst.wake_time() <= now:
+                taken += self._take(burst, burst.part_length())
+                burst.next_part_time = now + timing.PART_GAP_SECONDS
+            else:
+                continue
+            if not (burst.unanswered or burst.lists):
                 del self._bursts[worker]
-        return [each for burst in due.values() for each in self._take(burst)]
+        return taken
 
     def take_all(self) -> list[Received]:
         return [each for burst in self._bursts.values() for each in self._take(burst)]
 
-    def _take(self, burst: _Burst) -> list[Received]:
-        lists, burst.lists = burst.lists, []
+    def _take(self, burst: _Burst, count: int | None = None) -> list[Received]:
+        lists = burst.lists[:count]
+        del burst.lists[:count]
         self._count -= len(lists)
         self._bytes -= sum(len(pending.delivery.body) for pending, _ in lists)
         return lists

@@ -50,6 +50,8 @@ GENERATOR_MAX_BURST_SECONDS = 60.0
 LONG_LIST_ITEMS = 16
 # Completions go on when no claims follow an answer within this time, since starts may wait for them.
 CLAIMS_GAP_SECONDS = 0.06
+# They go in parts this far apart, which is about as fast as the invoker applies them.
+PART_GAP_SECONDS = 0.02
 # Confirms wait out longer gaps, such as those between the long turns of a burst.
 CONFIRMS_GAP_SECONDS = 0.25
 # Neither waits for longer, so that no start is taken to be unanswered.

@@ -26,8 +26,11 @@ class Burst:
         self.first = self._starts[:LIST]
         world.report(self._claims(0))
 
+    def starts_of(self, number):
+        return self._starts[number * LIST :][:LIST]
+
     def _claims(self, number):
-        starts = self._starts[number * LIST :][:LIST]
+        starts = self.starts_of(number)
         return [{"type": "started", "run_id": s.run_id, "claim": "c", "ahead": True} for s in starts]
 
     def go_on(self, number=1, completed=None, **fields):
@@ -58,6 +61,22 @@ def test_completions_wait_until_the_claims_stop_and_keep_the_time_at_which_they_
     world.advance(timing.CLAIMS_GAP_SECONDS)
     assert burst.closed() == LIST
     assert world.run(burst.first[0].run_id).close_time == 60
+
+
+def test_completions_go_on_in_parts_and_wait_again_if_the_claims_had_only_paused(world, monkeypatch):
+    monkeypatch.setattr(put_off_events, "EVENTS_A_PART", LIST)
+    burst = Burst(world)
+    burst.go_on()
+    burst.go_on(2, burst.starts_of(1))
+    world.advance(timing.CLAIMS_GAP_SECONDS)
+    assert burst.closed() == LIST
+    burst.go_on(3, burst.starts_of(2))
+    world.advance(timing.CLAIMS_GAP_SECONDS - 0.001)
+    assert burst.closed() == LIST
+    world.advance(0.002)
+    assert burst.closed() == 2 * LIST
+    world.advance(timing.PART_GAP_SECONDS)
+    assert burst.closed() == 3 * LIST
 
 
 def test_a_short_list_of_completions_does_not_wait(world):
