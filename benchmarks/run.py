@@ -3,9 +3,9 @@
 Each run is saved as it ends, in place of the last measurement of that workload on that system, and the tables
 and the plot are made from all that is saved. So a single measurement can be made again.
 
-A measurement gets three runs, or fewer if they do not fit in its planned time. One that fails or passes its
-time limit is recorded as such, and the rest go on. The exit status is then 1. A missed target shows only in
-the verdicts.
+A measurement gets three runs, or fewer if they do not fit in its planned time. Systems that are closely
+compared take turns, and get five. One that fails or passes its time limit is recorded as such, and the rest
+go on. The exit status is then 1. A missed target shows only in the verdicts.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from suite import results
 from suite.budget import Allowance, OutOfTime, allowance, time_limit
 from suite.environment import ROOT, describe_environment
 from suite.lab import Lab
-from suite.order import in_order
+from suite.order import ROUNDS, in_order
 from suite.page import page
 from suite.table import markdown, number
 from systems.catalogue import SET_UPS, SYSTEMS
@@ -122,7 +122,7 @@ def measure(
 
 def measure_all(lab: Lab, pairs: list[tuple[str, str]], path: Path, is_timed: bool) -> bool:
     runs = lab.runs
-    parts = in_order(pairs, 1 if lab.is_experiment else runs)
+    parts = in_order(pairs, 1 if lab.is_experiment else ROUNDS if is_timed else runs)
     planned = [each.planned_seconds for each in parts]
     if is_timed:
         print(f"This takes about {math.ceil(sum(planned) / 60)} min.", flush=True)

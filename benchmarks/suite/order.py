@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from workloads.catalogue import WORKLOADS
 
+# Those of the default set. A ratio of two medians of three is too uncertain for a close bound.
+ROUNDS = 5
+
 
 class Part(NamedTuple):
     """A measurement, or one of its runs."""

@@ -38,9 +38,9 @@ WORKLOADS = {
         burst,
         "Daily schedules, all due at one instant: seconds until the last arrives, and the rate of puts.",
         {
-            "dueline-sdk": 45,
-            "baseline": 21,
-            "dueline-sdk-postgres": 54,
+            "dueline-sdk": 55,
+            "baseline": 28,
+            "dueline-sdk-postgres": 75,
             "apscheduler": 65,
             "redbeat-worker": 40,
             "dueline": 38,
@@ -71,14 +71,14 @@ WORKLOADS = {
         commands,
         "1,000 `true` commands, ten at a time. Dueline's time is from the instant at which 1,000 schedules "
         "are due until the last command has ended, by its `close_time` in the ledger.",
-        {"dueline-worker": 30, "xargs": 3},
+        {"dueline-worker": 42, "xargs": 5},
         paired=("dueline-worker", "xargs"),
     ),
     "idle": Workload(
         idle,
         "Lateness with ten schedules that fire every second: a run's arrival minus its due time. The runs "
         "are spells of 4 s, or of 15 s with --thorough.",
-        dict.fromkeys(("dueline-sdk", "redbeat-worker"), 36)
+        dict.fromkeys(("dueline-sdk", "redbeat-worker"), 50)
         | dict.fromkeys(
             ("apscheduler", "temporal", "dueline", "redbeat", "dueline-postgres", "dueline-sdk-postgres"), 21
         ),
@@ -92,10 +92,10 @@ WORKLOADS = {
         "next count that it tried. With --thorough, the count is then lowered by tenths until most runs of "
         "60 s pass.",
         {
-            "dueline-sdk": 80,
+            "dueline-sdk": 75,
             "apscheduler": 60,
             "redbeat-worker": 50,
-            "dueline": 65,
+            "dueline": 60,
             "redbeat": 50,
             **dict.fromkeys(("temporal", *_VARIANTS), 70),
         },
@@ -104,42 +104,44 @@ WORKLOADS = {
     "deferred": Workload(
         deferred,
         "From a worker's completion to the arrival of the start that was deferred behind it.",
-        {"dueline": 10, "dueline-postgres": 12},
+        {"dueline": 17, "dueline-postgres": 12},
+        paired=("dueline",),
     ),
     "chain": Workload(
         chain,
         "From a step's completion to the arrival of the next, in a chain of 200.",
-        {"dueline": 10, "dueline-postgres": 15},
+        {"dueline": 17, "dueline-postgres": 15},
         ("dueline-postgres",),
+        paired=("dueline",),
     ),
     "fan-out": Workload(
         fan_out,
         "From a trigger to the arrival of the join, in runs of 100 and of 1,000 steps.",
-        {"dueline": 10, "dueline-postgres": 15},
+        {"dueline": 8, "dueline-postgres": 15},
         ("dueline-postgres",),
     ),
     "dependants": Workload(
         dependants,
         "From a success to the arrival of the last of the 1,000 schedules that wait for it.",
-        {"dueline": 20, "dueline-postgres": 35},
+        {"dueline": 17, "dueline-postgres": 35},
         ("dueline-postgres",),
     ),
     "pool": Workload(
         pool,
         "10,000 schedules that are due at one instant pass through a pool of 100 slots.",
-        {"dueline": 22, "dueline-postgres": 90},
+        {"dueline": 20, "dueline-postgres": 90},
         ("dueline-postgres",),
     ),
     "pool-backlog": Workload(
         pool_backlog,
         "A pool of 100 slots opens to 10,000 waiting starts: the time a grant takes, first and last.",
-        {"dueline": 22, "dueline-postgres": 90},
+        {"dueline": 20, "dueline-postgres": 90},
         ("dueline-postgres",),
     ),
     "pool-rate": Workload(
         pool_rate,
         "Two nodes send 2,000 starts through a pool with a rate of 100 a second.",
-        {"dueline-postgres": 35},
+        {"dueline-postgres": 30},
     ),
     "varied-puts": Workload(
         varied_puts, "Puts in lists, each with a cron expression and an input of its own.", {"dueline": 8}

@@ -17,7 +17,7 @@ from harness.arrivals import UNKNOWN_TIME, Arrival
 from harness.processes import running
 from suite.budget import Allowance, allowance
 from suite.lab import Lab
-from suite.order import in_order
+from suite.order import ROUNDS, in_order
 from suite.page import TABLES, page
 from suite.plan import Plan, is_hopeless, lateness
 from suite.results import Measurement, load, save
@@ -126,7 +126,7 @@ def test_the_default_set_measures_every_target_but_those_of_size():
 
 def default_plan():
     parser = run.make_parser()
-    return [part.planned_seconds for part in in_order(run.choose(parser, parser.parse_args([])), 3)]
+    return [part.planned_seconds for part in in_order(run.choose(parser, parser.parse_args([])), ROUNDS)]
 
 
 def test_paired_systems_take_turns_around_the_others_and_keep_every_run_and_failure(tmp_path, monkeypatch):
