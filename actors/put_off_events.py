@@ -14,7 +14,7 @@ _CLAIMS_OF_A_BURST = 200
 # The lists stay unacknowledged, and must leave room for claims and markers in the queue's prefetch.
 MAX_LISTS = 500
 _MAX_BYTES = 4 * 1024 * 1024
-# They go on in parts. If the worker had only paused, its next claims then wait behind one part, not behind all.
+# They go on in parts, so that the claims of a worker that had only paused do not wait behind them all.
 EVENTS_A_PART = 500
 
 # A request, and when it came.

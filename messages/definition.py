@@ -173,3 +173,6 @@ class Definition(Struct, frozen=True, omit_defaults=True, dict=True):
     def jobs(self) -> list["Definition"]:
         """Returns what workers are given: each step as a definition of its own, or without steps this one."""
         return [self.graph.definition_of(name) for name in self.steps] if self.steps else [self]
+
+
+NO_DEFINITION = Definition()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .commands import Backfill, Change, Pause, PoolCommand, PutSchedule, Rerun, Skip, WindowCommand
-from .definition import Definition
+from .definition import NO_DEFINITION, Definition
 
 # The first release knows nothing of levels, and counts as 1.
 LEVEL = 2
@@ -99,10 +99,8 @@ FEATURES = (
     Feature(2, "skip", lambda command, _: isinstance(command, Skip), brings="skip by_request"),
 )
 
-_NO_DEFINITION = Definition()
-
 
 def newest_feature(command: Change, definition: Definition | None) -> Feature | None:
     """Returns the feature of the highest level that a command uses, if it uses any."""
-    used = [feature for feature in FEATURES if feature.is_used(command, definition or _NO_DEFINITION)]
+    used = [feature for feature in FEATURES if feature.is_used(command, definition or NO_DEFINITION)]
     return max(used, key=lambda feature: feature.level, default=None)

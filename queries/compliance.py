@@ -18,7 +18,7 @@ from ..messages.violations import (
     Violation,
     ViolationType,
 )
-from ..rules.access import with_root_within
+from ..rules.access import violation_with_root_within
 from ..rules.sla.alarms import violation_of
 from ..store.shard.rows import ViolationKey
 from ..store.store import Store
@@ -42,7 +42,7 @@ def list_zoned_violations(store: Store, query: ListViolations, readable: Scope) 
     retracted = states == ["retracted"] if len(states) == 1 else None
     rows = store.listings.violations(query, retracted, _page_start(query), query.limit + 1)
     found = (
-        ZonedViolation(violation_of(key, with_root_within(readable, stored)), stored.timezone)
+        ZonedViolation(violation_of(key, violation_with_root_within(readable, stored)), stored.timezone)
         for key, stored in rows
     )
     return page_of(found, query.limit, lambda each: _page_token(each.violation))

@@ -15,10 +15,10 @@ from ..messages.names import split_key
 from ..messages.replies import Description, Page, RunRecord
 from ..rules.access import authorize as authorize
 from ..rules.access import authorize_report as authorize_report
+from ..rules.access import run_with_root_within
 from ..store.store import Store
 from .answers import answer
 from .diagnosis.live_state import DepthOf
-from .hidden_roots import without_hidden_root
 from .history import list_history
 from .near_names import SuggestsElsewhere
 
@@ -56,7 +56,8 @@ def as_seen_by(reader: Principal, result: Result) -> Result:
     if isinstance(result, Description):
         return replace(result, dependants=[d for d in result.dependants if reader.may("read", d.namespace)])
     if isinstance(result, Page) and result.items and isinstance(result.items[0], RunRecord):
-        return replace(result, items=[without_hidden_root(reader.scope("read"), run) for run in result.items])
+        readable = reader.scope("read")
+        return replace(result, items=[run_with_root_within(readable, run) for run in result.items])
     if isinstance(result, Diagnosis):
         findings = [finding for finding in result.findings if finding.code != "dead_letters"]
         return replace(result, findings=findings, healthy=all(each.severity == "info" for each in findings))

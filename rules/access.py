@@ -7,13 +7,16 @@ from msgspec.structs import replace
 from ..messages.access_commands import AccessRequest
 from ..messages.commands import Change, ListHistory, ListPools, Query, Rerun, Selection
 from ..messages.definition import Definition
+from ..messages.diagnoses import Explanation
 from ..messages.events import Event
 from ..messages.identities import Permission, Principal, Scope, is_within
 from ..messages.logs import LogChunk
 from ..messages.names import ALL_NAMESPACES, key_of_id, split_key
+from ..messages.replies import RunRecord
 from .sla.model import StoredViolation
 
 Request = TypeVar("Request", bound=Change | Query | AccessRequest)
+ShownRun = TypeVar("ShownRun", RunRecord, Explanation)
 
 # What each type needs: in the namespace that it names or, if it has none, in all. A type that is missing
 # here is denied to all but an admin of everything.
@@ -102,8 +105,16 @@ def authorize_report(sender: Principal, report: Event | LogChunk) -> None:
         sender.require_somewhere(NEEDS[kind], kind)
 
 
-def with_root_within(readable: Scope, violation: StoredViolation) -> StoredViolation:
+def violation_with_root_within(readable: Scope, violation: StoredViolation) -> StoredViolation:
     """Returns the violation, without its root if that is in a namespace that the reader may not read."""
     if violation.blocked_by is None or is_within(readable, violation.blocked_by):
         return violation
     return replace(violation, blocked_by=None, root_cause=None)
+
+
+def run_with_root_within(readable: Scope, run: ShownRun) -> ShownRun:
+    """Returns the run, without an indirect upstream that it missed for, if the reader may not read that."""
+    if run.reason != "upstream_timeout" or run.blocked_by is None or is_within(readable, run.blocked_by):
+        return run
+    is_direct = run.blocked_by.rpartition("@")[0] in (each.name for each in run.waiting_for)
+    return run if is_direct else replace(run, blocked_by=None)

@@ -85,7 +85,7 @@ class _Messages:
 
 
 class PendingWork:
-    """Holds the batches that wait for a turn. Choosing a turn costs what it takes, not what it leaves."""
+    """Holds the batches that wait for a turn. Only a turn with a command reads those that it leaves."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count()

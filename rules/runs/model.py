@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import asdict, astuple, replace
 
-from ...messages.definition import Definition, Overlap
+from ...messages.definition import NO_DEFINITION, Definition, Overlap
 from ...messages.states import (
     FAILED_STATES,
     OPEN_STATES,
@@ -23,7 +23,6 @@ from ..upstreams.model import UpstreamWait
 
 MAX_WAITING_STARTS = 1_000
 DEFERRED = -1
-_NO_DEFINITION = Definition()
 
 ScheduleStatus = Literal["active", "paused", "paused_on_failure", "exhausted", "deleted"]
 
@@ -458,7 +457,7 @@ class Schedule(Struct, frozen=True, gc=False):
 
 def absent_schedule(key: str) -> Schedule:
     """Returns the schedule for a name that was never put, which behaves as one that was deleted."""
-    return Schedule(ScheduleRecord(key), _NO_DEFINITION, {})
+    return Schedule(ScheduleRecord(key), NO_DEFINITION, {})
 
 
 def is_head_used_up(active_runs: Mapping[str, Run], tail: Tail | None) -> bool:

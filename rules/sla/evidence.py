@@ -45,15 +45,15 @@ def _times(run: Run, step: str, is_start: bool) -> Iterator[float | None]:
             yield past.start_time
     else:
         yield run.close_time if run.state == "succeeded" else None
-        yield from (past.close_time for past in run.earlier_tries if past.state == "succeeded")
-        if run.state == "succeeded" and any(map(_had_succeeded, run.step_runs.values())):
+        yield from _earlier_success_times(run)
+        if run.state == "succeeded" and any(map(_earlier_success_times, run.step_runs.values())):
             steps = (name for name, row in run.step_runs.items() if row.state == "succeeded")
             yield max((run.steps[name].success_time or math.inf for name in steps), default=None)
 
 
-def _had_succeeded(step: Run) -> bool:
-    """Says whether a step was tried again only because word of its success came late."""
-    return any(past.state == "succeeded" for past in step.earlier_tries)
+def _earlier_success_times(run: Run) -> list[float | None]:
+    """Returns the ends of the tries that were retried only because word of their success came late."""
+    return [past.close_time for past in run.earlier_tries if past.state == "succeeded"]
 
 
 def automatic_run(runs: Sequence[Run]) -> Run | None:

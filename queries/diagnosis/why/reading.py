@@ -18,7 +18,7 @@ from ....messages.identities import Scope
 from ....messages.instants import LATEST_INSTANT
 from ....messages.names import format_run_id, parse_run_id, schedule_key, shard_of
 from ....messages.pools import PoolRecord
-from ....rules.access import with_root_within
+from ....rules.access import run_with_root_within, violation_with_root_within
 from ....rules.runs.due_time_status import deciding_run
 from ....rules.runs.model import Run, Schedule
 from ....rules.runs.upstream_gate import is_held
@@ -26,7 +26,6 @@ from ....rules.sla.model import StoredViolation
 from ....rules.times import Timetable, timetable
 from ....store.pipeline_reader import read_roots
 from ....store.store import Store
-from ...hidden_roots import without_hidden_root
 from ...near_names import unknown_schedule
 from ...pools import pool_record
 from ..live_state import DepthOf, queue_name, unowned_shards
@@ -114,8 +113,8 @@ def why(store: Store, query: Why, now: float, depth_of: DepthOf, readable: Scope
         backlog=_backlog(sent, shard, depth_of),
     )
     found = explain(facts, chain_of(read_roots(store, now, now), facts, readable))
-    manual_runs = [without_hidden_root(readable, each) for each in found.manual_runs]
-    return without_hidden_root(readable, msgspec.structs.replace(found, manual_runs=manual_runs))
+    manual_runs = [run_with_root_within(readable, each) for each in found.manual_runs]
+    return run_with_root_within(readable, msgspec.structs.replace(found, manual_runs=manual_runs))
 
 
 def _subject(store: Store, query: Why, schedule: Schedule, now: float) -> Run | int:
@@ -232,7 +231,7 @@ def _violations(store: Store, schedule: Schedule, time: int, readable: Scope) ->
         return []
     violations = store.inspection.violations_back_from(schedule.record.key, time, _MAX_VIOLATIONS)
     covering = (each for each in violations if (each.last_nominal_time or each.nominal_time) >= time)
-    return [with_root_within(readable, each) for each in covering]
+    return [violation_with_root_within(readable, each) for each in covering]
 
 
 def _depth(definition: Definition, depth_of: DepthOf) -> QueueDepth | None:
