@@ -40,11 +40,12 @@ class _Claims(NamedTuple):
 
     time: float
     worker: str | None
-    repeats: list[Requested]
+    events: dict[int, tuple[str, Started]]  # by position, each with its schedule's key
 
-    def late_repeats(self, now: float) -> list[Requested]:
-        """Returns the claims to apply again, so that a late reply takes nothing from their jobs' timeouts."""
-        return self.repeats if now - self.time >= _LATE_GRANT_SECONDS else []
+    def renewals(self, now: float) -> list[Requested]:
+        """Returns what keeps a reply that is late by now from shortening their jobs' timeouts."""
+        late = self.events.values() if now - self.time >= _LATE_GRANT_SECONDS else ()
+        return [Requested(key, replace(event, time=now), is_renewal=True) for key, event in late]
 
 
 class Callback(Ingress):
@@ -79,17 +80,17 @@ class Callback(Ingress):
         effects += super().take_turn(others, now)
         stamped, self._stamped = self._stamped, {}
         return effects + [
-            Send(list(envelopes.to_invoker(shard, self._held_claims(shard, now) + markers)), keeps_order=True)
+            Send(list(envelopes.to_invoker(shard, self._renewals(shard, now) + markers)), keeps_order=True)
             for shard, markers in stamped.items()
         ]
 
-    def _held_claims(self, shard: int, now: float) -> list[Item]:
-        """Returns a shard's claims whose reply is overdue, perhaps for the sake of another shard's.
+    def _renewals(self, shard: int, now: float) -> list[Item]:
+        """Returns those for a shard's claims whose reply is held up, perhaps by another shard's in the list.
 
-        They go again ahead of a marker, which could otherwise time out a job that has had no answer yet.
+        They go ahead of a marker, which could otherwise time out a job that has had no answer yet.
         """
-        late = (claim for claims in self._claims.values() for claim in claims.late_repeats(now))
-        return [claim for claim in late if shard_of(claim.key, self._shard_count) == shard]
+        renewals = (each for claims in self._claims.values() for each in claims.renewals(now))
+        return [each for each in renewals if shard_of(each.key, self._shard_count) == shard]
 
     def _read_celery(self, delivery: Delivery, now: float) -> None:
         """Forwards what one of Celery's events or results says about Dueline's runs.
@@ -121,7 +122,7 @@ class Callback(Ingress):
         if not self._put_off.put_off(pending, now):
             super()._begin(pending, now)
             if claims := self._claims.get(pending.name):
-                self._put_off.note_claims(pending.name, claims.worker, len(claims.repeats))
+                self._put_off.note_claims(pending.name, claims.worker, len(claims.events))
 
     def _after_arrivals(self, now: float) -> None:
         super()._after_arrivals(now)
@@ -165,21 +166,25 @@ class Callback(Ingress):
         self._forward(pending, position, key, planned)
         if type(planned) is Started and planned.claim and pending.delivery.reply_to:
             if pending.name not in self._claims:
-                self._claims[pending.name] = _Claims(now, planned.worker, [])
-            self._claims[pending.name].repeats.append(Requested(key, planned))
+                self._claims[pending.name] = _Claims(now, planned.worker, {})
+            self._claims[pending.name].events[position] = key, planned
 
     def _go_on(self, pending: PendingRequest, now: float) -> None:
-        """Goes on with a request, and repeats its claims if their reply leaves late."""
         super()._go_on(pending, now)
-        if not pending.awaited and (claims := self._claims.pop(pending.name, None)):
-            self._put_off.note_answer(pending.name, claims.worker, now)
-            for claim in claims.late_repeats(now):
-                self._route(claim)
+        if not pending.awaited:
+            self._note_reply(pending, now)
 
     def _expire(self, pending: PendingRequest, now: float) -> None:
+        super()._expire(pending, now)
+        self._note_reply(pending, now)
+
+    def _note_reply(self, pending: PendingRequest, now: float) -> None:
         if claims := self._claims.pop(pending.name, None):
             self._put_off.note_answer(pending.name, claims.worker, now)
-        super()._expire(pending, now)
+            for position in pending.awaited:
+                claims.events.pop(position, None)  # no job begins on that reply
+            for renewal in claims.renewals(now):
+                self._route(renewal)
 
     def _pass_marker(self, shard: int, marker: Marker, queue: str) -> None:
         """Stamps a marker with this node's name. It then leaves behind all the events that it holds."""

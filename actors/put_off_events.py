@@ -86,6 +86,7 @@ class PutOffEvents:
         for worker, burst in list(self._bursts.items()):
             if burst.has_clock_jumped_back(now):
                 taken += self._take(burst)
+                burst.next_part_time = now
             elif burst.wake_time() <= now:
                 taken += self._take(burst, burst.part_length())
                 burst.next_part_time = now + timing.PART_GAP_SECONDS

@@ -43,6 +43,8 @@ class Requested(Struct, frozen=True, array_like=True, tag="requested", gc=False)
     original: tuple[Encoding, bytes] | None = None
     # Who sent a command, if that is known.
     by: str | None = None
+    # It is a copy of a claim whose reply was still held up at the copy's `time`, and grants nothing itself.
+    is_renewal: bool = False
 
 
 class Answer(Struct, frozen=True, array_like=True, tag="answer", gc=False):

@@ -19,7 +19,7 @@ from .revisions import pause_after_failure
 from .timers import time_limit
 from .watched_jobs import is_started_by_dueline, run_of
 
-# A worker that goes on repeating its claim for longer gains no more time by it. An outage does not count.
+# A worker that goes on repeating its claim for longer gains no more time by it.
 _MAX_CLAIMING_SECONDS = 60.0
 _LATE_GRANT_SECONDS = 1.0
 _MAX_HANDED_BACK = 8
@@ -58,6 +58,13 @@ def on_event(draft: Draft, event: Event | Expired, *, awaited: bool) -> Reply:
         if run is None and type(event) is Started and is_started_by_dueline(draft, event):
             result["started_by_dueline"] = True
     return success(result)
+
+
+def renew_grant(draft: Draft, claim: Started) -> None:
+    """Begins a try's timeout again if this claim holds it, since its worker has had no answer so far."""
+    run = draft.find(claim.run_id or "")
+    if run and (run.current_try.number, run.current_try.claim) == (claim.try_number, claim.claim):
+        _renew(draft, run, claim.time or draft.now)
 
 
 def _on_expired(draft: Draft, event: Expired) -> None:
@@ -141,13 +148,20 @@ def _on_claim_again(draft: Draft, run: Run, event: Started, time: float) -> None
             run = _note_start(draft, run, event, min(time, close_time))
         else:
             _note_alive(draft, run, time)  # a verdict closed the run before its job began
+    _renew(draft, run, time)
+
+
+def _renew(draft: Draft, run: Run, time: float) -> None:
     if not run.is_open:
         return
     own = draft.edit(run).current_try
     own.heard_time = draft.now
     if own.start_time is None:
         own.claim_time = own.claim_time or own.grant_time
-    asked_time = max(own.start_time or own.claim_time or 0.0, draft.context.listening_since)
+    asked_time = own.start_time or own.claim_time or 0.0
+    if draft.now < time + _MAX_CLAIMING_SECONDS:
+        # Its worker is still asking, so an outage does not count. Older word may be of a job that has begun.
+        asked_time = max(asked_time, draft.context.listening_since)
     if own.grant_time is not None and draft.now < asked_time + _MAX_CLAIMING_SECONDS:
         own.grant_time = draft.now
 

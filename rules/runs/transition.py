@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ...messages.events import RunEvent
+from ...messages.events import RunEvent, Started
 from ...messages.internal import BackfillTimes, Due, FollowRerun, PoolGranted, Published, Requested, Retire
 from ..sla.deadlines import first_limit_of_step
 from .admission import admit_buffered, is_buffer_unchanged, next_wake_time, on_granted
@@ -13,7 +13,7 @@ from .commands import on_command
 from .dispatch import on_published, start_order
 from .draft import Draft
 from .effects import Input, Prefetched, Resend, Rewind, Transition, TransitionContext, Wake
-from .events import on_event
+from .events import on_event, renew_grant
 from .model import Run, Schedule, Tail, is_head_used_up
 from .notices import announce_recovery
 from .pauses import resume_if_over
@@ -65,6 +65,9 @@ def _apply(draft: Draft, item: Input) -> None:
     elif type(item) is Published:
         on_published(draft, item)
     elif type(item) is Requested:
+        if item.is_renewal and type(item.request) is Started:
+            renew_grant(draft, item.request)
+            return
         if isinstance(item.request, RunEvent):
             reply = on_event(draft, item.request, awaited=item.ticket is not None)
         else:

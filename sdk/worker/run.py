@@ -1,6 +1,7 @@
 """Takes one try through its claim, its heartbeats and its completion."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -84,7 +85,9 @@ class Run:
     def claim(self, *, ahead: bool) -> None:
         """Asks until a node answers. The claim stays the same, so a grant whose reply was lost is kept."""
         self.is_ahead, self._claim_time = ahead, time.monotonic()
-        self._ask_until_answered({"ahead": True} if ahead else {}, self._on_claim_answer)
+        # A grant may get stuck on its way here, and must not time out before the first repeat.
+        seconds = min(_FIRST_REPEAT_SECONDS, _beat_seconds(self.start.timeout or math.inf))
+        self._ask_until_answered({"ahead": True} if ahead else {}, self._on_claim_answer, seconds)
 
     def hand_back(self) -> None:
         """Gives up a granted claim, until a node has taken it. From now on the job must never begin here."""
@@ -149,9 +152,6 @@ class Run:
         self, fields: dict[str, bool], on_answer: OnAnswer, patience_seconds: float = _FIRST_REPEAT_SECONDS
     ) -> None:
         seconds = min(patience_seconds, self._beat_seconds)
-        if self.start.timeout:
-            # A grant may be stuck on its way here, and must not run out meanwhile.
-            seconds = min(seconds, _beat_seconds(self.start.timeout))
         self._outbox.ask(self.key, {"type": "started", "claim": self._claim, **fields}, on_answer)
         self._report_in(seconds, partial(self._ask_until_answered, fields, on_answer, 2 * seconds))
 

@@ -55,7 +55,7 @@ def watching(stage: Stage) -> Iterator[None]:
         mock.patch.object(shard, "use_prepared", use_prepared),
         # Each report has a name of its own as its worker's, so here they all count as one worker's.
         mock.patch.object(put_off_events, "_worker_of", lambda _: None),
-        mock.patch.object(callback, "_Claims", lambda time, _, repeats: real_claims(time, None, repeats)),
+        mock.patch.object(callback, "_Claims", lambda time, _, events: real_claims(time, None, events)),
         counting_true(PutOffEvents, "put_off", "a completion is put off"),
         counting_true(PutOffConfirms, "_put_off", "a confirm is put off"),
         mock.patch.object(cache, "without_tail", without_tail),

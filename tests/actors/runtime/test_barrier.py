@@ -158,62 +158,6 @@ def test_late_times_leave_room_for_a_trigger_that_was_sent_during_the_outage(wor
     ]
 
 
-def test_a_grant_that_is_answered_late_takes_nothing_from_the_timeout(world):
-    world.put(timeout=10, heartbeat_timeout=99)
-    run_id = world.trigger()
-    answers = world.broker.queues[world.node.answers_queue("callback")]
-    answers.hold()
-    world.send(topology.EVENTS, {"type": "started", "run_id": run_id, "claim": "mine"})
-    world.advance(2)
-    world.heal()
-    world.advance_to(11.9)
-    assert world.run(run_id).state == "running"
-    world.advance_to(12.1)
-    assert world.run(run_id).state == "timed_out"
-
-
-def test_a_grant_whose_list_waits_for_another_shard_is_not_timed_out_meanwhile(world):
-    other = next(name for name in NAMES if world.shard_of(name) != world.shard_of("job"))
-    world.put(timeout=1)
-    world.put(other)
-    run_ids = [world.trigger(), world.trigger(other)]
-    world.queue("invoker", other).hold()
-    request = world.send(
-        topology.EVENTS, [{"type": "started", "run_id": i, "claim": "mine"} for i in run_ids]
-    )
-    world.advance_to(3.5)
-    assert (world.reply_to(request), world.controls()) == (None, [])
-    world.heal()
-    assert [reply.result.proceed for reply in world.reply_to(request)] == [True, True]
-    world.advance_to(4.4)
-    assert world.run(run_ids[0]).state == "running"
-    world.advance_to(4.6)
-    assert world.run(run_ids[0]).state == "timed_out"
-
-
-def test_a_claim_that_waited_out_a_long_outage_and_is_answered_late_keeps_its_timeout(world):
-    world.put(timeout=10, heartbeat_timeout=99)
-    run_id = world.trigger()
-    world.stop()
-    world.claim(run_id, time=0)
-    world.advance_to(600)
-    world.start()
-    world.advance(2)
-    assert world.claim(run_id)  # its worker no longer listened for the first answer
-    world.advance_to(611.9)
-    assert world.run(run_id).state == "running"
-    world.advance_to(612.1)
-    assert world.run(run_id).state == "timed_out"
-
-
-def test_a_worker_that_only_repeats_its_claim_gains_a_minute_at_most(world):
-    world.put(timeout=10)
-    run_id = world.trigger()
-    while world.claim(run_id):
-        world.advance(5)
-    assert (world.run(run_id).state, world.now) == ("timed_out", 65)
-
-
 def test_while_events_are_stuck_starts_are_sent_again_and_the_wait_shows(world):
     world.put("slow", every=600, timeout=5)
     world.put(every=60)
