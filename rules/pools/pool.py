@@ -194,6 +194,8 @@ class Pool:
             was_taken = run is not None and was_taken_up(run, grant.try_number)
             if was_taken or not is_open:
                 self._leave_queue(grant, now, was_taken=was_taken)
+        elif grant.is_paced and run is not None and run.current_try.number == grant.try_number:
+            self._count_late_beginning(grant, min(now, run.current_try.start_time or grant.time))
         if not is_open:
             self._remove(grant, out)
 
@@ -209,6 +211,11 @@ class Pool:
             self.stored = replace(
                 self.stored, paced_time=max(self.stored.paced_time, self._late_pickups_until)
             )
+
+    def _count_late_beginning(self, grant: Grant, start_time: float) -> None:
+        """Spaces the next grant from a start that had left its queue long before, as when that was purged."""
+        if start_time > max(self.stored.paced_time, grant.time + pacing.LATE_PICKUP_SECONDS):
+            self.stored = replace(self.stored, paced_time=start_time)
 
     def _remove(self, grant: Grant, out: PoolEffects) -> None:
         others = self._grants[grant.run_id]

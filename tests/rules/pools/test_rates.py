@@ -71,6 +71,14 @@ def test_a_restart_or_a_new_rate_counts_from_the_last_start(world):
     assert len(world.starts()) == 2
 
 
+def test_a_start_that_was_purged_and_sent_again_counts_from_when_it_is_taken(world):
+    put_pool(world, rate="1/m")
+    trigger_many(world, 2, claims=True)
+    world.work_queue().purge()
+    [taken, following] = work(world, 100)
+    assert taken > 1 and following == pytest.approx(taken + 60, abs=0.06)
+
+
 def test_slots_and_a_rate_both_apply(world):
     put_pool(world, slots=2, rate="10/s")
     ids = trigger_many(world, 3)
