@@ -180,7 +180,7 @@ class ActorSystem:
 
     def trouble(self) -> str | None:
         failures = (
-            f"{role}: {s.recent_failure}" for role, s in self._supervisors.items() if s.recent_failure
+            f"{role}: {failure}" for role, s in self._supervisors.items() if (failure := s.recent_failure)
         )
         return self._watch.trouble() or self._publisher.trouble() or next(failures, None)
 

@@ -39,7 +39,8 @@ class BrokerWatch:
         self._asked_time: float | None = None
 
     def trouble(self) -> str | None:
-        is_slow = self._asked_time is not None and time.monotonic() - self._asked_time > _SLOW_SECONDS
+        asked_time = self._asked_time
+        is_slow = asked_time is not None and time.monotonic() - asked_time > _SLOW_SECONDS
         return _BLOCKED if is_slow else None
 
     async def probe(self) -> None:

@@ -52,7 +52,8 @@ class LeaseLoop:
         self._error: str | None = None
 
     def trouble(self) -> str | None:
-        silence = 0.0 if self._asked_time is None else time.monotonic() - self._asked_time
+        asked_time = self._asked_time
+        silence = 0.0 if asked_time is None else time.monotonic() - asked_time
         return self._error or (
             f"it has not answered for {silence:.0f} s" if silence > _SILENCE_SECONDS else None
         )

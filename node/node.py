@@ -50,6 +50,7 @@ class Node:
         self.metrics.clock_trusted.set_function(lambda: self._lease_loop.clock.fault is None)
 
     def why_not_ready(self) -> str | None:
+        """Returns the reason, if any. A scrape calls it on another thread, so each field is read once."""
         return self._trouble_for_clients() or (None if self.ready.is_set() else self._trouble)
 
     def _trouble_for_clients(self) -> str | None:

@@ -85,7 +85,7 @@ class Publisher:
 
     def trouble(self) -> str | None:
         """Names a queue that is full or has no leader, if messages are waiting for one."""
-        return next((f"the queue {queue} takes no messages" for queue in self._stuck), None)
+        return next((f"the queue {queue} takes no messages" for queue in list(self._stuck)), None)
 
     async def flushed(self) -> None:
         if self._tasks:

@@ -168,7 +168,7 @@ class Supervisor:
 
     @property
     def recent_failure(self) -> str | None:
-        if self._turn_began and (seconds := time.monotonic() - self._turn_began) > _BREAK_SECONDS:
+        if (began := self._turn_began) and (seconds := time.monotonic() - began) > _BREAK_SECONDS:
             return f"its turn has taken {seconds:.0f} s so far; the store may be slow or locked"
         time_of_failure, error = self._last_failure
         is_recent = time.monotonic() < time_of_failure + 1.5 * _MAX_RESTART_PAUSE_SECONDS
