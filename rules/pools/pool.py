@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from ...messages.internal import PoolGranted, QueueAnswer, QueueQuestion
 from ...messages.pools import PoolDefinition
+from ..runs.dispatch import MIN_QUEUE_CHECK_SECONDS
 from ..runs.model import Run
 from ..runs.pool_requests import is_in_queue, occupies, was_taken_up
 from . import pacing
@@ -195,7 +196,7 @@ class Pool:
             if was_taken or not is_open:
                 self._leave_queue(grant, now, was_taken=was_taken)
         elif grant.is_paced and run is not None and run.current_try.number == grant.try_number:
-            self._count_late_beginning(grant, min(now, run.current_try.start_time or grant.time))
+            self._count_late_claim(grant, min(now, run.current_try.grant_time or grant.time))
         if not is_open:
             self._remove(grant, out)
 
@@ -212,10 +213,10 @@ class Pool:
                 self.stored, paced_time=max(self.stored.paced_time, self._late_pickups_until)
             )
 
-    def _count_late_beginning(self, grant: Grant, start_time: float) -> None:
-        """Spaces the next grant from a start that had left its queue long before, as when that was purged."""
-        if start_time > max(self.stored.paced_time, grant.time + pacing.LATE_PICKUP_SECONDS):
-            self.stored = replace(self.stored, paced_time=start_time)
+    def _count_late_claim(self, grant: Grant, claim_time: float) -> None:
+        """Spaces the next grant from a claim that is late enough to be of a start that was sent again."""
+        if claim_time >= max(self.stored.paced_time, grant.time + MIN_QUEUE_CHECK_SECONDS):
+            self.stored = replace(self.stored, paced_time=claim_time)
 
     def _remove(self, grant: Grant, out: PoolEffects) -> None:
         others = self._grants[grant.run_id]

@@ -25,7 +25,7 @@ from .step_results import gather_results
 ANSWER_SECONDS = 10.0
 _FIRST_BACKOFF_SECONDS = 1.0
 # An unclaimed start's queue is looked at less often the longer the start has waited.
-_MIN_QUEUE_CHECK_SECONDS = 5.0
+MIN_QUEUE_CHECK_SECONDS = 5.0
 _MAX_QUEUE_CHECK_SECONDS = 600.0
 # Each look carries the whole start, so a large one is looked for less often.
 _BYTES_A_QUEUE_CHECK = 16 * 1024
@@ -98,7 +98,7 @@ def check_queue(draft: Draft, run: Run) -> None:
 
 
 def _queue_check_seconds(draft: Draft, waited: float) -> float:
-    least = _MIN_QUEUE_CHECK_SECONDS * (1 + len(draft.definition.input or b"") // _BYTES_A_QUEUE_CHECK)
+    least = MIN_QUEUE_CHECK_SECONDS * (1 + len(draft.definition.input or b"") // _BYTES_A_QUEUE_CHECK)
     return min(_MAX_QUEUE_CHECK_SECONDS, max(least, waited / 2))
 
 

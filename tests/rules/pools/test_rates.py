@@ -79,6 +79,18 @@ def test_a_start_that_was_purged_and_sent_again_counts_from_when_it_is_taken(wor
     assert taken > 1 and following == pytest.approx(taken + 60, abs=0.06)
 
 
+def test_a_worker_that_claims_a_little_late_does_not_slow_the_pool(world):
+    put_pool(world, rate="1/s")
+    trigger_many(world, 12)
+    taken = {}
+    for tenth in range(100):
+        taken[tenth] = world.take_starts()
+        for start in taken.get(tenth - 19, ()):
+            world.claim(start)
+        world.advance_to((tenth + 1) / 10)
+    assert sum(map(len, taken.values())) == 10
+
+
 def test_slots_and_a_rate_both_apply(world):
     put_pool(world, slots=2, rate="10/s")
     ids = trigger_many(world, 3)
