@@ -1,7 +1,6 @@
 """Takes one try through its claim, its heartbeats and its completion."""
 
 import asyncio
-import math
 import time
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -24,6 +23,8 @@ from .outbox import Answer, OnAnswer, Outbox
 _SHORTEST_BEAT_SECONDS = 0.1
 _LONGEST_BEAT_SECONDS = 15.0
 _FIRST_REPEAT_SECONDS = 2.0
+# A node lets repeats of a claim renew its timeout for this long. Later ones back off, or they would pile up.
+_RENEWING_SECONDS = 60.0
 _HAND_BACK_GAP_SECONDS = 0.5
 _MAX_HAND_BACKS = 60
 _PROGRESS_SECONDS = 1.0
@@ -85,9 +86,7 @@ class Run:
     def claim(self, *, ahead: bool) -> None:
         """Asks until a node answers. The claim stays the same, so a grant whose reply was lost is kept."""
         self.is_ahead, self._claim_time = ahead, time.monotonic()
-        # A grant may get stuck on its way here, and must not time out before the first repeat.
-        seconds = min(_FIRST_REPEAT_SECONDS, _beat_seconds(self.start.timeout or math.inf))
-        self._ask_until_answered({"ahead": True} if ahead else {}, self._on_claim_answer, seconds)
+        self._ask_until_answered({"ahead": True} if ahead else {}, self._on_claim_answer)
 
     def hand_back(self) -> None:
         """Gives up a granted claim, until a node has taken it. From now on the job must never begin here."""
@@ -152,6 +151,9 @@ class Run:
         self, fields: dict[str, bool], on_answer: OnAnswer, patience_seconds: float = _FIRST_REPEAT_SECONDS
     ) -> None:
         seconds = min(patience_seconds, self._beat_seconds)
+        if self.start.timeout and time.monotonic() < self._claim_time + _RENEWING_SECONDS:
+            # A grant may be stuck on its way here, and must not time out between two repeats.
+            seconds = min(seconds, _beat_seconds(self.start.timeout))
         self._outbox.ask(self.key, {"type": "started", "claim": self._claim, **fields}, on_answer)
         self._report_in(seconds, partial(self._ask_until_answered, fields, on_answer, 2 * seconds))
 

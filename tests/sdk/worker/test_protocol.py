@@ -101,7 +101,7 @@ def test_a_claim_is_repeated_within_a_short_timeout_and_once_more_as_the_job_beg
     monkeypatch.setattr(run, "_LONGEST_BEAT_SECONDS", 3_600)
     scripted.answer = lambda event: None
     run_id = scripted.start("held", timeout=0.3, heartbeat_timeout=9_000)
-    scripted.wait_for("started", run_id, count=3)
+    scripted.wait_for("started", run_id, count=12)  # minutes away, if the gaps doubled
 
     scripted.answer = lambda event: proceed()
     jobs.wait_until_begun()
