@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from ...messages.names import parse_run_id
+from ...messages.names import key_of_id, parse_run_id
 from ..runs.due_time_status import deciding_run, status_of
 from ..runs.model import Run, ScheduleRecord
 from .history import BEGINNING, History
@@ -54,13 +54,23 @@ def outcome_of(rows: Sequence[Run]) -> Outcome:
     """Returns the outcome of one due time, given its rows other than triggers."""
     if (run := deciding_run(rows)) and status_of([run]) in ("succeeded", "skipped"):
         return Outcome(True, max(run.close_time or 0.0, run.skip_time or 0.0))
-    is_held = run is not None and any(each.kind == "upstream" for each in run.waiting_for)
-    # One that a pause or a limit dropped while it waited is a root itself.
-    blocked_by = run.blocked_by if run and is_held and (run.is_open or run.state == "missed") else None
+    blocked_by = run.blocked_by if run and _is_blocked_by_upstream(run) else None
     if any(run.is_open and run.attempt < 1 for run in rows):
         return Outcome(False, math.inf, blocked_by)
     sent_time = max((run.first_dispatch_time or run.dispatch_time or 0.0 for run in rows), default=0.0)
     return Outcome(False, sent_time, blocked_by)
+
+
+def _is_blocked_by_upstream(run: Run) -> bool:
+    """Says whether a run waits for an upstream, or was missed for one.
+
+    One that a pause, a limit or the holder of its own slot ended while it waited is a root itself.
+    """
+    return (
+        any(each.kind == "upstream" for each in run.waiting_for)
+        and (run.is_open or run.state == "missed")
+        and key_of_id(run.blocked_by or "") != key_of_id(run.run_id)
+    )
 
 
 def needed_by(question: Question, known: Mapping[str, Known]) -> Needed:

@@ -3,7 +3,9 @@
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
+from dueline.rules.upstreams.readiness import outcome_of
 from tests.rules.paging.helpers import Notify, published
 from tests.rules.upstreams.helpers import started, succeed
 from tests.support.world_clock import at
@@ -100,6 +102,17 @@ def test_a_start_does_not_run_for_a_time_out_if_an_outage_outlasted_its_catchup_
     world.restart(down_for=300)
     world.advance(1)
     assert world.outcomes("down") == [(600, "missed: upstream_timeout")]
+
+
+@pytest.mark.parametrize(("blocker", "is_followed"), [("up", True), ("mid", False)])
+def test_a_waiting_run_that_expired_behind_one_of_its_own_schedule_is_a_root(world, blocker, is_followed):
+    world.put("up", every=60)
+    world.put("mid", every=60, after="up")
+    world.advance_to(60)
+    [waiting] = world.store.ledger.load([world.run(60, "mid").run_id]).values()
+    blocked_by = world.trigger(blocker, overlap="allow_all")
+    expired = replace(waiting, state="missed", reason="buffer_expired", close_time=1.0, blocked_by=blocked_by)
+    assert outcome_of([expired]).blocked_by == (blocked_by if is_followed else None)
 
 
 @pytest.mark.parametrize("time_outs", [(10, 20, 30), (30, 20, 10), (10, 10, 10)])
